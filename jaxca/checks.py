@@ -1,0 +1,98 @@
+"""Turn the user's numbers into checked values."""
+
+import math
+import operator
+import reprlib
+import zlib
+from fractions import Fraction
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxca.errors import InputError
+
+INT32_MAX = 2**31 - 1
+
+
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def _bounds(low: float, high: float) -> str:
+    if high in (math.inf, INT32_MAX):
+        return "" if low == -math.inf else f" of at least {low}"
+    return f" from {low} to {high}"
+
+
+def whole(name: str, value: Any, low: int = 0, high: int = INT32_MAX) -> int:
+    """An integer of any type, as a Python int."""
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < low:
+        raise InputError(f"{name} must be a whole number{_bounds(low, high)}, not {value!r}.")
+    if number > high:
+        raise InputError(f"{name} must be from {low} to {high}, not {number}.")
+    return number
+
+
+def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
+    """Finite numbers within bounds, as a float64 array of their own."""
+    if is_traced(values):
+        raise InputError(f"{name} must be known outside jit, vmap and grad, but is being traced.")
+    try:
+        array = np.asarray(values)
+        numeric = array.dtype.kind in "biuf" or isinstance(values, Fraction)
+    except ValueError:
+        numeric = False
+    if not numeric:
+        raise InputError(f"{name} must be numeric, not {reprlib.repr(values)}.")
+    # A float32 0.1 means 0.1, not 0.10000000149.
+    array = np.array(str(array) if array.shape == () and array.dtype == np.float32 else array, float)
+    bad = ~(np.isfinite(array) & (array >= low) & (array <= high))
+    if bad.any():
+        where = f" at index {', '.join(map(str, np.argwhere(bad)[0]))}" if array.ndim else ""
+        raise InputError(
+            f"{name} must be a finite number{_bounds(low, high)}, not {array[bad][0]:g}{where}."
+        )
+    return array
+
+
+def integers(name: str, values: Any, low: int = 0, high: int = INT32_MAX) -> np.ndarray:
+    """Whole numbers within bounds, as an int32 array."""
+    array = numbers(name, values, low, high)
+    fractional = array != np.floor(array)
+    if fractional.any():
+        raise InputError(f"{name} must hold whole numbers, not {array[fractional][0]:g}.")
+    return array.astype(np.int32)
+
+
+def parameter(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """One number as an array, so that it is traced. A value already being traced passes as is."""
+    if not is_traced(value):
+        value = numbers(name, value, low, high)
+    if np.shape(value) != ():
+        raise InputError(f"{name} must be one number, not an array of shape {np.shape(value)}.")
+    return value
+
+
+def rational(value: Any) -> Fraction:
+    """The fraction that a float stands for: 1/10 for 0.1, and 1/3 for 1/3."""
+    exact = Fraction(float(value))
+    for digits in range(16):
+        simple = exact.limit_denominator(10**digits)
+        if abs(simple - exact) <= abs(exact) / 10**15:
+            return simple
+    return exact
+
+
+def show(value: Any) -> str:
+    """A parameter in a description. An array is given by its shape and checksum."""
+    if is_traced(value):
+        return "<traced>"
+    array = np.asarray(value)
+    if array.ndim:
+        return f"<{'x'.join(map(str, array.shape))} array {zlib.crc32(array.tobytes()):08x}>"
+    return f"{array.item():.15g}"

@@ -1,0 +1,1 @@
+"""Engines execute a schedule's events. They know no particular rule."""

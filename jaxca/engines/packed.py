@@ -1,0 +1,164 @@
+"""The masked method on bit planes: each word holds one site of 32 realizations."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca.engines.base import Engine
+from jaxca.engines.queries import Query, table_size
+from jaxca.engines.transition import INVALID, Transition
+from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.spaces import Grid
+from jaxca.streams import Keys
+from jaxca_kernels import bitplanes, wide
+from jaxca_kernels.bitplanes import ONES, ZEROS
+from jaxca_kernels.executors import fixed_point
+from jaxca_kernels.halo import Offset
+
+_TABLE_LIMIT = 1024
+
+
+def obstacle(transition: Transition, timetable: Timetable) -> str | None:
+    """Why the packed engine cannot run this, or None if it can."""
+    if transition.rule.states != 2 or transition.stochastic:
+        return "it needs a deterministic rule with two states"
+    if transition.footprint is None:
+        return "it needs a Grid with at most 128 neighbours a site"
+    if transition.queries is None or table_size(transition.queries) > _TABLE_LIMIT:
+        return "it needs a rule that reads only counts, or at most nine single neighbours"
+    if not isinstance(timetable, Sweep):
+        return "it needs a schedule under which a site acts at most once a step"
+    if np.any(np.asarray(transition.table()) == INVALID):
+        return "the rule gives a state other than 0 or 1 for some neighbourhood"
+    return None
+
+
+class Packed(Engine):
+    name = "packed"
+    lanes = bitplanes.LANES
+
+    #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
+    table: tuple[bool, ...] | Array
+
+    def __init__(self, transition: Transition, on_cpu: bool) -> None:
+        self.transition, self.on_cpu = transition, on_cpu
+        table = np.asarray(transition.table()) == 1
+        has_parameters = any(map(eqx.is_array, jax.tree.leaves(transition.rule)))
+        self.table = jnp.where(table, ONES, ZEROS) if has_parameters else tuple(table.tolist())
+
+    @property
+    def _grid(self) -> Grid:
+        assert isinstance(self.transition.space, Grid)
+        return self.transition.space
+
+    def load(self, states: Array) -> Array:
+        return bitplanes.pack(states).reshape(-1, *self._grid.shape)
+
+    def unload(self, layout: Array) -> Array:
+        return bitplanes.unpack(layout.reshape(len(layout), -1))
+
+    def absorbed(self, layout: Array, eligible: Array | None) -> Array:
+        changes = (self._update(layout, self._around(layout)) ^ layout).reshape(len(layout), -1)
+        return bitplanes.unpack(lax.reduce(changes, ZEROS, lax.bitwise_or, (1,))) == 0
+
+    def sweep(self, layout: Array, timetable: Sweep, keys: Keys, step: Array) -> Array:
+        before = self._around(layout)
+        if timetable.simultaneous:
+            new = self._update(layout, before)
+            if timetable.share is None:
+                return new
+            acting = jax.vmap(timetable.acting, (0, None))(keys.order, step)
+            return bitplanes.select(self.load(acting), new, layout)
+
+        earlier = self._earlier(timetable, keys, step)
+
+        def improve(new: Array) -> Array:
+            after = self._around(new)
+            seen = {o: bitplanes.select(earlier[o], after[o], before[o]) for o in before}
+            return self._update(layout, seen)
+
+        return fixed_point(improve, layout, self.rounds_per_check)
+
+    def _around(self, planes: Array) -> dict[Offset, Array]:
+        outside = ONES if self._grid.outside else ZEROS
+        return self._grid.shifted(planes, self.transition.footprint or (), outside)
+
+    def _earlier(self, timetable: Sweep, keys: Keys, step: Array) -> dict[Offset, Array]:
+        """For each offset, the lanes in which the site there acts before this one."""
+        grid, offsets = self._grid, self.transition.footprint or ()
+        if not offsets:
+            return {}
+
+        def ranks() -> list[Array]:
+            drawn = jax.vmap(timetable.ranks, (0, None))(keys.order, step)
+            return [word.reshape(-1, *grid.shape) for word in drawn]
+
+        def compare(own: Sequence[Array]) -> list[Array]:
+            theirs = [grid.shifted(word, offsets, 0) for word in own]
+            return [wide.less(tuple(word[o] for word in theirs), tuple(own)) for o in offsets]
+
+        if timetable.shuffle == "never":
+            fixed = compare([word[:1] for word in ranks()])
+            return {o: jnp.where(bit, ONES, ZEROS) for o, bit in zip(offsets, fixed, strict=True)}
+        if not timetable.alone:
+            return dict(zip(offsets, bitplanes.pack_each(compare(ranks())), strict=True))
+
+        # High words almost always decide, so the low words are drawn only after a tie.
+        high = ranks()[0]
+        theirs = grid.shifted(high, offsets, 0)
+        one_way = [o for o in offsets if self._needs_own_comparison(o)]
+        tied = [theirs[o] == high for o in one_way]
+        if grid.boundary == "reflect":
+            sites = jnp.arange(grid.size).reshape(grid.shape)
+            mirrored = grid.shifted(sites, one_way, 0)
+            tied = [tie & (mirrored[o] != sites) for o, tie in zip(one_way, tied, strict=True)]
+        any_tie = jnp.zeros(high.shape, bool)
+        for offset, tie in zip(one_way, tied, strict=True):
+            any_tie |= tie if any(offset) else False
+        ties, *planes = bitplanes.pack_each([any_tie, *(theirs[o] < high for o in one_way)])
+        earlier = dict(zip(one_way, planes, strict=True))
+        for offset in offsets:
+            if offset not in earlier:
+                earlier[offset] = ~grid.shifted(earlier[_opposite(offset)], [offset], 0)[offset]
+        return lax.cond(
+            jnp.any(ties),
+            lambda: dict(zip(offsets, bitplanes.pack_each(compare(ranks())), strict=True)),
+            lambda: earlier,
+        )
+
+    def _needs_own_comparison(self, offset: Offset) -> bool:
+        """False if the offset's order is the complement of its opposite's, as seen from there."""
+        paired = _opposite(offset) in (self.transition.footprint or ())
+        return not paired or offset >= _opposite(offset) or self._grid.boundary == "reflect"
+
+    def _update(self, cells: Array, seen: dict[Offset, Array]) -> Array:
+        queries = self.transition.queries or ()
+        answers = [self._digits(query, cells, seen) for query in queries]
+        # Answers that the digits can spell but no neighbourhood can give are left open.
+        entries: list[Any] = []
+        for values in itertools.product(*(range(2 ** len(digits)) for digits in answers)):
+            sizes = [query.answers for query in queries]
+            possible = all(value < size for value, size in zip(values, sizes, strict=True))
+            row = int(np.ravel_multi_index(values, sizes)) if possible else None
+            entries.append(None if row is None else self.table[row])
+        digits = [jnp.broadcast_to(d, cells.shape) for answer in answers for d in reversed(answer)]
+        return bitplanes.lookup(digits, entries)
+
+    def _digits(self, query: Query, cells: Array, seen: dict[Offset, Array]) -> list[Array]:
+        """A query's answer in binary, the least significant digit first."""
+        if query.kind == "cell":
+            return [cells]
+        offsets = [query.argument] if query.kind in ("at", "has") else self._grid.offsets
+        if query.kind in ("has", "degree"):
+            seen = self._grid.shifted(jnp.full(self._grid.shape, ONES), offsets, ZEROS)
+        return bitplanes.count([seen[offset] for offset in offsets])
+
+
+def _opposite(offset: Offset) -> Offset:
+    return tuple(-step for step in offset)

@@ -1,0 +1,37 @@
+"""Heat-bath dynamics of the Ising model."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import checks
+from jaxca.rules.base import StochasticRule
+from jaxca.spaces import Neighbors
+
+
+class Glauber(StochasticRule):
+    """State 1 is spin up, taken with probability 1 / (1 + exp(-2β(Σ neighbours' spins + field))).
+
+    `beta=math.inf` is zero temperature, where a tie is decided by a fair coin.
+    """
+
+    beta: Any
+    field: Any
+
+    def __init__(self, beta: float, field: float = 0.0) -> None:
+        frozen = isinstance(beta, float) and beta == math.inf
+        self.beta = np.array(beta) if frozen else checks.parameter("beta", beta, 0)
+        self.field = checks.parameter("field", field)
+
+    def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
+        local = 2 * neighbors.sum() - neighbors.degree + self.field
+        frozen = jnp.isinf(self.beta)
+        drive = 2 * jnp.where(frozen, 0, self.beta) * local
+        # Above zero temperature a flip stays possible even where exp underflows.
+        warm = [jnp.maximum(jax.nn.sigmoid(sign * drive), 1e-30) for sign in (-1, 1)]
+        cold = [(1 + jnp.sign(sign * local)) / 2 for sign in (-1, 1)]
+        return [jnp.where(frozen, a, b) for a, b in zip(cold, warm, strict=True)]

@@ -1,0 +1,73 @@
+"""`simulate`: many realizations of one model under one schedule."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxca import checks, observables, schedules, streams
+from jaxca.model import Model
+from jaxca.simulation import provenance
+from jaxca.simulation.program import Program
+from jaxca.simulation.progress import bars
+from jaxca.simulation.runner import Runner
+from jaxca.simulation.timeline import Timeline
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def simulate(
+    model: Model,
+    schedule: str | schedules.Schedule,
+    time: float,
+    realizations: int = 1,
+    seed: int | None = None,
+    *,
+    observe: Any = ("density",),
+    every: float | None = 1,
+    engine: str = "auto",
+    batch_size: int | None = None,
+    stop_at_absorption: bool = False,
+    progress: bool = False,
+) -> "xr.Dataset":
+    """Run the model from time 0 to `time`, recording at each multiple of `every` and at the end.
+
+    Each observable has the dimensions (realization, time, …). Realization r depends on `seed` and
+    r alone; with no seed a fresh one is drawn, and the result records it. With `every=None` only
+    the start and the end are recorded.
+
+    With `stop_at_absorption` a run ends at the event after which no site could change, and its
+    later records repeat that moment. The result then has `absorption_time`, which is NaN where
+    `censored` says that the run was still going at `time`.
+    """
+    import xarray as xr
+
+    space = provenance.check_model(model).space
+    schedule = schedules.resolve(schedule)
+    timeline = Timeline.of(time, every)
+    realizations = checks.whole("realizations", realizations, 1)
+    seed = streams.resolve_seed(seed)
+    observed = observables.resolve(observe, space)
+    program = Program(model, schedule, engine, realizations, observed, stop_at_absorption)
+    runner = Runner(program, schedule.clock(space), timeline, realizations, batch_size)
+
+    labels = np.zeros((realizations, 3), np.uint32)
+    labels[:, 0] = np.arange(realizations)
+    with bars(progress) as bar:
+        outcome = runner.run(seed, labels, bar(schedule.name))
+
+    variables: dict[str, Any] = {
+        name: (("realization", "time", *observed[name].dims(name, array.shape[2:], space)), array)
+        for name, array in outcome.values.items()
+    }
+    if outcome.absorption_times is not None:
+        variables["absorption_time"] = ("realization", outcome.absorption_times)
+        variables["censored"] = ("realization", np.isnan(outcome.absorption_times))
+    result = xr.Dataset(
+        variables,
+        {"realization": np.arange(realizations), "time": timeline.times()},
+        provenance.of_run(model, schedule, program, seed),
+    )
+    if "value" in result.dims:
+        result = result.assign_coords(value=np.arange(model.rule.states))
+    return result

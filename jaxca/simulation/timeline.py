@@ -1,0 +1,57 @@
+"""When a run is recorded."""
+
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxca import checks
+from jaxca.errors import InputError
+from jaxca.schedules.base import Clock
+
+
+class Timeline(NamedTuple):
+    """Records at 0, `every`, 2·`every`, … and at `end`."""
+
+    end: Fraction
+    every: Fraction
+
+    @classmethod
+    def of(cls, time: Any, every: Any = None) -> "Timeline":
+        end = checks.rational(checks.parameter("time", time, 0))
+        if every is None:
+            return cls(end, end or Fraction(1))
+        interval = checks.rational(checks.parameter("every", every, 0))
+        if interval == 0:
+            raise InputError("every must be above 0: it is the time between records.")
+        return cls(end, interval)
+
+    @property
+    def records(self) -> int:
+        return math.ceil(self.end / self.every) + 1
+
+    def times(self) -> np.ndarray:
+        """Integers if every time is whole, and else the nearest floats."""
+        if self.end.denominator == self.every.denominator == 1:
+            interval = min(int(self.every), int(self.end))
+            return np.minimum(np.arange(self.records) * interval, int(self.end))
+        return np.array([a / b for a, b in self._ratios()])
+
+    def places(self, clock: Clock) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each record's whole steps, and its ticks into the next unless those are all zero."""
+        located = np.array([clock.locate(*ratio) for ratio in self._ratios()], np.int64)
+        ticks = located[:, 1:].astype(np.uint32)
+        return located[:, 0].astype(np.int32), ticks if ticks.any() else None
+
+    def check_length(self, clock: Clock) -> None:
+        steps = clock.steps_covering(self.end)
+        if steps >= checks.INT32_MAX:
+            raise InputError(
+                f"time={float(self.end):g} is {steps:.3g} steps, and a run has fewer than "
+                f"{checks.INT32_MAX:,}."
+            )
+
+    def _ratios(self) -> list[tuple[int, int]]:
+        top, bottom = self.every.as_integer_ratio()
+        return [(k * top, bottom) for k in range(self.records - 1)] + [self.end.as_integer_ratio()]

@@ -1,0 +1,262 @@
+"""Rectangular grids in one, two and three dimensions."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca import checks
+from jaxca.errors import InputError, choice
+from jaxca.spaces.base import Carry, Neighbors, Reader, Space, past_reach, where_present
+from jaxca_kernels import halo
+from jaxca_kernels.executors import read as read_entry
+from jaxca_kernels.halo import Offset
+
+MAX_NEIGHBORS = 100_000
+
+# A rule that visits more sites than this loops over them, since unrolled code compiles too slowly.
+_UNROLL_LIMIT = 128
+
+_HALO_MODES: dict[str, halo.Mode] = {
+    "periodic": "wrap",
+    "fixed": "constant",
+    "reflect": "symmetric",
+    "open": "constant",
+}
+
+#: Gives the state at an offset from the acting site, and whether there is a site there.
+OffsetReader = Callable[[Offset], tuple[Any, Array | bool]]
+
+
+class Grid(Space):
+    """A rectangular grid.
+
+    `neighborhood` is "moore", "von-neumann" or a list of offsets. `boundary` says what lies past an
+    edge: the other side ("periodic"), the constant state `outside` ("fixed"), the mirror image with
+    the edge site repeated ("reflect"), or nothing ("open").
+    """
+
+    shape: tuple[int, ...] = eqx.field(static=True)
+    offsets: tuple[Offset, ...] = eqx.field(static=True)
+    boundary: str = eqx.field(static=True)
+    outside: int = eqx.field(static=True)
+
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        neighborhood: str | Iterable[Sequence[int] | int] = "moore",
+        radius: int = 1,
+        boundary: str = "periodic",
+        outside: int = 0,
+    ) -> None:
+        sides = [shape] if isinstance(shape, str) or not isinstance(shape, Iterable) else shape
+        self.shape = tuple(checks.whole("A grid side", side, 1) for side in sides)
+        if not 1 <= len(self.shape) <= 3:
+            raise InputError(f"A grid has 1, 2 or 3 dimensions, not {len(self.shape)}.")
+        if self.size > checks.INT32_MAX:
+            raise InputError(f"A grid has at most {checks.INT32_MAX:,} sites, not {self.size:,}.")
+        self.boundary = choice("boundary", boundary, _HALO_MODES)
+        self.outside = checks.whole("outside", outside)
+        if self.outside and self.boundary != "fixed":
+            raise InputError(f"outside={outside} needs boundary='fixed', not {self.boundary!r}.")
+        radius = checks.whole("radius", radius, 1)
+        if isinstance(neighborhood, str):
+            self.offsets = _named_offsets(neighborhood, radius, len(self.shape))
+        elif radius != 1:
+            raise InputError("Give a radius or a list of offsets, not both.")
+        else:
+            self.offsets = _given_offsets(neighborhood, len(self.shape))
+        for side, extent in zip(self.shape, self.extents, strict=True):
+            if self.boundary == "periodic" and side < 2 * extent + 1:
+                raise InputError(
+                    f"Grid side {side} is too short to wrap around with radius {extent}: two "
+                    f"offsets would meet the same site. Use a side of {2 * extent + 1} or more, "
+                    "another boundary, or a Graph."
+                )
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """How far the neighbourhood goes along each axis."""
+        return tuple(max(map(abs, steps)) for steps in zip(*self.offsets, strict=True))
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return ("z", "y", "x")[-len(self.shape) :]
+
+    @property
+    def max_degree(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def regular(self) -> bool:
+        return self.boundary != "open"
+
+    def unrolls(self, reach: int) -> bool:
+        """Whether a rule's reads are all at offsets known while tracing."""
+        return self.max_degree**reach <= _UNROLL_LIMIT
+
+    def interior(self) -> "Grid":
+        if self.boundary == "periodic":
+            return self
+        return Grid(self.shape, self.offsets, boundary="open")
+
+    def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> dict[Offset, Array]:
+        """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
+        return halo.shifted(array, offsets, _HALO_MODES[self.boundary], fill)
+
+    def neighbors(self, site: Array, read: Reader, reach: int) -> Neighbors:
+        position = self._coordinates(site)
+
+        def read_offset(offset: Offset) -> tuple[Any, Array | bool]:
+            index, inside = self._locate(position, offset)
+            state = where_present(inside, read(index), np.int32(self.outside))
+            return state, self.regular or inside
+
+        return GridNeighbors(self, read_offset, reach)
+
+    def lowest_near(self, values: Array, site: Array, reach: int) -> Array:
+        # A mirror can turn an offset along any of its axes; otherwise reversing it is enough.
+        flips = list(itertools.product((1, -1), repeat=len(self.shape)))
+        flips = flips if self.boundary == "reflect" else [flips[0], flips[-1]]
+        reads = np.array(sorted(_reachable(self.offsets, reach)), np.int32)
+        offsets = np.unique(np.concatenate([reads * flip for flip in flips]), axis=0)
+        position = self._coordinates(site)
+        near = jax.vmap(lambda offset: self._locate(position, tuple(offset))[0])(offsets)
+        return jnp.min(values[near])
+
+    def describe(self) -> str:
+        radius, dimensions = max(self.extents), len(self.shape)
+        kind = f"offsets {list(self.offsets)}"
+        for name in ("von-neumann", "moore"):
+            small = (2 * radius + 1) ** dimensions <= MAX_NEIGHBORS
+            if small and self.offsets == _named_offsets(name, radius, dimensions):
+                kind = f"{name} radius {radius}"
+        edges = f"fixed at {self.outside}" if self.boundary == "fixed" else self.boundary
+        return f"{'x'.join(map(str, self.shape))} grid ({kind}, {edges})"
+
+    def _coordinates(self, site: Array) -> list[Array]:
+        # Unsigned division is a shift or a multiplication, with no fix-up for the sign.
+        rest, position = site.astype(jnp.uint32), []
+        for side in self.shape[:0:-1]:
+            position.append(lax.rem(rest, np.uint32(side)))
+            rest = lax.div(rest, np.uint32(side))
+        return [coordinate.astype(jnp.int32) for coordinate in (rest, *position[::-1])]
+
+    def _locate(self, position: list[Array], offset: Offset) -> tuple[Array, Array | bool]:
+        """The flat index at an offset, always a valid one, and whether it is truly that site."""
+        index: Any = np.int32(0)
+        inside: Array | bool = True
+        for side, start, step in zip(self.shape, position, offset, strict=True):
+            moved = start + step
+            if isinstance(step, int) and step == 0:
+                pass
+            elif self.boundary == "periodic":
+                moved = _wrap(start, step, side)
+            elif self.boundary == "reflect":
+                moved %= 2 * side
+                moved = jnp.minimum(moved, 2 * side - 1 - moved)
+            else:
+                inside = (moved >= 0) & (moved < side) & inside
+                moved = jnp.clip(moved, 0, side - 1)
+            index = index * side + moved
+        return index, inside
+
+
+def _wrap(start: Array, step: Any, side: int) -> Array:
+    ahead = step % side
+    if side & (side - 1) == 0:
+        return (start + ahead) & (side - 1)
+    return jnp.where(start >= side - ahead, start - (side - ahead), start + ahead)
+
+
+class GridNeighbors(Neighbors):
+    """A view on a grid. Every read, however deep, is an offset from the acting site."""
+
+    def __init__(
+        self, grid: Grid, read: OffsetReader, reach: int, path: tuple[Offset, ...] = ()
+    ) -> None:
+        self._grid, self._read, self._reach, self._path = grid, read, reach, path
+
+    def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
+        if len(self._path) >= self._reach:
+            raise past_reach("its neighbours' neighbours", self._reach)
+
+        def include(carry: Carry, offset: Offset) -> Carry:
+            cell, present = self._beyond(offset)
+            around = GridNeighbors(self._grid, self._read, self._reach, (*self._path, offset))
+            return where_present(present, visit(carry, cell, around), carry)
+
+        if self._grid.unrolls(self._reach):
+            return reduce(include, self._grid.offsets, initial)
+        table = jnp.asarray(self._grid.offsets, jnp.int32)
+        return lax.fori_loop(
+            0, len(table), lambda k, carry: include(carry, tuple(read_entry(table, k))), initial
+        )
+
+    def at(self, *offset: int) -> Any:
+        return self._beyond(self._checked(offset))[0]
+
+    def has(self, *offset: int) -> Array:
+        return jnp.asarray(self._beyond(self._checked(offset))[1])
+
+    def _beyond(self, offset: Offset) -> tuple[Any, Array | bool]:
+        return self._read(tuple(sum(steps) for steps in zip(*self._path, offset, strict=True)))
+
+    def _checked(self, given: Sequence[Any]) -> Offset:
+        if len(given) != len(self._grid.shape):
+            raise InputError(
+                f"The rule reads the offset {tuple(given)}, but the grid is "
+                f"{len(self._grid.shape)}-dimensional: give one number for each axis."
+            )
+        if checks.is_traced(given):
+            raise InputError("An offset must be constant. Read each one and pick with jnp.where.")
+        offset = tuple(checks.whole("An offset", step, -checks.INT32_MAX) for step in given)
+        if offset not in _reachable(self._grid.offsets, self._reach - len(self._path)):
+            raise past_reach(f"the offset {offset}", self._reach)
+        return offset
+
+
+@cache
+def _reachable(offsets: tuple[Offset, ...], steps: int) -> frozenset[Offset]:
+    """Every sum of at most `steps` offsets."""
+    if steps == 0:
+        return frozenset([(0,) * len(offsets[0])])
+    nearer = _reachable(offsets, steps - 1)
+    return nearer | {
+        tuple(a + b for a, b in zip(start, offset, strict=True))
+        for start in nearer
+        for offset in offsets
+    }
+
+
+def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...]:
+    distance = {"moore": max, "von-neumann": sum}
+    name = choice("neighborhood", name, distance)
+    if (2 * radius + 1) ** dimensions > MAX_NEIGHBORS:
+        raise InputError(f"Radius {radius} spans more than the limit of {MAX_NEIGHBORS:,} sites.")
+    box = itertools.product(range(-radius, radius + 1), repeat=dimensions)
+    return tuple(offset for offset in box if 0 < distance[name](map(abs, offset)) <= radius)
+
+
+def _given_offsets(given: Any, dimensions: int) -> tuple[Offset, ...]:
+    listed = list(given) if isinstance(given, Iterable) else given
+    array = checks.integers("The neighborhood", listed, -MAX_NEIGHBORS, MAX_NEIGHBORS)
+    if dimensions == 1 and array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] != dimensions or not math.prod(array.shape):
+        raise InputError(
+            f"The neighborhood must be a list of offsets of {dimensions} numbers each, not an "
+            f"array of shape {array.shape}."
+        )
+    offsets = tuple(map(tuple, array.tolist()))
+    if len(set(offsets)) < len(offsets):
+        repeated = next(offset for offset in offsets if offsets.count(offset) > 1)
+        raise InputError(f"The neighborhood lists the offset {repeated} more than once.")
+    return offsets

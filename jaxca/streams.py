@@ -1,0 +1,39 @@
+"""The random streams of a realization: start, order and rule noise."""
+
+import secrets
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import checks
+from jaxca_kernels.threefry import subkey
+
+#: Raise this whenever a seed comes to give other runs.
+STREAM_VERSION = 1
+
+
+class Keys(NamedTuple):
+    """Threefry keys, two words each."""
+
+    start: Array  # 2 keys: the high and low words of a site's draw
+    order: Array  # 4 keys: high and low words again, then a clock's counts and positions
+    noise: Array  # 2 keys: the rule's choice, and a second draw for rules that need one
+
+
+def resolve_seed(seed: Any) -> int:
+    """The seed as a Python int. None gives a fresh one."""
+    return secrets.randbits(63) if seed is None else checks.whole("seed", seed, 0, 2**64 - 1)
+
+
+def seed_words(seed: int) -> np.ndarray:
+    return np.array(divmod(seed, 1 << 32), np.uint32)
+
+
+def derive(seed: Array, labels: Array) -> Keys:
+    """The keys of the run labelled (start, order, noise). Each stream ignores the later labels."""
+    start, order, noise = labels.astype(jnp.uint32)
+    streams = np.arange(8, dtype=np.uint32)
+    keys = subkey(subkey(seed, streams, start), order * (streams >= 2), noise * (streams >= 6))
+    return Keys(keys[:2], keys[2:6], keys[6:])

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: random bits, halos, bit planes and exact executors."""

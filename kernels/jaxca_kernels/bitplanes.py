@@ -1,0 +1,100 @@
+"""Boolean logic on 32 independent lanes a word."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+LANES = 32
+ZEROS = np.uint32(0)
+ONES = np.uint32(0xFFFFFFFF)
+
+
+def _lane_numbers(ndim: int) -> Array:
+    return jnp.arange(LANES, dtype=jnp.uint32).reshape(1, LANES, *[1] * (ndim - 1))
+
+
+def pack(bits: Array) -> Array:
+    """Put each 32 entries along the first axis into one word, the first in the lowest bit."""
+    return pack_each([bits])[0]
+
+
+def pack_each(arrays: Sequence[Array]) -> list[Array]:
+    """`pack` several arrays of one shape in a single pass."""
+    weights = np.uint32(1) << _lane_numbers(arrays[0].ndim)
+    grouped = [
+        jnp.where(bits.reshape(-1, LANES, *bits.shape[1:]) != 0, weights, ZEROS) for bits in arrays
+    ]
+    return lax.reduce(
+        grouped,
+        [ZEROS] * len(grouped),
+        lambda left, right: [a | b for a, b in zip(left, right, strict=True)],
+        (1,),
+    )
+
+
+def unpack(planes: Array) -> Array:
+    """The inverse of `pack`, as int8."""
+    bits = (planes[:, None] >> _lane_numbers(planes.ndim)) & 1
+    return bits.astype(jnp.int8).reshape(-1, *planes.shape[1:])
+
+
+def select(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    return otherwise ^ (condition & (chosen ^ otherwise))
+
+
+def count(planes: Sequence[Array]) -> list[Array]:
+    """How many planes are set in each lane, as binary digits, the least significant first."""
+    digits = []
+    column = list(planes)
+    while column:
+        carries = []
+        while len(column) > 2:
+            a, b, c, *column = column
+            odd = a ^ b
+            column.append(odd ^ c)
+            carries.append(select(odd, c, a))
+        if len(column) == 2:
+            carries.append(column[0] & column[1])
+            column = [column[0] ^ column[1]]
+        digits.append(column[0])
+        column = carries
+    return digits
+
+
+def lookup(digits: Sequence[Array], entries: Sequence[bool | Array | None]) -> Array:
+    """`entries[i]` in each lane, where i has the binary `digits`, the most significant first.
+
+    An entry is a constant, a word that is all zeros or all ones, or None if it is never reached.
+    Constants and repeats fold away, so a constant table costs only the logic that it needs.
+    """
+    # Decision-diagram nodes are plain tuples, so equal subtrees are recognised and built once.
+    nodes: list[Hashable] = [
+        entry if entry is None or isinstance(entry, bool) else ("entry", index)
+        for index, entry in enumerate(entries)
+    ]
+    for digit in reversed(range(len(digits))):
+        nodes = [
+            low if high is None or high == low else high if low is None else (digit, low, high)
+            for low, high in zip(nodes[::2], nodes[1::2], strict=True)
+        ]
+
+    @cache
+    def build(node: bool | tuple) -> Array:
+        match node:
+            case bool(constant):
+                return jnp.asarray(ONES if constant else ZEROS)
+            case ("entry", index):
+                return jnp.asarray(entries[index])
+            case (digit, False, True):
+                return digits[digit]
+            case (digit, False, high):
+                return digits[digit] & build(high)
+            case (digit, low, False):
+                return ~digits[digit] & build(low)
+        digit, low, high = node
+        return select(digits[digit], build(high), build(low))
+
+    return jnp.broadcast_to(build(nodes[0]), digits[0].shape)

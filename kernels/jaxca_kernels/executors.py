@@ -1,0 +1,92 @@
+"""Three ways to run events, each with the result of a plain loop over them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+State = TypeVar("State")
+
+#: In a table of claims, a site that no pending event writes.
+UNCLAIMED = np.int32(2**31 - 1)
+
+
+def read(array: Array, index: Array) -> Array:
+    """`array[index]`, in the form that XLA's CPU backend turns into a plain load."""
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def write(array: Array, index: Array, value: Array) -> Array:
+    """`array` with one entry replaced, in the form that XLA does in place."""
+    value = jnp.asarray(value).astype(array.dtype)
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+def in_order(
+    event: Callable[[State, Array], tuple[State, Any]], state: State, count: Array | int, log: Any
+) -> tuple[State, Any]:
+    """Run events 0 to `count` one at a time.
+
+    `event(state, index)` gives the next state and an entry for each array in `log`.
+    """
+
+    def body(index: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
+        state, entry = event(carry[0], index)
+        return state, jax.tree.map(lambda rows, row: write(rows, index, row), carry[1], entry)
+
+    return lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), body, (state, log))
+
+
+def fixed_point(improve: Callable[[Array], Array], guess: Array, rounds_per_check: int) -> Array:
+    """Apply `improve` until it changes nothing.
+
+    When each site's value depends only on earlier sites, round k settles every site with at most k
+    predecessors in a chain. So the loop ends, at the one solution, which is the sequential result.
+    """
+
+    def block(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        current = carry[0]
+        for _ in range(rounds_per_check):
+            previous, current = current, improve(current)
+        return current, jnp.any(current != previous)
+
+    return lax.while_loop(lambda carry: carry[1], block, (guess, jnp.asarray(True)))[0]
+
+
+def by_reservation(
+    apply: Callable[[State, Array, Array], State],
+    state: State,
+    count: Array,
+    *,
+    writes: Callable[[Array], Array],
+    earliest_claim: Callable[[Array, Array], Array],
+    sites: int,
+    window: int,
+    rounds_per_check: int,
+) -> State:
+    """Run events 0 to `count` in parallel rounds, from a window of the earliest pending ones.
+
+    Each event claims the sites that it may write, `writes(index)`, and the lowest index wins.
+    `earliest_claim(claims, index)` is the lowest claim on any site from which another event could
+    disturb this one or be disturbed by it. An event that no earlier one blocks is ready, and
+    `apply(state, indices, ready)` runs all such events at once. The earliest is always ready.
+    """
+
+    def one_round(_: Any, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+        state, pending, admitted = carry
+        live = pending < count
+        written = jnp.where(live[:, None], jax.vmap(writes)(pending), sites)
+        claims = jnp.full(sites, UNCLAIMED).at[written].min(pending[:, None], mode="drop")
+        ready = live & (jax.vmap(earliest_claim, (None, 0))(claims, pending) >= pending)
+        freed = jnp.cumsum(ready, dtype=jnp.int32)
+        refilled = jnp.where(ready, admitted + freed - 1, pending)
+        return apply(state, pending, ready), refilled, admitted + freed[-1]
+
+    return lax.while_loop(
+        lambda carry: jnp.any(carry[1] < count),
+        lambda carry: lax.fori_loop(0, rounds_per_check, one_round, carry),
+        (state, jnp.arange(window, dtype=jnp.int32), jnp.asarray(window, jnp.int32)),
+    )[0]

@@ -1,0 +1,73 @@
+"""A unit-rate Poisson process in integer arithmetic, the same on every device.
+
+The axis is cut into cells that each expect `CELL_MEAN` points. A cell's count comes from a fixed
+table and its points are uniform inside it. A position is a pair of words: the cell, and the
+fraction of that cell. Library samplers work in float32, which distorts large counts.
+"""
+
+from decimal import Decimal
+from itertools import accumulate
+from math import factorial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca_kernels.threefry import words
+
+CELL_MEAN = 16
+MAX_CELLS = 1 << 26
+
+# Words set aside for the points of one cell. The table ends before this, at 2^-32 in the tail.
+_SLOTS = 64
+
+
+def _cumulative_table() -> np.ndarray:
+    mean = Decimal(CELL_MEAN)
+    masses = ((-mean).exp() * mean**count / factorial(count) for count in range(_SLOTS))
+    limits = (round(mass * 2**32) for mass in accumulate(masses))
+    return np.array([limit for limit in limits if limit < 2**32], np.uint32)
+
+
+_TABLE = _cumulative_table()
+
+
+def _cell_counts(key: Array, step: Array, cells: int, start: Array | int = 0) -> Array:
+    drawn = words(key, step, cells, start)
+    return sum(((drawn >= limit).astype(jnp.int32) for limit in _TABLE), jnp.int32(0))
+
+
+def _fractions(key: Array, step: Array, cell: Array, count: Array) -> Array:
+    """The points of one cell, unsorted, then the largest word in the unused slots."""
+    drawn = words(key, step, _SLOTS, cell.astype(jnp.uint32) * _SLOTS)
+    return jnp.where(jnp.arange(_SLOTS) < count, drawn, np.uint32(0xFFFFFFFF))
+
+
+def count_until(keys: Array, step: Array, position: Array, stride: int) -> Array:
+    """The number of points at or before `position`, drawing `stride` cells (even) at a time."""
+    last = position[0].astype(jnp.int32)
+
+    def add_cells(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        start = block * stride
+        counts = _cell_counts(keys[0], step, stride, start)
+        cells = start + jnp.arange(stride, dtype=jnp.int32)
+        before, inside = (jnp.where(on, counts, 0) for on in (cells < last, cells == last))
+        return sums[0] + before.sum(dtype=jnp.int32), sums[1] + inside.sum(dtype=jnp.int32)
+
+    before, inside = lax.fori_loop(0, last // stride + 1, add_cells, (jnp.int32(0), jnp.int32(0)))
+    reached = jnp.sum(_fractions(keys[1], step, last, inside) <= position[1], dtype=jnp.int32)
+    return before + jnp.minimum(reached, inside)
+
+
+def positions(keys: Array, step: Array, indices: Array, cells: int) -> tuple[Array, Array]:
+    """Where the points with these indices lie, given that they are in the first `cells` cells."""
+    counts = _cell_counts(keys[0], step, cells)
+    ends = jnp.cumsum(counts)
+
+    def locate(index: Array) -> tuple[Array, Array]:
+        cell = jnp.searchsorted(ends, index, side="right")
+        fractions = jnp.sort(_fractions(keys[1], step, cell, counts[cell]))
+        return cell.astype(jnp.uint32), fractions[index - ends[cell] + counts[cell]]
+
+    return jax.vmap(locate)(indices)

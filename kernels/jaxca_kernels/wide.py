@@ -1,0 +1,67 @@
+"""Exact integer arithmetic past 32 bits, without JAX's 64-bit mode.
+
+A wide number is a tuple of uint32 arrays, the most significant word first.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+Wide = tuple[Array, ...]
+
+_ROW = 1 << 16
+
+
+def less(left: Wide, right: Wide) -> Array:
+    result = left[-1] < right[-1]
+    for a, b in zip(left[-2::-1], right[-2::-1], strict=True):
+        result = (a < b) | ((a == b) & result)
+    return result
+
+
+def multiply(word: Array, factor: int) -> tuple[Array, Array]:
+    """The 64-bit product of a word and a constant below 2^32."""
+    # Built from 16-bit halves because `lax.mulhi` does not compile on sharded arrays.
+    a1, a0 = word >> 16, word & 0xFFFF
+    b1, b0 = np.uint32(factor >> 16), np.uint32(factor & 0xFFFF)
+    middle = a1 * b0 + ((a0 * b0) >> 16)
+    high = a1 * b1 + (middle >> 16) + (((middle & 0xFFFF) + a0 * b1) >> 16)
+    return high, word * np.uint32(factor)
+
+
+def maximum(values: Wide, where: Array) -> Wide:
+    """The largest of the values picked by `where`; zero if there are none."""
+    result = []
+    for word in values:
+        result.append(jnp.max(jnp.where(where, word, np.uint32(0))))
+        where &= word == result[-1]
+    return tuple(result)
+
+
+def smallest(values: Wide, count: ArrayLike) -> Array:
+    """Mark the `count` smallest values, leaving out any group of equals that does not fit whole."""
+    # Bisect for the largest bound with at most `count` values under it: far cheaper than a sort.
+    bound = jnp.zeros(len(values), jnp.uint32)
+
+    def try_bit(bit: Array, bound: Array) -> Array:
+        raised = bound.at[bit // 32].add(np.uint32(1 << 31) >> (bit % 32).astype(jnp.uint32))
+        return jnp.where(jnp.sum(less(values, tuple(raised))) <= count, raised, bound)
+
+    bound = lax.fori_loop(0, 32 * len(values), try_bit, bound)
+    return less(values, tuple(bound)) | (jnp.asarray(count) >= values[0].size)
+
+
+def partial_sums(values: Array) -> Array:
+    """Sums of a vector that cannot overflow; `total` finishes them on the host."""
+    values = values.astype(jnp.uint32)
+    if values.size > _ROW:
+        values = jnp.pad(values, (0, -values.size % _ROW))
+    rows = values.reshape(-1, min(values.size, _ROW))
+    return jnp.stack([half.sum(1, dtype=jnp.uint32) for half in (rows >> 16, rows & 0xFFFF)])
+
+
+def total(sums: np.ndarray) -> np.ndarray:
+    """Finish `partial_sums`, which fill the last two axes, in 64 bits."""
+    halves = sums.sum(-1, dtype=np.int64)
+    return (halves[..., 0] << 16) + halves[..., 1]
