@@ -50,7 +50,9 @@ def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.i
     if not numeric:
         raise InputError(f"{name} must be numeric, not {reprlib.repr(values)}.")
     # A float32 0.1 means 0.1, not 0.10000000149.
-    array = np.array(str(array) if array.shape == () and array.dtype == np.float32 else array, float)
+    array = np.array(
+        str(array) if array.shape == () and array.dtype == np.float32 else array, float
+    )
     bad = ~(np.isfinite(array) & (array >= low) & (array <= high))
     if bad.any():
         where = f" at index {', '.join(map(str, np.argwhere(bad)[0]))}" if array.ndim else ""

@@ -155,7 +155,9 @@ class Given(Initial):
 
     def __init__(self, cells: Any) -> None:
         traced = checks.is_traced(cells)
-        self.cells = jnp.asarray(cells) if traced else checks.integers("A state of the start", cells)
+        self.cells = (
+            jnp.asarray(cells) if traced else checks.integers("A state of the start", cells)
+        )
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
         return jnp.reshape(self.cells, -1)

@@ -35,4 +35,6 @@ class Model(eqx.Module):
             )
 
     def describe(self) -> str:
-        return f"{self.rule.describe()} on a {self.space.describe()}, from {self.initial.describe()}"
+        return (
+            f"{self.rule.describe()} on a {self.space.describe()}, from {self.initial.describe()}"
+        )

@@ -48,7 +48,9 @@ class Observable(eqx.Module):
 
     def dims(self, name: str, shape: tuple[int, ...], space: Space) -> tuple[str, ...]:
         """Names for the axes of one value."""
-        return space.dims if shape == space.shape else tuple(f"{name}_{i}" for i in range(len(shape)))
+        return (
+            space.dims if shape == space.shape else tuple(f"{name}_{i}" for i in range(len(shape)))
+        )
 
 
 class Density(Observable):
@@ -69,7 +71,9 @@ class Counts(Observable):
     def measure(self, sample: Sample) -> Array:
         if sample.states > 16:
             return jnp.zeros(sample.states, jnp.int32).at[sample.state.astype(jnp.int32)].add(1)
-        return jnp.stack([jnp.sum(sample.state == s, dtype=jnp.int32) for s in range(sample.states)])
+        return jnp.stack(
+            [jnp.sum(sample.state == s, dtype=jnp.int32) for s in range(sample.states)]
+        )
 
     def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
         return measured.astype(np.int64)

@@ -1,6 +1,6 @@
 """Evaluate a function of (cell, neighbors) at one site or at all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -37,7 +37,7 @@ def on_stencil(
     grid: Grid,
     reach: int,
     cells: Array,
-    seen: dict[Offset, Array],
+    seen: Mapping[Offset, Array],
     *extras: Any,
 ) -> Any:
     """`function(cell, neighbors, *extras)` at every site, given what it sees at each offset."""
@@ -52,7 +52,7 @@ def on_stencil(
     # One vmap an axis: flattening the slices would stop them from fusing.
     for _ in grid.shape:
         at_site = jax.vmap(at_site)
-    return at_site(cells, seen, present, *extras)
+    return at_site(cells, dict(seen), dict(present), *extras)
 
 
 def everywhere(

@@ -1,7 +1,8 @@
 """The masked method on bit planes: each word holds one site of 32 realizations."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import equinox as eqx
@@ -22,6 +23,8 @@ from jaxca_kernels.executors import fixed_point
 from jaxca_kernels.halo import Offset
 
 _TABLE_LIMIT = 1024
+# The fast comparison is 32 terms an offset, which compiles too slowly for more than this.
+_UNROLLED_OFFSETS = 12
 
 
 def obstacle(transition: Transition, timetable: Timetable) -> str | None:
@@ -80,64 +83,76 @@ class Packed(Engine):
 
         def improve(new: Array) -> Array:
             after = self._around(new)
-            seen = {o: bitplanes.select(earlier[o], after[o], before[o]) for o in before}
+            seen = {o: bitplanes.select(earlier(o), after[o], before[o]) for o in before}
             return self._update(layout, seen)
 
         return fixed_point(improve, layout, self.rounds_per_check)
 
-    def _around(self, planes: Array) -> dict[Offset, Array]:
+    def _around(self, planes: Array) -> Mapping[Offset, Array]:
         outside = ONES if self._grid.outside else ZEROS
         return self._grid.shifted(planes, self.transition.footprint or (), outside)
 
-    def _earlier(self, timetable: Sweep, keys: Keys, step: Array) -> dict[Offset, Array]:
-        """For each offset, the lanes in which the site there acts before this one."""
+    def _earlier(self, timetable: Sweep, keys: Keys, step: Array) -> Callable[[Offset], Array]:
+        """For an offset, the lanes in which the site there acts before this one."""
         grid, offsets = self._grid, self.transition.footprint or ()
-        if not offsets:
-            return {}
 
         def ranks() -> list[Array]:
             drawn = jax.vmap(timetable.ranks, (0, None))(keys.order, step)
             return [word.reshape(-1, *grid.shape) for word in drawn]
 
-        def compare(own: Sequence[Array]) -> list[Array]:
+        def compare(own: Sequence[Array], offsets: Sequence[Offset]) -> dict[Offset, Array]:
             theirs = [grid.shifted(word, offsets, 0) for word in own]
-            return [wide.less(tuple(word[o] for word in theirs), tuple(own)) for o in offsets]
+            return {o: wide.less(tuple(word[o] for word in theirs), tuple(own)) for o in offsets}
+
+        def packed(bits: dict[Offset, Array]) -> dict[Offset, Array]:
+            return {offset: bitplanes.pack(value) for offset, value in bits.items()}
 
         if timetable.shuffle == "never":
-            fixed = compare([word[:1] for word in ranks()])
-            return {o: jnp.where(bit, ONES, ZEROS) for o, bit in zip(offsets, fixed, strict=True)}
-        if not timetable.alone:
-            return dict(zip(offsets, bitplanes.pack_each(compare(ranks())), strict=True))
+            fixed = compare([word[:1] for word in ranks()], offsets)
+            return {o: jnp.where(bit, ONES, ZEROS) for o, bit in fixed.items()}.__getitem__
+        if not timetable.alone or not 0 < len(offsets) <= _UNROLLED_OFFSETS:
+            return packed(compare(ranks(), offsets)).__getitem__
 
         # High words almost always decide, so the low words are drawn only after a tie.
         high = ranks()[0]
-        theirs = grid.shifted(high, offsets, 0)
-        one_way = [o for o in offsets if self._needs_own_comparison(o)]
-        tied = [theirs[o] == high for o in one_way]
-        if grid.boundary == "reflect":
-            sites = jnp.arange(grid.size).reshape(grid.shape)
-            mirrored = grid.shifted(sites, one_way, 0)
-            tied = [tie & (mirrored[o] != sites) for o, tie in zip(one_way, tied, strict=True)]
-        any_tie = jnp.zeros(high.shape, bool)
-        for offset, tie in zip(one_way, tied, strict=True):
-            any_tie |= tie if any(offset) else False
-        ties, *planes = bitplanes.pack_each([any_tie, *(theirs[o] < high for o in one_way)])
-        earlier = dict(zip(one_way, planes, strict=True))
-        for offset in offsets:
-            if offset not in earlier:
-                earlier[offset] = ~grid.shifted(earlier[_opposite(offset)], [offset], 0)[offset]
-        return lax.cond(
-            jnp.any(ties),
-            lambda: dict(zip(offsets, bitplanes.pack_each(compare(ranks())), strict=True)),
-            lambda: earlier,
+        compared = [offset for offset in offsets if self._needs_own_comparison(offset)]
+        around = grid.shifted(high, compared, 0)
+        sites = jnp.arange(grid.size).reshape(grid.shape)
+        mirrored = grid.shifted(sites, compared, -1) if grid.boundary == "reflect" else None
+
+        def in_lane(offset: Offset, lane: int) -> Array:
+            return around.part(offset, lane, len(high), self.lanes)
+
+        def tied(lane: int) -> Array:
+            ties = (
+                (in_lane(o, lane) == in_lane((), lane)) & (mirrored is None or mirrored[o] != sites)
+                for o in compared
+                if any(o)
+            )
+            return reduce(jnp.logical_or, ties, jnp.asarray(False))
+
+        def first(offset: Offset) -> Array:
+            return bitplanes.pack_lanes(lambda lane: in_lane(offset, lane) < in_lane((), lane))
+
+        decided = {offset: first(offset) for offset in compared}
+        earlier = lax.cond(
+            jnp.any(reduce(jnp.logical_or, map(tied, range(self.lanes)))),
+            lambda: packed(compare(ranks(), compared)),
+            lambda: decided,
         )
+        later = {
+            offset: grid.shifted(earlier[_opposite(offset)], [offset], 0)
+            for offset in offsets
+            if offset not in earlier
+        }
+        return lambda offset: earlier[offset] if offset in earlier else ~later[offset][offset]
 
     def _needs_own_comparison(self, offset: Offset) -> bool:
         """False if the offset's order is the complement of its opposite's, as seen from there."""
         paired = _opposite(offset) in (self.transition.footprint or ())
         return not paired or offset >= _opposite(offset) or self._grid.boundary == "reflect"
 
-    def _update(self, cells: Array, seen: dict[Offset, Array]) -> Array:
+    def _update(self, cells: Array, seen: Mapping[Offset, Array]) -> Array:
         queries = self.transition.queries or ()
         answers = [self._digits(query, cells, seen) for query in queries]
         # Answers that the digits can spell but no neighbourhood can give are left open.
@@ -150,7 +165,7 @@ class Packed(Engine):
         digits = [jnp.broadcast_to(d, cells.shape) for answer in answers for d in reversed(answer)]
         return bitplanes.lookup(digits, entries)
 
-    def _digits(self, query: Query, cells: Array, seen: dict[Offset, Array]) -> list[Array]:
+    def _digits(self, query: Query, cells: Array, seen: Mapping[Offset, Array]) -> list[Array]:
         """A query's answer in binary, the least significant digit first."""
         if query.kind == "cell":
             return [cells]

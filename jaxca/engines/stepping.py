@@ -93,7 +93,7 @@ class Dynamics(eqx.Module):
             events = lax.cond(
                 jnp.any(ends_now),
                 lambda: through_last_change().sum(1, dtype=jnp.int32),
-                lambda: batch.ending.events,
+                lambda: jnp.zeros_like(ends_now, jnp.int32),
             )
             after = after._replace(ending=_ended(batch.ending, ends_now, step, events))
             acted &= ~batch.ending.absorbed[:, None] & (through_last_change() | ~ends_now[:, None])
@@ -119,7 +119,9 @@ class Dynamics(eqx.Module):
             if last_change is not None:
                 numbers = jnp.where(changed, index * chunk + places + 1, 0)
                 last_change = jnp.maximum(last_change, numbers.max(1))
-            changes = None if batch.changes is None else _tally(batch.changes, events.sites, changed)
+            changes = (
+                None if batch.changes is None else _tally(batch.changes, events.sites, changed)
+            )
             return batch._replace(layout=layout, changes=changes), last_change
 
         untouched = None if batch.ending is None else jnp.zeros_like(counts)

@@ -50,7 +50,7 @@ class Transition(eqx.Module):
 
     @property
     def stochastic(self) -> bool:
-        return isinstance(self.rule, StochasticRule)
+        return self.rule.stochastic
 
     @property
     def dtype(self) -> Any:
@@ -58,6 +58,7 @@ class Transition(eqx.Module):
 
     def table(self) -> Any:
         """The next state, or the thresholds, for every combination of answers to `queries`."""
+        assert self.queries is not None
         return _tabulate(self.rule, self.space, self.queries, self.fingerprint)
 
     def next_state(self, cell: Array, neighbors: Neighbors, noise: Array | None) -> Array:
@@ -171,7 +172,11 @@ def _probe(
         return _outcome(rule, value, space.neighbors(value, lambda site: site, rule.reach))
 
     def on_queries(value: Array) -> Any:
-        view = Answers(space, rule.states, lambda query: (queries.add(query), value)[1])
+        def note(query: Query) -> Array:
+            queries.add(query)
+            return value
+
+        view = Answers(space, rule.states, note)
         return _outcome(rule, view.cell, view)
 
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
@@ -195,5 +200,3 @@ def _tabulate(rule: Rule, space: Space, queries: tuple[Query, ...], fingerprint:
 
     grids = np.indices([query.answers for query in queries], np.int32)
     return jax.vmap(row)([grid.reshape(-1) for grid in grids])
-
-

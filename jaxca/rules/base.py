@@ -33,6 +33,10 @@ class Rule(eqx.Module):
         states = 2
         reach = 1
 
+    @property
+    def stochastic(self) -> bool:
+        return isinstance(self, StochasticRule)
+
     def check_fits(self, space: Space) -> None:
         """Raise InputError if the rule has no meaning on the space."""
 

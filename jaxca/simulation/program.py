@@ -17,7 +17,7 @@ from jaxca.initial import Initial
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.schedules import Schedule
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, Space
 
 
 class Record(NamedTuple):
@@ -29,7 +29,7 @@ class Record(NamedTuple):
 
 def current_device() -> Any:
     """The device on which JAX would put a new array."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
 
 
@@ -72,26 +72,33 @@ class Program(eqx.Module):
             f"states, 0 to {self.transition.rule.states - 1}."
         )
 
-    @eqx.filter_jit
-    def start(self, seed: Array, labels: Array) -> tuple[Batch, Array]:
+    def start(self, seed: Any, labels: Any) -> tuple[Batch, Array]:
         """A batch at time 0, and whether all its states are possible."""
-        space, states = self.transition.space, self.transition.rule.states
-        keys = jax.vmap(streams.derive, (None, 0))(seed, labels)
-        drawn = jax.vmap(lambda key: self.initial.sample(key, space, states))(keys.start)
-        cells = drawn.astype(jnp.int32)
-        possible = (cells.astype(drawn.dtype) == drawn) & (cells >= 0) & (cells < states)
-        cells = jnp.where(possible, cells, INVALID).astype(self.transition.dtype)
+        # In three parts, so that other schedules and engines reuse the first two once compiled.
+        keys, transition = _derive(seed, labels), self.transition
+        cells, possible = _draw(
+            self.initial,
+            keys.start,
+            transition.space,
+            transition.rule.states,
+            transition.dtype,
+            self.initial_fingerprint,
+        )
+        return self._load(cells, keys), possible
+
+    @eqx.filter_jit
+    def _load(self, cells: Array, keys: streams.Keys) -> Batch:
         batch = Batch(self.dynamics.engine.load(cells), keys, jnp.int32(0))
         wanted = {observable.tally for observable in self.observables.values()} - {None}
         tallies: Any = {name: jnp.zeros(cells.shape, jnp.uint32) for name in wanted}
         if self.stops_when_absorbed:
             zeros = jnp.zeros(len(cells), jnp.int32)
             tallies["ending"] = Ending(self.dynamics.absorbed(batch.layout), zeros, zeros)
-        return batch._replace(**tallies), jnp.all(possible)
+        return batch._replace(**tallies)
 
     @eqx.filter_jit
     def visit(
-        self, batch: Batch, steps: Array, ticks: Array | None, stops: Array
+        self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
         """Advance through the first `stops` of `steps`, recording at each.
 
@@ -100,7 +107,9 @@ class Program(eqx.Module):
         """
         advance = self.dynamics.advance
 
-        def at_stop(index: Array, carry: tuple[Batch, Record, Array]) -> tuple[Batch, Record, Array]:
+        def at_stop(
+            index: Array, carry: tuple[Batch, Record, Array]
+        ) -> tuple[Batch, Record, Array]:
             batch, records, valid = carry
 
             def unfinished(batch: Batch) -> Array:
@@ -145,3 +154,17 @@ class Program(eqx.Module):
 
         states = self.dynamics.engine.unload(batch.layout)
         return Record(jax.vmap(measure)(states, batch.opportunities, batch.changes), batch.ending)
+
+
+_derive = jax.jit(jax.vmap(streams.derive, (None, 0)))
+
+
+@eqx.filter_jit
+def _draw(
+    initial: Initial, keys: Array, space: Space, states: int, dtype: Any, fingerprint: str
+) -> tuple[Array, Array]:
+    del fingerprint  # only here to key the cache
+    drawn = jax.vmap(lambda key: initial.sample(key, space, states))(keys)
+    cells = drawn.astype(jnp.int32)
+    possible = (cells.astype(drawn.dtype) == drawn) & (cells >= 0) & (cells < states)
+    return jnp.where(possible, cells, INVALID).astype(dtype), jnp.all(possible)

@@ -32,7 +32,9 @@ def of_model(model: Model, seed: int) -> dict[str, Any]:
     }
 
 
-def of_run(model: Model, schedule: schedules.Schedule, program: Program, seed: int) -> dict[str, Any]:
+def of_run(
+    model: Model, schedule: schedules.Schedule, program: Program, seed: int
+) -> dict[str, Any]:
     return {
         **of_model(model, seed),
         "schedule": schedule.name,

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -85,28 +86,28 @@ class Runner:
                 raise self.program.explain_invalid_start()
             return batch
 
-        def work(first: int) -> None:
-            rows = slice(first, min(first + size, len(labels)))
-            weight = (rows.stop - first) / len(labels)
-            self._run_batch(start(first), outcome, rows, lambda share: report(share * weight))
+        x64 = jax.config.read("jax_enable_x64")
 
-        # Compile here, once, and not in every thread at the same time.
-        self._visit(start(0), np.zeros(0, np.int32), 0)
+        def work(first: int, compile_only: bool = False) -> None:
+            # These settings belong to a thread, and are part of the key to compiled code.
+            with jax.default_device(self.device), jax.enable_x64(x64):
+                if compile_only:
+                    self._visit(start(first), np.zeros(0, np.int32), 0)
+                    return
+                rows = slice(first, min(first + size, len(labels)))
+                weight = (rows.stop - first) / len(labels)
+                self._run_batch(start(first), outcome, rows, lambda share: report(share * weight))
+
         firsts = range(0, len(labels), size)
         if min(self._workers, len(firsts)) == 1:
             for first in firsts:
                 work(first)
             return outcome
         # One compiled loop keeps to one core, so each core gets a thread and batches of its own.
-        x64 = jax.config.jax_enable_x64
-
-        def work_in_thread(first: int) -> None:
-            with jax.default_device(self.device), jax.enable_x64(x64):
-                work(first)
-
+        work(0, compile_only=True)
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                for done in as_completed([pool.submit(work_in_thread, f) for f in firsts]):
+                for done in as_completed([pool.submit(work, f) for f in firsts]):
                     done.result()
             except BaseException:
                 self._abandoned.set()
@@ -128,11 +129,13 @@ class Runner:
             step = reached
 
             if len(due):
-                kept = jax.tree.map(lambda a, n=len(due): a[:n, :used], records)
+                kept = jax.tree.map(itemgetter(np.s_[: len(due), :used]), records)
                 for name, values in self._finish(kept.measured).items():
-                    outcome.values[name][rows, recorded : recorded + len(due)] = values.swapaxes(0, 1)
+                    outcome.values[name][rows, recorded : recorded + len(due)] = values.swapaxes(
+                        0, 1
+                    )
                 recorded += len(due)
-                ending = jax.tree.map(lambda a, n=len(due): a[n - 1], records.ending)
+                ending = jax.tree.map(itemgetter(len(due) - 1), records.ending)
                 if ending is not None and ending.absorbed.all():
                     for values in outcome.values.values():
                         values[rows, recorded:] = values[rows, recorded - 1 : recorded]
@@ -166,9 +169,11 @@ class Runner:
 
     def _finish(self, measured: dict[str, Any]) -> dict[str, np.ndarray]:
         observables = self.program.observables
-        return {name: item.finish(measured[name], self._space) for name, item in observables.items()}
+        return {
+            name: item.finish(measured[name], self._space) for name, item in observables.items()
+        }
 
-    def _absorption_times(self, batch: Batch, ending: Ending) -> np.ndarray:
+    def _absorption_times(self, batch: Batch, ending: Any) -> np.ndarray:
         timetable = self.program.dynamics.timetable
         whole, fraction = ending.events, np.zeros_like(ending.events)
         if isinstance(timetable, Draws):

@@ -36,7 +36,9 @@ class Stepper(eqx.Module):
         self, model: Model, schedule: str | schedules.Schedule, engine: str = "auto"
     ) -> None:
         engine = choice("engine for one realization", engine, ("auto", "sequential", "masked"))
-        self.program = Program(provenance.check_model(model), schedules.resolve(schedule), engine, 1)
+        self.program = Program(
+            provenance.check_model(model), schedules.resolve(schedule), engine, 1
+        )
 
     def init(self, seed: Any, realization: Any = 0) -> Run:
         """The run at time 0. Either argument may be traced."""

@@ -112,7 +112,7 @@ def _count(timetable: Any, batch: Batch) -> Array:
 
 
 @eqx.filter_jit
-def _chunk(dynamics: Dynamics, batch: Batch, span: Array, most: int) -> tuple[Batch, list[Array]]:
+def _chunk(dynamics: Dynamics, batch: Batch, span: Any, most: int) -> tuple[Batch, list[Array]]:
     assert isinstance(dynamics.timetable, Draws)
     layout, events = dynamics.run_chunk(batch, span[0], span[1:])
     indices = span[0] + jnp.arange(events.sites.shape[1], dtype=jnp.int32)

@@ -1,6 +1,5 @@
 """Networks, stored as compressed rows so that memory grows with the edges alone."""
 
-import numbers
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple
@@ -82,7 +81,9 @@ class Graph(Space):
         def lowest(own: Array, around: Neighbors, steps: int) -> Array:
             if steps == 0:
                 return own
-            return around.fold(lambda low, *view: jnp.minimum(low, lowest(*view, steps - 1)), own)
+            return around.fold(
+                lambda low, value, view: jnp.minimum(low, lowest(value, view, steps - 1)), own
+            )
 
         around = _GraphNeighbors(self.either_way, None, site, lambda node: values[node], reach)
         return lowest(values[site], around, reach)
@@ -171,7 +172,9 @@ def _from_matrix(matrix: Any, must_be_symmetric: bool) -> tuple[np.ndarray, int]
 
 def _from_networkx(graph: Any) -> tuple[np.ndarray, int]:
     labels = list(graph.nodes)
-    numbered = all(isinstance(node, numbers.Integral) and 0 <= node < len(labels) for node in labels)
+    numbered = all(
+        isinstance(node, int | np.integer) and 0 <= node < len(labels) for node in labels
+    )
     index = {node: node if numbered else place for place, node in enumerate(labels)}
     pairs = [(index[u], index[v]) for u, v in graph.edges()]
     return np.array(pairs, np.int32).reshape(-1, 2), len(labels)

@@ -47,6 +47,7 @@ class Grid(Space):
     offsets: tuple[Offset, ...] = eqx.field(static=True)
     boundary: str = eqx.field(static=True)
     outside: int = eqx.field(static=True)
+    max_degree: int = eqx.field(static=True)
 
     def __init__(
         self,
@@ -73,6 +74,7 @@ class Grid(Space):
             raise InputError("Give a radius or a list of offsets, not both.")
         else:
             self.offsets = _given_offsets(neighborhood, len(self.shape))
+        self.max_degree = len(self.offsets)
         for side, extent in zip(self.shape, self.extents, strict=True):
             if self.boundary == "periodic" and side < 2 * extent + 1:
                 raise InputError(
@@ -91,10 +93,6 @@ class Grid(Space):
         return ("z", "y", "x")[-len(self.shape) :]
 
     @property
-    def max_degree(self) -> int:
-        return len(self.offsets)
-
-    @property
     def regular(self) -> bool:
         return self.boundary != "open"
 
@@ -107,9 +105,9 @@ class Grid(Space):
             return self
         return Grid(self.shape, self.offsets, boundary="open")
 
-    def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> dict[Offset, Array]:
+    def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> halo.Shifted:
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
-        return halo.shifted(array, offsets, _HALO_MODES[self.boundary], fill)
+        return halo.Shifted(array, offsets, _HALO_MODES[self.boundary], fill)
 
     def neighbors(self, site: Array, read: Reader, reach: int) -> Neighbors:
         position = self._coordinates(site)
@@ -237,7 +235,7 @@ def _reachable(offsets: tuple[Offset, ...], steps: int) -> frozenset[Offset]:
 
 
 def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...]:
-    distance = {"moore": max, "von-neumann": sum}
+    distance: dict[str, Callable[..., int]] = {"moore": max, "von-neumann": sum}
     name = choice("neighborhood", name, distance)
     if (2 * radius + 1) ** dimensions > MAX_NEIGHBORS:
         raise InputError(f"Radius {radius} spans more than the limit of {MAX_NEIGHBORS:,} sites.")

@@ -1,7 +1,7 @@
 """Boolean logic on 32 independent lanes a word."""
 
-from collections.abc import Hashable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, reduce
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,21 +18,15 @@ def _lane_numbers(ndim: int) -> Array:
 
 def pack(bits: Array) -> Array:
     """Put each 32 entries along the first axis into one word, the first in the lowest bit."""
-    return pack_each([bits])[0]
+    groups = bits.reshape(-1, LANES, *bits.shape[1:]) != 0
+    weights = jnp.where(groups, np.uint32(1) << _lane_numbers(bits.ndim), ZEROS)
+    return lax.reduce(weights, ZEROS, lax.bitwise_or, (1,))
 
 
-def pack_each(arrays: Sequence[Array]) -> list[Array]:
-    """`pack` several arrays of one shape in a single pass."""
-    weights = np.uint32(1) << _lane_numbers(arrays[0].ndim)
-    grouped = [
-        jnp.where(bits.reshape(-1, LANES, *bits.shape[1:]) != 0, weights, ZEROS) for bits in arrays
-    ]
-    return lax.reduce(
-        grouped,
-        [ZEROS] * len(grouped),
-        lambda left, right: [a | b for a, b in zip(left, right, strict=True)],
-        (1,),
-    )
+def pack_lanes(bits: Callable[[int], Array]) -> Array:
+    """Words with `bits(lane)` in each lane: slower than `pack` to compile, and faster to run."""
+    lanes = (jnp.where(bits(lane), np.uint32(1 << lane), ZEROS) for lane in range(LANES))
+    return reduce(lax.bitwise_or, lanes)
 
 
 def unpack(planes: Array) -> Array:

@@ -1,9 +1,10 @@
 """Neighbours as slices of a padded array. Slices fuse into one kernel; `jnp.roll` does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -11,24 +12,40 @@ Offset = tuple[int, ...]
 Mode = Literal["wrap", "symmetric", "constant"]
 
 
-def shifted(
-    array: Array, offsets: Sequence[Offset], mode: Mode, fill: ArrayLike = 0
-) -> dict[Offset, Array]:
-    """For each offset, the array whose entry i is `array[i + offset]`, along the last axes."""
-    if not offsets:
-        return {}
-    widths = [max(abs(step) for step in steps) for steps in zip(*offsets, strict=True)]
-    leading = array.ndim - len(widths)
-    pads = [(width, width) for width in [0] * leading + widths]
-    if mode == "constant":
-        padded = jnp.pad(array, pads, constant_values=jnp.asarray(fill, array.dtype))
-    else:
-        padded = jnp.pad(array, pads, mode)
-    # Without the barrier XLA may rebuild the halo inside each slice.
-    padded = lax.optimization_barrier(padded)
+class Shifted(Mapping[Offset, Array]):
+    """For each offset, the array whose entry i is `array[i + offset]`, along the last axes.
 
-    def window(offset: Offset) -> Array:
-        starts = [0] * leading + [width + step for width, step in zip(widths, offset, strict=True)]
-        return lax.slice(padded, starts, [a + b for a, b in zip(starts, array.shape, strict=True)])
+    A slice is made where it is asked for, so a loop reads one padded array, not a copy an offset.
+    """
 
-    return {offset: window(offset) for offset in offsets}
+    def __init__(
+        self, array: Array, offsets: Sequence[Offset], mode: Mode, fill: ArrayLike = 0
+    ) -> None:
+        widths = [max(abs(step) for step in steps) for steps in zip(*offsets, strict=True)]
+        self._offsets, self._shape = offsets, array.shape
+        self._widths = [0] * (array.ndim - len(widths)) + widths
+        pads = [(width, width) for width in self._widths]
+        if mode == "constant":
+            padded = jnp.pad(array, pads, constant_values=jnp.asarray(fill, array.dtype))
+        else:
+            padded = jnp.pad(array, pads, mode)
+        # Without the barrier XLA may rebuild the halo inside each slice.
+        self._padded = lax.optimization_barrier(padded)
+
+    def __getitem__(self, offset: Offset) -> Array:
+        return self.part(offset, 0, self._shape[0])
+
+    def part(self, offset: Offset, start: int, stop: int, stride: int = 1) -> Array:
+        """`self[offset][start:stop:stride]`, as one slice."""
+        corner = np.add(
+            self._widths, [0] * (len(self._shape) - len(offset)) + list(offset)
+        ).tolist()
+        starts = [corner[0] + start, *corner[1:]]
+        stops = [a + b for a, b in zip(corner, (stop, *self._shape[1:]), strict=True)]
+        return lax.slice(self._padded, starts, stops, [stride] + [1] * (len(corner) - 1))
+
+    def __iter__(self) -> Iterator[Offset]:
+        return iter(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self._offsets)

@@ -1,0 +1,3 @@
+from jaxca.cli.app import main
+
+main()

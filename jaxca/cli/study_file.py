@@ -1,0 +1,97 @@
+"""Study files: TOML with the tables [model], [run] and [compare]."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+
+from jaxca.errors import InputError, choice
+
+_Names = Annotated[
+    list[str], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class _Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True)
+
+
+class _Run(_Table):
+    schedule: _Names | None = None
+    time: float | None = None
+    realizations: int | None = None
+    seed: int | None = None
+    observe: _Names | None = None
+    every: float | None = None
+    stop_at_absorption: bool | None = None
+    engine: str | None = None
+    batch_size: int | None = None
+
+
+class _Compare(_Table):
+    schedules: _Names | None = None
+    initials: int | None = None
+    orders: int | None = None
+    noises: int | None = None
+    tolerance: float | None = None
+    claim: str | None = None
+
+
+class _Sweep(_Table):
+    swept: _Names | None = pydantic.Field(None, alias="schedule")
+
+
+_TABLES: dict[str, type[_Table]] = {"run": _Run, "compare": _Compare, "sweep": _Sweep}
+
+
+def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The [model] table, and the settings of the other tables."""
+    try:
+        return _interpret(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    tables = _respelt(content, "table", ["model", *_TABLES])
+    for name, values in tables.items():
+        if not isinstance(values, dict):
+            raise InputError(f"{name} must be a table, headed [{name}].")
+    model = tables.pop("model", {})
+    model = _respelt(model, "key", [key.lower() for key in model])
+    if not isinstance(model.get("rule"), str):
+        raise InputError('The table [model] needs a rule, as in rule = "life".')
+    if str(model.get("initial")).lower().endswith(".npy"):
+        model["initial"] = str(folder / Path(model["initial"]).expanduser())
+    for axis in tables.get("sweep", {}):
+        if axis.lower() != "schedule":
+            raise InputError(f"[sweep] varies {axis}, but run and compare take one value of it.")
+
+    settings: dict[str, Any] = {}
+    for name, values in tables.items():
+        keys = [field.alias or key for key, field in _TABLES[name].model_fields.items()]
+        try:
+            table = _TABLES[name].model_validate(_respelt(values, f"key in [{name}]", keys))
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                f"[{name}] {fault['loc'][0]} = {fault['input']!r}: {fault['msg'].lower()}."
+            ) from error
+        settings |= table.model_dump(exclude_none=True)
+    return model, settings
+
+
+def _respelt(values: dict[str, Any], kind: str, names: list[str]) -> dict[str, Any]:
+    """The same mapping, with its keys spelt as in `names`."""
+    respelt = {}
+    for key, value in values.items():
+        name = choice(kind, key, names)
+        if name in respelt:
+            raise InputError(f"The {kind} {name!r} is given twice.")
+        respelt[name] = value
+    return respelt

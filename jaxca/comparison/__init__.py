@@ -1,0 +1,1 @@
+"""Does a result depend on the update order?"""

@@ -1,0 +1,91 @@
+"""A comparison as text and as JSON."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from jaxca.comparison.variance import LEVELS
+from jaxca.tables import table
+
+if TYPE_CHECKING:
+    from jaxca.comparison.result import Comparison
+
+_WIDTH = 100
+
+
+def as_dict(study: "Comparison") -> dict[str, Any]:
+    return {
+        **study.summary.attrs,
+        "schedules": study.summary["schedule"].values.tolist(),
+        "summary": _rows(study.summary),
+        "shifts": _rows(study.shifts),
+        "notes": list(study.notes),
+    }
+
+
+def as_text(study: "Comparison") -> str:
+    facts, rows, shifts = study.summary.attrs, _rows(study.summary), _rows(study.shifts)
+    means = [
+        {
+            "schedule": row["schedule"],
+            "engine": row["engine"],
+            "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in LEVELS),
+            "mean": _interval(row, "mean", ".5g"),
+            **({"claim": row["claim"]} if "claim" in row else {}),
+        }
+        for row in rows
+    ]
+    variances = [
+        {
+            "schedule": row["schedule"],
+            **{
+                heading: _interval(row, f"var_{level}", ".2e")
+                for heading, level in zip(("start", "order", "noise"), LEVELS, strict=True)
+                if study.summary[f"{level}s"].max() > 1
+            },
+            "due to order": _share_due_to_order(row),
+        }
+        for row in rows
+    ]
+    pairs = [
+        {
+            "from": row["first"],
+            "to": row["second"],
+            "shift": _interval(row, "shift", "+.3g"),
+            **({"finding": row["status"]} if "tolerance" in facts else {}),
+        }
+        for row in shifts
+    ]
+    sections = [
+        textwrap.fill(f"{facts['model']}; seed {facts['seed']}", _WIDTH),
+        table(f"{facts['observable']} at time {facts['time']:g} [95% interval]", means),
+        table("Variance between runs, by source [95% interval]", variances),
+        table("Shift of the mean between schedules [95% for all pairs at once]", pairs),
+        *(_paragraph(f"Note: {note}") for note in study.notes),
+        _paragraph(f"Verdict: {study.verdict}. {study.reason}"),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def _rows(dataset: xr.Dataset) -> list[dict[str, Any]]:
+    names = [*dataset.coords, *dataset.data_vars]
+    columns = (dataset[name].values.tolist() for name in names)
+    return [dict(zip(map(str, names), row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _interval(row: dict[str, Any], name: str, form: str) -> str:
+    value, low, high = (row[name + suffix] for suffix in ("", "_low", "_high"))
+    if low == high:
+        return f"{value:{form}}" if value else "0"
+    return f"{value:{form}} [{low:{form}}, {high:{form}}]"
+
+
+def _share_due_to_order(row: dict[str, Any]) -> str:
+    parts = {level: max(row[f"var_{level}"], 0) for level in LEVELS}
+    total = sum(parts.values())
+    return f"{parts['order'] / total:.0%}" if total > 0 else "-"

@@ -1,0 +1,188 @@
+"""The outcome of a comparison."""
+
+import dataclasses
+import math
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxca import storage
+from jaxca.comparison import report, variance, verdict
+from jaxca.comparison.estimates import Estimate, mean_interval
+from jaxca.comparison.variance import LEVELS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FILES = ("comparison.nc", "summary.csv", "summary.json", "comparison.png")
+
+
+class Arm(NamedTuple):
+    """The runs under one schedule, with the axes (initial, order, noise, time)."""
+
+    values: np.ndarray
+    engine: str
+    description: str
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """What `compare` found. Printing it gives the tables and the verdict."""
+
+    #: "persists", "changes" or "undecided".
+    verdict: str
+    #: Why, and which schedules were examined.
+    reason: str
+    #: Along `schedule`, at the end time: mean, var_initial, var_order and var_noise, each with
+    #: NAME_low and NAME_high (95%).
+    summary: xr.Dataset
+    #: The same along (schedule, time).
+    curves: xr.Dataset
+    #: Along `pair`: the `second` schedule's mean minus the `first`'s, with simultaneous intervals.
+    shifts: xr.Dataset
+    #: Every run, along (schedule, initial, order, noise, time). NaN where a level is run once.
+    runs: xr.DataArray
+    #: What a reader should know before quoting the numbers.
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return report.as_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables and the verdict, ready for JSON."""
+        return report.as_dict(self)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Everything in one Dataset. The summary is its last time."""
+        claims = self.summary.drop_vars(list(self.curves.data_vars))
+        merged = xr.merge(
+            [self.curves, claims, self.shifts, self.runs.rename("runs")], compat="equals"
+        )
+        return merged.assign_attrs(self.summary.attrs)
+
+    def plot(self) -> "Figure":
+        """Curves, the variance split and the shifts, as a Matplotlib figure."""
+        from jaxca.comparison.figure import draw
+
+        return draw(self)
+
+    def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
+        """Write the data, the summary and the figure into a folder, and give their paths."""
+        data, table, summary, figure = paths = self.check_folder(folder, overwrite)
+        storage.save(self.to_dataset(), data, overwrite)
+        storage.write_table(self.summary, table, overwrite)
+        storage.write_json(self.to_dict(), summary, overwrite)
+        with storage.new_file(figure, overwrite) as partial:
+            self.plot().savefig(partial, format="png", dpi=150)
+        return paths
+
+    @staticmethod
+    def check_folder(folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
+        """The files that `save` would write, or an error if it could not."""
+        return [storage.check_writable(Path(folder) / name, overwrite) for name in FILES]
+
+
+def analyse(
+    arms: dict[str, Arm],
+    times: np.ndarray,
+    observable: str,
+    tolerance: float | None,
+    claim: verdict.Claim | None,
+    attributes: dict[str, Any],
+) -> Comparison:
+    finals = {label: arm.values[..., -1] for label, arm in arms.items()}
+    subject = f"mean {observable} at time {times[-1]:g}"
+    # Runs that give NaN or infinity spoil their statistics openly; the verdict says so below.
+    with np.errstate(invalid="ignore"):
+        curves = _curves(arms, times)
+        shifts = verdict.shifts(finals, tolerance)
+        claims = verdict.claims(finals, claim) if claim else {}
+    if claim:
+        word, reason = verdict.on_claim(claims, subject, claim)
+    else:
+        word, reason = verdict.on_tolerance(shifts, subject, tolerance)
+    undefined = [label for label, values in finals.items() if not np.isfinite(values).all()]
+    if undefined:
+        gap = f"Some runs under {', '.join(undefined)} have no finite {observable} at the end."
+        reason = gap if word == "undecided" else f"{reason} {gap}"
+    reason += f" Schedules examined: {', '.join(arms)}."
+
+    criterion = {"claim": str(claim)} if claim else {"tolerance": tolerance}
+    curves.attrs = {**attributes, "observable": observable, "verdict": word, "reason": reason}
+    curves.attrs |= {key: value for key, value in criterion.items() if value is not None}
+    summary = curves.isel(time=-1, drop=True).assign_attrs(time=times[-1].item())
+    if claim:
+        summary = summary.assign(_findings("schedule", "claim_mean", "claim", claims))
+    pairs = {
+        side: ("pair", np.array([pair[index] for pair in shifts], str))
+        for index, side in enumerate(("first", "second"))
+    }
+    return Comparison(
+        word,
+        reason,
+        summary,
+        curves,
+        xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
+        _runs(arms, times).rename(observable),
+        _notes(summary, claims or shifts),
+    )
+
+
+def _columns(name: str, dims: Any, estimates: list[Estimate]) -> dict[str, Any]:
+    return {
+        name + suffix: (dims, np.array([estimate[index] for estimate in estimates], float))
+        for index, suffix in enumerate(("", "_low", "_high"))
+    }
+
+
+def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Finding]) -> dict:
+    columns = _columns(name, dim, [finding.estimate for finding in findings.values()])
+    return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
+
+
+def _curves(arms: dict[str, Arm], times: np.ndarray) -> xr.Dataset:
+    dims, values = ("schedule", "time"), [arm.values for arm in arms.values()]
+    means = [mean_interval(variance.independent_units(runs)) for runs in values]
+    splits = [variance.split(runs) for runs in values]
+    variables = _columns("mean", dims, means)
+    coordinates: dict[str, Any] = {"schedule": list(arms), "time": times}
+    for axis, level in enumerate(LEVELS):
+        variables |= _columns(f"var_{level}", dims, [split[level] for split in splits])
+        coordinates[f"{level}s"] = ("schedule", [runs.shape[axis] for runs in values])
+    coordinates["engine"] = ("schedule", [arm.engine for arm in arms.values()])
+    coordinates["description"] = ("schedule", [arm.description for arm in arms.values()])
+    return xr.Dataset(variables, coordinates)
+
+
+def _runs(arms: dict[str, Arm], times: np.ndarray) -> xr.DataArray:
+    shape = np.max([arm.values.shape for arm in arms.values()], axis=0)
+    padded = np.full((len(arms), *shape), np.nan)
+    for target, arm in zip(padded, arms.values(), strict=True):
+        target[tuple(map(slice, arm.values.shape))] = arm.values
+    coordinates = {"schedule": list(arms), "time": times}
+    return xr.DataArray(padded, coordinates, ("schedule", *LEVELS, "time"))
+
+
+def _notes(summary: xr.Dataset, findings: dict[Any, verdict.Finding]) -> tuple[str, ...]:
+    notes = []
+    for level in LEVELS:
+        negative = summary["schedule"].values[summary[f"var_{level}"].values < 0]
+        if len(negative):
+            notes.append(
+                f"var_{level} is estimated below zero under {', '.join(negative)}. An unbiased "
+                "estimate does that when the variance is too small to resolve; go by its upper "
+                "limit."
+            )
+    if (summary["initials"] == 1).all():
+        notes.append("The start is fixed, so it is run once and the verdict holds for it alone.")
+    fewest = min((item.identical or math.inf for item in findings.values()), default=math.inf)
+    if fewest < math.inf:
+        notes.append(
+            f"An interval has no width because its {fewest} replicates agreed exactly. An outcome "
+            f"that turns up in fewer than {1 - 0.05 ** (1 / fewest):.0%} of replicates could have "
+            "been missed."
+        )
+    return tuple(notes)

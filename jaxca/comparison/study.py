@@ -1,0 +1,143 @@
+"""`compare`: run one model under several schedules, in a nested design."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxca import checks, memory, observables, streams
+from jaxca.comparison.result import Arm, Comparison, analyse
+from jaxca.comparison.verdict import Claim
+from jaxca.errors import InputError, spelling
+from jaxca.model import Model
+from jaxca.schedules import Schedule, resolve
+from jaxca.simulation import provenance
+from jaxca.simulation.program import Program
+from jaxca.simulation.progress import bars
+from jaxca.simulation.runner import Runner
+from jaxca.simulation.timeline import Timeline
+
+DEFAULT_SCHEDULES = (
+    "synchronous",
+    "fixed-sweep",
+    "random-permutation",
+    "with-replacement",
+    "poisson",
+)
+#: The tolerance for an observable that is a share, when no tolerance or claim is given.
+DEFAULT_TOLERANCE = 0.01
+
+
+def compare(
+    model: Model,
+    schedules: Iterable[str | Schedule] | Mapping[str, str | Schedule] = DEFAULT_SCHEDULES,
+    time: float = 100,
+    initials: int = 64,
+    orders: int = 32,
+    seed: int | None = None,
+    *,
+    noises: int | None = None,
+    observe: Any = None,
+    tolerance: float | None = None,
+    claim: str | None = None,
+    every: float | None = 1,
+    engine: str = "auto",
+    batch_size: int | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Say whether the mean of one observable at `time` depends on the schedule.
+
+    All schedules share `initials` starts. Each start gets `orders` independent orders, and each
+    order `noises` independent draws of a stochastic rule's noise (4 by default, or 32 from a fixed
+    start). A level that is not random is run once. A mapping gives the schedules their labels.
+
+    The verdict is judged against `tolerance`, the largest shift that does not matter, or against a
+    `claim` such as "density > 0.1". `observe` is "density" unless the claim names another.
+    """
+    space = provenance.check_model(model).space
+    labelled = _labelled(schedules)
+    timeline, seed = Timeline.of(time, every), streams.resolve_seed(seed)
+    parsed = None if claim is None else Claim.parse(claim)
+    name, observable = _one_observable(observe, parsed, model)
+    if tolerance is not None:
+        if parsed:
+            raise InputError("Give a tolerance or a claim, not both.")
+        tolerance = float(checks.parameter("tolerance", tolerance, 0))
+    elif observable.is_share and not parsed:
+        tolerance = DEFAULT_TOLERANCE
+    if noises is None:
+        noises = 4 if model.initial.random else 32
+
+    # Set up every schedule first, so that bad input is refused before any long work.
+    plans = {}
+    for label, schedule in labelled.items():
+        shape = (
+            _replicates("initials", initials, model.initial.random),
+            _replicates("orders", orders, schedule.random),
+            _replicates("noises", noises, model.rule.stochastic),
+        )
+        program = Program(model, schedule, engine, math.prod(shape), {name: observable})
+        runner = Runner(program, schedule.clock(space), timeline, math.prod(shape), batch_size)
+        if runner.templates[name].ndim != 1:
+            raise InputError(
+                f"compare needs one number a run, but {name} has the shape "
+                f"{runner.templates[name].shape[1:]}. Give a function that reduces the state."
+            )
+        plans[label] = shape, runner
+    widest = math.prod(map(max, zip(*(shape for shape, _ in plans.values()), strict=True)))
+    memory.require(
+        8 * (2 * len(plans) + 3) * widest * timeline.records,
+        f"Comparing {len(plans)} schedules x {widest:,} runs x {timeline.records:,} records",
+        "Record less often (every=), or use fewer starts or orders.",
+    )
+
+    arms = {}
+    with bars(progress) as bar:
+        for label, (shape, runner) in plans.items():
+            runs = np.indices(shape, np.uint32).reshape(3, -1).T
+            if shape[:2] == (1, 1):
+                # With no starts to pair by, its noise must be independent of the other schedules'.
+                runs[:, 1] = 2**32 - 1
+            values = runner.run(seed, runs, bar(label)).values[name].astype(float)
+            engine_name = runner.program.dynamics.engine.name
+            arms[label] = Arm(values.reshape(*shape, -1), engine_name, labelled[label].describe())
+    attributes = provenance.of_model(model, seed)
+    return analyse(arms, timeline.times(), name, tolerance, parsed, attributes)
+
+
+def _replicates(name: str, count: Any, random: bool) -> int:
+    count = checks.whole(name, count, 1)
+    if random and count < 2:
+        raise InputError(f"{name} must be at least 2: one replicate cannot show a variance.")
+    return count if random else 1
+
+
+def _labelled(schedules: Any) -> dict[str, Schedule]:
+    if isinstance(schedules, Mapping):
+        labelled = {str(label): resolve(schedule) for label, schedule in schedules.items()}
+    else:
+        labelled = {}
+        single = isinstance(schedules, str) or not isinstance(schedules, Iterable)
+        for schedule in map(resolve, [schedules] if single else schedules):
+            if any(schedule.describe() == other.describe() for other in labelled.values()):
+                raise InputError(f"The schedule {schedule.name} is listed twice.")
+            alike = sum(other.name == schedule.name for other in labelled.values())
+            labelled[f"{schedule.name}-{alike + 1}" if alike else schedule.name] = schedule
+    if not labelled:
+        raise InputError("compare needs at least one schedule.")
+    return labelled
+
+
+def _one_observable(
+    observe: Any, claim: Claim | None, model: Model
+) -> tuple[str, observables.Observable]:
+    if observe is None:
+        observe = claim.observable if claim else "density"
+    resolved = observables.resolve(observe, model.space)
+    if len(resolved) != 1:
+        raise InputError(f"compare takes one observable, not {len(resolved)}.")
+    ((name, observable),) = resolved.items()
+    if claim and spelling(claim.observable) != spelling(name):
+        raise InputError(f"The claim is about {claim.observable}, but the observable is {name}.")
+    return name, observable

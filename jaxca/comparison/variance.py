@@ -1,0 +1,87 @@
+"""The nested split of variance into start, order and noise.
+
+Estimates are those of the analysis of variance, so they are unbiased and can be negative. Intervals
+use the modified large-sample method (Ting, Burdick, Graybill, Jeyaratnam and Lu, 1990). That method
+assumes normal data, so each mean square's degrees of freedom are first cut to match how much it
+really varies between the independent top-level units.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from jaxca.comparison.estimates import CONFIDENCE, Estimate, mean, variance
+
+LEVELS = ("initial", "order", "noise")
+
+_TAIL = (1 - CONFIDENCE) / 2
+
+
+class _MeanSquare(NamedTuple):
+    value: np.ndarray
+    freedom: np.ndarray
+
+
+def top_level(values: np.ndarray) -> str | None:
+    """The outermost level with replicates, in an array with the axes `LEVELS` first."""
+    return next((name for name, n in zip(LEVELS, values.shape, strict=False) if n > 1), None)
+
+
+def independent_units(values: np.ndarray) -> np.ndarray:
+    """The mean of each replicate of the top level. Runs inside one are not independent."""
+    for axis in reversed(range(len(LEVELS))):
+        if any(n > 1 for n in values.shape[:axis]):
+            values = np.expand_dims(mean(values, axis), axis)
+    return values.reshape(-1, *values.shape[len(LEVELS) :])
+
+
+def split(values: np.ndarray) -> dict[str, Estimate]:
+    """Each level's variance. A level of length one is not random, and has exactly none."""
+    rest = values.shape[len(LEVELS) :]
+    components = {name: Estimate(*np.zeros((3, *rest))) for name in LEVELS}
+    levels = [(name, n) for name, n in zip(LEVELS, values.shape, strict=False) if n > 1]
+    values = values.reshape(*(n for _, n in levels), *rest)
+    inherited = None
+    for axis, (name, n) in reversed(list(enumerate(levels))):
+        square = _mean_square(values, axis)
+        components[name] = _difference(square, inherited)
+        values, inherited = mean(values, axis), square._replace(value=square.value / n)
+    return components
+
+
+def _mean_square(values: np.ndarray, axis: int) -> _MeanSquare:
+    """The variance along `axis`, averaged over the axes before it."""
+    units = len(values)
+    if axis == 0:
+        each = (values - mean(values)) ** 2 * units / (units - 1)
+    else:
+        each = variance(values, axis).mean(tuple(range(1, axis)))
+    value = each.mean(0)
+    nominal = np.prod(values.shape[:axis]) * (values.shape[axis] - 1)
+    # A scaled chi-square has variance 2·mean²/freedom. The spread is itself estimated, hence t.
+    inflation = (stats.t.isf(_TAIL, units - 1) / stats.norm.isf(_TAIL)) ** 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        observed = 2 * units / (inflation * variance(each / value))
+    return _MeanSquare(value, np.fmin(nominal, np.maximum(observed, 1)))
+
+
+def _difference(first: _MeanSquare, second: _MeanSquare | None) -> Estimate:
+    def margins(square: _MeanSquare) -> tuple[np.ndarray, np.ndarray]:
+        """The relative distances from a mean square down and up to its own limits."""
+        n = square.freedom
+        return 1 - n / stats.chi2.isf(_TAIL, n), n / stats.chi2.ppf(_TAIL, n) - 1
+
+    a, (a_down, a_up) = first.value, margins(first)
+    if second is None:
+        return Estimate(a, a * (1 - a_down), a * (1 + a_up))
+    b, (b_down, b_up) = second.value, margins(second)
+
+    def distance(a_margin: np.ndarray, b_margin: np.ndarray, quantile: float) -> np.ndarray:
+        # The cross term puts the limit at zero just when the F test is at its critical value.
+        f = stats.f.ppf(quantile, first.freedom, second.freedom)
+        cross = ((f - 1) ** 2 - (a_margin * f) ** 2 - b_margin**2) / f
+        return np.sqrt(np.maximum((a_margin * a) ** 2 + (b_margin * b) ** 2 + cross * a * b, 0))
+
+    below, above = distance(a_down, b_up, 1 - _TAIL), distance(a_up, b_down, _TAIL)
+    return Estimate(a - b, a - b - below, a - b + above)
