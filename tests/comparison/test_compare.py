@@ -1,0 +1,131 @@
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxca
+from jaxca import initial, rules, schedules
+from jaxca.comparison import verdict
+
+LIFE = jaxca.Model(rules.Life(), jaxca.Grid((16, 16)), initial.Bernoulli(0.5))
+TWO_AGENTS = jaxca.Model(rules.Voter(), jaxca.Graph([(0, 1)]), [0, 1])
+
+
+def life(**options):
+    return jaxca.compare(
+        LIFE, ["synchronous", "poisson"], time=20, initials=16, orders=4, seed=0, **options
+    )
+
+
+def test_life_changes():
+    study = life()
+    assert study.verdict == "changes"
+    assert study.reason.endswith("Schedules examined: synchronous, poisson.")
+    for name in ("mean", "var_initial", "var_order", "var_noise"):
+        assert study.summary[name].dims == ("schedule",)
+        assert (study.summary[f"{name}_low"] <= study.summary[name]).all()
+        assert (study.summary[name] <= study.summary[f"{name}_high"]).all()
+        np.testing.assert_array_equal(study.curves[name].sel(time=20), study.summary[name])
+
+
+def test_starts_are_shared_and_a_deterministic_schedule_is_run_once():
+    study = life()
+    assert study.summary["orders"].values.tolist() == [1, 4]
+    assert study.summary["var_order_high"].sel(schedule="synchronous") == 0
+    for name in ("synchronous", "poisson"):
+        runs = jaxca.simulate(LIFE, name, 20, 16, seed=0)["density"]
+        np.testing.assert_array_equal(study.runs.sel(schedule=name)[:, 0, 0], runs)
+    assert (study.runs.sel(schedule="poisson", time=0).std("order") == 0).all()
+    assert study.runs.sel(schedule="synchronous")[:, 1:].isnull().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [
+        ({"tolerance": 0.5}, "persists"),
+        ({"claim": "density > 0.02"}, "persists"),
+        ({"claim": "Density>=0.3"}, "changes"),
+        ({"claim": "density > 0.9"}, "undecided"),
+        ({"observe": "changes"}, "undecided"),
+        ({"claim": "activity < 1"}, "persists"),
+    ],
+)
+def test_verdicts(options, word):
+    assert life(**options).verdict == word
+
+
+def test_no_significant_difference_is_not_persistence():
+    options = {"schedules": ["with-replacement", "poisson"], "time": 5, "seed": 0}
+    few = jaxca.compare(LIFE, initials=3, orders=2, **options)
+    assert few.shifts["shift_low"] < 0 < few.shifts["shift_high"]
+    assert few.verdict == "undecided"
+    assert jaxca.compare(LIFE, initials=32, orders=16, **options).verdict == "persists"
+
+
+@pytest.mark.parametrize(("starts", "word"), [(2, "undecided"), (20, "persists")])
+def test_exact_agreement_counts_only_with_enough_replicates(starts, word):
+    finals = {name: np.linspace(0, 1, starts).reshape(-1, 1, 1) for name in "ab"}
+    assert verdict.on_tolerance(verdict.shifts(finals, 0), "mean", 0).word == word
+
+
+def test_known_components_of_a_real_model():
+    # Site 0 keeps its start; 1 and 2 copy each other; 3 tosses a coin. Each adds its own variance.
+    @jaxca.local_rule(states=2, stochastic=True)
+    def mixed(cell, neighbors):
+        return jnp.where(neighbors.degree == 0, 0.5, neighbors.sum())
+
+    model = jaxca.Model(
+        mixed,
+        jaxca.Graph([(0, 0), (1, 2)], nodes=4),
+        lambda key, shape: jnp.array([0, 0, 1, 0]).at[0].set(jax.random.randint(key, (), 0, 2)),
+    )
+    study = jaxca.compare(
+        model, ["fixed-sweep", "random-permutation"], 1, 400, 8, 0, observe=jnp.sum
+    )
+    for name, truths in {
+        "var_initial": [0.25, 0.25],
+        "var_order": [0, 1],
+        "var_noise": [0.25, 0.25],
+    }.items():
+        error = (study.summary[f"{name}_high"] - study.summary[f"{name}_low"]) / (2 * 1.96)
+        assert (abs(study.summary[name] - truths) <= 4 * error).all()
+        assert (error < 0.04).all()
+    assert study.shifts["shift_low"] < -1 < study.shifts["shift_high"]
+
+
+def test_a_fixed_start_is_run_once():
+    orders = [schedules.FixedSweep([0, 1]), schedules.FixedSweep([1, 0]), "random-permutation"]
+    study = jaxca.compare(TWO_AGENTS, orders, time=1, seed=0)
+    assert study.summary["schedule"].values.tolist() == [
+        "given-sweep",
+        "given-sweep-2",
+        "random-permutation",
+    ]
+    assert study.summary["initials"].values.tolist() == [1, 1, 1]
+    assert study.summary["mean"].values[:2].tolist() == [1, 0]
+    assert (study.summary["var_initial_high"] == 0).all()
+    assert study.verdict == "changes"
+
+
+def test_an_undefined_observable_leaves_the_verdict_open():
+    study = jaxca.compare(
+        TWO_AGENTS, ["synchronous", "fixed-sweep"], 1, seed=0, observe="correlation"
+    )
+    assert study.verdict == "undecided"
+    assert "fixed-sweep have no finite correlation" in study.reason
+
+
+def test_saved_files_hold_the_study_and_keep_text_as_text(tmp_path):
+    labels = {"=1+1": "synchronous", "$[b]^$": "poisson"}
+    study = jaxca.compare(LIFE, labels, 20, 16, 4, 0, claim="density > 0.3")
+    data, table, summary, figure = study.save(tmp_path / "new")
+    xr.testing.assert_identical(xr.load_dataset(data), study.to_dataset())
+    assert table.read_text().splitlines()[1].startswith("'=1+1,")
+    assert json.loads(summary.read_text()) == study.to_dict()
+    assert figure.read_bytes().startswith(b"\x89PNG")
+    assert "$[b]^$" in str(study)
+    with pytest.raises(jaxca.InputError, match="already exists"):
+        study.save(tmp_path / "new")

@@ -1,0 +1,176 @@
+"""Every engine gives what a plain loop over the same events gives."""
+
+import os
+
+import numpy as np
+import pytest
+
+import jaxca
+from jaxca import initial, rules
+from jaxca.simulation import program
+from tests.engines import cases
+from tests.reference import loop
+from tests.reference import rules as plain_rules
+from tests.reference import schedules as plain
+from tests.reference.spaces import Lattice
+
+# A longer search: JAXCA_TEST_CASES=300 JAXCA_TEST_SEED=1 pytest tests/engines/test_plain_loop.py
+COUNT = int(os.environ.get("JAXCA_TEST_CASES", 28))
+SEED = int(os.environ.get("JAXCA_TEST_SEED", 0))
+
+
+def check(case, engines, realizations=37, time=3, every=1, seed=2**40 + 7):
+    expected = {}
+    for engine in engines:
+        runs = jaxca.simulate(
+            case.model,
+            case.schedule,
+            time,
+            realizations,
+            seed,
+            observe="state",
+            engine=engine,
+            every=every,
+        )
+        assert runs.engine == engine
+        states = runs["state"].values
+        for r in (0, realizations // 2, realizations - 1):
+            if r not in expected:
+                log = loop.events(case.rule, case.space, case.events, states[r, 0], time, seed, r)
+                expected[r] = [loop.state_at(states[r, 0], log, t) for t in runs["time"].values]
+            np.testing.assert_array_equal(states[r], expected[r], err_msg=f"{engine}, run {r}")
+        np.testing.assert_array_equal(states, expected.setdefault("all", states), err_msg=engine)
+    assert np.any(states[:, 0] != states[:, -1])
+
+
+@pytest.mark.parametrize(("rule", "space", "schedule"), cases.sample(COUNT, SEED))
+def test_random_models(rule, space, schedule):
+    check(cases.make(rule, space, schedule, SEED), ["sequential", "masked"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "space", "schedule"),
+    [
+        *(
+            ("life", edge, "random-permutation")
+            for edge in ("periodic", "fixed", "reflect", "open")
+        ),
+        ("life", "periodic", "synchronous"),
+        ("life", "fixed", "alpha"),
+        ("life", "reflect", "random-blocks"),
+        ("elementary", "periodic", "random-permutation"),
+        ("elementary", "reflect", "alpha"),
+        ("elementary", "fixed", "synchronous"),
+        ("elementary", "open", "given-sweep"),
+        ("skewed", "reflect", "random-permutation"),
+        ("skewed", "periodic", "fixed-random-sweep"),
+        ("threshold", "open", "checkerboard"),
+    ],
+)
+def test_packed(rule, space, schedule):
+    check(cases.make(rule, space, schedule, SEED), ["packed"])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "engine"),
+    [
+        ("random-permutation", "packed"),
+        ("synchronous", "masked"),
+        ("random-blocks", "masked"),
+        ("fixed-sweep", "sequential"),
+        ("with-replacement", "masked"),
+        ("rates", "sequential"),
+        ("alpha", "sequential"),
+    ],
+)
+def test_records_between_steps(schedule, engine):
+    check(cases.make("elementary", "periodic", schedule, SEED), [engine], time=2.3, every=0.4)
+
+
+def test_steps_longer_than_a_chunk():
+    arguments = ((37, 35), "von-neumann")
+    model = jaxca.Model(rules.Glauber(0.4), jaxca.Grid(*arguments), initial.Bernoulli(0.5))
+    case = cases.Case(
+        model, "poisson:1.5", plain_rules.glauber(0.4), Lattice(*arguments), plain.poisson(1.5)
+    )
+    check(case, ["sequential", "masked"], realizations=2, time=2)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "engine"),
+    [("random-permutation", "packed"), ("poisson", "masked"), ("random-permutation", "masked")],
+)
+def test_settings_for_accelerators(schedule, engine, monkeypatch):
+    select = program.select
+    monkeypatch.setattr(program, "select", lambda *arguments: select(*arguments[:-1], False))
+    check(cases.make("life", "periodic", schedule, SEED), [engine])
+
+
+@pytest.mark.parametrize("boundary", ["periodic", "reflect"])
+def test_packed_settles_tied_priorities(boundary, monkeypatch):
+    """High words tie once in 2^32 pairs, so cut them to two bits on both sides."""
+    from jaxca.schedules.timetables import Sweep
+
+    ranks = Sweep.ranks
+    monkeypatch.setattr(Sweep, "ranks", lambda *args: (ranks(*args)[0] >> 30, ranks(*args)[1]))
+    coarse = plain.by_rank(
+        lambda s, step, site: (s.word(2, step, site) >> 30, s.word(3, step, site))
+    )
+    # A shape that no other test uses, so that no compiled code is shared with them.
+    arguments = ((9, 4), "moore", 1, boundary)
+    model = jaxca.Model(rules.Life(), jaxca.Grid(*arguments), initial.Bernoulli(0.5))
+    case = cases.Case(
+        model, "random-permutation", plain_rules.life([3], [2, 3]), Lattice(*arguments), coarse
+    )
+    check(case, ["packed"])
+
+
+@pytest.mark.parametrize("schedule", ["alpha", "random-permutation", "blocks", "weighted", "rates"])
+def test_trace(schedule):
+    case = cases.make("epidemic", "open", schedule, SEED)
+    start = jaxca.simulate(case.model, "synchronous", 0, 6, seed=5, observe="state")["state"][5, 0]
+    expected = loop.events(case.rule, case.space, case.events, start.values, 2.6, 5, 5)
+    events = jaxca.trace(case.model, case.schedule, time=2.6, seed=5, realization=5)
+    times, *columns = zip(*expected, strict=True)
+    np.testing.assert_allclose(events["time"], np.array(times, float), rtol=1e-14)
+    for name, column in zip(("site", "before", "after"), columns, strict=True):
+        np.testing.assert_array_equal(events[name], column)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "engine"),
+    [
+        ("synchronous", "packed"),
+        ("random-permutation", "packed"),
+        ("alpha", "masked"),
+        ("blocks", "sequential"),
+        ("weighted", "masked"),
+        ("rates", "sequential"),
+    ],
+)
+def test_tallies_and_absorption(schedule, engine):
+    case = cases.make("threshold", "periodic", schedule, 3)
+    names = ["opportunities", "changes", "opportunities_per_site", "changes_per_site", "state"]
+    end = 2.5
+    runs = jaxca.simulate(
+        case.model, case.schedule, end, 40, 1, observe=names, engine=engine, stop_at_absorption=True
+    )
+    rates = getattr(case.schedule, "rates", getattr(case.schedule, "weights", None))
+    can_act = [s for s in range(case.space.size) if rates is None or rates[s] > 0]
+    for r, run in runs.groupby("realization"):
+        run = run.squeeze("realization")
+        start = run["state"].values[0]
+        log = loop.events(case.rule, case.space, case.events, start, end, 1, int(r))
+        final = loop.state_at(start, log, end)
+        absorbed = not any(loop.could_change(case.rule, case.space, final, s) for s in can_act)
+        last = max((t for t, _, before, after in log if before != after), default=0)
+        assert run["censored"] == (not absorbed)
+        np.testing.assert_allclose(run["absorption_time"], float(last) if absorbed else np.nan)
+        for moment, record in zip(runs["time"].values, range(runs.sizes["time"]), strict=True):
+            done = [e for e in log if e[0] <= moment and (e[0] <= last or not absorbed)]
+            changed = [e for e in done if e[2] != e[3]]
+            for name, counted in (("opportunities", done), ("changes", changed)):
+                sites = np.bincount([e[1] for e in counted], minlength=case.space.size)
+                np.testing.assert_array_equal(run[f"{name}_per_site"][record].values.ravel(), sites)
+                assert run[name][record] == len(counted)
+    assert 0 < runs["censored"].sum() < 40

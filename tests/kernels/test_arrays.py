@@ -1,0 +1,62 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxca_kernels import bitplanes, executors, wide
+
+
+def test_sums_pass_32_bits():
+    values = np.random.default_rng(0).integers(0, 2**32, 200_001, np.uint32)
+    assert wide.total(np.asarray(wide.partial_sums(jnp.asarray(values)))) == sum(values.tolist())
+
+
+def test_smallest_keeps_groups_of_equals_whole():
+    high, low = np.random.default_rng(0).choice(np.uint32([0, 7, 2**32 - 1]), (2, 30))
+    pairs = list(zip(high.tolist(), low.tolist(), strict=True))
+    marks = jax.vmap(lambda count: wide.smallest((high, low), count))(jnp.arange(31))
+    for count, marked in enumerate(marks):
+        assert marked.tolist() == [sum(other <= pair for other in pairs) <= count for pair in pairs]
+
+
+@pytest.mark.parametrize("planes", [1, 2, 3, 8, 26])
+def test_count_adds_each_lane(planes):
+    bits = np.random.default_rng(planes).integers(0, 2, (planes, 64, 5))
+    digits = bitplanes.count([bitplanes.pack(jnp.asarray(plane)) for plane in bits])
+    total = sum(np.asarray(bitplanes.unpack(digit), int) << k for k, digit in enumerate(digits))
+    np.testing.assert_array_equal(total, bits.sum(0))
+
+
+def test_lookup_gives_every_table_of_three_inputs():
+    inputs = (np.arange(32)[:, None] >> [2, 1, 0]) & 1
+    digits = list(bitplanes.pack(jnp.asarray(inputs))[0])
+    for number in range(256):
+        table = [bool(number >> row & 1) for row in range(8)]
+        assert int(bitplanes.lookup(digits, table)) == number * 0x01010101
+
+
+@pytest.mark.parametrize("window", [1, 7, 64])
+def test_reservation_orders_events_that_write_two_sites(window):
+    rng = np.random.default_rng(window)
+    pairs = np.array([rng.choice(40, 2, replace=False) for _ in range(300)], np.int32)
+    expected = np.arange(40)
+    for a, b in pairs[:290]:
+        expected[[a, b]] = expected[[b, a]]
+
+    def swap(state, events, ready):
+        sites = jnp.asarray(pairs)[events]
+        return state.at[jnp.where(ready[:, None], sites, 40)].set(
+            state[sites[:, ::-1]], mode="drop"
+        )
+
+    state = executors.by_reservation(
+        swap,
+        jnp.arange(40),
+        290,
+        writes=lambda event: jnp.asarray(pairs)[event],
+        earliest_claim=lambda claims, event: claims[jnp.asarray(pairs)[event]].min(),
+        sites=40,
+        window=window,
+        rounds_per_check=3,
+    )
+    np.testing.assert_array_equal(state, expected)

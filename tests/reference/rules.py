@@ -1,0 +1,70 @@
+"""Rules in plain Python: (space, state, place) to a next state or a list of probabilities."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+
+
+def values(space, state, place):
+    return [space.value(state, other) for other in space.around(place)]
+
+
+def life(birth, survival):
+    def rule(space, state, place):
+        alive = sum(values(space, state, place))
+        return int(alive in (survival if space.value(state, place) else birth))
+
+    return rule
+
+
+def elementary(number):
+    def rule(space, state, place):
+        pattern = "".join(str(space.value(state, (place[0] + d,))) for d in (-1, 0, 1))
+        return int(f"{number:08b}"[7 - int(pattern, 2)])
+
+    return rule
+
+
+def voter(states):
+    def rule(space, state, place):
+        seen = values(space, state, place) or [space.value(state, place)]
+        return [seen.count(s) / len(seen) for s in range(states)]
+
+    return rule
+
+
+def majority(space, state, place):
+    ranked = Counter(values(space, state, place)).most_common(2)
+    clear = len(ranked) == 1 or (len(ranked) == 2 and ranked[0][1] > ranked[1][1])
+    return ranked[0][0] if clear else space.value(state, place)
+
+
+def threshold(count=None, fraction=None):
+    def rule(space, state, place):
+        seen = values(space, state, place)
+        needed = count if fraction is None else Fraction(str(fraction)) * max(len(seen), 1)
+        return int(space.value(state, place) == 1 or sum(seen) >= needed)
+
+    return rule
+
+
+def glauber(beta, field=0.0):
+    def rule(space, state, place):
+        local = sum(2 * s - 1 for s in values(space, state, place)) + field
+        up = (1 + math.tanh(beta * local)) / 2
+        return [1 - up, up]
+
+    return rule
+
+
+def nowak_may(b):
+    def rule(space, state, place):
+        def score(player):
+            met = sum(values(space, state, player)) + space.value(state, player)
+            return met if space.value(state, player) else met * Fraction(str(b))
+
+        scores = [(score(p), space.value(state, p)) for p in [place, *space.around(place)]]
+        best = {strategy for points, strategy in scores if points == max(scores)[0]}
+        return best.pop() if len(best) == 1 else space.value(state, place)
+
+    return rule

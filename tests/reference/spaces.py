@@ -1,0 +1,67 @@
+"""Neighbours, found the slow and obvious way. A place is a position, perhaps off the grid."""
+
+import itertools
+
+import numpy as np
+
+
+class Lattice:
+    def __init__(self, shape, neighborhood="moore", radius=1, boundary="periodic", outside=0):
+        self.shape, self.boundary, self.outside = shape, boundary, outside
+        self.size = int(np.prod(shape))
+        box = itertools.product(range(-radius, radius + 1), repeat=len(shape))
+        if neighborhood == "moore":
+            self.offsets = [o for o in box if any(o)]
+        elif neighborhood == "von-neumann":
+            self.offsets = [o for o in box if 0 < sum(map(abs, o)) <= radius]
+        else:
+            self.offsets = neighborhood
+
+    def place(self, site):
+        return tuple(int(x) for x in np.unravel_index(site, self.shape))
+
+    def inside(self, place):
+        return all(0 <= x < side for x, side in zip(place, self.shape, strict=True))
+
+    def step(self, place, offset):
+        return tuple(x + d for x, d in zip(place, offset, strict=True))
+
+    def around(self, place):
+        places = [self.step(place, offset) for offset in self.offsets]
+        return [p for p in places if self.boundary != "open" or self.inside(p)]
+
+    def site(self, place):
+        """The flat index that a place stands for, or None."""
+        if self.boundary in ("fixed", "open") and not self.inside(place):
+            return None
+        index = 0
+        for x, side in zip(place, self.shape, strict=True):
+            while self.boundary == "reflect" and not 0 <= x < side:
+                x = -1 - x if x < 0 else 2 * side - 1 - x
+            index = index * side + x % side
+        return index
+
+    def value(self, state, place):
+        site = self.site(place)
+        return self.outside if site is None else state[site]
+
+
+class Network:
+    def __init__(self, edges, directed=False, nodes=None):
+        self.size, self.shape = nodes, (nodes,)
+        self.seen = [set() for _ in range(nodes)]
+        for u, v in edges:
+            self.seen[v].add(u)
+            if not directed:
+                self.seen[u].add(v)
+
+    def place(self, site):
+        return site
+
+    site = place
+
+    def around(self, place):
+        return sorted(self.seen[place])
+
+    def value(self, state, place):
+        return state[place]

@@ -1,0 +1,156 @@
+"""Bad input gets one line that names the cause."""
+
+import math
+import random
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import sparse
+
+from jaxca import (
+    Graph,
+    Grid,
+    InputError,
+    Model,
+    compare,
+    initial,
+    local_rule,
+    rules,
+    schedules,
+    simulate,
+    trace,
+)
+
+GRID, HALF = Grid((4, 4)), initial.Bernoulli(0.5)
+LIFE = Model(rules.Life(), GRID, HALF)
+
+
+def run(schedule="synchronous", model=LIFE, time=1, **options):
+    return simulate(model, schedule, time, **options)
+
+
+def run_rule(function, space=GRID, schedule="synchronous", engine="auto", **declared):
+    return run(
+        schedule, Model(local_rule(**declared)(function), space, HALF), engine=engine, seed=0
+    )
+
+
+CASES = {
+    "too short to wrap": lambda: Grid((2, 5)),
+    "Use a side of 5": lambda: Grid(4, radius=2),
+    "grid side must be a whole number": lambda: Grid((4, 0)),
+    "1, 2 or 3 dimensions": lambda: Grid((3, 3, 3, 3)),
+    "at most 2,147,483,647 sites": lambda: Grid((10**6, 10**6)),
+    "limit of 100,000": lambda: Grid(5, radius=10**9),
+    "Did you mean 'periodic'": lambda: Grid(5, boundary="periodc"),
+    "Unknown neighborhood": lambda: Grid(5, "round"),
+    "offsets of 2 numbers": lambda: Grid((5, 5), [(1, 0, 0)]),
+    "more than once": lambda: Grid(5, [1, 1]),
+    "needs boundary='fixed'": lambda: Grid(5, outside=1),
+    "outside the grid is 2": lambda: Model(
+        rules.Voter(), Grid(5, boundary="fixed", outside=2), HALF
+    ),
+    "edge list must be numeric": lambda: Graph([("a", "b")]),
+    "pairs of node numbers": lambda: Graph(np.eye(3)),
+    "at least 0, not -1": lambda: Graph([(0, -1)]),
+    "no nodes": lambda: Graph([]),
+    "not symmetric": lambda: Graph(sparse.csr_array([[0, 1], [0, 0]])),
+    "must be square": lambda: Graph(sparse.csr_array([[0, 1]])),
+    "Cannot read the rule 'B3/X23'": lambda: rules.Life("B3/X23"),
+    "count '9'": lambda: rules.Life("B9/S23"),
+    "count '5-3'": lambda: rules.Life("B5-3/S2"),
+    "from 0 to 255, not 256": lambda: rules.Elementary(256),
+    "beta must be a finite number": lambda: rules.Glauber(math.nan),
+    "b must be a finite number of at least 0": lambda: rules.NowakMay(-1),
+    "count or a fraction": lambda: rules.Threshold(),
+    "counts 3 live neighbours": lambda: Model(rules.Life(), Grid(9), HALF),
+    "one-dimensional grid": lambda: Model(rules.Elementary(30), GRID, HALF),
+    "can never be met": lambda: Model(rules.Threshold(9), GRID, HALF),
+    "must be a Rule": lambda: Model(lambda cell, neighbors: cell, GRID, HALF),
+    "from 0 to 1, not 1.5": lambda: initial.Bernoulli(1.5),
+    "from 0 to 1, not nan": lambda: initial.Bernoulli(math.nan),
+    "add up to 0.9": lambda: initial.Bernoulli([0.5, 0.4]),
+    "fills 17 sites": lambda: Model(rules.Life(), GRID, initial.ExactCount(17)),
+    "is not in a space": lambda: Model(rules.Life(), GRID, initial.SingleSeed(at=(4, 0))),
+    "shape (3, 4), but the space has shape (4, 4)": lambda: Model(
+        rules.Life(), GRID, np.zeros((3, 4))
+    ),
+    "has the state 2": lambda: Model(rules.Life(), GRID, np.full((4, 4), 2)),
+    "whole numbers, not 0.5": lambda: Model(rules.Life(), GRID, np.full((4, 4), 0.5)),
+    "not one of the rule's states": lambda: run(
+        model=Model(rules.Life(), GRID, lambda key, shape: jnp.full(shape, 256))
+    ),
+    "draws Python or NumPy random": lambda: Model(
+        rules.Life(), GRID, lambda key, shape: np.random.rand(*shape) < 0.5
+    ),
+    "Did you mean 'poisson'": lambda: run("poison"),
+    "alpha must be a finite number from 0 to 1": lambda: run("alpha:1.5"),
+    "alpha must be at least": lambda: run("alpha:0"),
+    "needs a number": lambda: run("alpha"),
+    "site 2 is missing": lambda: schedules.FixedSweep([0, 1, 1]),
+    "lists 2 sites, but the space has 16": lambda: run(schedules.FixedSweep([1, 0])),
+    "not -1 at index 1": lambda: schedules.Poisson([1, -1]),
+    "At least one weight": lambda: schedules.WithReplacement([0, 0]),
+    "rates has shape (2,)": lambda: run(schedules.Poisson([1, 2])),
+    "Rescale the rates": lambda: run(schedules.Poisson(1e12)),
+    "labels has shape (2,)": lambda: run(schedules.Blocks([0, 1])),
+    "checkerboard needs a Grid": lambda: run(
+        "checkerboard", Model(rules.Voter(), Graph([(0, 1)]), HALF)
+    ),
+    "time must be a finite number of at least 0": lambda: run(time=-1),
+    "a run has fewer than": lambda: run(time=1e12, every=None),
+    "every must be above 0": lambda: run(every=0),
+    "realizations must be a whole number of at least 1": lambda: run(realizations=0),
+    "seed must be a whole number": lambda: run(seed=1.5),
+    "seed must be from 0": lambda: run(seed=2**64),
+    "batch_size must be": lambda: run(batch_size=0),
+    "Unknown engine": lambda: run(engine="fast"),
+    "packed engine cannot run this": lambda: run("poisson", engine="packed"),
+    "Did you mean 'density'": lambda: run(observe=["densty"]),
+    "already taken": lambda: run(observe=[lambda s: s.sum(), lambda s: s.max()]),
+    "The output (1,000,000,000 runs": lambda: run(time=1000, realizations=10**9, observe="state"),
+    "1,000,000,000,001 records": lambda: run(every=1e-12),
+    "A trace of": lambda: trace(LIFE, "poisson", 2e9),
+    "offset (0, 2), which is past its declared reach": lambda: run_rule(lambda c, n: n.at(0, 2)),
+    "neighbours' neighbours": lambda: run_rule(lambda c, n: n.fold(lambda a, _, m: m.sum(), c)),
+    "grid is 2-dimensional": lambda: run_rule(lambda c, n: n.at(-1)),
+    "Graph has no directions": lambda: run_rule(lambda c, n: n.at(-1), Graph([(0, 1)])),
+    "jnp.where in place of if": lambda: run_rule(lambda c, n: 1 if c else 0),
+    "with stochastic=True": lambda: run_rule(lambda c, n: n.sum() / 8),
+    "not None": lambda: run_rule(lambda c, n: None),
+    "failed with AttributeError": lambda: run_rule(lambda c, n: n.total()),
+    "should return probabilities": lambda: run_rule(lambda c, n: random.random() < 2),
+    "each of its 3 states": lambda: run_rule(lambda c, n: [0.5, 0.5], states=3, stochastic=True),
+    "a state outside 0 to 1": lambda: run_rule(lambda c, n: n.sum(), schedule="poisson"),
+    "state other than 0 or 1": lambda: run_rule(lambda c, n: n.sum(), engine="packed"),
+    "do not add up to 1": lambda: run_rule(lambda c, n: [0.5, 0.6], stochastic=True),
+    "negative, NaN": lambda: run_rule(lambda c, n: n.sum() / 2, stochastic=True),
+    "Unknown parameter": lambda: local_rule()(lambda c, n, p=1: c).with_parameters(q=2),
+    "with the parentheses": lambda: local_rule(lambda c, n: c),
+    "listed twice": lambda: compare(LIFE, ["poisson", "Poisson"]),
+    "orders must be at least 2": lambda: compare(LIFE, orders=1),
+    "Cannot read the claim": lambda: compare(LIFE, claim="density is high"),
+    "claim is about activity": lambda: compare(LIFE, claim="activity > 0", observe="density"),
+    "not both": lambda: compare(LIFE, claim="density > 0", tolerance=0.1),
+    "tolerance must be": lambda: compare(LIFE, tolerance=-1),
+    "one number a run": lambda: compare(LIFE, observe="state"),
+}
+
+
+@pytest.mark.parametrize("cause", CASES)
+def test_the_message_names_the_cause(cause):
+    with pytest.raises(InputError) as caught:
+        CASES[cause]()
+    assert cause in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("engine", ["sequential", "masked"])
+def test_an_impossible_state_is_caught_even_if_it_would_be_overwritten(engine):
+    @local_rule(states=3)
+    def overshoot(cell, neighbors):
+        return jnp.where(cell >= 0, (cell + 1) % 4, 0)
+
+    with pytest.raises(InputError, match="outside 0 to 2"):
+        run("fixed-sweep", Model(overshoot, GRID, HALF), time=8, every=None, engine=engine)
