@@ -141,7 +141,7 @@ def test_a_model_from_a_python_file_and_a_start_from_an_array(jaxca_command):
         ("compare life --schedules async", "several schedules"),
         ("compare life --order 3", "No such option"),
         ("compare life --claim dense", "Cannot read the claim"),
-        ("compare life --time soon", "'soon'"),
+        ("compare life --time soon", "'--time'"),
         ("compare", "Missing argument"),
         ("walk life", "No such command"),
         ("run life:B3/S2x", "Cannot read the rule"),

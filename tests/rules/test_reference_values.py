@@ -154,14 +154,15 @@ def test_all_elementary_rules(engine):
 
 
 @pytest.mark.parametrize(
-    ("picture", "side", "generation", "population"),
-    [([".##", "##.", ".#."], 600, 1103, 116), ([".#.....", "...#...", "##..###"], 2600, 5206, 633)],
+    ("picture", "generation", "population"),
+    [([".##", "##.", ".#."], 1103, 116), ([".#.....", "...#...", "##..###"], 5206, 633)],
     ids=["R-pentomino", "acorn"],
 )
-def test_methuselahs(picture, side, generation, population):
-    start = np.zeros((side, side), int)
+def test_methuselahs(picture, generation, population):
+    # Escaping gliders cross a cell in four generations, so none comes back around the long side.
+    start = np.zeros((320, generation // 2 + 100), int)
     for y, row in enumerate(picture):
-        start[side // 2 + y, side // 2 : side // 2 + len(row)] = [cell == "#" for cell in row]
+        start[y, : len(row)] = [cell == "#" for cell in row]
     model = jaxca.Model(rules.Life("B3/S23"), jaxca.Grid(start.shape), start)
     assert states(model, "synchronous", generation, every=None)[0, -1].sum() == population
 

@@ -57,7 +57,8 @@ def test_jax_settings_do_not_change_a_run(schedule):
 def test_replicates_differ_and_seeds_differ():
     seeds = [0, 1, 2**32, 2**32 + 1, 2**64 - 1]
     runs = np.concatenate([states(seed=seed) for seed in seeds])
-    assert len(np.unique(runs[:, -1], axis=0)) == len(runs)
+    for time in (0, 1):
+        assert len(np.unique(runs[:, time], axis=0)) == len(runs)
 
 
 @pytest.mark.parametrize("kind", [np.int8, np.uint64, jnp.int32])
@@ -89,6 +90,6 @@ def test_new_parameter_values_compile_nothing(caplog):
     run(0.3, 0.5, 1.0, 0, 2)
     with jax.log_compiles():
         run(1, 0.25, 7.5, 2**63, 11)
-        assert "Compiling" not in caplog.text
+        assert "XLA compilation" not in caplog.text
         jax.jit(lambda x: x + 1)(1)
-        assert "Compiling" in caplog.text
+        assert "XLA compilation" in caplog.text
