@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from jaxca.version import __version__
 
 if TYPE_CHECKING:
-    from jaxca import initial, rules, schedules
+    from jaxca import initial, moves, rules, schedules
     from jaxca.comparison.result import Comparison
     from jaxca.comparison.study import compare
     from jaxca.errors import InputError
     from jaxca.model import Model
+    from jaxca.parameters import PerSite, Series
     from jaxca.rules import local_rule
     from jaxca.simulation.ensemble import simulate
     from jaxca.simulation.stepper import Stepper
@@ -24,11 +25,14 @@ __all__ = [
     "Grid",
     "InputError",
     "Model",
+    "PerSite",
+    "Series",
     "Stepper",
     "__version__",
     "compare",
     "initial",
     "local_rule",
+    "moves",
     "rules",
     "save",
     "schedules",
@@ -43,6 +47,8 @@ _HOMES = {
     "Grid": "spaces",
     "InputError": "errors",
     "Model": "model",
+    "PerSite": "parameters",
+    "Series": "parameters",
     "Stepper": "simulation.stepper",
     "compare": "comparison.study",
     "local_rule": "rules",

@@ -38,6 +38,12 @@ def whole(name: str, value: Any, low: int = 0, high: int = INT32_MAX) -> int:
     return number
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)
+
+
 def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
     """Finite numbers within bounds, as a float64 array of their own."""
     if is_traced(values):

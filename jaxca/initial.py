@@ -1,22 +1,31 @@
 """Initial states."""
 
+import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks, user_code
+from jaxca import cells, checks, parameters, streams, user_code
 from jaxca.errors import InputError
 from jaxca.spaces import Space
 from jaxca_kernels import sampling, wide
-from jaxca_kernels.threefry import words
+from jaxca_kernels.threefry import subkey, words
 
-__all__ = ["Bernoulli", "ExactCount", "FromFunction", "Given", "Initial", "SingleSeed", "Uniform"]
+__all__ = [
+    "Bernoulli",
+    "ExactCount",
+    "Fields",
+    "FromFunction",
+    "Given",
+    "Initial",
+    "SingleSeed",
+    "Uniform",
+]
 
 
 class Initial(eqx.Module):
@@ -28,14 +37,19 @@ class Initial(eqx.Module):
         """Whether realizations can start differently."""
 
     @abstractmethod
-    def sample(self, keys: Array, space: Space, states: int) -> Array:
+    def sample(self, keys: Array, space: Space, states: int) -> Any:
         """One flat state."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What it sets: the state, and any fields."""
+        return ("state",)
 
     @abstractmethod
     def describe(self) -> str: ...
 
     def check_fits(self, space: Space, states: int) -> None:
-        """Raise InputError if this start cannot be used on the space."""
+        """Raise InputError if this start cannot be used on the space. A field has 0 `states`."""
 
     def fingerprint(self, space: Space) -> str:
         """A digest of any code from the user that this start runs."""
@@ -65,10 +79,13 @@ class Bernoulli(Initial):
     def sample(self, keys: Array, space: Space, states: int) -> Array:
         p = jnp.asarray(self.p, jnp.float32)
         limits = sampling.thresholds(list(p) if p.ndim else [1 - p, p])
-        return sampling.choose(limits, words(keys[0], 0, space.size))
+        # A traced probability could not be checked, so a bad one gives an impossible state.
+        return jnp.where(
+            jnp.all((p >= 0) & (p <= 1)), sampling.choose(limits, words(keys[0], 0, space.size)), -1
+        )
 
     def check_fits(self, space: Space, states: int) -> None:
-        if self.p.ndim and len(self.p) != states:
+        if states and self.p.ndim and len(self.p) != states:
             raise InputError(f"The start has {len(self.p)} probabilities for {states} states.")
 
     def describe(self) -> str:
@@ -148,23 +165,23 @@ class SingleSeed(Initial):
 
 
 class Given(Initial):
-    """Every realization starts from this array."""
+    """Every realization starts from this array, or with this number at every site."""
 
     cells: Any
     random = False
 
-    def __init__(self, cells: Any) -> None:
-        traced = checks.is_traced(cells)
-        self.cells = (
-            jnp.asarray(cells) if traced else checks.integers("A state of the start", cells)
-        )
+    def __init__(self, cells: Any, field: str = "state") -> None:
+        if field == "state" and not checks.is_traced(cells):
+            self.cells = checks.integers("A state of the start", cells)
+        else:
+            self.cells = parameters.as_array(f"The start of {field}", cells)
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        return jnp.reshape(self.cells, -1)
+        return jnp.broadcast_to(self.cells, space.shape).reshape(-1)
 
     def check_fits(self, space: Space, states: int) -> None:
-        _check_shape(self.cells.shape, space)
-        if not checks.is_traced(self.cells):
+        _check_shape(self.cells.shape or space.shape, space)
+        if states and not checks.is_traced(self.cells):
             _check_states(int(self.cells.max()), states)
 
     def describe(self) -> str:
@@ -178,10 +195,9 @@ class FromFunction(Initial):
     random = True
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        key = jax.random.wrap_key_data(keys[0], impl="threefry2x32")
-        cells = jnp.asarray(self.function(key, space.shape))
-        _check_shape(cells.shape, space)
-        return cells.reshape(-1)
+        drawn = jnp.asarray(streams.with_jax_key(self.function, keys[0], space.shape))
+        _check_shape(drawn.shape, space)
+        return drawn.reshape(-1)
 
     def check_fits(self, space: Space, states: int) -> None:
         self.fingerprint(space)
@@ -191,19 +207,64 @@ class FromFunction(Initial):
             f"The start {self.describe()}",
             lambda keys: self.sample(keys, space, 0),
             np.zeros((2, 2), np.uint32),
+            source=self.function,
         )
 
     def describe(self) -> str:
         return f"{user_code.name_of(self.function)}(key, shape)"
 
 
-def resolve(start: Any) -> Initial:
-    """An Initial from itself, a function or an array."""
+class Fields(Initial):
+    """A start for "state" and for each of some fields, drawn independently. The rest are default."""
+
+    starts: dict[str, Initial]
+
+    def __init__(self, starts: Mapping[str, Any]) -> None:
+        self.starts = {name: resolve(start, name) for name, start in {"state": 0, **starts}.items()}
+        for name, start in self.starts.items():
+            if isinstance(start, Fields) or (name != "state" and isinstance(start, Uniform)):
+                raise InputError(
+                    f"{start.describe()} cannot start {name}. Give a function(key, shape)."
+                )
+
+    @property
+    def random(self) -> bool:
+        return any(start.random for start in self.starts.values())
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.starts)
+
+    def sample(self, keys: Array, space: Space, states: int) -> cells.Cell:
+        # Keys go by name, so that adding a field leaves the others' draws as they were.
+        own = {
+            n: keys if n == "state" else subkey(keys, np.uint32(zlib.crc32(n.encode())), 0)
+            for n in self.starts
+        }
+        return cells.Cell(
+            {n: start.sample(own[n], space, states) for n, start in self.starts.items()}
+        )
+
+    def check_fits(self, space: Space, states: int) -> None:
+        for name, start in self.starts.items():
+            start.check_fits(space, states if name == "state" else 0)
+
+    def fingerprint(self, space: Space) -> str:
+        return "".join(start.fingerprint(space) for start in self.starts.values())
+
+    def describe(self) -> str:
+        return ", ".join(f"{name} {start.describe()}" for name, start in self.starts.items())
+
+
+def resolve(start: Any, field: str = "state") -> Initial:
+    """An Initial from itself, a function, an array or a mapping of these."""
     if isinstance(start, Initial):
         return start
+    if isinstance(start, Mapping | cells.Cell):
+        return Fields(start if isinstance(start, Mapping) else cells.by_name(start))
     if isinstance(start, type):
         raise InputError(f"The start is a class. Call it: {start.__name__}(...).")
-    return FromFunction(start) if callable(start) else Given(start)
+    return FromFunction(start) if callable(start) else Given(start, field)
 
 
 def _check_shape(shape: tuple[int, ...], space: Space) -> None:
@@ -212,5 +273,5 @@ def _check_shape(shape: tuple[int, ...], space: Space) -> None:
 
 
 def _check_states(highest: int, states: int) -> None:
-    if highest >= states:
+    if states and highest >= states:
         raise InputError(f"The start has the state {highest}, but the rule has 0 to {states - 1}.")

@@ -3,7 +3,9 @@
 from typing import Any
 
 import equinox as eqx
+import numpy as np
 
+from jaxca import cells, checks, parameters
 from jaxca import initial as starts
 from jaxca.errors import InputError
 from jaxca.rules import Rule
@@ -11,7 +13,10 @@ from jaxca.spaces import Grid, Space
 
 
 class Model(eqx.Module):
-    """A rule, a space and a start: an `Initial`, an array, or `function(key, shape)`."""
+    """A rule, a space and a start: an `Initial`, an array, or `function(key, shape)`.
+
+    For a rule with fields the start may be a mapping from "state" and fields' names to starts.
+    """
 
     rule: Rule
     space: Space
@@ -27,12 +32,29 @@ class Model(eqx.Module):
             raise InputError(f"A model's space is a Grid or a Graph, not {type(space).__name__}.")
         self.rule, self.space, self.initial = rule, space, starts.resolve(initial)
         rule.check_fits(space)
+        for parameter in parameters.find(rule, parameters.PerSite):
+            space.per_site("A per-site parameter", parameter.values)
+        blank = self.blank
+        for name in self.initial.names:
+            cells.field(blank, name)
         self.initial.check_fits(space, rule.states)
         if isinstance(space, Grid) and space.outside >= rule.states:
             raise InputError(
                 f"The state outside the grid is {space.outside}, but the rule has 0 to "
                 f"{rule.states - 1}."
             )
+
+    @property
+    def blank(self) -> Any:
+        """A cell in state 0 with the default of each field, in the types that are stored."""
+        fields = {}
+        for name, default in self.rule.fields.items():
+            if not str(name).isidentifier() or name.startswith("_") or name in ("state", "replace"):
+                raise InputError(f"{name!r} cannot name a field.")
+            value = parameters.as_array(f"The default of the field {name}", default)
+            checks.parameter(f"The default of the field {name}", value)
+            fields[name] = value.astype(np.float32 if value.dtype.kind == "f" else np.int32)
+        return cells.make(np.zeros((), np.int8 if self.rule.states <= 128 else np.int32), fields)
 
     def describe(self) -> str:
         return (

@@ -5,45 +5,72 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import user_code
+from jaxca import cells, user_code
 from jaxca.errors import InputError, choice
+from jaxca.model import Model
 from jaxca.spaces import Space
 from jaxca_kernels import sampling, wide
 
 
 class Sample(NamedTuple):
-    """One realization at one time. Arrays are flat, and None where nothing asked for them."""
+    """One realization at one time. Arrays are flat."""
 
     space: Space
-    states: int
-    state: Array
-    opportunities: Array | None
-    changes: Array | None
+    rule: Any
+    cells: Any
+    tallies: dict[str, Array]
     #: Each site's probability of changing if it acted now, in units of 2^-31.
     change_chances: Callable[[], Array]
     #: Evaluates `function(cell, neighbors)` at every site, over the links between real sites.
     over_links: Callable[[Callable[..., Any]], Any]
 
+    @property
+    def state(self) -> Array:
+        return cells.state_of(self.cells)
+
+    @property
+    def states(self) -> int:
+        return self.rule.states
+
+    def shaped(self) -> Any:
+        """The cells as the user's functions get them."""
+        return cells.reshape(cells.as_type(self.cells, jnp.int32), *self.space.shape)
+
+
+class Frame(NamedTuple):
+    """What the host knows about some records."""
+
+    space: Space
+    #: With the axes (record, 1).
+    times: np.ndarray
+    #: The time units in a step.
+    period: float
+
+    def per_time(self, totals: np.ndarray) -> np.ndarray:
+        """Totals since time 0 over the time, which at time 0 gives 0."""
+        return totals / np.where(self.times > 0, self.times, np.inf)
+
 
 class Observable(eqx.Module):
-    #: Whether values lie within [-1, 1], so that a default tolerance means something.
-    is_share: ClassVar[bool] = False
+    #: The limits of a value that is a share, for which a default tolerance means something.
+    limits: ClassVar[tuple[float, float] | None] = None
 
     @property
     def tally(self) -> str | None:
-        """The running count that this needs, "opportunities" or "changes", if any."""
+        """The running total that this needs, if any."""
         return None
 
     @abstractmethod
     def measure(self, sample: Sample) -> Any:
         """The reduction on the device."""
 
-    def finish(self, measured: Any, space: Space) -> np.ndarray:
-        """The values, from measurements with any leading axes."""
+    def finish(self, measured: Any, frame: Frame) -> np.ndarray:
+        """The values, from measurements with the leading axes (record, run)."""
         return measured
 
     def dims(self, name: str, shape: tuple[int, ...], space: Space) -> tuple[str, ...]:
@@ -56,13 +83,13 @@ class Observable(eqx.Module):
 class Density(Observable):
     """The share of sites that are not 0."""
 
-    is_share = True
+    limits = (0, 1)
 
     def measure(self, sample: Sample) -> Array:
         return jnp.sum(sample.state != 0, dtype=jnp.int32)
 
-    def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
-        return measured / space.size
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return measured / frame.space.size
 
 
 class Counts(Observable):
@@ -75,7 +102,7 @@ class Counts(Observable):
             [jnp.sum(sample.state == s, dtype=jnp.int32) for s in range(sample.states)]
         )
 
-    def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return measured.astype(np.int64)
 
     def dims(self, name: str, shape: tuple[int, ...], space: Space) -> tuple[str, ...]:
@@ -85,17 +112,17 @@ class Counts(Observable):
 class Activity(Observable):
     """The expected share of sites that would change if each acted on the current state."""
 
-    is_share = True
+    limits = (0, 1)
 
     def measure(self, sample: Sample) -> Array:
         return wide.partial_sums(sample.change_chances())
 
-    def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
-        return wide.total(measured) / (space.size * float(sampling.CERTAIN))
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return wide.total(measured) / (frame.space.size * float(sampling.CERTAIN))
 
 
 class Tally(Observable):
-    """Opportunities to act, or actual changes, since time 0."""
+    """Opportunities to act, changes or moves since time 0."""
 
     counted: str = eqx.field(static=True)
     per_site: bool = eqx.field(static=True)
@@ -105,11 +132,53 @@ class Tally(Observable):
         return self.counted
 
     def measure(self, sample: Sample) -> Array:
-        counts = getattr(sample, self.counted)
+        counts = sample.tallies[self.counted]
         return counts.reshape(sample.space.shape) if self.per_site else wide.partial_sums(counts)
 
-    def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return measured.astype(np.int64) if self.per_site else wide.total(measured)
+
+
+class Current(Observable):
+    """Moves per site and time unit since time 0, in whatever direction."""
+
+    tally = "moves"
+    limits = (0, 1)
+
+    def measure(self, sample: Sample) -> Array:
+        return wide.partial_sums(sample.tallies["moves"])
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return frame.per_time(wide.total(measured) / frame.space.size)
+
+
+class Mean(Observable):
+    """The mean of the state or of a field over the sites."""
+
+    field: str = eqx.field(static=True, default="state")
+
+    def measure(self, sample: Sample) -> Array:
+        values = cells.field(sample.cells, self.field)
+        real = jnp.issubdtype(values.dtype, jnp.floating)
+        return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values))
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        if measured.dtype.kind == "f":
+            return measured.astype(float)
+        return (wide.total(measured) - (frame.space.size << 31)) / frame.space.size
+
+
+class TimeAverage(Observable):
+    """The mean state, averaged over all the time since 0 and not just over the records."""
+
+    tally = "lag"
+
+    def measure(self, sample: Sample) -> tuple[Array, Array]:
+        return wide.partial_sums(sample.state), sample.tallies["lag"]
+
+    def finish(self, measured: tuple[np.ndarray, np.ndarray], frame: Frame) -> np.ndarray:
+        lag = measured[1].sum(-1, dtype=float) * frame.period
+        return (wide.total(measured[0]) - frame.per_time(lag)) / frame.space.size
 
 
 class Correlation(Observable):
@@ -118,7 +187,7 @@ class Correlation(Observable):
     With two states it is Pearson's. With more it is Pearson's between their indicator vectors.
     """
 
-    is_share = True
+    limits = (-1, 1)
 
     def measure(self, sample: Sample) -> Array:
         if sample.states > 64:
@@ -131,7 +200,7 @@ class Correlation(Observable):
 
         return jnp.stack([wide.partial_sums(count) for count in sample.over_links(links)])
 
-    def finish(self, measured: np.ndarray, space: Space) -> np.ndarray:
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         counts = wide.total(measured).astype(float)
         starts, ends = np.split(counts[..., 1:], 2, axis=-1)
         links = starts.sum(-1)
@@ -141,29 +210,43 @@ class Correlation(Observable):
 
 
 class State(Observable):
-    """The state of every site."""
+    """The state, or a field, of every site."""
+
+    field: str = eqx.field(static=True, default="state")
 
     def measure(self, sample: Sample) -> Array:
-        return sample.state.reshape(sample.space.shape)
+        return cells.field(sample.cells, self.field).reshape(sample.space.shape)
+
+
+class OfRule(Observable):
+    """One that the rule defines."""
+
+    method: str = eqx.field(static=True)
+
+    def measure(self, sample: Sample) -> Array:
+        return jnp.asarray(getattr(sample.rule, self.method)(sample.shaped()))
 
 
 class Function(Observable):
-    """The user's function of the state, which arrives as int32 in the shape of the space."""
+    """The user's function of the state, an int32 array in the shape of the space, or a Cell of arrays."""
 
     function: Callable[[Array], Any] = eqx.field(static=True)
     fingerprint: str = eqx.field(static=True)
 
-    def __init__(self, name: str, function: Callable[[Array], Any], space: Space) -> None:
+    def __init__(self, name: str, function: Callable[[Array], Any], model: Model) -> None:
         self.function = function
         self.fingerprint = user_code.fingerprint(
             f"The observable {name}",
             lambda state: jnp.asarray(function(state)),
-            eqx.filter_eval_shape(jnp.zeros, space.shape, jnp.int32),
+            jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct(model.space.shape, leaf.dtype),
+                cells.as_type(model.blank, jnp.int32),
+            ),
+            source=function,
         )
 
     def measure(self, sample: Sample) -> Array:
-        cells = sample.state.astype(jnp.int32).reshape(sample.space.shape)
-        return jnp.asarray(self.function(cells))
+        return jnp.asarray(self.function(sample.shaped()))
 
 
 BUILT_IN: dict[str, Observable] = {
@@ -174,6 +257,11 @@ BUILT_IN: dict[str, Observable] = {
     "changes": Tally("changes", per_site=False),
     "opportunities_per_site": Tally("opportunities", per_site=True),
     "changes_per_site": Tally("changes", per_site=True),
+    "moves": Tally("moves", per_site=False),
+    "moves_per_site": Tally("moves", per_site=True),
+    "current": Current(),
+    "mean": Mean(),
+    "time_average": TimeAverage(),
     "correlation": Correlation(),
     "state": State(),
 }
@@ -181,19 +269,22 @@ BUILT_IN: dict[str, Observable] = {
 _RESERVED = {"realization", "time", "value", "absorption_time", "censored"}
 
 
-def resolve(observe: Any, space: Space) -> dict[str, Observable]:
+def resolve(observe: Any, model: Model) -> dict[str, Observable]:
     """Observables by name, from a name, a function, a mapping of names to these, or a list."""
     single = isinstance(observe, str | Mapping) or not isinstance(observe, Iterable)
     resolved: dict[str, Observable] = {}
+    named = BUILT_IN | {name: OfRule(name) for name in model.rule.observables}
+    for field in model.rule.fields:
+        named |= {field: State(field), f"mean_{field}": Mean(field)}
     for item in [observe] if single else observe:
         for label, source in item.items() if isinstance(item, Mapping) else [(None, item)]:
             if callable(source):
                 name = label or user_code.name_of(source)
-                observable: Observable = Function(name, source, space)
+                observable: Observable = Function(name, source, model)
             else:
-                built_in = choice("observable", source, BUILT_IN)
-                name, observable = label or built_in, BUILT_IN[built_in]
-            if name in resolved or name in _RESERVED or name in space.dims:
+                built_in = choice("observable", source, named)
+                name, observable = label or built_in, named[built_in]
+            if name in resolved or name in _RESERVED or name in model.space.dims:
                 raise InputError(
                     f"The name {name!r} is already taken in the result. Name each observable, as "
                     "in observe={'first': f, 'second': g}."

@@ -1,8 +1,10 @@
 """The random streams of a realization: start, order and rule noise."""
 
 import secrets
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,7 +21,7 @@ class Keys(NamedTuple):
 
     start: Array  # 2 keys: the high and low words of a site's draw
     order: Array  # 4 keys: high and low words again, then a clock's counts and positions
-    noise: Array  # 2 keys: the rule's choice, and a second draw for rules that need one
+    noise: Array  # 2 keys: the rule's choice, and where a move leads
 
 
 def resolve_seed(seed: Any) -> int:
@@ -29,6 +31,17 @@ def resolve_seed(seed: Any) -> int:
 
 def seed_words(seed: int) -> np.ndarray:
     return np.array(divmod(seed, 1 << 32), np.uint32)
+
+
+def fixed_settings() -> AbstractContextManager[Any]:
+    """Pins how `jax.random` makes bits, for the starts and clocks that draw with it."""
+    return jax.threefry_partitionable(True)
+
+
+def with_jax_key(function: Any, words: Array, *arguments: Any, **named: Any) -> Any:
+    """`function(key, …)`, with the same draws whether or not 64-bit mode is on."""
+    with jax.enable_x64(False):
+        return function(jax.random.wrap_key_data(words, impl="threefry2x32"), *arguments, **named)
 
 
 def derive(seed: Array, labels: Array) -> Keys:

@@ -1,6 +1,7 @@
 """Trace a function written by the user, and explain what goes wrong in it."""
 
 import hashlib
+import inspect
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,11 +29,12 @@ def explained(what: str) -> Iterator[None]:
         raise InputError(f"{what} failed with {first_line(error)}") from error
 
 
-def fingerprint(what: str, function: Callable[..., Any], *arguments: Any) -> str:
+def fingerprint(what: str, function: Callable[..., Any], *arguments: Any, source: Any) -> str:
     """A digest of what the function computes now.
 
     JAX reuses a compiled function for as long as the Python object is the same, even if a global
     variable that it reads has changed. Keeping this digest in a static field makes it compile anew.
+    `source` is the user's own function or rule, which `function` calls.
     """
 
     def trace() -> str:
@@ -40,9 +42,9 @@ def fingerprint(what: str, function: Callable[..., Any], *arguments: Any) -> str
             lowered = jax.jit(lambda *values: function(*values)).lower(*arguments)
         return hashlib.sha256(lowered.as_text().encode()).hexdigest()[:16]
 
-    before = _global_generators()
+    before = _generators(source)
     digest = trace()
-    if trace() != digest or _global_generators() != before:
+    if trace() != digest or _generators(source) != before:
         raise InputError(
             f"{what} draws Python or NumPy random numbers, or keeps state between calls. It is "
             "traced once, so every site and realization would share one draw. A rule should return "
@@ -51,8 +53,21 @@ def fingerprint(what: str, function: Callable[..., Any], *arguments: Any) -> str
     return digest
 
 
-def _global_generators() -> tuple[Any, str]:
-    return random.getstate(), repr(np.random.get_state())
+def _generators(source: Any) -> list[Any]:
+    """The states of the global random generators, and of those that the source can name."""
+    function = getattr(source, "function", source)
+    within = list(
+        getattr(function, "__globals__", vars(inspect.getmodule(source) or random)).values()
+    )
+    if inspect.isfunction(function):
+        within += inspect.getclosurevars(function).nonlocals.values()
+    readers: dict[Any, Callable[[Any], Any]] = {
+        random.Random: random.Random.getstate,
+        np.random.RandomState: lambda generator: repr(generator.get_state()),
+        np.random.Generator: lambda generator: repr(generator.bit_generator.state),
+    }
+    found = [readers[type(item)](item) for item in within if type(item) in readers]
+    return [random.getstate(), repr(np.random.get_state()), *found]
 
 
 def name_of(function: Callable[..., Any]) -> str:

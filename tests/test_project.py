@@ -17,8 +17,9 @@ LAYERS = [
     {"comparison"},
     {"simulation", "storage"},
     {"engines"},
-    {"model", "rules", "spaces", "schedules", "initial", "observables", "streams"},
-    {"checks", "errors", "memory", "tables", "user_code", "version"},
+    {"model", "rules", "spaces", "schedules", "initial", "observables", "streams"}
+    | {"cells", "clock", "moves", "parameters", "series_file"},
+    {"checks", "errors", "faults", "memory", "tables", "user_code", "version"},
 ]
 
 

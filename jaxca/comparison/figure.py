@@ -77,7 +77,7 @@ def _shifts(axes: Axes, shifts: xr.Dataset, tolerance: float | None) -> None:
     axes.plot(shifts["shift"], rows, "o", color=_COLOURS[2], markersize=4)
     pairs = zip(shifts["first"].values, shifts["second"].values, strict=True)
     _label_rows(axes, [f"{first} → {second}" for first, second in pairs])
-    axes.set_title("Shift of the mean, 95% for all pairs at once")
+    axes.set_title("Shift of the mean, 95% for all pairs at once", loc="right")
 
 
 def _label_rows(axes: Axes, labels: list[str]) -> None:

@@ -11,19 +11,19 @@ from jaxca.comparison.result import Arm, Comparison, analyse
 from jaxca.comparison.verdict import Claim
 from jaxca.errors import InputError, spelling
 from jaxca.model import Model
+from jaxca.rules import RateRule
 from jaxca.schedules import Schedule, resolve
-from jaxca.simulation import provenance
-from jaxca.simulation.program import Program
+from jaxca.simulation.planning import check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
 
+#: These and Poisson clocks, or for a rule with rates Gillespie's method.
 DEFAULT_SCHEDULES = (
     "synchronous",
     "fixed-sweep",
     "random-permutation",
     "with-replacement",
-    "poisson",
 )
 #: The tolerance for an observable that is a share, when no tolerance or claim is given.
 DEFAULT_TOLERANCE = 0.01
@@ -31,7 +31,7 @@ DEFAULT_TOLERANCE = 0.01
 
 def compare(
     model: Model,
-    schedules: Iterable[str | Schedule] | Mapping[str, str | Schedule] = DEFAULT_SCHEDULES,
+    schedules: Iterable[str | Schedule] | Mapping[str, str | Schedule] | None = None,
     time: float = 100,
     initials: int = 64,
     orders: int = 32,
@@ -53,9 +53,13 @@ def compare(
     start). A level that is not random is run once. A mapping gives the schedules their labels.
 
     The verdict is judged against `tolerance`, the largest shift that does not matter, or against a
-    `claim` such as "density > 0.1". `observe` is "density" unless the claim names another.
+    `claim` such as "density > 0.1". Unless the claim names it, `observe` defaults to the rule's
+    `headline`, which is "density" for most.
     """
-    space = provenance.check_model(model).space
+    if schedules is None:
+        clocks = "gillespie" if isinstance(check_model(model).rule, RateRule) else "poisson"
+        schedules = (*DEFAULT_SCHEDULES, clocks)
+    check_model(model)
     labelled = _labelled(schedules)
     timeline, seed = Timeline.of(time, every), streams.resolve_seed(seed)
     parsed = None if claim is None else Claim.parse(claim)
@@ -64,7 +68,7 @@ def compare(
         if parsed:
             raise InputError("Give a tolerance or a claim, not both.")
         tolerance = float(checks.parameter("tolerance", tolerance, 0))
-    elif observable.is_share and not parsed:
+    elif observable.limits and not parsed:
         tolerance = DEFAULT_TOLERANCE
     if noises is None:
         noises = 4 if model.initial.random else 32
@@ -72,13 +76,14 @@ def compare(
     # Set up every schedule first, so that bad input is refused before any long work.
     plans = {}
     for label, schedule in labelled.items():
+        trial = plan(model, schedule, engine, 1)
         shape = (
             _replicates("initials", initials, model.initial.random),
-            _replicates("orders", orders, schedule.random),
-            _replicates("noises", noises, model.rule.stochastic),
+            _replicates("orders", orders, trial.random_order),
+            _replicates("noises", noises, trial.program.transition.traits.stochastic),
         )
-        program = Program(model, schedule, engine, math.prod(shape), {name: observable})
-        runner = Runner(program, schedule.clock(space), timeline, math.prod(shape), batch_size)
+        planned = plan(model, schedule, engine, math.prod(shape), {name: observable})
+        runner = Runner(planned, timeline, math.prod(shape), batch_size)
         if runner.templates[name].ndim != 1:
             raise InputError(
                 f"compare needs one number a run, but {name} has the shape "
@@ -101,8 +106,12 @@ def compare(
                 runs[:, 1] = 2**32 - 1
             values = runner.run(seed, runs, bar(label)).values[name].astype(float)
             engine_name = runner.program.dynamics.engine.name
-            arms[label] = Arm(values.reshape(*shape, -1), engine_name, labelled[label].describe())
-    attributes = provenance.of_model(model, seed)
+            arms[label] = Arm(
+                values.reshape(*shape, -1),
+                engine_name,
+                " ".join(dict.fromkeys(runner.plan.terms().values())),
+            )
+    attributes = model_facts(model, seed)
     return analyse(arms, timeline.times(), name, tolerance, parsed, attributes)
 
 
@@ -133,8 +142,8 @@ def _one_observable(
     observe: Any, claim: Claim | None, model: Model
 ) -> tuple[str, observables.Observable]:
     if observe is None:
-        observe = claim.observable if claim else "density"
-    resolved = observables.resolve(observe, model.space)
+        observe = claim.observable if claim else model.rule.headline
+    resolved = observables.resolve(observe, model)
     if len(resolved) != 1:
         raise InputError(f"compare takes one observable, not {len(resolved)}.")
     ((name, observable),) = resolved.items()

@@ -1,7 +1,8 @@
 """What every engine offers. Arrays have a leading axis of realizations."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -9,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca.engines import lattice
-from jaxca.engines.transition import Transition
-from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.engines.destinations import Vacancies
+from jaxca.engines.transition import Decision, Occasion, Transition
+from jaxca.engines.writing import Change
+from jaxca.schedules.timetables import Cue, Sweep, Timetable
 from jaxca.spaces.base import Reader
-from jaxca.streams import Keys
-from jaxca_kernels.threefry import words
 
 
 class Engine(eqx.Module):
@@ -31,42 +32,51 @@ class Engine(eqx.Module):
 
     def bytes_per_site(self, timetable: Timetable) -> int:
         """A generous estimate of the working memory of one realization."""
+        traits, fields = self.transition.traits, len(self.transition.rule.fields)
         plain = isinstance(timetable, Sweep) and timetable.simultaneous and timetable.share is None
-        reads = len(self.transition.footprint or ())
-        return 8 * self.transition.stochastic + (16 if plain else 48 + 2 * reads)
+        extras = 8 * traits.stochastic + 32 * fields + 128 * traits.moves
+        return extras + (16 if plain else 48 + 2 * len(traits.footprint or ()))
 
-    def load(self, states: Array) -> Array:
+    def load(self, states: Any) -> Any:
         """Flat states in the engine's own layout."""
         return states
 
-    def unload(self, layout: Array) -> Array:
+    def unload(self, layout: Any) -> Any:
         return layout
 
     @abstractmethod
-    def sweep(self, layout: Array, timetable: Sweep, keys: Keys, step: Array) -> Array:
-        """The states after one step of a sweep."""
+    def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
+        """The states after one step of a sweep, for a rule that writes only its own site."""
 
-    def absorbed(self, layout: Array, eligible: Array | None) -> Array:
+    def absorbed(self, layout: Any, eligible: Array | None) -> Array:
         """Whether no site that can act could change."""
 
-        def one(state: Array) -> Array:
-            live = lattice.rule_everywhere(self.transition.could_change, self.transition, state)
+        def one(state: Any) -> Array:
+            live = lattice.survey(
+                self.transition.could_change, self.transition, state, jnp.int32(0)
+            )
             return ~jnp.any(live if eligible is None else live & eligible)
 
         return jax.vmap(one)(self.unload(layout))
 
-    def noise(self, keys: Keys, step: Array, count: int, start: Array | int = 0) -> Array | None:
-        """One realization's noise for each site of a sweep, or each event of a list."""
-        return words(keys.noise[0], step, count, start) if self.transition.stochastic else None
+    def sweep_occasions(self, timetable: Sweep, cue: Cue) -> Occasion:
+        """One realization's occasion for each site."""
+        sites = jnp.arange(timetable.size, dtype=jnp.int32)
+        return self.transition.occasions(
+            cue, sites, cue.words(timetable.size), lambda: timetable.ticks_by_site(cue)
+        )
 
-    def act(self, site: Array, seen: Reader, noise: Array | None) -> Array:
-        """The next state of one site."""
-        neighbors = self.transition.space.neighbors(site, seen, self.transition.rule.reach)
-        return self.transition.next_state(seen(site), neighbors, noise)
+    def decide(
+        self, seen: Reader, occasion: Occasion, vacancies: Vacancies | None = None
+    ) -> Decision:
+        """What one site decides."""
+        transition, site = self.transition, occasion.site
+        neighbors = transition.space.neighbors(site, seen, transition.rule.reach)
+        return transition.decide(seen(site), neighbors, occasion, vacancies)
 
 
 class ListEngine(Engine):
-    """An engine that can also run a list of events."""
+    """An engine that can also run a list of events, and a turn of several sites."""
 
     @property
     @abstractmethod
@@ -74,11 +84,8 @@ class ListEngine(Engine):
         """How many events to draw at a time: an even number."""
 
     @abstractmethod
-    def run_list(
-        self, states: Array, sites: Array, noise: Array | None, counts: Array
-    ) -> tuple[Array, tuple[Array, Array]]:
-        """The states after the first `counts` events, and each event's (before, after)."""
+    def run_list(self, states: Any, events: Occasion, counts: Array) -> tuple[Any, Change]:
+        """The states after the first `counts` events, and what each of those did."""
 
-
-def empty_log(state: Array, events: int) -> tuple[Array, Array]:
-    return jnp.zeros(events, state.dtype), jnp.zeros(events, state.dtype)
+    def each_lane(self, function: Callable[[Occasion], Decision], turn: Occasion) -> Decision:
+        return jax.vmap(function)(turn)

@@ -7,27 +7,27 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxca import cells
 from jaxca.engines.transition import Transition
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.base import Reader
 from jaxca.spaces.grid import GridNeighbors
 from jaxca_kernels import wide
-from jaxca_kernels.executors import read
 from jaxca_kernels.halo import Offset
 from jaxca_kernels.wide import Wide
 
 
-def current(state: Array) -> Reader:
-    return lambda site: read(state, site).astype(jnp.int32)
+def current(state: Any) -> Reader:
+    return lambda site: cells.as_type(cells.read(state, site), jnp.int32)
 
 
-def as_of(site: Array, old: Array, new: Array, ranks: Wide) -> Reader:
+def as_of(site: Array, old: Any, new: Any, ranks: Wide) -> Reader:
     """What a site sees during a sweep: the new state of lower ranks, and the old of the rest."""
-    own = tuple(read(word, site) for word in ranks)
+    own = cells.read(ranks, site)
 
-    def seen(other: Array) -> Array:
-        earlier = wide.less(tuple(read(word, other) for word in ranks), own)
-        return jnp.where(earlier, current(new)(other), current(old)(other))
+    def seen(other: Array) -> Any:
+        earlier = wide.less(cells.read(ranks, other), own)
+        return cells.where(earlier, current(new)(other), current(old)(other))
 
     return seen
 
@@ -36,23 +36,24 @@ def on_stencil(
     function: Callable[..., Any],
     grid: Grid,
     reach: int,
-    cells: Array,
-    seen: Mapping[Offset, Array],
+    lattice: Any,
+    seen: Mapping[Offset, Any],
     *extras: Any,
 ) -> Any:
     """`function(cell, neighbors, *extras)` at every site, given what it sees at each offset."""
     present = {} if grid.regular else grid.shifted(jnp.ones(grid.shape, bool), list(seen), False)
 
-    def at_site(cell: Array, seen: dict, present: dict, *extras: Any) -> Any:
-        def read_offset(offset: Offset) -> tuple[Array, Any]:
-            return seen[offset].astype(jnp.int32), present.get(offset, True)
+    def at_site(cell: Any, seen: dict, present: dict, *extras: Any) -> Any:
+        def read_offset(offset: Offset) -> tuple[Any, Any]:
+            return cells.as_type(seen[offset], jnp.int32), present.get(offset, True)
 
-        return function(cell.astype(jnp.int32), GridNeighbors(grid, read_offset, reach), *extras)
+        neighbors = GridNeighbors(grid, read_offset, reach)
+        return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
 
     # One vmap an axis: flattening the slices would stop them from fusing.
     for _ in grid.shape:
         at_site = jax.vmap(at_site)
-    return at_site(cells, dict(seen), dict(present), *extras)
+    return at_site(lattice, dict(seen), dict(present), *extras)
 
 
 def everywhere(
@@ -60,26 +61,42 @@ def everywhere(
     space: Space,
     reach: int,
     footprint: tuple[Offset, ...] | None,
-    state: Array,
+    state: Any,
     *extras: Any,
 ) -> Any:
     """`function(cell, neighbors, *extras)` at every site of a flat state."""
     if footprint is not None and isinstance(space, Grid):
-        cells, *shaped = jax.tree.map(lambda flat: flat.reshape(space.shape), (state, *extras))
-        seen = space.shifted(cells, footprint, space.outside)
-        result = on_stencil(function, space, reach, cells, seen, *shaped)
-        return jax.tree.map(lambda array: array.reshape(space.size), result)
+        lattice, *shaped = cells.reshape((state, *extras), *space.shape)
+        seen = dict(
+            zip(footprint, map(space.shifted_cells(lattice, footprint), footprint), strict=True)
+        )
+        return cells.reshape(on_stencil(function, space, reach, lattice, seen, *shaped), space.size)
 
-    def at_site(site: Array, cell: Array, *extras: Any) -> Any:
+    def at_site(site: Array, cell: Any, *extras: Any) -> Any:
         neighbors = space.neighbors(site, current(state), reach)
-        return function(cell.astype(jnp.int32), neighbors, *extras)
+        return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
 
     return jax.vmap(at_site)(jnp.arange(space.size, dtype=jnp.int32), state, *extras)
 
 
 def rule_everywhere(
-    function: Callable[..., Any], transition: Transition, state: Array, *extras: Any
+    function: Callable[..., Any], transition: Transition, state: Any, *extras: Any
 ) -> Any:
     """`everywhere`, for a function that reads what the rule reads."""
-    reach, footprint = transition.rule.reach, transition.footprint
+    reach, footprint = transition.rule.reach, transition.traits.footprint
     return everywhere(function, transition.space, reach, footprint, state, *extras)
+
+
+def survey(
+    function: Callable[..., Any],
+    transition: Transition,
+    state: Any,
+    step: Array,
+    ticks: Wide | None = None,
+) -> Any:
+    """`function(cell, neighbors, occasion, room)` at every site, at a moment when none acts."""
+    occasions = transition.at_moment(
+        jnp.arange(transition.space.size, dtype=jnp.int32), step, ticks
+    )
+    room = jnp.any(cells.state_of(state) == 0)
+    return rule_everywhere(lambda *view: function(*view, room), transition, state, occasions)

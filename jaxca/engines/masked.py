@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
+from jaxca import cells
 from jaxca.engines import lattice
-from jaxca.engines.base import ListEngine, empty_log
-from jaxca.schedules.timetables import Sweep
+from jaxca.engines.base import ListEngine
+from jaxca.engines.transition import Occasion
+from jaxca.engines.writing import Change, commit, empty_log
+from jaxca.schedules.timetables import Cue, Sweep
 from jaxca.spaces import Grid
-from jaxca.streams import Keys
 from jaxca_kernels import wide
 from jaxca_kernels.executors import by_reservation, fixed_point
 from jaxca_kernels.wide import Wide
@@ -26,72 +27,71 @@ class Masked(ListEngine):
         size = self.transition.space.size
         return min(size + 4 * int(size**0.5), 1 << 24) // 2 * 2
 
-    def sweep(self, layout: Array, timetable: Sweep, keys: Keys, step: Array) -> Array:
+    def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         transition = self.transition
 
-        def one(old: Array, keys: Keys) -> Array:
-            noise = self.noise(keys, step, timetable.size)
+        def one(old: Any, cue: Cue) -> Any:
+            events = self.sweep_occasions(timetable, cue)
             if timetable.simultaneous:
-                new = lattice.rule_everywhere(transition.next_state, transition, old, noise)
-                return jnp.where(timetable.acting(keys.order, step), new, old)
-            ranks = timetable.ranks(keys.order, step)
-            stencil = transition.footprint is not None
-            shape = transition.space.shape if stencil else old.shape
-            old, ranks, noise = jax.tree.map(lambda flat: flat.reshape(shape), (old, ranks, noise))
-            improve = (self._stencil_round if stencil else self._gather_round)(old, ranks, noise)
-            return fixed_point(improve, old, self.rounds_per_check).reshape(-1)
+                new = lattice.rule_everywhere(transition.next_state, transition, old, events)
+                return cells.where(timetable.acting(cue), new, old)
+            stencil = transition.traits.footprint is not None
+            shape = transition.space.shape if stencil else (timetable.size,)
+            old, ranks, events = cells.reshape((old, timetable.ranks(cue), events), *shape)
+            improve = (self._stencil_round if stencil else self._gather_round)(old, ranks, events)
+            return cells.reshape(fixed_point(improve, old, self.rounds_per_check), -1)
 
-        return jax.vmap(one)(layout, keys)
+        return jax.vmap(one)(layout, cue)
 
-    def _stencil_round(self, old: Array, ranks: Wide, noise: Any) -> Callable[[Array], Array]:
-        grid, offsets = self.transition.space, self.transition.footprint
+    def _stencil_round(self, old: Any, ranks: Wide, events: Occasion) -> Callable[[Any], Any]:
+        grid, offsets = self.transition.space, self.transition.traits.footprint
         assert isinstance(grid, Grid) and offsets is not None
         theirs = [grid.shifted(word, offsets, 0) for word in ranks]
         earlier = {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in offsets}
-        before = grid.shifted(old, offsets, grid.outside)
+        before = grid.shifted_cells(old, offsets)
 
-        def improve(new: Array) -> Array:
-            after = grid.shifted(new, offsets, grid.outside)
-            seen = {o: jnp.where(earlier[o], after[o], before[o]) for o in offsets}
+        def improve(new: Any) -> Any:
+            after = grid.shifted_cells(new, offsets)
+            seen = {o: cells.where(earlier[o], after(o), before(o)) for o in offsets}
             reach = self.transition.rule.reach
-            return lattice.on_stencil(self.transition.next_state, grid, reach, old, seen, noise)
+            return lattice.on_stencil(self.transition.next_state, grid, reach, old, seen, events)
 
         return improve
 
-    def _gather_round(self, old: Array, ranks: Wide, noise: Any) -> Callable[[Array], Array]:
-        sites = jnp.arange(len(old), dtype=jnp.int32)
+    def _gather_round(self, old: Any, ranks: Wide, events: Occasion) -> Callable[[Any], Any]:
         return lambda new: jax.vmap(
-            lambda site, word: self.act(site, lattice.as_of(site, old, new, ranks), word)
-        )(sites, noise)
+            lambda event: self.decide(lattice.as_of(event.site, old, new, ranks), event).cell
+        )(events)
 
-    def run_list(
-        self, states: Array, sites: Array, noise: Array | None, counts: Array
-    ) -> tuple[Array, tuple[Array, Array]]:
-        space, reach = self.transition.space, self.transition.rule.reach
+    def run_list(self, states: Any, events: Occasion, counts: Array) -> tuple[Any, Change]:
+        space, reach, length = (
+            self.transition.space,
+            self.transition.rule.reach,
+            events.site.shape[1],
+        )
+        moves = self.transition.traits.moves
         # About half of a window this size is free of conflicts in each round.
-        window = min(max(2, space.size // (2 * max(space.max_degree, 1) ** reach)), sites.shape[1])
+        window = min(
+            max(2, space.size // (2 * max(space.max_degree, 1) ** (reach + moves))), length
+        )
 
-        def one(state: Array, sites: Array, noise: Array | None, count: Array) -> Any:
-            def apply(carry: tuple, events: Array, ready: Array) -> tuple:
+        def one(state: Any, events: Occasion, count: Array) -> Any:
+            def apply(carry: tuple, indices: Array, ready: Array) -> tuple:
                 state, log = carry
-                where, words = sites[events], None if noise is None else noise[events]
-                after = jax.vmap(self.act, (0, None, 0))(where, lattice.current(state), words)
-                rows = jnp.where(ready, events, len(sites))
-                log = tuple(
-                    column.at[rows].set(entry, mode="drop")
-                    for column, entry in zip(log, (state[where], after), strict=True)
-                )
-                return state.at[jnp.where(ready, where, space.size)].set(after, mode="drop"), log
+                due = cells.read(events, indices)
+                decisions = jax.vmap(lambda event: self.decide(lattice.current(state), event))(due)
+                state, changes = commit(state, due.site, decisions, ready)
+                return state, cells.write(log, indices, changes, ready)
 
             return by_reservation(
                 apply,
-                (state, empty_log(state, len(sites))),
+                (state, empty_log(self.transition, length)),
                 count,
-                writes=lambda event: sites[event][None],
-                earliest_claim=lambda claims, event: space.lowest_near(claims, sites[event], reach),
+                places=events.site,
+                earliest_claim=lambda claims, site: space.lowest_near(claims, site, reach, moves),
                 sites=space.size,
                 window=window,
                 rounds_per_check=self.rounds_per_check,
             )
 
-        return jax.vmap(one)(states, sites, noise, counts)
+        return jax.vmap(one)(states, events, counts)

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca import parameters
 from jaxca.engines.base import Engine
 from jaxca.engines.queries import Query, table_size
-from jaxca.engines.transition import INVALID, Transition
-from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.engines.transition import Transition
+from jaxca.parameters import Drive, PerSite
+from jaxca.schedules.timetables import Cue, Sweep, Timetable
 from jaxca.spaces import Grid
-from jaxca.streams import Keys
 from jaxca_kernels import bitplanes, wide
 from jaxca_kernels.bitplanes import ONES, ZEROS
 from jaxca_kernels.executors import fixed_point
@@ -29,15 +30,18 @@ _UNROLLED_OFFSETS = 12
 
 def obstacle(transition: Transition, timetable: Timetable) -> str | None:
     """Why the packed engine cannot run this, or None if it can."""
-    if transition.rule.states != 2 or transition.stochastic:
-        return "it needs a deterministic rule with two states"
-    if transition.footprint is None:
+    rule, traits = transition.rule, transition.traits
+    if rule.states != 2 or traits.stochastic or traits.moves or rule.fields:
+        return "it needs a deterministic rule that writes one site, with two states and no fields"
+    if parameters.find(rule, PerSite | Drive):
+        return "it needs parameters that are the same at all sites and times"
+    if traits.footprint is None:
         return "it needs a Grid with at most 128 neighbours a site"
-    if transition.queries is None or table_size(transition.queries) > _TABLE_LIMIT:
+    if traits.queries is None or table_size(traits.queries) > _TABLE_LIMIT:
         return "it needs a rule that reads only counts, or at most nine single neighbours"
     if not isinstance(timetable, Sweep):
         return "it needs a schedule under which a site acts at most once a step"
-    if np.any(np.asarray(transition.table()) == INVALID):
+    if np.any(np.asarray(transition.table()) < 0):
         return "the rule gives a state other than 0 or 1 for some neighbourhood"
     return None
 
@@ -70,16 +74,16 @@ class Packed(Engine):
         changes = (self._update(layout, self._around(layout)) ^ layout).reshape(len(layout), -1)
         return bitplanes.unpack(lax.reduce(changes, ZEROS, lax.bitwise_or, (1,))) == 0
 
-    def sweep(self, layout: Array, timetable: Sweep, keys: Keys, step: Array) -> Array:
+    def sweep(self, layout: Array, timetable: Sweep, cue: Cue) -> Array:
         before = self._around(layout)
         if timetable.simultaneous:
             new = self._update(layout, before)
             if timetable.share is None:
                 return new
-            acting = jax.vmap(timetable.acting, (0, None))(keys.order, step)
+            acting = jax.vmap(timetable.acting)(cue)
             return bitplanes.select(self.load(acting), new, layout)
 
-        earlier = self._earlier(timetable, keys, step)
+        earlier = self._earlier(timetable, cue)
 
         def improve(new: Array) -> Array:
             after = self._around(new)
@@ -90,14 +94,14 @@ class Packed(Engine):
 
     def _around(self, planes: Array) -> Mapping[Offset, Array]:
         outside = ONES if self._grid.outside else ZEROS
-        return self._grid.shifted(planes, self.transition.footprint or (), outside)
+        return self._grid.shifted(planes, self.transition.traits.footprint or (), outside)
 
-    def _earlier(self, timetable: Sweep, keys: Keys, step: Array) -> Callable[[Offset], Array]:
+    def _earlier(self, timetable: Sweep, cue: Cue) -> Callable[[Offset], Array]:
         """For an offset, the lanes in which the site there acts before this one."""
-        grid, offsets = self._grid, self.transition.footprint or ()
+        grid, offsets = self._grid, self.transition.traits.footprint or ()
 
         def ranks() -> list[Array]:
-            drawn = jax.vmap(timetable.ranks, (0, None))(keys.order, step)
+            drawn = jax.vmap(timetable.ranks)(cue)
             return [word.reshape(-1, *grid.shape) for word in drawn]
 
         def compare(own: Sequence[Array], offsets: Sequence[Offset]) -> dict[Offset, Array]:
@@ -107,6 +111,8 @@ class Packed(Engine):
         def packed(bits: dict[Offset, Array]) -> dict[Offset, Array]:
             return {offset: bitplanes.pack(value) for offset, value in bits.items()}
 
+        if timetable.by is not None:
+            return packed(compare(ranks(), offsets)).__getitem__
         if timetable.shuffle == "never":
             fixed = compare([word[:1] for word in ranks()], offsets)
             return {o: jnp.where(bit, ONES, ZEROS) for o, bit in fixed.items()}.__getitem__
@@ -149,11 +155,11 @@ class Packed(Engine):
 
     def _needs_own_comparison(self, offset: Offset) -> bool:
         """False if the offset's order is the complement of its opposite's, as seen from there."""
-        paired = _opposite(offset) in (self.transition.footprint or ())
+        paired = _opposite(offset) in (self.transition.traits.footprint or ())
         return not paired or offset >= _opposite(offset) or self._grid.boundary == "reflect"
 
     def _update(self, cells: Array, seen: Mapping[Offset, Array]) -> Array:
-        queries = self.transition.queries or ()
+        queries = self.transition.traits.queries or ()
         answers = [self._digits(query, cells, seen) for query in queries]
         # Answers that the digits can spell but no neighbourhood can give are left open.
         entries: list[Any] = []

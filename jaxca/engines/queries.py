@@ -46,6 +46,10 @@ class Answers(Neighbors):
     def fold(self, visit: Any, initial: Any) -> Any:
         raise Unlisted
 
+    @property
+    def offsets(self) -> tuple[tuple[int, ...], ...]:
+        return getattr(self._space, "offsets", ())
+
     def at(self, *offset: int) -> Array:
         return self._answer(Query("at", tuple(map(int, offset)), self._states))
 
@@ -63,7 +67,7 @@ class Answers(Neighbors):
             raise Unlisted
         return self._answer(Query("count", (state,), self._space.max_degree + 1))
 
-    def sum(self) -> Array:
+    def sum(self, field: str = "state") -> Array:
         return self._answer(Query("sum", (), self._space.max_degree * (self._states - 1) + 1))
 
     @property

@@ -1,12 +1,17 @@
-"""Pick the engine for a run."""
+"""Pick the engine for a run, and the way in which its steps are taken."""
 
-from jaxca.engines import packed
-from jaxca.engines.base import Engine
+from jaxca.engines import packed, sources
+from jaxca.engines.base import Engine, ListEngine
+from jaxca.engines.lists import Lists
 from jaxca.engines.masked import Masked
 from jaxca.engines.sequential import Sequential
+from jaxca.engines.stepping import Dynamics, Sweeps
 from jaxca.engines.transition import Transition
+from jaxca.engines.turns import Turns
 from jaxca.errors import InputError, choice
-from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.schedules.calendar import Calendar
+from jaxca.schedules.delays import Delays
+from jaxca.schedules.timetables import Draws, Race, Sweep, Timetable
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine for engine in (Sequential, Masked, packed.Packed)
@@ -14,25 +19,96 @@ ENGINES: dict[str, type[Engine]] = {
 
 
 def select(
-    name: str, transition: Transition, timetable: Timetable, realizations: int, on_cpu: bool
-) -> Engine:
-    """The named engine, or for "auto" the one expected to be fastest."""
+    name: str,
+    transition: Transition,
+    timetable: Timetable,
+    delays: Delays | None,
+    realizations: int,
+    on_cpu: bool,
+) -> Dynamics:
+    """Steps on the named engine, or for "auto" on the one expected to be fastest."""
     name = choice("engine", name, ["auto", *ENGINES])
+    _check_meaning(transition, timetable, delays)
+    dependence = _dependence(transition, timetable, delays)
+    obstacles = {
+        "masked": dependence if timetable.one_at_a_time else None,
+        "packed": packed.obstacle(transition, timetable) or dependence,
+    }
     if name == "auto":
-        name = _fastest(transition, timetable, realizations, on_cpu)
-    elif name == "packed" and (reason := packed.obstacle(transition, timetable)):
-        raise InputError(f"The packed engine cannot run this: {reason}. Use engine='auto'.")
-    return ENGINES[name](transition, on_cpu)
+        liked = _by_speed(transition, timetable, realizations, on_cpu)
+        name = next(engine for engine in liked if not obstacles.get(engine))
+    elif reason := obstacles.get(name):
+        raise InputError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
+
+    engine = ENGINES[name](transition, on_cpu)
+    if isinstance(timetable, Sweep) and not dependence and not transition.traits.moves:
+        return Sweeps(engine, timetable)
+    assert isinstance(engine, ListEngine)
+    if isinstance(timetable, Sweep | Draws) and not dependence:
+        return Lists(engine, timetable)
+    return Turns(engine, timetable, _source(transition, timetable), delays)
 
 
-def _fastest(transition: Transition, timetable: Timetable, realizations: int, on_cpu: bool) -> str:
-    if not isinstance(timetable, Sweep):
-        return "sequential" if on_cpu else "masked"
+def _check_meaning(transition: Transition, timetable: Timetable, delays: Delays | None) -> None:
+    if isinstance(timetable, Race) and transition.needs_ticks:
+        raise InputError(
+            "Gillespie's method needs rates that stay put between events, and so a series that is "
+            "held and changes at whole times. Use thinning, which follows any series."
+        )
+    if (
+        delays
+        and delays.to_sight is not None
+        and not delays.own_state_is_current
+        and transition.traits.moves
+    ):
+        raise InputError(
+            "An agent that moves must see its own state as it is, or it could act for one that has "
+            "left. Drop own_state='delayed'."
+        )
+
+
+def _dependence(transition: Transition, timetable: Timetable, delays: Delays | None) -> str | None:
+    """Why the events must be taken turn by turn, or None if they need not."""
+    if isinstance(timetable, Race):
+        return "each of Gillespie's events depends on all rates, whereas thinning runs in parallel"
+    if isinstance(timetable, Calendar):
+        return "the rings of these clocks are found one after another"
+    if delays:
+        return "delayed events wait in one queue"
+    if transition.traits.moves_anywhere:
+        return "a move to anywhere depends on every earlier one"
+    if transition.traits.moves and isinstance(timetable, Sweep):
+        if not timetable.alone:
+            return "simultaneous moves must be resolved"
+        if timetable.by_agent:
+            return "where an agent takes its turn depends on every earlier move"
+    return None
+
+
+def _source(transition: Transition, timetable: Timetable) -> sources.Source:
+    if isinstance(timetable, Sweep):
+        return sources.SweepTurns(timetable, transition.traits.moves)
+    if isinstance(timetable, Draws):
+        return sources.DrawnTurns(timetable)
+    if isinstance(timetable, Calendar):
+        return sources.CalendarTurns(timetable)
+    assert isinstance(timetable, Race)
+    readers = transition.space.readers(transition.rule.reach)
+    return sources.RaceTurns(timetable, readers, driven=bool(transition.drives))
+
+
+def _by_speed(
+    transition: Transition, timetable: Timetable, realizations: int, on_cpu: bool
+) -> list[str]:
+    parallel_first = ["masked", "sequential"]
+    if not isinstance(timetable, Sweep) or transition.traits.moves:
+        return ["sequential"] if on_cpu and timetable.one_at_a_time else parallel_first
     # An order known in advance needs no sort, and may be one long chain that rounds cannot shorten.
     if on_cpu and timetable.order is not None:
-        return "sequential"
+        return ["sequential"]
     # Idle lanes cost as much as used ones, and most of all when each draws random words.
     draws = timetable.shuffle != "never" or timetable.share is not None
-    if realizations >= (16 if draws else 4) and not packed.obstacle(transition, timetable):
-        return "packed"
-    return "sequential" if on_cpu and transition.footprint is None else "masked"
+    lanes = ["packed"] if realizations >= (16 if draws else 4) else []
+    return lanes + (
+        ["sequential"] if on_cpu and transition.traits.footprint is None else parallel_first
+    )

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxca import cells
 from jaxca.engines import lattice
-from jaxca.engines.base import ListEngine, empty_log
-from jaxca.schedules.timetables import Sweep
-from jaxca.streams import Keys
-from jaxca_kernels.executors import in_order, read, write
+from jaxca.engines.base import ListEngine
+from jaxca.engines.transition import Decision, Occasion
+from jaxca.engines.writing import Change, commit, empty_log
+from jaxca.schedules.timetables import Cue, Sweep
+from jaxca_kernels.executors import in_order, read
 
 # With fewer sites, starting a loop for each realization costs more than the loop.
 _SMALLEST_OWN_LOOP = 16
@@ -25,40 +26,39 @@ class Sequential(ListEngine):
         size = self.transition.space.size
         return min(size + size % 2, 1024)
 
-    def sweep(self, layout: Array, timetable: Sweep, keys: Keys, step: Array) -> Array:
-        def draw(keys: Keys) -> tuple:
-            acting = None if timetable.share is None else timetable.acting(keys.order, step)
-            ranks = None if timetable.alone else timetable.ranks(keys.order, step)
-            noise = self.noise(keys, step, timetable.size)
-            return timetable.sites_in_order(keys.order, step), acting, ranks, noise
+    def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
+        def draw(cue: Cue) -> tuple:
+            acting = None if timetable.share is None else timetable.acting(cue)
+            ranks = None if timetable.alone else timetable.ranks(cue)
+            events = self.sweep_occasions(timetable, cue)._replace(site=None)  # type: ignore[arg-type]
+            return timetable.agenda(cue).order, acting, ranks, events
 
-        def one(old: Array, order: Array, acting: Any, ranks: Any, noise: Any) -> Array:
-            def event(new: Array, index: Array) -> tuple[Array, None]:
+        def one(old: Any, order: Array, acting: Any, ranks: Any, events: Occasion) -> Any:
+            def event(new: Any, index: Array) -> tuple[Any, None]:
                 site = read(order, index)
                 # Sites that act together must not see each other's changes.
                 seen = lattice.as_of(site, old, new, ranks) if ranks else lattice.current(new)
-                after = self.act(site, seen, None if noise is None else read(noise, site))
-                if acting is not None:
-                    after = jnp.where(read(acting, site), after, read(old, site))
-                return write(new, site, after), None
+                after = self.decide(seen, cells.read(events, site)._replace(site=site)).cell
+                return cells.write(
+                    new, site, after, True if acting is None else read(acting, site)
+                ), None
 
             return in_order(event, old, timetable.size, None)[0]
 
-        return self._each(one, layout, *jax.vmap(draw)(keys))
+        return self._each(one, layout, *jax.vmap(draw)(cue))
 
-    def run_list(
-        self, states: Array, sites: Array, noise: Array | None, counts: Array
-    ) -> tuple[Array, tuple[Array, Array]]:
-        def one(state: Array, sites: Array, noise: Array | None, count: Array) -> Any:
-            def event(state: Array, index: Array) -> tuple[Array, tuple[Array, Array]]:
-                site = read(sites, index)
-                word = None if noise is None else read(noise, index)
-                after = self.act(site, lattice.current(state), word)
-                return write(state, site, after), (read(state, site), after)
+    def run_list(self, states: Any, events: Occasion, counts: Array) -> tuple[Any, Change]:
+        def one(state: Any, events: Occasion, count: Array) -> Any:
+            def event(state: Any, index: Array) -> tuple[Any, Change]:
+                occasion = cells.read(events, index)
+                return commit(state, occasion.site, self.decide(lattice.current(state), occasion))
 
-            return in_order(event, state, count, empty_log(state, len(sites)))
+            return in_order(event, state, count, empty_log(self.transition, len(events.site)))
 
-        return self._each(one, states, sites, noise, counts)
+        return self._each(one, states, events, counts)
+
+    def each_lane(self, function: Callable[[Occasion], Decision], turn: Occasion) -> Decision:
+        return lax.map(function, turn) if len(turn.site) > 1 else super().each_lane(function, turn)
 
     def _each(self, function: Callable[..., Any], *batches: Any) -> Any:
         # On a CPU a small scalar loop becomes one native function, which `vmap` would undo.

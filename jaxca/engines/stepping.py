@@ -1,156 +1,158 @@
 """One step of a batch of runs, with the tallies and the test for absorption."""
 
-from typing import NamedTuple
+from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxca.engines.base import Engine, ListEngine
-from jaxca.schedules.timetables import Draws, Sweep, Timetable
-from jaxca.streams import Keys
+from jaxca import cells
+from jaxca.clock import Clock
+from jaxca.engines.base import Engine
+from jaxca.engines.batch import Batch, add_lag, add_rows
+from jaxca.engines.writing import Change, Rows, as_rows
+from jaxca.schedules.timetables import Cue, Sweep, Timetable
 
 
-class Ending(NamedTuple):
-    """For each run: whether it is absorbed, and if so in which step and after how many events."""
+class Cursor(NamedTuple):
+    """How far a step has got. A mark is a place in the step, as two words."""
 
-    absorbed: Array
-    step: Array
-    events: Array
-
-
-class Batch(NamedTuple):
-    """Runs in progress. What is not being tracked is None."""
-
-    layout: Array
-    keys: Keys
-    step: Array
-    opportunities: Array | None = None
-    changes: Array | None = None
-    ending: Ending | None = None
-
-
-class Events(NamedTuple):
-    """A chunk of a list of events, after it has run."""
-
-    sites: Array
-    before: Array
-    after: Array
+    more: Array
+    #: The mark of the last change, and that of the last event to run.
+    last: Array
+    limit: Array
+    rest: Any = None
 
 
 class Dynamics(eqx.Module):
-    """An engine and the timetable that it executes."""
+    """An engine and the timetable that it executes. A step runs as chunks, each with a log."""
 
     engine: Engine
     timetable: Timetable
 
-    def absorbed(self, layout: Array) -> Array:
-        return self.engine.absorbed(layout, getattr(self.timetable, "eligible", None))
+    def remember(self, batch: Batch) -> Batch:
+        """A new batch with its memory."""
+        return batch
+
+    def absorbed(self, batch: Batch) -> Array:
+        return self.engine.absorbed(batch.layout, getattr(self.timetable, "eligible", None))
+
+    def cues(self, batch: Batch) -> Cue:
+        state = self.engine.unload(batch.layout)
+        return jax.vmap(lambda keys, own: self.timetable.cue(keys, batch.step, own))(
+            batch.keys, state
+        )
+
+    def limits(self, batch: Batch, tick: Array | None) -> Array:
+        """The mark in each run that stands for a tick, or for the end of the step."""
+        end = self.timetable.length if tick is None else tick
+        return jnp.broadcast_to(end, (len(batch.keys.order), 2))
+
+    def ticks_at(self, batch: Batch, step: Any, marks: Any, clock: Clock) -> Any:
+        """The inverse of `limits`, for marks of events."""
+        return marks
+
+    def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
+        return Cursor(running, jnp.zeros_like(limits), limits)
+
+    @abstractmethod
+    def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]: ...
+
+    def close(self, batch: Batch, cursor: Cursor) -> Batch:
+        return batch._replace(step=batch.step + 1)
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         """Run the next step, or only its events at or before `tick`."""
-        if isinstance(self.timetable, Sweep):
-            after = self._sweep(self.timetable, batch, tick)
-        else:
-            assert isinstance(self.timetable, Draws)
-            after = self._draws(self.timetable, batch, tick)
-        return after._replace(step=batch.step + 1)
+        ending, limits = batch.ending, self.limits(batch, tick)
+        running = jnp.ones(len(limits), bool) if ending is None else ~ending.absorbed
+        after, last = self._run(batch, limits, running)
+        if ending is None:
+            return after
+        ends_now = self.absorbed(after) & running
+        if "opportunities" in batch.tallies:
+            # A run that ends in this step counts only up to its last change, which is now known.
+            stops = jnp.where(ends_now[:, None], last, limits)
+            tallies = lax.cond(
+                jnp.any(ends_now),
+                lambda: self._run(batch, stops, running)[0].tallies,
+                lambda: after.tallies,
+            )
+            after = after._replace(tallies=tallies)
+        return after._replace(ending=ending.including(ends_now, batch.step, last))
 
-    def run_chunk(self, batch: Batch, start: Array, counts: Array) -> tuple[Array, Events]:
-        """Run the events of a list from `start` on, up to `counts` or the end of a chunk."""
-        engine, timetable = self.engine, self.timetable
-        assert isinstance(engine, ListEngine) and isinstance(timetable, Draws)
+    def _run(self, batch: Batch, limits: Array, running: Array) -> tuple[Batch, Array]:
+        def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
+            batch, cursor, rows = self.chunk(*carry)
+            return batch._replace(tallies=add_rows(batch, rows, self.timetable.length)), cursor
 
-        def draw(keys: Keys) -> tuple[Array, Array | None]:
-            sites = timetable.sites(keys.order, batch.step, start, engine.chunk)
-            return sites, engine.noise(keys, batch.step, engine.chunk, start)
+        start = batch, self.open(batch, limits, running)
+        batch, cursor = lax.while_loop(lambda carry: jnp.any(carry[1].more), run_chunk, start)
+        return self.close(batch, cursor), cursor.last
 
-        sites, noise = jax.vmap(draw)(batch.keys)
-        remaining = jnp.clip(counts - start, 0, engine.chunk)
-        layout, log = engine.run_list(batch.layout, sites, noise, remaining)
-        return layout, Events(sites, *log)
 
-    def _sweep(self, timetable: Sweep, batch: Batch, tick: Array | None) -> Batch:
-        engine, order, step = self.engine, batch.keys.order, batch.step
-        layout = engine.sweep(batch.layout, timetable, batch.keys, step)
+class Sweeps(Dynamics):
+    """Whole sweeps of a rule that writes only its own site. These need no log to keep tallies."""
+
+    timetable: Sweep
+
+    def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
+        cue, timetable = self.cues(batch), self.timetable
+        layout = self.engine.sweep(batch.layout, timetable, cue)
+        sites, ticks = jax.vmap(timetable.agenda)(cue)
+        acted = jax.vmap(timetable.acting)(cue)
+        log = jax.vmap(cells.read)(
+            Change(acted, *map(self.engine.unload, (batch.layout, layout))), sites
+        )
+        due = ticks <= cursor.limit[:, :1]
+        log = Change(log.acted & due, log.before, cells.where(due, log.after, log.before))
+        columns = jax.tree.map(lambda array: array[:, None], (sites, log, (ticks, 0 * ticks)))
+        return (
+            batch._replace(layout=layout),
+            cursor._replace(more=cursor.more & False),
+            as_rows(*columns),
+        )
+
+    def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
+        engine, timetable, cue = self.engine, self.timetable, self.cues(batch)
+        layout = engine.sweep(batch.layout, timetable, cue)
         old, new = engine.unload(batch.layout), engine.unload(layout)
-        acted = jax.vmap(timetable.acting, (0, None))(order, step)
+        acted = jax.vmap(timetable.acting)(cue)
         if tick is not None:
             # Later events cannot affect earlier ones, so part of a sweep is a selection from it.
-            due = jax.vmap(timetable.due, (0, None, None))(order, step, tick)
-            acted, new = acted & due, jnp.where(due, new, old)
+            due = jax.vmap(timetable.due, (0, None))(cue, tick)
+            acted, new = acted & due, cells.where(due, new, old)
             layout = engine.load(new)
 
-        after = batch._replace(layout=layout)
+        after = batch._replace(layout=layout, step=batch.step + 1)
         if batch.ending is not None:
-            ends_now = self.absorbed(layout) & ~batch.ending.absorbed
+            ends_now = self.absorbed(after) & ~batch.ending.absorbed
 
             def through_last_change() -> Array:
-                changed = engine.unload(layout) != engine.unload(batch.layout)
-                return jax.vmap(timetable.through, (0, None, 0))(order, step, changed)
+                changed = cells.differ(engine.unload(layout), engine.unload(batch.layout))
+                return jax.vmap(timetable.through)(cue, changed)
 
             events = lax.cond(
                 jnp.any(ends_now),
-                lambda: through_last_change().sum(1, dtype=jnp.int32),
-                lambda: jnp.zeros_like(ends_now, jnp.int32),
+                lambda: through_last_change().sum(1, dtype=jnp.uint32),
+                lambda: jnp.zeros_like(ends_now, jnp.uint32),
             )
-            after = after._replace(ending=_ended(batch.ending, ends_now, step, events))
+            after = after._replace(
+                ending=batch.ending.including(ends_now, batch.step, as_marks(events))
+            )
             acted &= ~batch.ending.absorbed[:, None] & (through_last_change() | ~ends_now[:, None])
-        if batch.opportunities is not None:
-            after = after._replace(opportunities=batch.opportunities + acted.astype(jnp.uint32))
-        if batch.changes is not None:
-            after = after._replace(changes=batch.changes + (new != old).astype(jnp.uint32))
-        return after
 
-    def _draws(self, timetable: Draws, batch: Batch, tick: Array | None) -> Batch:
-        assert isinstance(self.engine, ListEngine)
-        chunk, order, step = self.engine.chunk, batch.keys.order, batch.step
-        counts = jax.vmap(timetable.count, (0, None, None))(order, step, tick)
-        if batch.ending is not None:
-            counts = jnp.where(batch.ending.absorbed, 0, counts)
-        chunks = (jnp.max(counts) + chunk - 1) // chunk
-        places = jnp.arange(chunk, dtype=jnp.int32)
-
-        def run(index: Array, carry: tuple[Batch, Array | None]) -> tuple[Batch, Array | None]:
-            batch, last_change = carry
-            layout, events = self.run_chunk(batch, index * chunk, counts)
-            changed = events.before != events.after
-            if last_change is not None:
-                numbers = jnp.where(changed, index * chunk + places + 1, 0)
-                last_change = jnp.maximum(last_change, numbers.max(1))
-            changes = (
-                None if batch.changes is None else _tally(batch.changes, events.sites, changed)
-            )
-            return batch._replace(layout=layout, changes=changes), last_change
-
-        untouched = None if batch.ending is None else jnp.zeros_like(counts)
-        after, last_change = lax.fori_loop(0, chunks, run, (batch, untouched))
-        if batch.ending is not None:
-            ends_now = self.absorbed(after.layout) & ~batch.ending.absorbed
-            after = after._replace(ending=_ended(batch.ending, ends_now, step, last_change))
-            counts = jnp.where(ends_now, last_change, counts)
-        if batch.opportunities is None:
-            return after
-
-        # A pass of its own, since a run that ends in this step counts only up to its last change.
-        def count_sites(index: Array, tallies: Array) -> Array:
-            sites = jax.vmap(lambda keys: timetable.sites(keys, step, index * chunk, chunk))(order)
-            return _tally(tallies, sites, index * chunk + places < counts[:, None])
-
-        tallies = lax.fori_loop(0, chunks, count_sites, batch.opportunities)
-        return after._replace(opportunities=tallies)
+        tallies = dict(batch.tallies)
+        for name, counted in (("opportunities", acted), ("changes", cells.differ(new, old))):
+            if name in tallies:
+                tallies[name] += counted.astype(jnp.uint32)
+        if "lag" in tallies:
+            ticks = jax.vmap(timetable.ticks_by_site)(cue)
+            tallies["lag"] = add_lag(tallies["lag"], old, new, batch.step, ticks, timetable.length)
+        return after._replace(tallies=tallies)
 
 
-def _ended(ending: Ending, now: Array, step: Array, events: Array) -> Ending:
-    return Ending(
-        ending.absorbed | now,
-        jnp.where(now, step, ending.step),
-        jnp.where(now, events, ending.events),
-    )
-
-
-def _tally(tallies: Array, sites: Array, counted: Array) -> Array:
-    return jax.vmap(lambda row, where, add: row.at[where].add(add))(
-        tallies, sites, counted.astype(jnp.uint32)
-    )
+def as_marks(whole: Array) -> Array:
+    return whole.astype(jnp.uint32)[:, None] * np.array([1, 0], np.uint32)

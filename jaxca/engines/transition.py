@@ -1,7 +1,7 @@
-"""A rule made ready to run on a space: checked, probed and, where it helps, tabulated."""
+"""A rule made ready to run on a space, under a timetable: probed and, where it helps, tabulated."""
 
-import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,194 +9,236 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import user_code
-from jaxca.engines.queries import Answers, Query, Unlisted, table_index, table_size
+from jaxca import cells, checks, faults, parameters
+from jaxca.clock import Clock
+from jaxca.engines.destinations import Vacancies
+from jaxca.engines.probing import Traits, probe
+from jaxca.engines.prospects import Conversion, Prospects
+from jaxca.engines.queries import Answers, table_index
 from jaxca.errors import InputError
-from jaxca.rules import DeterministicRule, Rule, StochasticRule
-from jaxca.rules.base import MAX_OUTCOMES
-from jaxca.spaces import Grid, Neighbors, Space
-from jaxca.spaces.grid import GridNeighbors
-from jaxca_kernels import sampling
+from jaxca.model import Model
+from jaxca.parameters import Drive, PerSite, Series
+from jaxca.rules import RateRule, Rule
+from jaxca.schedules.timetables import Cue, Draw, Gate, Race, Timetable
+from jaxca.spaces import Neighbors, Space
+from jaxca_kernels import sampling, wide
 from jaxca_kernels.executors import read
-from jaxca_kernels.halo import Offset
+from jaxca_kernels.threefry import subkey
+from jaxca_kernels.wide import Wide
 
-#: What a site becomes when its rule gives an impossible answer. It stays so for good, which lets
-#: the host notice and raise an error without any flag in the compiled loops.
-INVALID = -1
+# A faulty site gets this rate, so that it is the next to act and its fault comes to light.
+_AT_ONCE = np.float32(1e25)
 
-_NO_THRESHOLD = np.uint32(0xFFFFFFFF)
-_TABLE_LIMIT = 1 << 16
-_SUM_TOLERANCE = 1e-4
+
+class Occasion(NamedTuple):
+    """What an event brings to the rule. What the rule has no use for is None."""
+
+    site: Array
+    instant: Wide | None = None
+    #: Random words: for the outcome, for where a move leads, and for the schedule's gate.
+    word: Array | None = None
+    spare: Array | None = None
+    coin: Array | None = None
+
+
+class Decision(NamedTuple):
+    #: What the site's own cell becomes, before any move.
+    cell: Any
+    #: False if a gate shut the event out.
+    acted: Any = True
+    #: The site to exchange with, or -1, and whether it must be vacant.
+    partner: Any = None
+    needs_vacancy: Any = None
 
 
 class Transition(eqx.Module):
     rule: Rule
     space: Space
-    #: The offsets that the rule reads, on a grid where these are fixed and few.
-    footprint: tuple[Offset, ...] | None = eqx.field(static=True)
-    #: All that the rule asks, if that makes a small table.
-    queries: tuple[Query, ...] | None = eqx.field(static=True)
-    #: A stochastic rule's thresholds for each row of that table.
+    #: A cell in state 0 with the default of each field, in the types that are stored.
+    blank: Any
+    traits: Traits = eqx.field(static=True)
+    conversion: Conversion = eqx.field(static=True)
+    #: The most that a site's rates may add up to, and the rate that they are thinned from.
+    bound: Any
+    thinned_from: Any
+    gate: Gate | None
+    #: A stochastic rule's thresholds for each row of its table.
     thresholds: list[Array] | None
-    fingerprint: str = eqx.field(static=True)
 
-    def __init__(self, rule: Rule, space: Space) -> None:
-        self.rule, self.space = jax.tree.map(_as_32_bits, rule), space
-        if self.stochastic and rule.states > MAX_OUTCOMES:
-            raise InputError(f"A stochastic rule has at most {MAX_OUTCOMES} states.")
-        self.fingerprint, self.footprint, self.queries = _probe(self.rule, space)
-        tabulated = self.stochastic and self.queries is not None
-        self.thresholds = self.table() if tabulated else None
+    def __init__(self, model: Model, timetable: Timetable, clock: Callable[[], Clock]) -> None:
+        def flat(values: Any) -> PerSite:
+            return PerSite(model.space.per_site("A per-site parameter", values))
+
+        rule = parameters.substitute(model.rule, Series, lambda series: Drive(series, clock()))
+        rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
+        self.gate, self.thinned_from = (
+            getattr(timetable, n, None) for n in ("gate", "thinned_from")
+        )
+        thinned = "exponential" if self.thinned_from is None else "thinned"
+        self.conversion = "forced" if isinstance(timetable, Race) else thinned  # type: ignore[assignment]
+        self.bound = model.rule.bound if isinstance(model.rule, RateRule) else None
+        self.rule, self.gate, self.bound, self.blank = jax.tree.map(
+            _as_32_bits, (rule, self.gate, self.bound, model.blank)
+        )
+        self.space = model.space
+        self.traits = probe(self.rule, self.space, self.blank)
+        if self.conversion == "thinned":
+            self.traits = self.traits._replace(stochastic=True)
+        self.thresholds = None
+        if self.traits.stochastic and self.traits.queries is not None:
+            self.thresholds = self.table()
 
     @property
-    def stochastic(self) -> bool:
-        return self.rule.stochastic
+    def drives(self) -> list[Any]:
+        """All that depends on the time."""
+        over_time = self.gate and self.gate.over_time
+        return parameters.find(self.rule, Drive) + ([over_time] if over_time else [])
 
     @property
-    def dtype(self) -> Any:
-        return jnp.int8 if self.rule.states <= 128 else jnp.int32
+    def needs_ticks(self) -> bool:
+        return any(drive.within_steps for drive in self.drives)
 
+    @eqx.filter_jit
     def table(self) -> Any:
-        """The next state, or the thresholds, for every combination of answers to `queries`."""
-        assert self.queries is not None
-        return _tabulate(self.rule, self.space, self.queries, self.fingerprint)
+        """The next state, or the thresholds, for every combination of answers to its queries."""
+        queries = self.traits.queries
+        assert queries is not None
 
-    def next_state(self, cell: Array, neighbors: Neighbors, noise: Array | None) -> Array:
-        if noise is None:
-            chosen = _outcome(self.rule, cell, neighbors)
-        else:
-            limits = self._limits(cell, neighbors)
-            chosen = jnp.where(limits[0] == _NO_THRESHOLD, INVALID, sampling.choose(limits, noise))
-        return jnp.where(cell == INVALID, INVALID, chosen).astype(self.dtype)
+        def row(answers: list[Array]) -> Any:
+            replies = dict(zip(queries, answers, strict=True))
+            view = Answers(self.space, self.rule.states, replies.__getitem__)
+            prospects = self._prospects(view.cell, view, None)
+            return (
+                prospects.options[0].cell
+                if prospects.certain
+                else prospects.thresholds(self.conversion)
+            )
 
-    def could_change(self, cell: Array, neighbors: Neighbors) -> Array:
-        if not isinstance(self.rule, StochasticRule):
-            return _outcome(self.rule, cell, neighbors) != cell
-        chances = _probabilities(self.rule, cell, neighbors)
-        return ~_valid(chances) | jnp.any(
-            jnp.stack([(chance > 0) & (cell != state) for state, chance in enumerate(chances)])
+        grids = np.indices([query.answers for query in queries], np.int32)
+        return jax.vmap(row)([grid.reshape(-1) for grid in grids])
+
+    def occasions(self, cue: Cue, sites: Array, draw: Draw, ticks: Callable[[], Wide]) -> Occasion:
+        """For events at these sites, with their random words and their ticks into the step."""
+        noise, random = cue.keys.noise, self.traits.stochastic
+        return self.at_moment(sites, cue.step, ticks() if self.needs_ticks else None)._replace(
+            word=draw(noise[0]) if random else None,
+            spare=draw(noise[1]) if random and self.traits.moves else None,
+            coin=self.gate and draw(subkey(cue.keys.order[0], 1, 0)),
         )
 
-    def change_chance(self, cell: Array, neighbors: Neighbors) -> Array:
-        """The probability that acting changes the site, in units of 2^-31."""
-        if not self.stochastic:
-            return jnp.where(self.could_change(cell, neighbors), sampling.CERTAIN, np.uint32(0))
-        edges = jnp.stack([np.uint32(0), *self._limits(cell, neighbors), sampling.CERTAIN])
-        return sampling.CERTAIN - (edges[cell + 1] - edges[cell])
+    def at_moment(self, sites: Array, step: Array, ticks: Wide | None = None) -> Occasion:
+        """For looking at sites without acting, by default just after a step begins."""
+        words = (step, *(ticks or (0, 1)))
+        instant = tuple(
+            jnp.broadcast_to(jnp.asarray(w).astype(jnp.uint32), sites.shape) for w in words
+        )
+        return Occasion(sites, instant if self.drives else None)
 
-    def _limits(self, cell: Array, neighbors: Neighbors) -> list[Array]:
-        if self.thresholds is None or self.queries is None:
-            return _outcome(self.rule, cell, neighbors)
-        row = table_index(self.queries, cell, neighbors)
+    def decide(
+        self,
+        cell: Any,
+        neighbors: Neighbors,
+        occasion: Occasion,
+        vacancies: Vacancies | None = None,
+    ) -> Decision:
+        # A race has settled on a change before it looks for the vacancy.
+        room = vacancies is None or self.conversion == "forced" or vacancies.number > 0
+        prospects = self._prospects(cell, neighbors, occasion, room)
+        decision, fault = Decision(prospects.options[0].cell), jnp.int32(0)
+        if not prospects.certain:
+            limits = self._limits(prospects, cell, neighbors)
+            chosen = sampling.choose(
+                limits, jnp.uint32(0) if occasion.word is None else occasion.word
+            )
+            fault = jnp.where(limits[0] > sampling.CERTAIN, limits[0].astype(jnp.int32), 0)
+            decision = Decision(prospects.cell_of(chosen))
+            if self.traits.moves:
+                decision = decision._replace(**_destination(prospects, chosen, occasion, vacancies))
+        if self.gate is not None:
+            decision, fault = self._gated(decision, fault, cell, occasion)
+        for drive in parameters.find((self.rule, self.gate), Drive):
+            assert occasion.instant is not None
+            fault = jnp.where(
+                wide.less(tuple(drive.end), occasion.instant), faults.SERIES_ENDED, fault
+            )
+
+        old, state = cells.state_of(cell), cells.state_of(decision.cell)
+        state = jnp.where(old < 0, old, jnp.where(fault < 0, fault, state))
+        narrow = state.astype(cells.state_of(self.blank).dtype)
+        return decision._replace(cell=cells.with_state(decision.cell, narrow))
+
+    def next_state(self, cell: Any, neighbors: Neighbors, occasion: Occasion) -> Any:
+        return self.decide(cell, neighbors, occasion).cell
+
+    def could_change(self, cell: Any, neighbors: Neighbors, occasion: Occasion, room: Any) -> Array:
+        prospects = self._prospects(cell, neighbors, occasion, room)
+        can_act = self.gate is None or self.gate.by is None or self.gate.by.of(cell) != 0
+        return ((prospects.total > 0) | (prospects.fault < 0)) & can_act
+
+    def change_chance(
+        self, cell: Any, neighbors: Neighbors, occasion: Occasion, room: Any
+    ) -> Array:
+        return self._prospects(cell, neighbors, occasion, room).change_chance()
+
+    def change_rate(self, cell: Any, neighbors: Neighbors, occasion: Occasion) -> Array:
+        prospects = self._prospects(cell, neighbors, occasion)
+        return jnp.where(
+            prospects.fault < 0, _AT_ONCE, jnp.minimum(prospects.total, _AT_ONCE / 1e6)
+        )
+
+    def _prospects(
+        self, cell: Any, neighbors: Neighbors, occasion: Occasion | None, room: Any = True
+    ) -> Prospects:
+        rule = self.rule
+        if occasion is not None:
+            rule = parameters.substitute(rule, PerSite, lambda p: read(p.values, occasion.site))
+            rule = parameters.substitute(rule, Drive, lambda drive: drive.at(occasion.instant))
+        return Prospects(rule, cell, neighbors, self.bound, self.thinned_from, room)
+
+    def _limits(self, prospects: Prospects, cell: Any, neighbors: Neighbors) -> list[Array]:
+        if self.thresholds is None or self.traits.queries is None:
+            return prospects.thresholds(self.conversion)
+        row = table_index(self.traits.queries, cell, neighbors)
         return [read(column, row) for column in self.thresholds]
 
-    def explain_invalid(self) -> InputError:
-        wrong = (
-            "probabilities that are negative, NaN or do not add up to 1"
-            if self.stochastic
-            else f"a state outside 0 to {self.rule.states - 1}"
+    def _gated(
+        self, decision: Decision, fault: Array, cell: Any, occasion: Occasion
+    ) -> tuple[Decision, Array]:
+        assert self.gate is not None and occasion.coin is not None
+        share = self.gate.share(cell, occasion.instant)
+        limits = sampling.thresholds([share, jnp.maximum(1 - share, 0)])
+        passes, possible = (
+            sampling.choose(limits, occasion.coin) == 0,
+            (share >= 0) & (share <= 1 + 1e-6),
         )
-        return InputError(f"The rule {self.rule.describe()} gave {wrong}.")
+        partner = None if decision.partner is None else jnp.where(passes, decision.partner, -1)
+        own = cells.where(passes, decision.cell, cell)
+        fault = jnp.where(possible, jnp.where(passes, fault, 0), faults.BAD_CLOCK_RATE)
+        return Decision(own, passes | ~possible, partner, decision.needs_vacancy), fault
+
+
+def _destination(
+    prospects: Prospects, chosen: Array, occasion: Occasion, vacancies: Vacancies | None
+) -> dict[str, Array]:
+    partner, needs_vacancy = jnp.int32(-1), jnp.asarray(False)
+    for index, (_, _, ways) in enumerate(prospects.options):
+        if ways is not None:
+            partner = jnp.where(chosen == index, ways.pick(occasion.spare, vacancies), partner)
+            needs_vacancy |= (chosen == index) & ways.move.needs_vacancy
+    return {"partner": partner, "needs_vacancy": needs_vacancy}
 
 
 def _as_32_bits(leaf: Any) -> Any:
     # One precision whether or not 64-bit mode is on, so that the mode does not change a run.
     if not eqx.is_array(leaf) and not isinstance(leaf, float):
         return leaf
-    kind = jnp.result_type(leaf)
+    kind = leaf.dtype if eqx.is_array(leaf) else np.dtype(float)
     if jnp.issubdtype(kind, jnp.floating):
         return jnp.asarray(leaf, jnp.float32)
-    return jnp.asarray(leaf, jnp.int32 if jnp.issubdtype(kind, jnp.signedinteger) else kind)
-
-
-def _outcome(rule: Rule, cell: Array, neighbors: Neighbors) -> Any:
-    """A deterministic rule's next state or a stochastic one's thresholds, marked if impossible."""
-    if isinstance(rule, StochasticRule):
-        chances = _probabilities(rule, cell, neighbors)
-        valid = _valid(chances)
-        return [jnp.where(valid, limit, _NO_THRESHOLD) for limit in sampling.thresholds(chances)]
-    assert isinstance(rule, DeterministicRule)
-    answer = rule.update(cell, neighbors)
-    state = None if answer is None else jnp.asarray(answer)
-    if state is None or state.shape != () or jnp.issubdtype(state.dtype, jnp.inexact):
-        got = "None" if state is None else f"{state.dtype} of shape {state.shape}"
+    if kind.itemsize < 8:
+        return jnp.asarray(leaf)
+    if not checks.is_traced(leaf) and np.any(np.asarray(leaf) != np.asarray(leaf).astype(np.int32)):
         raise InputError(
-            f"The rule {rule.describe()} must return one integer or boolean, not {got}. To return "
-            "probabilities, declare it with stochastic=True."
+            f"A rule's whole numbers have 32 bits, too few for {np.max(np.abs(leaf))}."
         )
-    state = state.astype(jnp.int32)
-    return jnp.where(state.astype(jnp.uint32) < rule.states, state, INVALID)
-
-
-def _probabilities(rule: StochasticRule, cell: Array, neighbors: Neighbors) -> list[Array]:
-    answer = rule.probabilities(cell, neighbors)
-    listed = isinstance(answer, list | tuple) or jnp.ndim(answer) > 0
-    chances = [jnp.asarray(chance, jnp.float32) for chance in (answer if listed else [answer])]
-    if not listed and rule.states == 2:
-        return [1 - chances[0], chances[0]]
-    if len(chances) != rule.states or any(chance.shape != () for chance in chances):
-        raise InputError(
-            f"The rule {rule.describe()} must return one probability for each of its "
-            f"{rule.states} states, not the shapes {[chance.shape for chance in chances]}."
-        )
-    return chances
-
-
-def _valid(chances: list[Array]) -> Array:
-    # Rounding may leave 1 - a - b just under zero; the thresholds then treat it as zero.
-    valid = jnp.abs(sum(chances) - 1) <= _SUM_TOLERANCE
-    for chance in chances:
-        valid &= chance >= -1e-6
-    return valid
-
-
-def _probe(
-    rule: Rule, space: Space
-) -> tuple[str, tuple[Offset, ...] | None, tuple[Query, ...] | None]:
-    """Trace the rule to check it and to learn what it reads."""
-    what = f"The rule {rule.describe()}"
-    offsets: set[Offset] = set()
-    queries: set[Query] = set()
-    stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
-    arrays, structure = eqx.partition((rule, space), eqx.is_array)
-
-    def on_sites(arrays: Any, value: Array) -> Any:
-        rule, space = eqx.combine(arrays, structure)
-
-        def note(offset: Offset) -> tuple[Array, Any]:
-            offsets.add(offset)
-            return value + hash(offset) % 997, space.regular or value > 0
-
-        if stencil:
-            return _outcome(rule, value, GridNeighbors(space, note, rule.reach))
-        return _outcome(rule, value, space.neighbors(value, lambda site: site, rule.reach))
-
-    def on_queries(value: Array) -> Any:
-        def note(query: Query) -> Array:
-            queries.add(query)
-            return value
-
-        view = Answers(space, rule.states, note)
-        return _outcome(rule, view.cell, view)
-
-    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
-    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0))
-    listed = None
-    with contextlib.suppress(Unlisted):
-        jax.eval_shape(on_queries, np.int32(0))
-        # The cell goes last, where it costs the least bit logic.
-        listed = tuple(sorted(queries, key=lambda query: (query.kind == "cell", query)))
-    small = listed is not None and table_size(listed) <= _TABLE_LIMIT
-    return fingerprint, tuple(sorted(offsets)) if stencil else None, listed if small else None
-
-
-@eqx.filter_jit
-def _tabulate(rule: Rule, space: Space, queries: tuple[Query, ...], fingerprint: str) -> Any:
-    del fingerprint  # only here to key the cache
-
-    def row(answers: list[Array]) -> Any:
-        view = Answers(space, rule.states, dict(zip(queries, answers, strict=True)).__getitem__)
-        return _outcome(rule, view.cell, view)
-
-    grids = np.indices([query.answers for query in queries], np.int32)
-    return jax.vmap(row)([grid.reshape(-1) for grid in grids])
+    return jnp.asarray(leaf, jnp.int32)

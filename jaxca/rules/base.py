@@ -1,13 +1,18 @@
-"""The two kinds of rule. Neither knows of schedules, engines or batches."""
+"""The three kinds of rule. None knows of schedules, engines or batches.
+
+An outcome is a next state, a whole next `Cell` for a rule with fields, or one of `jaxca.moves`.
+"""
 
 import dataclasses
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
-from jax import Array
 
 from jaxca import checks
+from jaxca.parameters import Varying
 from jaxca.spaces import Neighbors, Space
 
 MAX_STATES = 2**31 - 1
@@ -18,8 +23,10 @@ MAX_OUTCOMES = 256
 class Rule(eqx.Module):
     """A site takes the states 0 to `states` - 1 and reads `reach` neighbourhood steps away.
 
-    Fields that are arrays or floats are parameters: they are traced, so changing them compiles
-    nothing.
+    `fields` names what else a site holds, each with its default value, an int or a float.
+
+    Attributes that are arrays or floats are parameters: they are traced, so changing them compiles
+    nothing. One that is a `PerSite` or a `Series` is a plain number by the time the rule runs.
     """
 
     if TYPE_CHECKING:
@@ -28,14 +35,18 @@ class Rule(eqx.Module):
         def states(self) -> int: ...
         @property
         def reach(self) -> int: ...
+        @property
+        def fields(self) -> Mapping[str, int | float]: ...
     else:
         # Plain attributes, so that a subclass can replace them with a constant or a field.
         states = 2
         reach = 1
+        fields = MappingProxyType({})
 
-    @property
-    def stochastic(self) -> bool:
-        return isinstance(self, StochasticRule)
+    #: Methods `(state) -> value` that can be observed by name.
+    observables: ClassVar[tuple[str, ...]] = ()
+    #: What `compare` looks at by default. Density would say nothing where it is conserved.
+    headline: ClassVar[str] = "density"
 
     def check_fits(self, space: Space) -> None:
         """Raise InputError if the rule has no meaning on the space."""
@@ -47,21 +58,39 @@ class Rule(eqx.Module):
 
 class DeterministicRule(Rule):
     @abstractmethod
-    def update(self, cell: Array, neighbors: Neighbors) -> Any:
-        """The next state, as an integer or a boolean."""
+    def update(self, cell: Any, neighbors: Neighbors) -> Any:
+        """The outcome."""
 
 
 class StochasticRule(Rule):
     @abstractmethod
-    def probabilities(self, cell: Array, neighbors: Neighbors) -> Any:
-        """The probability of each next state. With two states, that of state 1 is enough."""
+    def probabilities(self, cell: Any, neighbors: Neighbors) -> Any:
+        """The probability of each next state, or a list of (probability, outcome).
+
+        With two states, that of state 1 is enough. Pairs may add up to less than 1, and the site
+        otherwise stays as it is.
+        """
+
+
+class RateRule(Rule):
+    @abstractmethod
+    def rates(self, cell: Any, neighbors: Neighbors) -> Any:
+        """The rate of going to each state, or a list of (rate, outcome)."""
+
+    @property
+    def bound(self) -> Any:
+        """The most that the rates of a site's changes add up to, or None if that is not stated."""
+        return None
 
 
 def signature(name: str, values: dict[str, Any]) -> str:
     """`name(a=1, b=2)`, leaving out what is None."""
-    shown = (
-        f"{key}={checks.show(value) if eqx.is_array_like(value) else repr(value)}"
-        for key, value in values.items()
-        if value is not None
-    )
+
+    def show(value: Any) -> str:
+        if isinstance(value, Varying):
+            return value.describe()
+        numeric = eqx.is_array_like(value) and not isinstance(value, bool)
+        return checks.show(value) if numeric else repr(value)
+
+    shown = (f"{key}={show(value)}" for key, value in values.items() if value is not None)
     return f"{name}({', '.join(shown)})"

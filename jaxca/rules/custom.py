@@ -1,16 +1,22 @@
 """A rule from one function."""
 
+import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import equinox as eqx
-import numpy as np
-from jax import Array
 
-from jaxca import checks
+from jaxca import checks, parameters, user_code
 from jaxca.errors import InputError, unknown
-from jaxca.rules.base import MAX_STATES, DeterministicRule, Rule, StochasticRule, signature
+from jaxca.rules.base import (
+    MAX_STATES,
+    DeterministicRule,
+    RateRule,
+    Rule,
+    StochasticRule,
+    signature,
+)
 from jaxca.spaces import Neighbors
 from jaxca.user_code import name_of
 
@@ -22,42 +28,81 @@ class FunctionRule(Rule):
     parameters: dict[str, Any]
     states: int = eqx.field(static=True, default=2)
     reach: int = eqx.field(static=True, default=1)
+    defaults: tuple[tuple[str, Any], ...] = eqx.field(static=True, default=())
+    stated_bound: Any = None
+
+    @property
+    def fields(self) -> Mapping[str, int | float]:
+        return dict(self.defaults)
 
     def with_parameters(self, **values: Any) -> Self:
-        """The same rule with other values for some of the function's keyword arguments."""
-        parameters = dict(self.parameters)
-        for name, value in values.items():
-            if name not in parameters:
-                raise unknown(f"parameter of {name_of(self.function)}", name, parameters)
-            parameters[name] = _as_parameter(name, value)
-        return type(self)(self.function, parameters, self.states, self.reach)
+        """The same rule with other values for some of the function's keyword arguments.
+
+        A value may be a `PerSite` or a `Series`. A bare array reaches the function whole.
+        """
+        for name in values.keys() - self.parameters.keys():
+            raise unknown(f"parameter of {name_of(self.function)}", name, self.parameters)
+        changed = {name: _as_parameter(name, value) for name, value in values.items()}
+        return dataclasses.replace(self, parameters=self.parameters | changed)
 
     def describe(self) -> str:
         return signature(name_of(self.function), self.parameters)
 
+    def _answer(self, cell: Any, neighbors: Neighbors) -> Any:
+        return self.function(cell, neighbors, **self.parameters)
+
 
 class _Deterministic(FunctionRule, DeterministicRule):
-    def update(self, cell: Array, neighbors: Neighbors) -> Any:
-        return self.function(cell, neighbors, **self.parameters)
+    update = FunctionRule._answer
 
 
 class _Stochastic(FunctionRule, StochasticRule):
-    def probabilities(self, cell: Array, neighbors: Neighbors) -> Any:
-        return self.function(cell, neighbors, **self.parameters)
+    probabilities = FunctionRule._answer
+
+
+class _Rates(FunctionRule, RateRule):
+    rates = FunctionRule._answer
+
+    @property
+    def bound(self) -> Any:
+        bound = self.stated_bound
+        if callable(bound):
+            with user_code.explained(f"The bound of {name_of(self.function)}"):
+                named = inspect.signature(bound).parameters
+                bound = bound(**{name: parameters.largest(self.parameters[name]) for name in named})
+        return None if bound is None else checks.parameter("bound", bound, 0)
 
 
 def local_rule(
-    states: int = 2, *, stochastic: bool = False, reach: int = 1
+    states: int = 2,
+    *,
+    stochastic: bool = False,
+    rates: bool = False,
+    bound: float | Callable[..., float] | None = None,
+    reach: int = 1,
+    fields: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionRule]:
     """Make a rule of `function(cell, neighbors)`, written for one site with `jax.numpy`.
 
-    It returns the next state or, if `stochastic`, the probability of each state. Further arguments
-    need defaults; they are the rule's parameters, which `with_parameters` changes.
+    It returns an outcome; or, if `stochastic`, probabilities; or `rates`. Further arguments need
+    defaults; they are the rule's parameters, which `with_parameters` changes.
+
+    `bound` is the most that a site's rates add up to: a number, or a function of some parameters,
+    which gets the largest value of each. `fields` gives each further field a default or a type.
     """
     if callable(states):
         raise InputError("Write @jaxca.local_rule(states=2), with the parentheses.")
-    states = checks.whole("states", states, 2, MAX_STATES)
+    if stochastic and rates:
+        raise InputError("A rule gives probabilities (stochastic=True) or rates, not both.")
+    if bound is not None and not rates:
+        raise InputError("A bound is for a rule that gives rates. Add rates=True.")
+    if not isinstance(fields or {}, Mapping):
+        raise InputError("fields maps each name to a default, as in {'wealth': 1.0, 'age': 0}.")
+    defaults = tuple((name, v() if v in (int, float) else v) for name, v in (fields or {}).items())
+    states = checks.whole("states", states, 1 if fields else 2, MAX_STATES)
     reach = checks.whole("reach", reach, 1)
+    kind = _Rates if rates else _Stochastic if stochastic else _Deterministic
+    limit = bound if bound is None or callable(bound) else checks.parameter("bound", bound, 0)
 
     def decorate(function: Callable[..., Any]) -> FunctionRule:
         arguments = list(inspect.signature(function).parameters.values())
@@ -66,14 +111,13 @@ def local_rule(
                 f"The rule {name_of(function)} must take (cell, neighbors), and a default for "
                 "every further argument."
             )
-        defaults = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
-        return (_Stochastic if stochastic else _Deterministic)(function, defaults, states, reach)
+        values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
+        return kind(function, values, states, reach, defaults, limit)
 
     return decorate
 
 
 def _as_parameter(name: str, value: Any) -> Any:
-    if checks.is_traced(value):
+    if isinstance(value, parameters.Varying):
         return value
-    checks.numbers(f"The parameter {name}", value)
-    return np.array(value)
+    return parameters.as_array(f"The parameter {name}", value)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca import parameters
 from jaxca.rules.base import StochasticRule
 from jaxca.spaces import Neighbors
 
@@ -22,10 +22,10 @@ class Glauber(StochasticRule):
     beta: Any
     field: Any
 
-    def __init__(self, beta: float, field: float = 0.0) -> None:
+    def __init__(self, beta: Any, field: Any = 0.0) -> None:
         frozen = isinstance(beta, float) and beta == math.inf
-        self.beta = np.array(beta) if frozen else checks.parameter("beta", beta, 0)
-        self.field = checks.parameter("field", field)
+        self.beta = np.array(beta) if frozen else parameters.checked("beta", beta, 0)
+        self.field = parameters.checked("field", field)
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
         local = 2 * neighbors.sum() - neighbors.degree + self.field

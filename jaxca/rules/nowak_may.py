@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import checks
+from jaxca import parameters
 from jaxca.rules.base import DeterministicRule
 from jaxca.spaces import Neighbors
 
@@ -23,8 +23,8 @@ class NowakMay(DeterministicRule):
     b: Any
     reach = 2
 
-    def __init__(self, b: float) -> None:
-        self.b = checks.parameter("b", b, 0)
+    def __init__(self, b: Any) -> None:
+        self.b = parameters.checked("b", b, 0)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
         def include(best: tuple[Array, Array], player: Array, around: Neighbors) -> tuple:

@@ -4,9 +4,10 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca import checks, parameters
 from jaxca.errors import InputError
 from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule
 from jaxca.spaces import Neighbors, Space
@@ -51,13 +52,15 @@ class Threshold(DeterministicRule):
     count: Any
     fraction: Any
 
-    def __init__(self, count: int | None = None, *, fraction: float | None = None) -> None:
+    def __init__(self, count: Any = None, *, fraction: Any = None) -> None:
         if (count is None) == (fraction is None):
             raise InputError("Threshold takes either a count or a fraction of neighbours.")
         if count is not None and not checks.is_traced(count):
-            checks.whole("count", count)
-        self.count = None if count is None else checks.parameter("count", count)
-        self.fraction = None if fraction is None else checks.parameter("fraction", fraction, 0, 1)
+            checks.integers(
+                "count", count.values if isinstance(count, parameters.Varying) else count
+            )
+        self.count = None if count is None else parameters.checked("count", count)
+        self.fraction = None if fraction is None else parameters.checked("fraction", fraction, 0, 1)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
         active = neighbors.sum()
@@ -68,8 +71,7 @@ class Threshold(DeterministicRule):
         return (cell == 1) | (active >= needed)
 
     def check_fits(self, space: Space) -> None:
-        known = self.count is not None and not checks.is_traced(self.count)
-        if known and self.count > space.max_degree:
+        if isinstance(self.count, np.ndarray) and self.count > space.max_degree:
             raise InputError(
                 f"{self.describe()} can never be met: a site of the {space.describe()} has at "
                 f"most {space.max_degree} neighbours."

@@ -1,6 +1,9 @@
 """Update schedules: who acts when."""
 
 from jaxca.schedules.base import Schedule
+from jaxca.schedules.calendar import Clocks, Gamma, Periodic, Refractory, Weibull
+from jaxca.schedules.continuous import Gillespie, Thinning
+from jaxca.schedules.delays import Delayed
 from jaxca.schedules.names import NAMES, resolve
 from jaxca.schedules.selection import Poisson, WithReplacement
 from jaxca.schedules.sweeps import (
@@ -9,6 +12,7 @@ from jaxca.schedules.sweeps import (
     Checkerboard,
     FixedSweep,
     RandomPermutation,
+    Ranked,
     Synchronous,
 )
 
@@ -17,11 +21,20 @@ __all__ = [
     "AlphaAsynchronous",
     "Blocks",
     "Checkerboard",
+    "Clocks",
+    "Delayed",
     "FixedSweep",
+    "Gamma",
+    "Gillespie",
+    "Periodic",
     "Poisson",
     "RandomPermutation",
+    "Ranked",
+    "Refractory",
     "Schedule",
     "Synchronous",
+    "Thinning",
+    "Weibull",
     "WithReplacement",
     "resolve",
 ]

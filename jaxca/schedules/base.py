@@ -1,44 +1,15 @@
 """What every schedule offers."""
 
-import math
 from abc import abstractmethod
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any
 
 import equinox as eqx
-import numpy as np
 
+from jaxca.clock import Clock
 from jaxca.errors import InputError
 from jaxca.schedules.timetables import Timetable
 from jaxca.spaces import Space
-
-
-class Clock(NamedTuple):
-    """Converts between time and a place in the run: whole steps done, and ticks into the next.
-
-    Times are exact fractions on the host; float32 could not hold late ones. On the device a number
-    of ticks is two words, its whole part and its fraction.
-    """
-
-    period: Fraction  # time units in a step
-    ticks: Fraction  # ticks in a step
-    events: float  # expected events in a step
-
-    def locate(self, numerator: int, denominator: int) -> tuple[int, int, int]:
-        """The steps, whole ticks and fraction of a tick that end at or before a time."""
-        denominator *= self.period.numerator
-        steps, rest = divmod(numerator * self.period.denominator, denominator)
-        fixed = (rest * self.ticks.numerator << 32) // (denominator * self.ticks.denominator)
-        return steps, *divmod(fixed, 1 << 32)
-
-    def steps_covering(self, time: Fraction) -> int:
-        return math.ceil(time / self.period)
-
-    def time(self, steps: np.ndarray | int, whole: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-        """The time of a place in the run. For whole ticks it is the nearest float."""
-        per_step = float(self.ticks)
-        ticks = np.asarray(steps, float) * per_step + whole + fraction / 2**32
-        return ticks * float(self.period.numerator) / (per_step * float(self.period.denominator))
 
 
 class Schedule(eqx.Module):
@@ -65,12 +36,13 @@ class Schedule(eqx.Module):
     def clock(self, space: Space) -> Clock:
         return Clock(Fraction(1), Fraction(space.size), space.size)
 
+    def for_rates(self, bound: Any) -> "Schedule":
+        """This schedule as it runs a rule that gives rates, with any bound that the rule states."""
+        return self
 
-def per_site(name: str, values: np.ndarray, space: Space) -> np.ndarray:
-    """One value a site, flat, from an array that is flat or has the shape of the space."""
-    if values.shape not in (space.shape, (space.size,)):
-        raise InputError(
-            f"{name} has shape {values.shape}, but the space has shape {space.shape}: give one "
-            "value for each site."
-        )
-    return values.reshape(-1)
+
+def two_sets_of_clocks(schedule: Schedule) -> InputError:
+    return InputError(
+        f"The rule's rates already say when sites act, and {schedule.name} would give them a second "
+        "set of clocks. Use gillespie or thinning, or a rule that gives probabilities."
+    )

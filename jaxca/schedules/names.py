@@ -1,58 +1,84 @@
-"""Schedules by name."""
+"""Schedules by name: `name[:value][:option…]`, as in alpha:0.5 or checkerboard:all-lose."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from jaxca.errors import InputError, spelling, unknown
+from jaxca.schedules import calendar, continuous, selection, sweeps
+from jaxca.schedules.attributes import POLICIES
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.selection import Poisson, WithReplacement
-from jaxca.schedules.sweeps import (
-    AlphaAsynchronous,
-    Checkerboard,
-    FixedSweep,
-    RandomPermutation,
-    Synchronous,
+
+_VISIT = dict.fromkeys(sweeps.VISITS, "visit")
+_CONFLICTS = dict.fromkeys(POLICIES, "conflicts")
+_TIES = _CONFLICTS | dict.fromkeys(sweeps.TIES, "ties")
+
+
+class _Entry(NamedTuple):
+    make: Callable[..., Schedule]
+    #: For each word that may follow, the argument that it sets.
+    options: dict[str, str]
+    #: An example of the value after the name: "" if there is none, in brackets if it is optional.
+    value: str = ""
+
+
+_ENTRIES = {
+    "synchronous": _Entry(sweeps.Synchronous, _CONFLICTS),
+    "fixed-sweep": _Entry(sweeps.FixedSweep, _VISIT),
+    "reverse-sweep": _Entry(partial(sweeps.FixedSweep, "reversed"), _VISIT),
+    "fixed-random-sweep": _Entry(partial(sweeps.FixedSweep, "random"), _VISIT),
+    "random-permutation": _Entry(sweeps.RandomPermutation, _VISIT),
+    "with-replacement": _Entry(selection.WithReplacement, {}),
+    "poisson": _Entry(selection.Poisson, {}, "[2]"),
+    "checkerboard": _Entry(sweeps.Checkerboard, _VISIT | _CONFLICTS),
+    "alpha": _Entry(sweeps.AlphaAsynchronous, _CONFLICTS, "0.5"),
+    "gillespie": _Entry(continuous.Gillespie, {}),
+    "thinning": _Entry(continuous.Thinning, {}, "[4]"),
+    "periodic": _Entry(calendar.Periodic, _TIES, "[2]"),
+    "gamma": _Entry(calendar.Gamma, _TIES, "2"),
+    "weibull": _Entry(calendar.Weibull, _TIES, "2"),
+    "refractory": _Entry(calendar.Refractory, _TIES, "0.5"),
+    "highest-first": _Entry(sweeps.Ranked, _VISIT | _TIES, "state"),
+    "lowest-first": _Entry(partial(sweeps.Ranked, first="lowest"), _VISIT | _TIES, "state"),
+}
+
+NAMES = tuple(
+    f"{name}:{entry.value}" if entry.value[:1].isalnum() else name
+    for name, entry in _ENTRIES.items()
 )
-
-_PLAIN: dict[str, Schedule] = {
-    schedule.name: schedule
-    for schedule in (
-        Synchronous(),
-        FixedSweep(),
-        FixedSweep("reversed"),
-        FixedSweep("random"),
-        RandomPermutation(),
-        WithReplacement(),
-        Poisson(),
-        Checkerboard(),
-    )
-}
-_WITH_NUMBER: dict[str, Callable[[float], Schedule]] = {
-    "alpha": AlphaAsynchronous,
-    "poisson": Poisson,
-}
-
-NAMES = (*_PLAIN, "alpha:0.5")
 
 
 def resolve(schedule: str | Schedule) -> Schedule:
     """The schedule that a name stands for. A Schedule passes through."""
     if isinstance(schedule, Schedule):
         return schedule
-    if not isinstance(schedule, str):
-        raise unknown("schedule", schedule, NAMES)
-    head, colon, number = schedule.partition(":")
-    name = spelling(head)
-    if name in _PLAIN and not colon:
-        return _PLAIN[name]
-    if name in _WITH_NUMBER:
-        try:
-            value = float(number)
-        except ValueError:
-            raise InputError(f"The schedule {schedule!r} needs a number: {name}:0.5.") from None
-        return _WITH_NUMBER[name](value)
+    name, *words = (word.strip() for word in str(schedule).split(":"))
+    name = spelling(name)
     if name.startswith("async"):
         raise InputError(
             f"{schedule!r} could mean several schedules, which give different results. Choose "
             f"from: {', '.join(NAMES[1:])}."
         )
-    raise unknown("schedule", schedule, NAMES)
+    if not isinstance(schedule, str) or name not in _ENTRIES:
+        raise unknown("schedule", schedule, NAMES)
+    entry, values = _ENTRIES[name], []
+    if entry.value[:1].isalnum() or (
+        entry.value and words and spelling(words[0]) not in entry.options
+    ):
+        values.append(_value(schedule, name, words.pop(0) if words else ""))
+    options: dict[str, str] = {}
+    for word in map(spelling, words):
+        if word not in entry.options or entry.options[word] in options:
+            allowed = f"one each of: {', '.join(entry.options)}" if entry.options else "none"
+            raise InputError(f"{name} cannot take the option {word!r}. It takes {allowed}.")
+        options[entry.options[word]] = word
+    return entry.make(*values, **options)
+
+
+def _value(schedule: str, name: str, text: str) -> Any:
+    example = _ENTRIES[name].value.strip("[]")
+    kind = "field" if example.isalpha() else "number"
+    try:
+        return text if kind == "field" and text else float(text)
+    except ValueError:
+        raise InputError(f"The schedule {schedule!r} needs a {kind}: {name}:{example}.") from None

@@ -1,17 +1,24 @@
 """Schedules that pick sites independently, so that some act twice before others act once."""
 
-import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxca import checks
+from jaxca import checks, user_code
+from jaxca.clock import Clock
 from jaxca.errors import InputError
-from jaxca.schedules.base import Clock, Schedule, per_site
-from jaxca.schedules.timetables import Draws
+from jaxca.parameters import Drive, Series
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.base import Schedule, two_sets_of_clocks
+from jaxca.schedules.timetables import Draws, Gate
 from jaxca.spaces import Space
-from jaxca_kernels import poisson, sampling
+from jaxca_kernels import instants, poisson, sampling
+from jaxca_kernels.wide import Wide
 
 
 class WithReplacement(Schedule):
@@ -35,42 +42,75 @@ class WithReplacement(Schedule):
         )
 
     def timetable(self, space: Space) -> Draws:
-        if self.weights is None:
-            return Draws(space.size)
-        return _weighted("The array of weights", self.weights, space)
+        weighted = () if self.weights is None else _alias("weights", self.weights, space)
+        return Draws(space.size, self.clock(space).length, *weighted)
 
 
 class Poisson(Schedule):
-    """Each site acts when its own Poisson clock rings. `rates` is one number, or one a site."""
+    """Each site acts when its own Poisson clock rings. `rates` is one number, or one a site.
+
+    The rate may be multiplied by `by`, an attribute of the agent ("state", a field or
+    `function(cell)`), and by `over_time`, a Series or `function(time)`. The product of the two must
+    stay within `bound`, which a Series alone does not need.
+    """
 
     rates: Any
+    by: Attribute | None
+    over_time: Any
+    bound: Any
     random = True
 
-    def __init__(self, rates: Any = 1.0) -> None:
+    def __init__(
+        self, rates: Any = 1.0, *, by: Any = None, over_time: Any = None, bound: float | None = None
+    ) -> None:
+        if isinstance(rates, Series) and over_time is None:
+            rates, over_time = 1.0, rates
         self.rates = _not_all_zero("rate", rates)
+        self.by, self.over_time = None if by is None else Attribute(by), over_time
+        if isinstance(over_time, Series):
+            highest = _not_all_zero("rate", over_time.values).max()
+            bound = highest if by is None and bound is None else bound
+        elif over_time is not None and not callable(over_time):
+            raise InputError(f"over_time is a Series or a function of time, not {over_time!r}.")
+        if (bound is None) != (by is None and over_time is None):
+            raise InputError("A rate that varies by= an attribute or over_time= needs a bound=.")
+        self.bound = None if bound is None else checks.parameter("bound", bound, 1e-30)
 
     @property
     def name(self) -> str:
+        if self.bound is not None:
+            return "poisson-varying"
         if self.rates.ndim:
             return "poisson-per-site"
         return "poisson" if self.rates == 1 else f"poisson:{checks.show(self.rates)}"
 
     def describe(self) -> str:
+        factors = [checks.show(self.rates), *([self.by.describe()] if self.by else [])]
+        if isinstance(self.over_time, Series):
+            factors.append(self.over_time.describe())
+        elif self.over_time:
+            factors.append(f"{user_code.name_of(self.over_time)}(time)")
         return (
-            f"Every site has an independent Poisson clock of rate {checks.show(self.rates)}, acts "
-            "when it rings, and sees all earlier changes."
+            f"Every site has an independent Poisson clock of rate {' x '.join(factors)}, acts when "
+            "it rings, and sees all earlier changes."
         )
+
+    def for_rates(self, bound: Any) -> Schedule:
+        raise two_sets_of_clocks(self)
 
     def timetable(self, space: Space) -> Draws:
         # Together the clocks are one Poisson process, whose points pick sites by their rates.
-        end = np.array(divmod(math.floor(self.clock(space).ticks * 2**32), 2**32), np.uint32)
-        if self.rates.ndim:
-            return _weighted("The array of rates", self.rates, space, end)
-        return Draws(space.size, end=end)
+        clock, gate = self.clock(space), None
+        if self.bound is not None:
+            kind = Drive if isinstance(self.over_time, Series) else _FunctionOfTime
+            gate = Gate(self.by, self.over_time and kind(self.over_time, clock), self.bound)
+        weighted = _alias("rates", self.rates, space) if self.rates.ndim else ()
+        return Draws(space.size, clock.length, *weighted, at_poisson_points=True, gate=gate)  # type: ignore[misc]
 
     def clock(self, space: Space) -> Clock:
         rates = checks.numbers("The rates", self.rates)
         total = float(rates.sum()) * (1 if rates.ndim else space.size)
+        total *= 1 if self.bound is None else float(checks.numbers("The bound", self.bound))
         most = poisson.MAX_CELLS * poisson.CELL_MEAN
         if not 1e-4 <= total < most:
             raise InputError(
@@ -80,6 +120,25 @@ class Poisson(Schedule):
         return Clock(Fraction(1), Fraction(total) / poisson.CELL_MEAN, total)
 
 
+class _FunctionOfTime(eqx.Module):
+    function: Callable[[Array], Any] = eqx.field(static=True)
+    fingerprint: str = eqx.field(static=True)
+    length: Any
+    within_steps = True
+
+    def __init__(self, function: Callable[[Array], Any], clock: Clock) -> None:
+        self.function, self.length = function, clock.length
+        what = f"The rate {user_code.name_of(function)}(time)"
+        self.fingerprint = user_code.fingerprint(what, self._value, np.float32(0), source=function)
+
+    def at(self, instant: Wide) -> Array:
+        step = instant[0].astype(jnp.float32)
+        return self._value(step + instants.share_of_step(instant[1:], self.length))
+
+    def _value(self, time: Array) -> Array:
+        return jnp.asarray(self.function(time), jnp.float32).reshape(())
+
+
 def _not_all_zero(kind: str, values: Any) -> np.ndarray:
     array = checks.numbers(f"A {kind}", values, 0)
     if not array.any():
@@ -87,6 +146,8 @@ def _not_all_zero(kind: str, values: Any) -> np.ndarray:
     return array
 
 
-def _weighted(name: str, weights: Any, space: Space, end: np.ndarray | None = None) -> Draws:
-    weights = per_site(name, checks.numbers(name, weights), space)
-    return Draws(space.size, sampling.alias_table(weights), weights > 0, end)
+def _alias(kind: str, weights: Any, space: Space) -> tuple[Any, ...]:
+    """The alias table, and which sites it can give."""
+    name = f"The array of {kind}"
+    weights = space.per_site(name, checks.numbers(name, weights))
+    return sampling.alias_table(weights), weights > 0

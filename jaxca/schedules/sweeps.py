@@ -1,5 +1,6 @@
 """Schedules under which a site acts at most once a step."""
 
+from abc import abstractmethod
 from typing import Any
 
 import equinox as eqx
@@ -7,11 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxca import checks
+from jaxca.clock import Clock
 from jaxca.errors import InputError, choice
-from jaxca.schedules.base import Clock, Schedule, per_site
+from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.schedules.base import Schedule
 from jaxca.schedules.timetables import Sweep
 from jaxca.spaces import Grid, Space
 from jaxca_kernels.sampling import CERTAIN
+
+VISITS = ("sites", "agents")
+TIES = {
+    "random": "act one at a time in a random order",
+    "site-order": "act one at a time in the order of their sites",
+    "together": "read the same state and change together",
+}
 
 _NAMED_ORDERS = {
     "row-major": ("fixed-sweep", "in row-major order"),
@@ -20,50 +30,91 @@ _NAMED_ORDERS = {
 }
 
 
-class Synchronous(Schedule):
-    """All sites act at once."""
+class Sweeping(Schedule):
+    """The options that matter only to rules that move agents.
 
-    name = "synchronous"
-    random = False
+    With `visit="agents"` a turn belongs to whatever a site holds as the sweep begins, so an agent
+    acts exactly once wherever it goes. `conflicts` is "random", "priority" or "all-lose".
+    """
+
+    visit: str = eqx.field(static=True)
+    conflicts: Conflicts
+
+    def __init__(self, visit: str = "sites", conflicts: str = "random", priority: Any = None):
+        self.visit = choice("kind of visit", visit, VISITS)
+        self.conflicts = Conflicts(conflicts, priority)
+
+    @abstractmethod
+    def _plain(self) -> tuple[str, str]:
+        """The name and the description, without these options."""
+
+    @abstractmethod
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        """The fields of the Sweep that give the order."""
+
+    @property
+    def name(self) -> str:
+        options = (self.visit, self.conflicts.policy)
+        return ":".join([self._plain()[0], *(o for o in options if o not in ("sites", "random"))])
 
     def describe(self) -> str:
-        return "In each time unit all sites read the old state and then change together."
+        by_agent = " An agent keeps the turn of the site where it began the sweep."
+        policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
+        return self._plain()[1] + by_agent * (self.visit == "agents") + policy
 
     def timetable(self, space: Space) -> Sweep:
-        return Sweep(space.size)
+        return Sweep(
+            space.size,
+            np.array([space.size, 0], np.uint32),
+            by_agent=self.visit == "agents",
+            conflicts=self.conflicts.on(space),
+            **self._ranking(space),
+        )
 
 
-class AlphaAsynchronous(Schedule):
+class Synchronous(Sweeping):
+    """All sites act at once."""
+
+    random = False
+
+    def __init__(self, *, conflicts: str = "random", priority: Any = None) -> None:
+        super().__init__("sites", conflicts, priority)
+
+    def _plain(self) -> tuple[str, str]:
+        return "synchronous", "In each time unit all sites read the old state and change together."
+
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        return {}
+
+
+class AlphaAsynchronous(Sweeping):
     """In each step every site acts with probability `alpha`, and those that act do so at once."""
 
     alpha: Any
     random = True
 
-    def __init__(self, alpha: float) -> None:
+    def __init__(self, alpha: float, *, conflicts: str = "random", priority: Any = None) -> None:
+        super().__init__("sites", conflicts, priority)
         self.alpha = checks.parameter("alpha", alpha, 0, 1)
         if not checks.is_traced(alpha) and self.alpha < 1e-6:
             raise InputError(f"alpha must be at least 1e-6, not {alpha}: a step lasts alpha units.")
 
-    @property
-    def name(self) -> str:
-        return f"alpha:{checks.show(self.alpha)}"
-
-    def describe(self) -> str:
-        return (
+    def _plain(self) -> tuple[str, str]:
+        return f"alpha:{checks.show(self.alpha)}", (
             f"In each step, which lasts {checks.show(self.alpha)} time units, every site is picked "
             "with that probability, and the picked sites read the old state and change together."
         )
 
-    def timetable(self, space: Space) -> Sweep:
+    def _ranking(self, space: Space) -> dict[str, Any]:
         share = jnp.round(jnp.asarray(self.alpha, jnp.float32) * np.float32(CERTAIN))
-        return Sweep(space.size, share=share.astype(jnp.uint32))
+        return {"share": share.astype(jnp.uint32)}
 
     def clock(self, space: Space) -> Clock:
-        alpha = checks.rational(self.alpha)
+        alpha = checks.rational(checks.numbers("alpha", self.alpha))
         return super().clock(space)._replace(period=alpha, events=float(alpha) * space.size)
 
 
-class FixedSweep(Schedule):
+class FixedSweep(Sweeping):
     """Sites act one at a time, in the same order in every time unit.
 
     `order` is "row-major", "reversed", "random" (drawn once for each realization), or the flat
@@ -73,7 +124,8 @@ class FixedSweep(Schedule):
     kind: str = eqx.field(static=True)
     order: Any
 
-    def __init__(self, order: Any = "row-major") -> None:
+    def __init__(self, order: Any = "row-major", *, visit: str = "sites") -> None:
+        super().__init__(visit)
         if isinstance(order, str):
             self.kind, self.order = choice("sweep order", order, _NAMED_ORDERS), None
             return
@@ -88,48 +140,100 @@ class FixedSweep(Schedule):
             )
 
     @property
-    def name(self) -> str:
-        return "given-sweep" if self.kind == "given" else _NAMED_ORDERS[self.kind][0]
-
-    @property
     def random(self) -> bool:
         return self.kind == "random"
 
-    def describe(self) -> str:
-        given = f"in the given order {checks.show(self.order)}" if self.kind == "given" else None
-        return (
-            f"In each time unit the sites act one at a time, {given or _NAMED_ORDERS[self.kind][1]}"
-            ", and each sees all earlier changes."
+    def _plain(self) -> tuple[str, str]:
+        name, order = _NAMED_ORDERS.get(self.kind) or (
+            "given-sweep",
+            f"in the given order {checks.show(self.order)}",
+        )
+        return name, (
+            f"In each time unit the sites act one at a time, {order}, and each sees all earlier "
+            "changes."
         )
 
-    def timetable(self, space: Space) -> Sweep:
+    def _ranking(self, space: Space) -> dict[str, Any]:
         if self.random:
-            return Sweep(space.size, alone=True, shuffle="once")
+            return {"alone": True, "shuffle": "once"}
         sites = np.arange(space.size, dtype=np.int32)
         order = {"row-major": sites, "reversed": sites[::-1], "given": self.order}[self.kind]
         if len(order) != space.size:
             raise InputError(f"The order lists {len(order)} sites, but the space has {space.size}.")
         places = jnp.zeros(space.size, jnp.int32).at[order].set(sites)
-        return Sweep(space.size, blocks=places, alone=True, order=order)
+        return {"blocks": places, "alone": True, "order": order}
 
 
-class RandomPermutation(Schedule):
+class RandomPermutation(Sweeping):
     """Sites act one at a time, in a new uniformly random order in every time unit."""
 
-    name = "random-permutation"
     random = True
 
-    def describe(self) -> str:
-        return (
+    def __init__(self, *, visit: str = "sites") -> None:
+        super().__init__(visit)
+
+    def _plain(self) -> tuple[str, str]:
+        return "random-permutation", (
             "In each time unit every site acts once, one at a time in a new uniformly random "
             "order, and each sees all earlier changes."
         )
 
-    def timetable(self, space: Space) -> Sweep:
-        return Sweep(space.size, alone=True, shuffle="each step")
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        return {"alone": True, "shuffle": "each step"}
 
 
-class Blocks(Schedule):
+class Ranked(Sweeping):
+    """Agents act in the order of an attribute as each time unit begins, such as richest first.
+
+    `by` is "state", a field or `function(cell)`. `ties` is "random", "site-order" or "together".
+    """
+
+    by: Attribute
+    first: str = eqx.field(static=True)
+    ties: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        by: Any,
+        first: str = "highest",
+        *,
+        ties: str = "random",
+        visit: str = "agents",
+        conflicts: str = "random",
+        priority: Any = None,
+    ) -> None:
+        super().__init__(visit, conflicts, priority)
+        self.by, self.first = (
+            Attribute(by),
+            choice("end to act first", first, ("highest", "lowest")),
+        )
+        self.ties = choice("rule for ties", ties, TIES)
+
+    @property
+    def random(self) -> bool:
+        return self.ties == "random"
+
+    @property
+    def name(self) -> str:
+        options = (self.ties, self.visit, self.conflicts.policy)
+        return ":".join([self._plain()[0], *(o for o in options if o not in ("agents", "random"))])
+
+    def _plain(self) -> tuple[str, str]:
+        return f"{self.first}-first:{self.by.describe()}", (
+            f"In each time unit every site acts once, {self.first} {self.by.describe()} first, by "
+            f"the values as the unit begins. Equals {TIES[self.ties]}."
+        )
+
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        ties: dict[str, dict[str, Any]] = {
+            "random": {"alone": True, "shuffle": "each step"},
+            "site-order": {"alone": True, "blocks": np.arange(space.size, dtype=np.int32)},
+            "together": {},
+        }
+        return {"by": self.by, "highest_first": self.first == "highest", **ties[self.ties]}
+
+
+class Blocks(Sweeping):
     """Sites with the same label act together, and the blocks take turns.
 
     With `order="fixed"` the lowest label goes first; "random" draws a new order each time unit.
@@ -138,45 +242,53 @@ class Blocks(Schedule):
     labels: Any
     order: str = eqx.field(static=True)
 
-    def __init__(self, labels: Any, order: str = "fixed") -> None:
+    def __init__(
+        self,
+        labels: Any,
+        order: str = "fixed",
+        *,
+        visit: str = "sites",
+        conflicts: str = "random",
+        priority: Any = None,
+    ) -> None:
+        super().__init__(visit, conflicts, priority)
         labels = checks.integers("The block labels", labels, -checks.INT32_MAX)
         self.labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
         self.order = choice("block order", order, ("fixed", "random"))
 
     @property
-    def name(self) -> str:
-        return "random-blocks" if self.random else "blocks"
-
-    @property
     def random(self) -> bool:
         return self.order == "random"
 
-    def describe(self) -> str:
+    def _plain(self) -> tuple[str, str]:
         turns = "a new random order" if self.random else "the order of their labels"
-        return (
+        return "random-blocks" if self.random else "blocks", (
             f"In each time unit the blocks {checks.show(self.labels)} take turns in {turns}, and "
             "the sites of a block change together."
         )
 
-    def timetable(self, space: Space) -> Sweep:
-        labels = per_site("The array of block labels", self.labels, space)
-        return Sweep(space.size, labels, shuffle="each step" if self.random else "never")
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        labels = space.per_site("The array of block labels", self.labels)
+        return {"blocks": labels, "shuffle": "each step" if self.random else "never"}
 
 
-class Checkerboard(Schedule):
+class Checkerboard(Sweeping):
     """Two blocks on a grid: sites whose coordinates have an even sum, then the others."""
 
-    name = "checkerboard"
     random = False
 
-    def describe(self) -> str:
-        return (
+    def __init__(
+        self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None
+    ) -> None:
+        super().__init__(visit, conflicts, priority)
+
+    def _plain(self) -> tuple[str, str]:
+        return "checkerboard", (
             "In each time unit the sites whose coordinates have an even sum change together, and "
             "then the others do."
         )
 
-    def timetable(self, space: Space) -> Sweep:
+    def _ranking(self, space: Space) -> dict[str, Any]:
         if not isinstance(space, Grid):
             raise InputError("A checkerboard needs a Grid. On a Graph, use Blocks(labels).")
-        parity = sum(np.indices(space.shape, np.int32, sparse=True)) % 2
-        return Sweep(space.size, np.reshape(parity, -1))
+        return {"blocks": np.reshape(sum(np.indices(space.shape, np.int32, sparse=True)) % 2, -1)}

@@ -1,19 +1,62 @@
-"""A schedule's events as pure functions of (keys, step). Engines execute these two forms."""
+"""A schedule's events as pure functions of a cue. Engines execute these forms."""
 
-from typing import Any, Literal
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca.clock import Clock
+from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.streams import Keys
 from jaxca_kernels import poisson, sampling, wide
 from jaxca_kernels.threefry import words
 from jaxca_kernels.wide import Wide
 
+#: Gives a random word for each of some events, from the stream with this key.
+Draw = Callable[[Array], Array]
+
+
+class Cue(NamedTuple):
+    """All that one step of one realization is a function of."""
+
+    keys: Keys
+    step: Array
+    #: Each site's rank by an attribute as the step begins, if the order depends on one.
+    standing: Array | None = None
+
+    def words(self, count: int, start: Array | int = 0) -> Draw:
+        return lambda key: words(key, self.step, count, start)
+
 
 class Timetable(eqx.Module):
     size: int = eqx.field(static=True)
+    #: The ticks in a step, as two words.
+    length: Any
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return True
+
+    def timed(self, clock: Clock) -> Self:
+        """This timetable, able to give the tick of every event."""
+        return self
+
+    def cue(self, keys: Keys, step: Array, state: Any) -> Cue:
+        return Cue(keys, step)
+
+
+class Agenda(NamedTuple):
+    """What is worked out once for a step that runs as a list."""
+
+    #: The sites in order, if they are not drawn as they are needed.
+    order: Array | None
+    #: What `ticks_of` needs.
+    times: Any
 
 
 class Sweep(Timetable):
@@ -31,66 +74,111 @@ class Sweep(Timetable):
     order: Any = None
     #: The chance that a site acts, in units of 2^-31. If None, all do.
     share: Any = None
+    #: An attribute that ranks the sites, leaving only its ties to the blocks.
+    by: Attribute | None = None
+    highest_first: bool = eqx.field(static=True, default=True)
+    #: Whether a turn belongs to what the site holds as the step begins, wherever that has gone.
+    by_agent: bool = eqx.field(static=True, default=False)
+    conflicts: Conflicts | None = None
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.alone
 
     @property
     def simultaneous(self) -> bool:
-        return self.blocks is None and not self.alone
+        return self.blocks is None and self.by is None and not self.alone
 
-    def ranks(self, keys: Array, step: Array) -> Wide:
-        if self.simultaneous:
-            return (jnp.zeros(self.size, jnp.uint32),)
+    def cue(self, keys: Keys, step: Array, state: Any) -> Cue:
+        return Cue(keys, step, self.by and self.by.ranks(state, self.highest_first))
+
+    def ranks(self, cue: Cue) -> Wide:
+        standing = () if cue.standing is None else (cue.standing,)
+        if self.blocks is None and not self.alone:
+            return standing or (jnp.zeros(self.size, jnp.uint32),)
         if self.shuffle == "never":
-            return (jnp.asarray(self.blocks).astype(jnp.uint32),)
-        step = jnp.zeros_like(step) if self.shuffle == "once" else step
+            return (*standing, jnp.asarray(self.blocks).astype(jnp.uint32))
+        cue = cue._replace(step=jnp.zeros_like(cue.step)) if self.shuffle == "once" else cue
         # Sorted, independent priorities are a uniform permutation. 64 bits leave no ties to break.
-        drawn = tuple(words(key, step, self.size) for key in keys[:2])
-        return drawn if self.blocks is None else tuple(word[self.blocks] for word in drawn)
+        drawn = map(cue.words(self.size), cue.keys.order[:2])
+        return (*standing, *(drawn if self.blocks is None else (w[self.blocks] for w in drawn)))
 
-    def acting(self, keys: Array, step: Array) -> Array:
+    def acting(self, cue: Cue) -> Array:
         if self.share is None:
             return jnp.ones(self.size, bool)
-        return words(keys[0], step, self.size) >> 1 < self.share
+        return cue.words(self.size)(cue.keys.order[0]) >> 1 < self.share
 
-    def sites_in_order(self, keys: Array, step: Array) -> Array:
-        if self.order is not None:
-            return jnp.asarray(self.order)
-        sites = jnp.arange(self.size, dtype=jnp.int32)
-        if self.simultaneous:
-            return sites
-        ranks = self.ranks(keys, step)
-        return lax.sort((*ranks, sites), num_keys=len(ranks))[-1]
-
-    def ticks(self, keys: Array, step: Array, order: Array) -> Array:
-        """The tick of each event, given `sites_in_order`."""
-        ranks = tuple(word[order] for word in self.ranks(keys, step))
-        rises = wide.less(tuple(word[:-1] for word in ranks), tuple(word[1:] for word in ranks))
-        ends = jnp.where(jnp.append(rises, True), jnp.arange(1, self.size + 1), self.size)
-        return lax.cummin(ends, reverse=True).astype(jnp.uint32)
-
-    def due(self, keys: Array, step: Array, tick: Array) -> Array:
+    def due(self, cue: Cue, tick: Array) -> Array:
         """The sites whose turn comes at or before the tick."""
         if self.simultaneous:
             return jnp.full(self.size, tick[0] >= self.size)
-        return wide.smallest(self.ranks(keys, step), tick[0].astype(jnp.int32))
+        return wide.smallest(self.ranks(cue), tick[0].astype(jnp.int32))
 
-    def through(self, keys: Array, step: Array, marked: Array) -> Array:
+    def through(self, cue: Cue, marked: Array) -> Array:
         """The sites whose turn comes no later than that of the last marked one."""
-        ranks = self.ranks(keys, step)
+        ranks = self.ranks(cue)
         return ~wide.less(wide.maximum(ranks, marked), ranks)
+
+    def agenda(self, cue: Cue) -> Agenda:
+        order = jnp.arange(self.size, dtype=jnp.int32)
+        if self.simultaneous:
+            return Agenda(order, jnp.full(self.size, self.size, jnp.uint32))
+        ends, ranks = order + 1, self.ranks(cue)
+        if self.order is not None:
+            order = jnp.asarray(self.order)
+        else:
+            *ranks, order = lax.sort((*ranks, order), num_keys=len(ranks))  # type: ignore[assignment]
+        if not self.alone:
+            rises = wide.less(tuple(word[:-1] for word in ranks), tuple(word[1:] for word in ranks))
+            ends = lax.cummin(jnp.where(jnp.append(rises, True), ends, self.size), reverse=True)
+        return Agenda(order, ends.astype(jnp.uint32))
+
+    def ticks_by_site(self, cue: Cue) -> Wide:
+        order, ticks = self.agenda(cue)
+        return jnp.zeros_like(ticks).at[order].set(ticks), jnp.zeros_like(ticks)
+
+    def count(self, cue: Cue, tick: Array | None = None) -> Array:
+        """If sites act alone, the number of events at or before the tick, or in the whole step."""
+        return jnp.int32(self.size) if tick is None else tick[0].astype(jnp.int32)
+
+    def ticks_of(self, agenda: Agenda, indices: Array) -> Wide:
+        return agenda.times[indices], jnp.zeros_like(indices, jnp.uint32)
+
+
+class Gate(eqx.Module):
+    """Lets a ring of a clock through with the probability `by(cell) * over_time.at(t) / bound`."""
+
+    by: Attribute | None
+    over_time: Any
+    bound: Any
+
+    def share(self, cell: Any, instant: Wide | None) -> Array:
+        factor = jnp.float32(1) if self.by is None else self.by.of(cell).astype(jnp.float32)
+        if self.over_time is not None:
+            factor *= self.over_time.at(instant).astype(jnp.float32)
+        return factor / self.bound
 
 
 class Draws(Timetable):
     """A step that is a list of sites drawn independently, which act one after another.
 
-    With no `end` there are `size` draws, one a tick. Otherwise they fall at the points of a Poisson
-    process, and the step ends at the position `end` on its axis.
+    There are `size` draws, one a tick, unless they fall at the points of a Poisson process.
     """
 
     #: Walker's (keep, alias) table. If None, the draws are uniform.
     table: Any = None
     #: Which sites can be drawn at all. If None, all.
     eligible: Any = None
-    end: Any = None
+    at_poisson_points: bool = eqx.field(static=True, default=False)
+    #: More than the cells of that process in a step, if the tick of every event is needed.
+    cells: int | None = eqx.field(static=True, default=None)
+    gate: Gate | None = None
+    #: The rate of each site's draws, if a rule's own rates are to be thinned from them.
+    thinned_from: Any = None
+
+    def timed(self, clock: Clock) -> Self:
+        # A power of two, so that similar rates share compiled code.
+        return dataclasses.replace(self, cells=1 << math.floor(clock.ticks).bit_length())
 
     def largest_share(self) -> float:
         """The share of the draws that the most favoured site gets."""
@@ -99,25 +187,33 @@ class Draws(Timetable):
         keep, alias = np.asarray(self.table[0]) / 2**32, np.asarray(self.table[1])
         return float(np.max(keep + np.bincount(alias, 1 - keep, self.size))) / self.size
 
-    def count(self, keys: Array, step: Array, tick: Array | None = None) -> Array:
+    def count(self, cue: Cue, tick: Array | None = None) -> Array:
         """The number of events at or before the tick, or in the whole step."""
-        if self.end is None:
-            return jnp.int32(self.size) if tick is None else tick[0].astype(jnp.int32)
+        tick = self.length if tick is None else tick
+        if not self.at_poisson_points:
+            return tick[0].astype(jnp.int32)
         stride = min(self.size // (2 * poisson.CELL_MEAN) + 1, 1 << 15) * 2
-        return poisson.count_until(keys[2:], step, self.end if tick is None else tick, stride)
+        return poisson.count_until(cue.keys.order[2:], cue.step, tick, stride)
 
-    def sites(self, keys: Array, step: Array, start: Array | int, count: int) -> Array:
-        """The sites of `count` events from the even index `start` on."""
-        high, low = (words(key, step, count, start) for key in keys[:2])
-        column, coin = sampling.scale(high, low, self.size)
+    def sites(self, cue: Cue, draw: Draw) -> Array:
+        column, coin = sampling.scale(draw(cue.keys.order[0]), draw(cue.keys.order[1]), self.size)
         column = column.astype(jnp.int32)
         if self.table is None:
             return column
         keep, alias = (jnp.asarray(part)[column] for part in self.table)
         return jnp.where(coin < keep, column, alias)
 
-    def ticks(self, keys: Array, step: Array, indices: Array, most: int) -> tuple[Array, Array]:
-        """When the events with these indices happen. A step has fewer than `most` ticks."""
-        if self.end is None:
-            return indices.astype(jnp.uint32) + np.uint32(1), jnp.zeros_like(indices, jnp.uint32)
-        return poisson.positions(keys[2:], step, indices, most)
+    def agenda(self, cue: Cue) -> Agenda:
+        if not self.at_poisson_points or self.cells is None:
+            return Agenda(None, None)
+        return Agenda(None, poisson.points(cue.keys.order[2:], cue.step, self.cells))
+
+    def ticks_of(self, agenda: Agenda, indices: Array) -> Wide:
+        """When these events happen. The timetable must be `timed`."""
+        if self.at_poisson_points:
+            return poisson.positions(agenda.times, indices)
+        return indices.astype(jnp.uint32) + np.uint32(1), jnp.zeros_like(indices, jnp.uint32)
+
+
+class Race(Timetable):
+    """Events at the rates that the rule gives in the current state."""

@@ -6,8 +6,7 @@ import numpy as np
 
 from jaxca import checks, observables, schedules, streams
 from jaxca.model import Model
-from jaxca.simulation import provenance
-from jaxca.simulation.program import Program
+from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -42,19 +41,18 @@ def simulate(
     """
     import xarray as xr
 
-    space = provenance.check_model(model).space
-    schedule = schedules.resolve(schedule)
+    space = check_model(model).space
     timeline = Timeline.of(time, every)
     realizations = checks.whole("realizations", realizations, 1)
     seed = streams.resolve_seed(seed)
-    observed = observables.resolve(observe, space)
-    program = Program(model, schedule, engine, realizations, observed, stop_at_absorption)
-    runner = Runner(program, schedule.clock(space), timeline, realizations, batch_size)
+    observed = observables.resolve(observe, model)
+    planned = plan(model, schedule, engine, realizations, observed, stop_at_absorption)
+    runner = Runner(planned, timeline, realizations, batch_size)
 
     labels = np.zeros((realizations, 3), np.uint32)
     labels[:, 0] = np.arange(realizations)
     with bars(progress) as bar:
-        outcome = runner.run(seed, labels, bar(schedule.name))
+        outcome = runner.run(seed, labels, bar(planned.schedule.name))
 
     variables: dict[str, Any] = {
         name: (("realization", "time", *observed[name].dims(name, array.shape[2:], space)), array)
@@ -66,7 +64,7 @@ def simulate(
     result = xr.Dataset(
         variables,
         {"realization": np.arange(realizations), "time": timeline.times()},
-        provenance.of_run(model, schedule, program, seed),
+        planned.facts(seed),
     )
     if "value" in result.dims:
         result = result.assign_coords(value=np.arange(model.rule.states))

@@ -1,5 +1,6 @@
 """The compiled part of a run: start a batch, advance it, and measure it."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,16 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxca import streams
+from jaxca import cells, checks, faults, streams
 from jaxca.engines import lattice
-from jaxca.engines.selection import select
-from jaxca.engines.stepping import Batch, Dynamics, Ending
-from jaxca.engines.transition import INVALID, Transition
+from jaxca.engines.batch import Batch, Ending, blank_tally
+from jaxca.engines.stepping import Dynamics
+from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
 from jaxca.initial import Initial
-from jaxca.model import Model
 from jaxca.observables import Observable, Sample
-from jaxca.schedules import Schedule
 from jaxca.spaces import Grid, Space
 
 
@@ -38,122 +37,141 @@ class Program(eqx.Module):
     initial: Initial
     observables: dict[str, Observable]
     stops_when_absorbed: bool = eqx.field(static=True)
+    #: Digests of the user's functions, so that compiled code does not outlive a change in one.
     initial_fingerprint: str = eqx.field(static=True)
-
-    def __init__(
-        self,
-        model: Model,
-        schedule: Schedule,
-        engine: str,
-        realizations: int,
-        observables: dict[str, Observable] | None = None,
-        stop_at_absorption: bool = False,
-    ) -> None:
-        transition = Transition(model.rule, model.space)
-        timetable = schedule.timetable(model.space)
-        on_cpu = current_device().platform == "cpu"
-        executor = select(engine, transition, timetable, realizations, on_cpu)
-        # On the device once, so that no call copies a large start, graph or table again.
-        self.dynamics, self.initial = jax.tree.map(
-            lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf,
-            (Dynamics(executor, timetable), model.initial),
-        )
-        self.observables = observables or {}
-        self.stops_when_absorbed = bool(stop_at_absorption)
-        self.initial_fingerprint = model.initial.fingerprint(model.space)
+    schedule_fingerprints: tuple[str, ...] = eqx.field(static=True)
 
     @property
     def transition(self) -> Transition:
         return self.dynamics.engine.transition
 
-    def explain_invalid_start(self) -> InputError:
-        return InputError(
-            f"The start {self.initial.describe()} gave a value that is not one of the rule's "
-            f"states, 0 to {self.transition.rule.states - 1}."
-        )
-
     def start(self, seed: Any, labels: Any) -> tuple[Batch, Array]:
         """A batch at time 0, and whether all its states are possible."""
         # In three parts, so that other schedules and engines reuse the first two once compiled.
         keys, transition = _derive(seed, labels), self.transition
-        cells, possible = _draw(
+        state, possible = _draw(
             self.initial,
             keys.start,
             transition.space,
             transition.rule.states,
-            transition.dtype,
+            transition.blank,
             self.initial_fingerprint,
         )
-        return self._load(cells, keys), possible
+        return self._load(state, keys), possible
+
+    def checked_start(self, seed: int, labels: Any) -> Batch:
+        batch, possible = self.start(streams.seed_words(seed), labels)
+        if not possible:
+            fields = ", or that its field cannot hold" * bool(self.transition.rule.fields)
+            raise InputError(
+                f"The start {self.initial.describe()} gave a value that is not one of the rule's "
+                f"states, 0 to {self.transition.rule.states - 1}{fields}."
+            )
+        return batch
 
     @eqx.filter_jit
-    def _load(self, cells: Array, keys: streams.Keys) -> Batch:
-        batch = Batch(self.dynamics.engine.load(cells), keys, jnp.int32(0))
-        wanted = {observable.tally for observable in self.observables.values()} - {None}
-        tallies: Any = {name: jnp.zeros(cells.shape, jnp.uint32) for name in wanted}
-        if self.stops_when_absorbed:
-            zeros = jnp.zeros(len(cells), jnp.int32)
-            tallies["ending"] = Ending(self.dynamics.absorbed(batch.layout), zeros, zeros)
-        return batch._replace(**tallies)
+    def _load(self, state: Any, keys: streams.Keys) -> Batch:
+        runs, sites = cells.state_of(state).shape
+        wanted = {item.tally for item in self.observables.values() if item.tally}
+        tallies = {name: blank_tally(name, runs, sites) for name in wanted}
+        batch = self.dynamics.remember(
+            Batch(self.dynamics.engine.load(state), keys, jnp.int32(0), tallies)
+        )
+        if not self.stops_when_absorbed:
+            return batch
+        when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
+        return batch._replace(ending=Ending(self.dynamics.absorbed(batch), *when))
 
     @eqx.filter_jit
     def visit(
         self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
-        """Advance through the first `stops` of `steps`, recording at each.
+        """Advance through the first `stops` of `steps`, recording at each. Also gives any fault.
 
-        Also says whether the rule has given only possible states. A record that lies `ticks` into
-        a step is taken from a copy, so that recording cannot disturb the run.
+        A record that lies `ticks` into a step is taken from a copy, so that recording cannot
+        disturb the run.
         """
         advance = self.dynamics.advance
 
         def at_stop(
             index: Array, carry: tuple[Batch, Record, Array]
         ) -> tuple[Batch, Record, Array]:
-            batch, records, valid = carry
+            batch, records, fault = carry
 
             def unfinished(batch: Batch) -> Array:
                 running = batch.ending is None or ~jnp.all(batch.ending.absorbed)
                 return (batch.step < steps[index]) & running
 
             seen = batch = lax.while_loop(unfinished, lambda runs: advance(runs), batch)
-            if ticks is not None:
-                tick = ticks[index]
+            tick = None if ticks is None else ticks[index]
+            if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
-                valid &= self.is_valid(seen)
-            record = self.record(seen)
+                fault = jnp.minimum(fault, self.fault(seen))
+            record = self.record(seen._replace(step=batch.step), tick)
             records = jax.tree.map(lambda rows, row: rows.at[index].set(row), records, record)
-            return batch, records, valid
+            return batch, records, fault
 
         blank = jax.tree.map(
             lambda row: jnp.zeros((len(steps), *row.shape), row.dtype),
             jax.eval_shape(lambda batch: self.record(batch), batch),
         )
-        batch, records, valid = lax.fori_loop(0, stops, at_stop, (batch, blank, jnp.asarray(True)))
-        return batch, records, valid & self.is_valid(batch)
+        batch, records, fault = lax.fori_loop(0, stops, at_stop, (batch, blank, jnp.int32(0)))
+        return batch, records, jnp.minimum(fault, self.fault(batch))
 
-    def is_valid(self, batch: Batch) -> Array:
-        return jnp.all(self.dynamics.engine.unload(batch.layout) != INVALID)
+    def fault(self, batch: Batch) -> Array:
+        """One of `faults`, or 0."""
+        state = cells.state_of(self.dynamics.engine.unload(batch.layout))
+        return jnp.minimum(jnp.min(state).astype(jnp.int32), 0)
 
-    def record(self, batch: Batch) -> Record:
+    def record(self, batch: Batch, tick: Array | None = None) -> Record:
         transition = self.transition
         inner = transition.space.interior()
         links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
+        just_after = None if tick is None else (tick[0], tick[1] | 1)
 
-        def measure(state: Array, opportunities: Any, changes: Any) -> dict[str, Any]:
+        def measure(state: Any, tallies: dict[str, Array]) -> dict[str, Any]:
             sample = Sample(
                 transition.space,
-                transition.rule.states,
+                transition.rule,
                 state,
-                opportunities,
-                changes,
-                lambda: lattice.rule_everywhere(transition.change_chance, transition, state),
-                lambda function: lattice.everywhere(function, inner, 1, links, state),
+                tallies,
+                lambda: lattice.survey(
+                    transition.change_chance, transition, state, batch.step, just_after
+                ),
+                lambda function: lattice.everywhere(
+                    function, inner, 1, links, cells.state_of(state)
+                ),
             )
             return {name: item.measure(sample) for name, item in self.observables.items()}
 
         states = self.dynamics.engine.unload(batch.layout)
-        return Record(jax.vmap(measure)(states, batch.opportunities, batch.changes), batch.ending)
+        return Record(jax.vmap(measure)(states, batch.tallies), batch.ending)
+
+
+def explain(fault: int, rule: Any, transition: Transition) -> InputError:
+    """The error for one of `faults`."""
+    bounds = [
+        float(bound) for bound in (transition.bound, transition.thinned_from) if bound is not None
+    ]
+    bound = checks.show(float(f"{min(bounds, default=0):.7g}"))
+    message = faults.MESSAGES[fault]
+    return InputError(message.format(rule=rule.describe(), highest=rule.states - 1, bound=bound))
+
+
+def admit(given: Any, blank: Any, states: int) -> tuple[Any, Array]:
+    """Cells in the stored types, and which were possible. The others are marked as faulty."""
+    types = cells.as_type(blank, jnp.int32)
+    stored = jax.tree.map(lambda values, like: values.astype(like.dtype), given, types)
+
+    def intact(values: Array, kept: Array) -> Array:
+        real = jnp.issubdtype(kept.dtype, jnp.floating)
+        return jnp.isfinite(kept) if real else kept.astype(values.dtype) == values
+
+    state = cells.state_of(stored)
+    possible = reduce(jnp.logical_and, jax.tree.leaves(jax.tree.map(intact, given, stored)))
+    possible &= (state >= 0) & (state < states)
+    state = jnp.where(possible, state, faults.BAD_STATE).astype(cells.state_of(blank).dtype)
+    return cells.with_state(stored, state), possible
 
 
 _derive = jax.jit(jax.vmap(streams.derive, (None, 0)))
@@ -161,10 +179,14 @@ _derive = jax.jit(jax.vmap(streams.derive, (None, 0)))
 
 @eqx.filter_jit
 def _draw(
-    initial: Initial, keys: Array, space: Space, states: int, dtype: Any, fingerprint: str
-) -> tuple[Array, Array]:
+    initial: Initial, keys: Array, space: Space, states: int, blank: Any, fingerprint: str
+) -> tuple[Any, Array]:
     del fingerprint  # only here to key the cache
-    drawn = jax.vmap(lambda key: initial.sample(key, space, states))(keys)
-    cells = drawn.astype(jnp.int32)
-    possible = (cells.astype(drawn.dtype) == drawn) & (cells >= 0) & (cells < states)
-    return jnp.where(possible, cells, INVALID).astype(dtype), jnp.all(possible)
+
+    def one(keys: Array) -> Any:
+        defaults = jax.tree.map(lambda value: jnp.full(space.size, value), blank)
+        drawn = cells.by_name(initial.sample(keys, space, states))
+        return defaults.replace(**drawn) if isinstance(defaults, cells.Cell) else drawn["state"]
+
+    state, possible = admit(jax.vmap(one)(keys), blank, states)
+    return state, jnp.all(possible)

@@ -13,11 +13,12 @@ import jax
 import numpy as np
 
 from jaxca import checks, memory, streams
-from jaxca.engines.stepping import Batch, Ending
+from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
-from jaxca.schedules.base import Clock
+from jaxca.observables import Frame
 from jaxca.schedules.timetables import Draws
-from jaxca.simulation.program import Program, Record, current_device
+from jaxca.simulation.planning import Plan
+from jaxca.simulation.program import Program, Record, current_device, explain
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
 
@@ -38,25 +39,31 @@ class Outcome(NamedTuple):
 class Runner:
     """Runs one program many times. Making it checks everything, and compiles nothing."""
 
-    def __init__(
-        self, program: Program, clock: Clock, timeline: Timeline, runs: int, batch_size: Any
-    ) -> None:
-        self.program, self.clock, self.timeline = program, clock, timeline
+    def __init__(self, plan: Plan, timeline: Timeline, runs: int, batch_size: Any) -> None:
+        self.plan, self.program, self.clock, self.timeline = (
+            plan,
+            plan.program,
+            plan.clock,
+            timeline,
+        )
         self.device = current_device()
-        self._space = program.transition.space
+        self._space = plan.model.space
         self._workers = _cores() if self.device.platform == "cpu" else 1
         self._steps_per_call = 1
         self._abandoned = threading.Event()
 
-        timeline.check_length(clock)
+        timeline.check_length(self.clock)
+        plan.check_end(timeline.end)
         self._check_tallies()
-        self.batch_size = self._fit_batch(runs, batch_size)
-        record = self._record_shapes()
-        buffer = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(record))
+        batch, record = self._shapes()
+        self.batch_size = self._fit_batch(runs, batch_size, _bytes_a_run(batch.memory))
+        buffer = self.batch_size * _bytes_a_run(record)
         self._stops = int(np.clip(_RECORD_BUFFER_BYTES // max(buffer, 1), 1, _MAX_STOPS))
-        empty = jax.tree.map(lambda leaf: np.zeros((0, *leaf.shape[1:]), leaf.dtype), record)
+        empty = jax.tree.map(lambda leaf: np.zeros((1, 0, *leaf.shape[1:]), leaf.dtype), record)
         #: For each observable, an array of no rows with the shape and type of its values.
-        self.templates = self._finish(empty.measured)
+        self.templates = {
+            name: rows[0] for name, rows in self._finish(empty.measured, np.ones(1)).items()
+        }
         each = sum(math.prod(row.shape[1:]) * row.itemsize for row in self.templates.values())
         self.output_bytes = runs * 32 + timeline.records * (runs * each + 256)
         memory.require(
@@ -68,7 +75,7 @@ class Runner:
     def run(self, seed: int, labels: np.ndarray, report: Report) -> Outcome:
         """One run for each row (start, order, noise) of `labels`."""
         self._steps, self._ticks = self.timeline.places(self.clock)
-        size = self.batch_size
+        self._times, size = self.timeline.times(), self.batch_size
         outcome = Outcome(
             {
                 name: np.empty((len(labels), self.timeline.records, *row.shape[1:]), row.dtype)
@@ -80,17 +87,13 @@ class Runner:
         def start(first: int) -> Batch:
             # The last batch repeats its last run, so that every batch has the compiled shape.
             rows = labels[np.minimum(np.arange(first, first + size), len(labels) - 1)]
-            arguments = jax.device_put((streams.seed_words(seed), rows), self.device)
-            batch, possible = self.program.start(*arguments)
-            if not possible:
-                raise self.program.explain_invalid_start()
-            return batch
+            return self.program.checked_start(seed, jax.device_put(rows, self.device))
 
         x64 = jax.config.read("jax_enable_x64")
 
         def work(first: int, compile_only: bool = False) -> None:
             # These settings belong to a thread, and are part of the key to compiled code.
-            with jax.default_device(self.device), jax.enable_x64(x64):
+            with jax.default_device(self.device), jax.enable_x64(x64), streams.fixed_settings():
                 if compile_only:
                     self._visit(start(first), np.zeros(0, np.int32), 0)
                     return
@@ -130,15 +133,12 @@ class Runner:
 
             if len(due):
                 kept = jax.tree.map(itemgetter(np.s_[: len(due), :used]), records)
-                for name, values in self._finish(kept.measured).items():
-                    outcome.values[name][rows, recorded : recorded + len(due)] = values.swapaxes(
-                        0, 1
-                    )
+                self._store(kept.measured, outcome, rows, np.s_[recorded : recorded + len(due)])
                 recorded += len(due)
                 ending = jax.tree.map(itemgetter(len(due) - 1), records.ending)
                 if ending is not None and ending.absorbed.all():
-                    for values in outcome.values.values():
-                        values[rows, recorded:] = values[rows, recorded - 1 : recorded]
+                    final = jax.tree.map(itemgetter(np.s_[-1:]), kept.measured)
+                    self._store(final, outcome, rows, np.s_[recorded:])
                     recorded = len(steps)
             elif batch.ending is not None and np.all(batch.ending.absorbed):
                 step = int(steps[recorded])
@@ -157,9 +157,9 @@ class Runner:
             if len(targets) and targets[0] == self._steps[first]:
                 ticks[: len(targets)] = self._ticks[first : first + len(targets)]
         stops = np.array(len(targets), np.int32)
-        batch, records, valid = self.program.visit(batch, steps, ticks, stops)
-        if not valid:
-            raise self.program.transition.explain_invalid()
+        batch, records, fault = self.program.visit(batch, steps, ticks, stops)
+        if fault:
+            raise explain(int(fault), self.plan.model.rule, self.program.transition)
         return batch, jax.device_get(records)
 
     def _pace(self, steps: int, seconds: float) -> None:
@@ -167,37 +167,47 @@ class Runner:
             wanted = steps * _CALL_SECONDS / max(seconds, 1e-6)
             self._steps_per_call = max(1, min(int(wanted), 8 * self._steps_per_call, 1 << 24))
 
-    def _finish(self, measured: dict[str, Any]) -> dict[str, np.ndarray]:
-        observables = self.program.observables
+    def _finish(self, measured: dict[str, Any], times: np.ndarray) -> dict[str, np.ndarray]:
+        frame = Frame(self._space, times[:, None], float(self.clock.period))
         return {
-            name: item.finish(measured[name], self._space) for name, item in observables.items()
+            name: item.finish(measured[name], frame)
+            for name, item in self.program.observables.items()
         }
 
+    def _store(
+        self, measured: dict[str, Any], outcome: Outcome, rows: slice, records: slice
+    ) -> None:
+        for name, values in self._finish(measured, self._times[records]).items():
+            outcome.values[name][rows, records] = values.swapaxes(0, 1)
+
     def _absorption_times(self, batch: Batch, ending: Any) -> np.ndarray:
-        timetable = self.program.dynamics.timetable
-        whole, fraction = ending.events, np.zeros_like(ending.events)
-        if isinstance(timetable, Draws):
-            most = 1 << math.ceil(self.clock.ticks).bit_length()
-            whole, fraction = jax.device_get(_last_ticks(timetable, batch.keys.order, ending, most))
-        times = np.where(ending.events > 0, self.clock.time(ending.step, whole, fraction), 0.0)
+        ticks = np.asarray(
+            self.program.dynamics.ticks_at(batch, ending.step, ending.mark, self.clock)
+        )
+        times = np.where(ending.mark.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
 
     def _check_tallies(self) -> None:
         timetable = self.program.dynamics.timetable
-        if isinstance(timetable, Draws) and any(o.tally for o in self.program.observables.values()):
-            busiest = self.clock.events * float(self.timeline.end) * timetable.largest_share()
+        if any(item.tally not in (None, "lag") for item in self.program.observables.values()):
+            share = (
+                timetable.largest_share() if isinstance(timetable, Draws) else 1 / timetable.size
+            )
+            busiest = self.clock.events * float(self.timeline.end / self.clock.period) * share
             if busiest > checks.INT32_MAX:
                 raise InputError(
                     f"One site would get about {busiest:.3g} opportunities, and its count holds "
                     f"{checks.INT32_MAX:,}. Shorten the run, or do not observe these counts."
                 )
 
-    def _fit_batch(self, runs: int, requested: Any) -> int:
+    def _fit_batch(self, runs: int, requested: Any, carried: int) -> int:
         engine, sites = self.program.dynamics.engine, self._space.size
         on_cpu = self.device.platform == "cpu"
         free = memory.available_bytes()
         free = (self.device.memory_stats() or {}).get("bytes_limit", free)
-        each = sites * engine.bytes_per_site(self.program.dynamics.timetable) + 512
+        timetable = self.program.dynamics.timetable
+        points = 1024 * (getattr(timetable, "cells", None) or 0)
+        each = sites * engine.bytes_per_site(timetable) + 4 * carried + points + 4096
         if requested is None:
             budget = _CPU_SITES if on_cpu else _ACCELERATOR_SITES
             fitting = max(1, min(budget // max(sites, 16), free // (2 * each)))
@@ -211,27 +221,23 @@ class Runner:
         memory.require(
             size * each,
             f"A batch of {size:,} x {sites:,} sites on the {engine.name} engine",
-            "Use a smaller batch_size or space, or another engine.",
+            "Use a smaller batch_size, space or delay, or another engine.",
             free,
         )
         self._workers = max(1, min(self._workers, free // (2 * size * each)))
         return size
 
-    def _record_shapes(self) -> Record:
-        def first_record(program: Program, seed: Any, labels: Any) -> Record:
-            return program.record(program.start(seed, labels)[0])
+    def _shapes(self) -> tuple[Batch, Record]:
+        def at_start(program: Program, seed: Any, labels: Any) -> tuple[Batch, Record]:
+            batch = program.start(seed, labels)[0]
+            return batch, program.record(batch)
 
-        labels = jax.ShapeDtypeStruct((self.batch_size, 3), np.uint32)
-        return eqx.filter_eval_shape(first_record, self.program, streams.seed_words(0), labels)
+        labels = jax.ShapeDtypeStruct((self.program.dynamics.engine.lanes, 3), np.uint32)
+        return eqx.filter_eval_shape(at_start, self.program, streams.seed_words(0), labels)
 
 
-@eqx.filter_jit
-def _last_ticks(timetable: Draws, keys: Any, ending: Ending, most: int) -> Any:
-    def one(keys: Any, step: Any, events: Any) -> Any:
-        whole, fraction = timetable.ticks(keys, step, events[None] - 1, most)
-        return whole[0], fraction[0]
-
-    return jax.vmap(one)(keys, ending.step, ending.events)
+def _bytes_a_run(shapes: Any) -> int:
+    return sum(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
 def _cores() -> int:

@@ -7,27 +7,30 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import checks, schedules, streams
-from jaxca.engines.stepping import Batch
-from jaxca.errors import choice
+from jaxca import cells, checks, schedules, streams
+from jaxca.engines.batch import Batch
+from jaxca.errors import InputError, choice
 from jaxca.model import Model
-from jaxca.simulation import provenance
-from jaxca.simulation.program import Program
+from jaxca.simulation.planning import plan
+from jaxca.simulation.program import Program, admit
 
 
 class Run(NamedTuple):
     """One realization between steps."""
 
-    state: Array
+    #: An array in the shape of the space, or a Cell of them if the rule has fields.
+    state: Any
     step: Array
     keys: streams.Keys
+    #: What some schedules carry along, such as rates and delayed events. It reflects `state`.
+    memory: Any = None
 
 
 class Stepper(eqx.Module):
     """`init` and `step`, which give the same states as `simulate`.
 
     A step is one time unit, or α units under α-asynchronous updating. A compiled function cannot
-    raise, so a site whose rule or start gives an impossible answer becomes -1 and stays so.
+    raise, so where `simulate` would, a site takes a negative state and keeps it.
     """
 
     program: Program
@@ -36,29 +39,57 @@ class Stepper(eqx.Module):
         self, model: Model, schedule: str | schedules.Schedule, engine: str = "auto"
     ) -> None:
         engine = choice("engine for one realization", engine, ("auto", "sequential", "masked"))
-        self.program = Program(
-            provenance.check_model(model), schedules.resolve(schedule), engine, 1
-        )
+        self.program = plan(model, schedule, engine, 1).program
 
-    def init(self, seed: Any, realization: Any = 0) -> Run:
-        """The run at time 0. Either argument may be traced."""
-        if checks.is_traced(seed):
-            high = seed >> 32 if seed.dtype.itemsize == 8 else 0
-            words = jnp.stack([jnp.asarray(part).astype(jnp.uint32) for part in (high, seed)])
-        else:
-            words = jnp.asarray(streams.seed_words(checks.whole("seed", seed, 0, 2**64 - 1)))
+    @property
+    def init(self) -> Any:
+        """`init(seed, realization=0)` gives the run at time 0. Either argument may be traced.
+
+        The seed is an integer, or its high and low 32 bits as an array of two.
+        """
+        # A closure, since `jax.jit` cannot take a method of a module that holds arrays.
+        return lambda seed, realization=0: self._init(seed, realization)
+
+    @property
+    def step(self) -> Any:
+        """`step(run)` gives the run one step later."""
+        return lambda run: self._step(run)
+
+    def _init(self, seed: Any, realization: Any) -> Run:
         if not checks.is_traced(realization):
             realization = checks.whole("realization", realization)
-        batch, _ = self.program.start(words, jnp.array([[realization, 0, 0]], jnp.uint32))
+        batch, _ = self.program.start(
+            _seed_words(seed), jnp.array([[realization, 0, 0]], jnp.uint32)
+        )
         return self._as_run(batch)
 
     @eqx.filter_jit
-    def step(self, run: Run) -> Run:
-        """The run one step later."""
-        state = run.state.astype(self.program.transition.dtype).reshape(1, -1)
-        keys = jax.tree.map(lambda key: key[None], run.keys)
-        return self._as_run(self.program.dynamics.advance(Batch(state, keys, run.step)))
+    def _step(self, run: Run) -> Run:
+        transition, given = self.program.transition, cells.reshape(run.state, -1)
+        state, _ = admit(given, transition.blank, transition.rule.states)
+        marks = cells.state_of(given)
+        kept = jnp.where(marks < 0, marks, cells.state_of(state)).astype(
+            cells.state_of(state).dtype
+        )
+        one = jax.tree.map(
+            lambda leaf: leaf[None], (cells.with_state(state, kept), run.keys, run.memory)
+        )
+        return self._as_run(
+            self.program.dynamics.advance(Batch(one[0], one[1], run.step, {}, one[2]))
+        )
 
     def _as_run(self, batch: Batch) -> Run:
-        state = batch.layout.reshape(self.program.transition.space.shape)
-        return Run(state, batch.step, jax.tree.map(lambda keys: keys[0], batch.keys))
+        state = cells.reshape(batch.layout, *self.program.transition.space.shape)
+        keys, memory = jax.tree.map(lambda leaf: leaf[0], (batch.keys, batch.memory))
+        return Run(state, batch.step, keys, memory)
+
+
+def _seed_words(seed: Any) -> Array:
+    if not eqx.is_array(seed) or not (checks.is_traced(seed) or seed.shape):
+        return jnp.asarray(streams.seed_words(checks.whole("seed", seed, 0, 2**64 - 1)))
+    if not jnp.issubdtype(seed.dtype, jnp.integer) or seed.shape not in ((), (2,)):
+        raise InputError(
+            f"A seed is an integer or two 32-bit words, not {seed.dtype}{list(seed.shape)}."
+        )
+    words = seed if seed.shape else (seed >> 32 if seed.dtype.itemsize == 8 else 0, seed)
+    return jnp.stack([jnp.asarray(word).astype(jnp.uint32) for word in words])

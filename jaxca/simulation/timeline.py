@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxca import checks
+from jaxca.clock import Clock
 from jaxca.errors import InputError
-from jaxca.schedules.base import Clock
 
 
 class Timeline(NamedTuple):
@@ -25,6 +25,8 @@ class Timeline(NamedTuple):
         interval = checks.rational(checks.parameter("every", every, 0))
         if interval == 0:
             raise InputError("every must be above 0: it is the time between records.")
+        if end / interval > 10**15:
+            raise InputError(f"every={float(interval):g} would give more than 10^15 records.")
         return cls(end, interval)
 
     @property
@@ -48,8 +50,8 @@ class Timeline(NamedTuple):
         steps = clock.steps_covering(self.end)
         if steps >= checks.INT32_MAX:
             raise InputError(
-                f"time={float(self.end):g} is {steps:.3g} steps, and a run has fewer than "
-                f"{checks.INT32_MAX:,}."
+                f"time={float(self.end):g} is too long: a run has fewer than "
+                f"{checks.INT32_MAX:,} steps."
             )
 
     def _ratios(self) -> list[tuple[int, int]]:

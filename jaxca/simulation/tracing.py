@@ -8,23 +8,20 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxca import checks, memory, schedules, streams
-from jaxca.engines.base import ListEngine
-from jaxca.engines.stepping import Batch, Dynamics
-from jaxca.engines.transition import INVALID
+from jaxca import cells, checks, memory, schedules, streams
+from jaxca.engines.batch import Batch
+from jaxca.engines.stepping import Cursor, Dynamics
+from jaxca.engines.writing import Rows
 from jaxca.model import Model
-from jaxca.schedules.base import Clock
-from jaxca.schedules.timetables import Draws, Sweep
-from jaxca.simulation import provenance
-from jaxca.simulation.program import Program
+from jaxca.simulation.planning import Plan, plan
+from jaxca.simulation.program import Program, explain
 from jaxca.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_BYTES_PER_EVENT = 48
+_BYTES_PER_ROW = 64
 
 
 def trace(
@@ -38,83 +35,96 @@ def trace(
 ) -> "xr.Dataset":
     """The events of one realization of `simulate`, in order, idle ones included.
 
-    The result lies along `event` and has `time`, `site` (flat, row-major), `before` and `after`.
-    Events at the same time are simultaneous, and are listed by site.
+    The result lies along `event` and has `time`, `site` (flat, row-major), `before` and `after`,
+    and FIELD_before and FIELD_after for each field. Setting each site to `after` replays the run.
+
+    A move has a row for each of its sites, with the other as `partner`. An execution delay gives
+    one row to the decision and one to its effect. `acted` marks the rows that are opportunities.
     """
     import xarray as xr
 
-    space = provenance.check_model(model).space
-    schedule = schedules.resolve(schedule)
-    timeline, clock = Timeline.of(time), schedule.clock(space)
-    seed = streams.resolve_seed(seed)
+    timeline, seed = Timeline.of(time), streams.resolve_seed(seed)
     realization = checks.whole("realization", realization)
+    planned = plan(model, schedule, engine, realizations=1, timed=True)
+    clock, program = planned.clock, planned.program
     timeline.check_length(clock)
-    expected = math.ceil(clock.events * clock.steps_covering(timeline.end))
-    memory.require(expected * _BYTES_PER_EVENT, f"A trace of {expected:,} events", "Shorten it.")
+    planned.check_end(timeline.end)
+    free = memory.available_bytes()
 
-    program = Program(model, schedule, engine, realizations=1)
+    def require_room(rows: int) -> None:
+        each = _BYTES_PER_ROW * (1 + len(model.rule.fields))
+        memory.require(rows * each, f"A trace of {rows:,} events", "Shorten it.", free)
+
+    # Gillespie's events cannot be foretold, so they are only counted as they come.
+    if program.transition.conversion != "forced":
+        require_room(math.ceil(clock.events * clock.steps_covering(timeline.end)))
+    pieces, count = [], 0
+    with streams.fixed_settings():
+        for step, rows in _chunks(planned, seed, realization, timeline):
+            pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
+            require_room(count := count + len(pieces[-1]["site"]))
+
+    unused = [] if program.transition.traits.moves else ["partner"]
+    if unused and getattr(getattr(program.dynamics, "delays", None), "to_effect", None) is None:
+        unused.append("acted")
+    columns = {
+        name: ("event", np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]
+    }
+    attributes = {**planned.facts(seed), "realization": realization}
+    return xr.Dataset(columns, attrs=attributes).drop_vars(unused)
+
+
+def _chunks(
+    planned: Plan, seed: int, realization: int, timeline: Timeline
+) -> Iterator[tuple[int, Rows]]:
+    program, clock = planned.program, planned.clock
     labels = np.tile(np.array([realization, 0, 0], np.uint32), (program.dynamics.engine.lanes, 1))
-    batch, possible = program.start(streams.seed_words(seed), labels)
-    if not possible:
-        raise program.explain_invalid_start()
+    batch = program.checked_start(seed, labels)
+    whole_steps, *tick = clock.locate(*timeline.end.as_integer_ratio())
+    # A run to time 0 still takes an empty step, which gives the columns their types.
+    for step in range(max(clock.steps_covering(timeline.end), 1)):
+        cursor = _open(
+            program.dynamics,
+            batch,
+            clock.length if step < whole_steps else np.array(tick, np.uint32),
+        )
+        more = True
+        while more:
+            batch, cursor, rows = _chunk(program, batch, cursor)
+            rows, more = jax.device_get((rows, cursor.more[0]))
+            yield step, rows
+            if fault := min(cells.state_of(rows.after).min(), 0):
+                raise explain(int(fault), planned.model.rule, program.transition)
+        batch, fault = _close(program, batch, cursor)
+        if fault:
+            raise explain(int(fault), planned.model.rule, program.transition)
 
-    dtype = program.transition.dtype
-    pieces = [(np.zeros(0), np.zeros(0, np.int32), np.zeros(0, dtype), np.zeros(0, dtype))]
-    last_step, *last_tick = clock.locate(*timeline.end.as_integer_ratio())
-    for step, (whole, fraction, *columns) in _pieces(program.dynamics, batch, clock, timeline):
-        due = (whole < last_tick[0]) | ((whole == last_tick[0]) & (fraction <= last_tick[1]))
-        kept = due | (step < last_step)
-        pieces.append(tuple(part[kept] for part in (clock.time(step, whole, fraction), *columns)))
-        if np.any(pieces[-1][-1] == INVALID):
-            raise program.transition.explain_invalid()
 
-    names = ("time", "site", "before", "after")
-    return xr.Dataset(
-        {name: ("event", np.concatenate(c)) for name, *c in zip(names, *pieces, strict=True)},
-        attrs={**provenance.of_run(model, schedule, program, seed), "realization": realization},
-    )
-
-
-def _pieces(
-    dynamics: Dynamics, batch: Batch, clock: Clock, timeline: Timeline
-) -> Iterator[tuple[int, list[np.ndarray]]]:
-    """Runs of events: their step, and their (whole tick, fraction, site, before, after)."""
-    timetable, engine = dynamics.timetable, dynamics.engine
-    for step in range(clock.steps_covering(timeline.end)):
-        if isinstance(timetable, Sweep):
-            batch, acted, columns = _sweep(dynamics, batch)
-            yield step, [column[np.asarray(acted)] for column in jax.device_get(columns)]
-            continue
-        assert isinstance(engine, ListEngine)
-        batch = batch._replace(step=jnp.int32(step))
-        count = int(_count(timetable, batch))
-        for start in range(0, count, engine.chunk):
-            span = np.array([start, count], np.int32)
-            batch, columns = _chunk(dynamics, batch, span, math.floor(clock.ticks) + 1)
-            yield step, [column[: count - start] for column in jax.device_get(columns)]
+def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
+    columns = {"time": times, "site": rows.site}
+    before, after = cells.by_name(rows.before), cells.by_name(rows.after)
+    used = rows.acted | (rows.partner >= 0)
+    for name in before:
+        prefix = "" if name == "state" else f"{name}_"
+        columns |= {f"{prefix}before": before[name], f"{prefix}after": after[name]}
+        used |= before[name] != after[name]
+    columns |= {"partner": rows.partner, "acted": rows.acted}
+    return {name: column[used] for name, column in columns.items()}
 
 
 @eqx.filter_jit
-def _sweep(dynamics: Dynamics, batch: Batch) -> tuple[Batch, Array, list[Array]]:
-    timetable, keys = dynamics.timetable, batch.keys.order[0]
-    assert isinstance(timetable, Sweep)
-    after = dynamics.advance(batch)
-    sites = timetable.sites_in_order(keys, batch.step)
-    ticks = timetable.ticks(keys, batch.step, sites)
-    states = [dynamics.engine.unload(runs.layout)[0, sites] for runs in (batch, after)]
-    acted = timetable.acting(keys, batch.step)[sites]
-    return after, acted, [ticks, jnp.zeros_like(ticks), sites, *states]
+def _open(dynamics: Dynamics, batch: Batch, tick: Any) -> Cursor:
+    limits = dynamics.limits(batch, tick)
+    return dynamics.open(batch, limits, jnp.ones(len(limits), bool))
 
 
 @eqx.filter_jit
-def _count(timetable: Any, batch: Batch) -> Array:
-    return timetable.count(batch.keys.order[0], batch.step)
+def _chunk(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
+    batch, cursor, rows = program.dynamics.chunk(batch, cursor)
+    return batch, cursor, jax.tree.map(lambda column: column[0], rows)
 
 
 @eqx.filter_jit
-def _chunk(dynamics: Dynamics, batch: Batch, span: Any, most: int) -> tuple[Batch, list[Array]]:
-    assert isinstance(dynamics.timetable, Draws)
-    layout, events = dynamics.run_chunk(batch, span[0], span[1:])
-    indices = span[0] + jnp.arange(events.sites.shape[1], dtype=jnp.int32)
-    ticks = dynamics.timetable.ticks(batch.keys.order[0], batch.step, indices, most)
-    return batch._replace(layout=layout), [*ticks, *(column[0] for column in events)]
+def _close(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Any]:
+    batch = program.dynamics.close(batch, cursor)
+    return batch, program.fault(batch)

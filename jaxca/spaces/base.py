@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxca import cells
 from jaxca.errors import InputError
 
 Carry = TypeVar("Carry")
@@ -20,7 +21,7 @@ Reader = Callable[[Array], Any]
 
 
 class Neighbors(ABC):
-    """The neighbours of one site, as its rule sees them. States are int32 scalars."""
+    """The neighbours of one site, as its rule sees them. A cell is an int32 state, or a `Cell`."""
 
     @abstractmethod
     def fold(self, visit: Callable[[Carry, Any, "Neighbors"], Carry], initial: Carry) -> Carry:
@@ -31,10 +32,17 @@ class Neighbors(ABC):
 
     def at(self, *offset: int) -> Any:
         """The state at an offset on a grid, one number an axis. Past an open edge it is 0."""
-        raise InputError(
-            f"The rule reads the offset {offset}, but a Graph has no directions. Use a Grid, or "
-            "count(), sum(), degree and fold()."
-        )
+        raise _no_directions(f"the offset {offset}")
+
+    @property
+    def offsets(self) -> tuple[tuple[int, ...], ...]:
+        """On a grid, the offsets of the neighbourhood."""
+        raise _no_directions("offsets")
+
+    @property
+    def offset(self) -> tuple[Any, ...]:
+        """On a grid, where this view's site lies from the acting one."""
+        raise _no_directions("offsets")
 
     def has(self, *offset: int) -> Array:
         """Whether there is a site at the offset: false only past an open edge."""
@@ -42,16 +50,30 @@ class Neighbors(ABC):
 
     def count(self, state: ArrayLike = 1) -> Array:
         """How many neighbours are in the state."""
-        return self.fold(lambda n, cell, _: n + (cell == state).astype(jnp.int32), jnp.int32(0))
+        return self.fold(
+            lambda n, cell, _: n + (cells.state_of(cell) == state).astype(jnp.int32), jnp.int32(0)
+        )
 
-    def sum(self) -> Array:
-        """The sum of the neighbours' states."""
-        return self.fold(lambda total, cell, _: total + cell, jnp.int32(0))
+    def sum(self, field: str = "state") -> Array:
+        """The sum of the neighbours' states, or of one of their fields."""
+        # A weakly typed zero takes on the type of the field.
+        return self.fold(lambda total, cell, _: total + cells.field(cell, field), 0)
 
     @property
     def degree(self) -> Array:
         """How many neighbours there are."""
         return self.fold(lambda n, cell, _: n + 1, jnp.int32(0))
+
+    def _index(self) -> Array:
+        """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
+        raise NotImplementedError
+
+
+def _no_directions(what: str) -> InputError:
+    return InputError(
+        f"The rule uses {what}, but a Graph has no directions. Use a Grid, or count(), sum(), "
+        "degree and fold()."
+    )
 
 
 def where_present(present: Array | bool, value: Carry, otherwise: Carry) -> Carry:
@@ -66,6 +88,17 @@ def past_reach(what: str, reach: int) -> InputError:
         f"step{'s' * (reach != 1)}. Give the rule a larger reach, or the space a larger "
         "neighbourhood."
     )
+
+
+class Readers(eqx.Module):
+    """The sites whose view includes a given site, itself among them, a fixed number at a time."""
+
+    @abstractmethod
+    def pages(self, site: Array) -> Array | int: ...
+
+    @abstractmethod
+    def page(self, site: Array, number: Array) -> Array:
+        """Some of them. Repeats and other sites may fill the page."""
 
 
 class Space(eqx.Module):
@@ -94,8 +127,23 @@ class Space(eqx.Module):
         """The view from one site, out to `reach` neighbourhood steps."""
 
     @abstractmethod
-    def lowest_near(self, values: Array, site: Array, reach: int) -> Array:
-        """The least of `values` over the site and all that it can read or be read by."""
+    def lowest_near(self, values: Array, site: Array, reach: int, moves: bool) -> Array:
+        """The least of `values` over the sites whose events could interfere with one at `site`.
+
+        An event reads `reach` steps away and writes its own site, or if it `moves` a neighbour too.
+        """
+
+    @abstractmethod
+    def readers(self, reach: int) -> Readers: ...
+
+    def per_site(self, name: str, values: Any) -> Any:
+        """One value a site, flat, from an array that is flat or has the shape of the space."""
+        if values.shape not in (self.shape, (self.size,)):
+            raise InputError(
+                f"{name} has shape {values.shape}, but the space has shape {self.shape}: give one "
+                "value for each site."
+            )
+        return values.reshape(-1)
 
     @abstractmethod
     def describe(self) -> str: ...

@@ -11,11 +11,12 @@ from jax import Array, lax
 
 from jaxca import checks
 from jaxca.errors import InputError
-from jaxca.spaces.base import Carry, Neighbors, Reader, Space, past_reach, where_present
+from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_reach, where_present
 from jaxca_kernels.executors import read as read_entry
 
 # Above this many visits, a loop over a node's own edges beats padding every node to the largest.
 _UNROLL_LIMIT = 8
+_PAGE_LIMIT = 32
 
 
 class _Rows(NamedTuple):
@@ -77,7 +78,9 @@ class Graph(Space):
         padded_to = self.max_degree if self.max_degree**reach <= _UNROLL_LIMIT else None
         return _GraphNeighbors(self.rows, padded_to, site, read, reach)
 
-    def lowest_near(self, values: Array, site: Array, reach: int) -> Array:
+    def lowest_near(self, values: Array, site: Array, reach: int, moves: bool) -> Array:
+        reach += moves
+
         def lowest(own: Array, around: Neighbors, steps: int) -> Array:
             if steps == 0:
                 return own
@@ -88,10 +91,34 @@ class Graph(Space):
         around = _GraphNeighbors(self.either_way, None, site, lambda node: values[node], reach)
         return lowest(values[site], around, reach)
 
+    def readers(self, reach: int) -> Readers:
+        from scipy import sparse
+
+        starts, nodes = map(np.asarray, self.rows)
+        links = np.ones(len(nodes) - 1, bool), nodes[:-1], starts
+        step = sparse.csr_array(links, (self.size, self.size)) + sparse.eye_array(
+            self.size, dtype=bool
+        )
+        seen_by = sparse.linalg.matrix_power(step, reach).T.tocsr()
+        width = min(int(np.percentile(np.diff(seen_by.indptr), 90)), _PAGE_LIMIT)
+        return _GraphReaders(_Rows(*map(np.int32, (seen_by.indptr, seen_by.indices))), width)
+
     def describe(self) -> str:
         kind = "directed" if self.directed else "undirected"
         links = checks.show(np.concatenate(self.rows))
         return f"{kind} graph ({self.size} nodes, links {links})"
+
+
+class _GraphReaders(Readers):
+    rows: _Rows
+    width: int = eqx.field(static=True)
+
+    def pages(self, site: Array) -> Array:
+        return -((self.rows.starts[site] - self.rows.starts[site + 1]) // self.width)
+
+    def page(self, site: Array, number: Array) -> Array:
+        first = self.rows.starts[site] + number * self.width
+        return self.rows.nodes.at[first + jnp.arange(self.width, dtype=jnp.int32)].get(mode="clip")
 
 
 class _GraphNeighbors(Neighbors):
@@ -129,6 +156,9 @@ class _GraphNeighbors(Neighbors):
     def degree(self) -> Array:
         first, end = self._span()
         return end - first
+
+    def _index(self) -> Array:
+        return self._node
 
     def _span(self) -> tuple[Array, Array]:
         if self._depth >= self._reach:

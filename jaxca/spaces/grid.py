@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
+from operator import itemgetter
 from typing import Any
 
 import equinox as eqx
@@ -12,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import checks
-from jaxca.errors import InputError, choice
-from jaxca.spaces.base import Carry, Neighbors, Reader, Space, past_reach, where_present
+from jaxca import cells, checks
+from jaxca.errors import InputError, choice, spelling
+from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_reach, where_present
 from jaxca_kernels import halo
 from jaxca_kernels.executors import read as read_entry
 from jaxca_kernels.halo import Offset
@@ -31,6 +32,12 @@ _HALO_MODES: dict[str, halo.Mode] = {
     "open": "constant",
 }
 
+_DISTANCES: dict[str, Callable[..., int]] = {
+    "hexagonal": lambda y, x: max(abs(y), abs(x), abs(y - x)),
+    "von-neumann": lambda *steps: sum(map(abs, steps)),
+    "moore": lambda *steps: max(map(abs, steps)),
+}
+
 #: Gives the state at an offset from the acting site, and whether there is a site there.
 OffsetReader = Callable[[Offset], tuple[Any, Array | bool]]
 
@@ -38,9 +45,12 @@ OffsetReader = Callable[[Offset], tuple[Any, Array | bool]]
 class Grid(Space):
     """A rectangular grid.
 
-    `neighborhood` is "moore", "von-neumann" or a list of offsets. `boundary` says what lies past an
-    edge: the other side ("periodic"), the constant state `outside` ("fixed"), the mirror image with
-    the edge site repeated ("reflect"), or nothing ("open").
+    `neighborhood` is "moore", "von-neumann", "hexagonal" or a list of offsets. A hexagonal grid is
+    a rhombus in axial coordinates: a site's neighbours are Moore's without (-1, 1) and (1, -1).
+
+    `boundary` says what lies past an edge: the other side ("periodic"), the constant state
+    `outside` ("fixed"), the mirror image with the edge site repeated ("reflect"), or nothing
+    ("open").
     """
 
     shape: tuple[int, ...] = eqx.field(static=True)
@@ -70,6 +80,8 @@ class Grid(Space):
         radius = checks.whole("radius", radius, 1)
         if isinstance(neighborhood, str):
             self.offsets = _named_offsets(neighborhood, radius, len(self.shape))
+            if spelling(neighborhood) == "hexagonal" and self.boundary == "reflect":
+                raise InputError("A hexagonal grid is not its own mirror image along an axis.")
         elif radius != 1:
             raise InputError("Give a radius or a list of offsets, not both.")
         else:
@@ -109,32 +121,57 @@ class Grid(Space):
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
         return halo.Shifted(array, offsets, _HALO_MODES[self.boundary], fill)
 
+    def shifted_cells(self, lattice: Any, offsets: Sequence[Offset]) -> Callable[[Offset], Any]:
+        """`shifted`, for every field of the cells."""
+        fills = cells.blank(lattice, self.outside)
+        around = jax.tree.map(
+            lambda array, fill: self.shifted(array, offsets, fill), lattice, fills
+        )
+        return lambda offset: jax.tree.map(itemgetter(offset), around)
+
     def neighbors(self, site: Array, read: Reader, reach: int) -> Neighbors:
         position = self._coordinates(site)
 
         def read_offset(offset: Offset) -> tuple[Any, Array | bool]:
             index, inside = self._locate(position, offset)
-            state = where_present(inside, read(index), np.int32(self.outside))
-            return state, self.regular or inside
+            cell = read(index)
+            cell = where_present(inside, cell, cells.blank(cell, self.outside))
+            return cell, self.regular or inside
 
-        return GridNeighbors(self, read_offset, reach)
+        def site_at(offset: Offset) -> Array:
+            return where_present(*self.interior()._locate(position, offset)[::-1], np.int32(-1))
 
-    def lowest_near(self, values: Array, site: Array, reach: int) -> Array:
+        return GridNeighbors(self, read_offset, reach, site_at)
+
+    def lowest_near(self, values: Array, site: Array, reach: int, moves: bool) -> Array:
+        reads = np.array(sorted(_reachable(self.offsets, reach)))
+        if moves:
+            reads = np.concatenate(
+                [reads, *(reads - offset for offset in self._turned(self.offsets))]
+            )
+        return jnp.min(values[self._either_way(site, reads)])
+
+    def readers(self, reach: int) -> Readers:
+        return _GridReaders(self, reach)
+
+    def _either_way(self, site: Array, offsets: np.ndarray) -> Array:
+        """The sites at these offsets from `site`, and those from which it lies at one."""
+        position, turned = self._coordinates(site), self._turned(offsets)
+        return jax.vmap(lambda offset: self._locate(position, tuple(offset))[0])(turned)
+
+    def _turned(self, offsets: Any) -> np.ndarray:
         # A mirror can turn an offset along any of its axes; otherwise reversing it is enough.
         flips = list(itertools.product((1, -1), repeat=len(self.shape)))
         flips = flips if self.boundary == "reflect" else [flips[0], flips[-1]]
-        reads = np.array(sorted(_reachable(self.offsets, reach)), np.int32)
-        offsets = np.unique(np.concatenate([reads * flip for flip in flips]), axis=0)
-        position = self._coordinates(site)
-        near = jax.vmap(lambda offset: self._locate(position, tuple(offset))[0])(offsets)
-        return jnp.min(values[near])
+        turned = np.concatenate([np.multiply(offsets, flip) for flip in flips])
+        return np.unique(turned, axis=0).astype(np.int32)
 
     def describe(self) -> str:
         radius, dimensions = max(self.extents), len(self.shape)
         kind = f"offsets {list(self.offsets)}"
-        for name in ("von-neumann", "moore"):
+        for name in list(_DISTANCES)[dimensions != 2 :]:
             small = (2 * radius + 1) ** dimensions <= MAX_NEIGHBORS
-            if small and self.offsets == _named_offsets(name, radius, dimensions):
+            if radius and small and self.offsets == _named_offsets(name, radius, dimensions):
                 kind = f"{name} radius {radius}"
         edges = f"fixed at {self.outside}" if self.boundary == "fixed" else self.boundary
         return f"{'x'.join(map(str, self.shape))} grid ({kind}, {edges})"
@@ -174,13 +211,44 @@ def _wrap(start: Array, step: Any, side: int) -> Array:
     return jnp.where(start >= side - ahead, start - (side - ahead), start + ahead)
 
 
+class _GridReaders(Readers):
+    grid: Grid
+    reach: int = eqx.field(static=True)
+
+    def pages(self, site: Array) -> int:
+        return 1
+
+    def page(self, site: Array, number: Array) -> Array:
+        return self.grid._either_way(
+            site, np.array(sorted(_reachable(self.grid.offsets, self.reach)))
+        )
+
+
 class GridNeighbors(Neighbors):
     """A view on a grid. Every read, however deep, is an offset from the acting site."""
 
     def __init__(
-        self, grid: Grid, read: OffsetReader, reach: int, path: tuple[Offset, ...] = ()
+        self,
+        grid: Grid,
+        read: OffsetReader,
+        reach: int,
+        site_at: Callable[[Offset], Array] | None = None,
+        path: tuple[Offset, ...] = (),
     ) -> None:
-        self._grid, self._read, self._reach, self._path = grid, read, reach, path
+        self._grid, self._read, self._reach = grid, read, reach
+        self._site_at, self._path = site_at, path
+
+    @property
+    def offsets(self) -> tuple[Offset, ...]:
+        return self._grid.offsets
+
+    @property
+    def offset(self) -> Offset:
+        return tuple(map(sum, zip(*self._path, (0,) * len(self._grid.shape), strict=True)))
+
+    def _index(self) -> Array:
+        assert self._site_at is not None
+        return self._site_at(self.offset)
 
     def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
         if len(self._path) >= self._reach:
@@ -188,7 +256,9 @@ class GridNeighbors(Neighbors):
 
         def include(carry: Carry, offset: Offset) -> Carry:
             cell, present = self._beyond(offset)
-            around = GridNeighbors(self._grid, self._read, self._reach, (*self._path, offset))
+            around = GridNeighbors(
+                self._grid, self._read, self._reach, self._site_at, (*self._path, offset)
+            )
             return where_present(present, visit(carry, cell, around), carry)
 
         if self._grid.unrolls(self._reach):
@@ -235,12 +305,13 @@ def _reachable(offsets: tuple[Offset, ...], steps: int) -> frozenset[Offset]:
 
 
 def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...]:
-    distance: dict[str, Callable[..., int]] = {"moore": max, "von-neumann": sum}
-    name = choice("neighborhood", name, distance)
+    name = choice("neighborhood", name, _DISTANCES)
+    if name == "hexagonal" and dimensions != 2:
+        raise InputError(f"A hexagonal grid has 2 dimensions, not {dimensions}.")
     if (2 * radius + 1) ** dimensions > MAX_NEIGHBORS:
         raise InputError(f"Radius {radius} spans more than the limit of {MAX_NEIGHBORS:,} sites.")
     box = itertools.product(range(-radius, radius + 1), repeat=dimensions)
-    return tuple(offset for offset in box if 0 < distance[name](map(abs, offset)) <= radius)
+    return tuple(offset for offset in box if 0 < _DISTANCES[name](*offset) <= radius)
 
 
 def _given_offsets(given: Any, dimensions: int) -> tuple[Offset, ...]:

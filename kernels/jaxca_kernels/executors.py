@@ -10,7 +10,7 @@ from jax import Array, lax
 
 State = TypeVar("State")
 
-#: In a table of claims, a site that no pending event writes.
+#: In a table of claims, a site that no pending event is at.
 UNCLAIMED = np.int32(2**31 - 1)
 
 
@@ -40,20 +40,28 @@ def in_order(
     return lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), body, (state, log))
 
 
-def fixed_point(improve: Callable[[Array], Array], guess: Array, rounds_per_check: int) -> Array:
+def fixed_point(improve: Callable[[State], State], guess: State, rounds_per_check: int) -> State:
     """Apply `improve` until it changes nothing.
 
     When each site's value depends only on earlier sites, round k settles every site with at most k
     predecessors in a chain. So the loop ends, at the one solution, which is the sequential result.
     """
 
-    def block(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def block(carry: tuple[State, Array]) -> tuple[State, Array]:
         current = carry[0]
         for _ in range(rounds_per_check):
             previous, current = current, improve(current)
-        return current, jnp.any(current != previous)
+        changes = jax.tree.map(_any_bit_differs, current, previous)
+        return current, jnp.any(jnp.stack(jax.tree.leaves(changes)))
 
     return lax.while_loop(lambda carry: carry[1], block, (guess, jnp.asarray(True)))[0]
+
+
+def _any_bit_differs(first: Array, second: Array) -> Array:
+    # A NaN differs from itself, and would keep the loop going for ever.
+    if jnp.issubdtype(first.dtype, jnp.floating):
+        first, second = (lax.bitcast_convert_type(array, jnp.uint32) for array in (first, second))
+    return jnp.any(first != second)
 
 
 def by_reservation(
@@ -61,7 +69,7 @@ def by_reservation(
     state: State,
     count: Array,
     *,
-    writes: Callable[[Array], Array],
+    places: Array,
     earliest_claim: Callable[[Array, Array], Array],
     sites: int,
     window: int,
@@ -69,18 +77,19 @@ def by_reservation(
 ) -> State:
     """Run events 0 to `count` in parallel rounds, from a window of the earliest pending ones.
 
-    Each event claims the sites that it may write, `writes(index)`, and the lowest index wins.
-    `earliest_claim(claims, index)` is the lowest claim on any site from which another event could
-    disturb this one or be disturbed by it. An event that no earlier one blocks is ready, and
+    Each event claims its site, `places[index]`, and the lowest index wins. `earliest_claim(claims,
+    site)` is the lowest claim on any site from which an event could write what this one reads or
+    writes, or read what it writes. An event that no earlier one blocks is ready, and
     `apply(state, indices, ready)` runs all such events at once. The earliest is always ready.
     """
 
     def one_round(_: Any, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, pending, admitted = carry
-        live = pending < count
-        written = jnp.where(live[:, None], jax.vmap(writes)(pending), sites)
-        claims = jnp.full(sites, UNCLAIMED).at[written].min(pending[:, None], mode="drop")
-        ready = live & (jax.vmap(earliest_claim, (None, 0))(claims, pending) >= pending)
+        live, here = pending < count, places[pending]
+        claims = (
+            jnp.full(sites, UNCLAIMED).at[jnp.where(live, here, sites)].min(pending, mode="drop")
+        )
+        ready = live & (jax.vmap(earliest_claim, (None, 0))(claims, here) >= pending)
         freed = jnp.cumsum(ready, dtype=jnp.int32)
         refilled = jnp.where(ready, admitted + freed - 1, pending)
         return apply(state, pending, ready), refilled, admitted + freed[-1]

@@ -60,14 +60,26 @@ def count_until(keys: Array, step: Array, position: Array, stride: int) -> Array
     return before + jnp.minimum(reached, inside)
 
 
-def positions(keys: Array, step: Array, indices: Array, cells: int) -> tuple[Array, Array]:
-    """Where the points with these indices lie, given that they are in the first `cells` cells."""
+def points(keys: Array, step: Array, cells: int) -> tuple[Array, Array]:
+    """All points of the first cells: the count through each cell, and its sorted fractions."""
     counts = _cell_counts(keys[0], step, cells)
-    ends = jnp.cumsum(counts)
+    drawn = jax.vmap(_fractions, (None, None, 0, 0))(keys[1], step, jnp.arange(cells), counts)
+    return jnp.cumsum(counts), jnp.sort(drawn[:, : len(_TABLE)])
 
-    def locate(index: Array) -> tuple[Array, Array]:
-        cell = jnp.searchsorted(ends, index, side="right")
-        fractions = jnp.sort(_fractions(keys[1], step, cell, counts[cell]))
-        return cell.astype(jnp.uint32), fractions[index - ends[cell] + counts[cell]]
 
-    return jax.vmap(locate)(indices)
+def positions(found: tuple[Array, Array], indices: Array) -> tuple[Array, Array]:
+    """Where the `points` with these indices lie."""
+    cell, place = _locate(found[0], indices)
+    return cell.astype(jnp.uint32), found[1][cell, place]
+
+
+def position(keys: Array, step: Array, index: Array, cells: int) -> tuple[Array, Array]:
+    """Where one point lies, given that it is in the first `cells` cells."""
+    counts = _cell_counts(keys[0], step, cells)
+    cell, place = _locate(jnp.cumsum(counts), index)
+    return cell.astype(jnp.uint32), jnp.sort(_fractions(keys[1], step, cell, counts[cell]))[place]
+
+
+def _locate(ends: Array, indices: Array) -> tuple[Array, Array]:
+    cell = jnp.searchsorted(ends, indices, side="right")
+    return cell, indices - jnp.where(cell > 0, ends[cell - 1], 0)

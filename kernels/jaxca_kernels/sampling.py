@@ -67,3 +67,16 @@ def choose(limits: Sequence[Array], word: Array) -> Array:
         range(len(limits)),
         jnp.zeros_like(word, jnp.int32),
     )
+
+
+def uniform(word: Array) -> Array:
+    """A float in [0, 1), from the top 24 bits."""
+    return (word >> 8).astype(jnp.float32) * np.float32(2**-24)
+
+
+def exponential(high: Array, low: Array) -> Array:
+    """A wait of mean 1 from 64 bits, as precise in both tails as float32 allows."""
+    upper = high >= CERTAIN
+    high, low = (jnp.where(upper, ~word, word).astype(jnp.float32) for word in (high, low))
+    tail = (high + (low + 0.5) * np.float32(2**-32)) * np.float32(2**-32)
+    return -jnp.where(upper, jnp.log(tail), jnp.log1p(-tail))

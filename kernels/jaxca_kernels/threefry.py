@@ -55,3 +55,9 @@ def words(key: Array, step: ArrayLike, count: int, start: ArrayLike = 0) -> Arra
     blocks = jnp.arange((count + 1) // 2, dtype=jnp.uint32)
     blocks += jnp.asarray(start).astype(jnp.uint32) >> 1
     return jnp.stack(threefry(key, blocks, step, WORD_ROUNDS), axis=-1).reshape(-1)[:count]
+
+
+def words_at(key: Array, step: ArrayLike, indices: Array) -> Array:
+    """The words of a step at any indices."""
+    even, odd = threefry(key, indices >> 1, step, WORD_ROUNDS)
+    return jnp.where(indices & 1 == 0, even, odd)

@@ -20,14 +20,48 @@ def less(left: Wide, right: Wide) -> Array:
     return result
 
 
-def multiply(word: Array, factor: int) -> tuple[Array, Array]:
-    """The 64-bit product of a word and a constant below 2^32."""
+def select(condition: Array, chosen: Wide, otherwise: Wide) -> Wide:
+    return tuple(jnp.where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
+
+
+def add(left: Wide, right: Wide) -> Wide:
+    """The sum of two-word numbers."""
+    low = left[1] + right[1]
+    return left[0] + right[0] + (low < left[1]).astype(jnp.uint32), low
+
+
+def subtract(left: Wide, right: Wide) -> Wide:
+    """The difference of two-word numbers."""
+    return left[0] - right[0] - (left[1] < right[1]).astype(jnp.uint32), left[1] - right[1]
+
+
+def multiply(word: Array, factor: int | Array) -> tuple[Array, Array]:
+    """The 64-bit product of two words."""
     # Built from 16-bit halves because `lax.mulhi` does not compile on sharded arrays.
-    a1, a0 = word >> 16, word & 0xFFFF
-    b1, b0 = np.uint32(factor >> 16), np.uint32(factor & 0xFFFF)
+    other = np.uint32(factor) if isinstance(factor, int) else factor.astype(jnp.uint32)
+    a1, a0, b1, b0 = word >> 16, word & 0xFFFF, other >> 16, other & 0xFFFF
     middle = a1 * b0 + ((a0 * b0) >> 16)
     high = a1 * b1 + (middle >> 16) + (((middle & 0xFFFF) + a0 * b1) >> 16)
-    return high, word * np.uint32(factor)
+    return high, word * other
+
+
+def sortable(values: Array) -> Array:
+    """Words that are in the same order as the int32 or float32 values. NaN is the lowest."""
+    sign = np.uint32(1 << 31)
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return values.astype(jnp.int32).astype(jnp.uint32) ^ sign
+    size = lax.bitcast_convert_type(jnp.abs(values.astype(jnp.float32)), jnp.uint32)
+    return jnp.where(
+        jnp.isnan(values), np.uint32(0), jnp.where(values < 0, sign - size, sign + size)
+    )
+
+
+def minimum(values: Wide, axis: int) -> Wide:
+    def lesser(left: Wide, right: Wide) -> Wide:
+        return select(less(left, right), left, right)
+
+    most = (np.uint32(0xFFFFFFFF),) * len(values)
+    return lax.reduce(values, most, lesser, (axis % values[0].ndim,))
 
 
 def maximum(values: Wide, where: Array) -> Wide:

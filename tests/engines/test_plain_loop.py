@@ -7,7 +7,7 @@ import pytest
 
 import jaxca
 from jaxca import initial, rules
-from jaxca.simulation import program
+from jaxca.simulation import planning
 from tests.engines import cases
 from tests.reference import loop
 from tests.reference import rules as plain_rules
@@ -101,8 +101,8 @@ def test_steps_longer_than_a_chunk():
     [("random-permutation", "packed"), ("poisson", "masked"), ("random-permutation", "masked")],
 )
 def test_settings_for_accelerators(schedule, engine, monkeypatch):
-    select = program.select
-    monkeypatch.setattr(program, "select", lambda *arguments: select(*arguments[:-1], False))
+    select = planning.select
+    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
     check(cases.make("life", "periodic", schedule, SEED), [engine])
 
 

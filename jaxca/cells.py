@@ -1,0 +1,110 @@
+"""What a site holds: a bare state, or a `Cell` with a state and named fields.
+
+The functions here take either form, for one site or for many, so no engine tells them apart.
+"""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca.errors import InputError, unknown
+from jaxca_kernels import executors
+
+
+@jax.tree_util.register_pytree_node_class
+class Cell:
+    """`cell.state`, and an attribute for each of the rule's fields."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        vars(self).update(values)
+
+    def replace(self, **values: Any) -> "Cell":
+        """A copy with other values for the state or some fields."""
+        for name in values:
+            field(self, name)
+        return Cell(vars(self) | values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise InputError(f"A cell cannot be changed in place. Return cell.replace({name}=...).")
+
+    def __eq__(self, other: object) -> bool:
+        # Otherwise `cell == 1` would quietly be False.
+        raise InputError("With fields a cell is more than a number. Compare cell.state.")
+
+    def __repr__(self) -> str:
+        return f"Cell({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+        return tuple(vars(self).values()), tuple(vars(self))
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], values: Any) -> "Cell":
+        return cls(dict(zip(names, values, strict=True)))
+
+
+def make(state: Any, fields: Mapping[str, Any]) -> Any:
+    return Cell({"state": state, **fields}) if fields else state
+
+
+def by_name(cell: Any) -> dict[str, Any]:
+    return vars(cell) if isinstance(cell, Cell) else {"state": cell}
+
+
+def field(cell: Any, name: str) -> Any:
+    if name not in by_name(cell):
+        raise unknown("field", name, by_name(cell))
+    return by_name(cell)[name]
+
+
+def state_of(cell: Any) -> Any:
+    return field(cell, "state")
+
+
+def with_state(cell: Any, state: Any) -> Any:
+    return cell.replace(state=state) if isinstance(cell, Cell) else state
+
+
+def blank(like: Any, state: int) -> Any:
+    """A cell in the state whose fields are all zero."""
+    return with_state(jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), like), np.int32(state))
+
+
+def as_type(cell: Any, dtype: Any) -> Any:
+    """The cell with its state in another integer type."""
+    return with_state(cell, jnp.asarray(state_of(cell)).astype(dtype))
+
+
+def differ(first: Any, second: Any) -> Array:
+    return reduce(jnp.logical_or, jax.tree.leaves(jax.tree.map(jnp.not_equal, first, second)))
+
+
+def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def reshape(arrays: Any, *shape: int) -> Any:
+    return jax.tree.map(lambda array: array.reshape(shape), arrays)
+
+
+def read(arrays: Any, index: Array) -> Any:
+    """The entries of flat arrays at one index or many."""
+    if jnp.ndim(index):
+        return jax.tree.map(lambda array: array[index], arrays)
+    return jax.tree.map(lambda array: executors.read(array, index), arrays)
+
+
+def write(arrays: Any, index: Array, values: Any, wanted: Any = True) -> Any:
+    """Flat arrays with new entries at one index or many, where these are wanted."""
+
+    def write_one(array: Array, value: Array) -> Array:
+        if jnp.ndim(index):
+            return array.at[jnp.where(wanted, index, len(array))].set(value, mode="drop")
+        kept = value if wanted is True else jnp.where(wanted, value, executors.read(array, index))
+        return executors.write(array, index, kept)
+
+    return jax.tree.map(write_one, arrays, values)

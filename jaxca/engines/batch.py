@@ -1,0 +1,81 @@
+"""Runs in progress, and their running totals. Arrays have a leading axis of runs."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca import cells
+from jaxca.engines.writing import Rows
+from jaxca.streams import Keys
+from jaxca_kernels import instants
+from jaxca_kernels.wide import Wide
+
+
+class Ending(NamedTuple):
+    """Whether a run is absorbed, and if so in which step and at which mark (two words) in it."""
+
+    absorbed: Array
+    step: Array
+    mark: Array
+
+    def including(self, now: Array, step: Array, mark: Array) -> "Ending":
+        return Ending(
+            self.absorbed | now,
+            jnp.where(now, step, self.step),
+            jnp.where(now[:, None], mark, self.mark),
+        )
+
+
+class Batch(NamedTuple):
+    layout: Any
+    keys: Keys
+    step: Array
+    #: Those of "opportunities", "changes", "moves" (each per site) and "lag" that are observed.
+    tallies: dict[str, Array]
+    #: What the schedule carries from step to step.
+    memory: Any = None
+    ending: Ending | None = None
+
+
+def blank_tally(name: str, runs: int, sites: int) -> Array:
+    return (
+        jnp.zeros((runs, 2), jnp.float32) if name == "lag" else jnp.zeros((runs, sites), jnp.uint32)
+    )
+
+
+def add_rows(batch: Batch, rows: Rows, length: Array) -> dict[str, Array]:
+    """The tallies after some more events."""
+    counted = {
+        "opportunities": rows.acted,
+        "changes": cells.differ(rows.before, rows.after),
+        "moves": rows.moved,
+    }
+    add_at = jax.vmap(lambda tally, sites, marks: tally.at[sites].add(marks.astype(jnp.uint32)))
+    return {
+        name: add_at(tally, rows.site, counted[name])
+        if name in counted
+        else add_lag(tally, rows.before, rows.after, batch.step, rows.ticks, length)
+        for name, tally in batch.tallies.items()
+    }
+
+
+def add_lag(
+    lag: Array, before: Any, after: Any, step: Array, ticks: Wide | None, length: Array
+) -> Array:
+    """The lag is the sum of each change of state times its time in steps, held as two floats.
+
+    Over t steps the integral of the total state is t times its last value, less the lag.
+    """
+    assert ticks is not None
+    rise = cells.state_of(after).astype(jnp.int32) - cells.state_of(before).astype(jnp.int32)
+    rise = rise.astype(jnp.float32)
+    total, lost = lag.T
+    whole = rise.sum(1) * step.astype(jnp.float32)
+    for term in (whole, jnp.sum(rise * instants.share_of_step(ticks, length), 1)):
+        # Knuth's two-sum keeps what rounding drops, or a long run would stop adding up.
+        raised = jax.lax.optimization_barrier(total + term)
+        taken = jax.lax.optimization_barrier(raised - total)
+        total, lost = raised, lost + ((total - (raised - taken)) + (term - taken))
+    return jnp.stack([total, lost], 1)

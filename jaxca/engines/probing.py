@@ -1,0 +1,94 @@
+"""Trace a rule once, to check it and to learn what it reads and writes."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+from jaxca import cells, parameters, user_code
+from jaxca.engines.prospects import Prospects
+from jaxca.engines.queries import Answers, Query, Unlisted, table_size
+from jaxca.parameters import Drive, PerSite
+from jaxca.rules import DeterministicRule, Rule
+from jaxca.spaces import Grid, Space
+from jaxca.spaces.grid import GridNeighbors
+from jaxca_kernels.halo import Offset
+
+_TABLE_LIMIT = 1 << 16
+
+
+class Traits(NamedTuple):
+    fingerprint: str
+    #: Whether noise has a say in what happens.
+    stochastic: bool
+    #: Whether it writes two sites, and whether the second can be anywhere.
+    moves: bool
+    moves_anywhere: bool
+    #: The offsets that it reads, if it stays put on a grid where these are fixed and few.
+    footprint: tuple[Offset, ...] | None
+    #: All that it asks, if that makes a small table.
+    queries: tuple[Query, ...] | None
+
+
+def probe(rule: Rule, space: Space, blank: Any) -> Traits:
+    """`blank` is a cell of the rule's kind."""
+    offsets: set[Offset] = set()
+    moves: list[tuple[str, bool]] = []
+    stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
+    arrays, structure = eqx.partition((rule, space), eqx.is_array)
+
+    def on_sites(arrays: Any, value: Array) -> Any:
+        rule, space = eqx.combine(arrays, structure)
+        rule = parameters.substitute(rule, PerSite | Drive, lambda varying: varying.values[value])
+
+        def cell(label: Any) -> Any:
+            leaves, kind = jax.tree.flatten(cells.as_type(blank, np.int32))
+            return kind.unflatten((label + n).astype(leaf.dtype) for n, leaf in enumerate(leaves))
+
+        def note(offset: Offset) -> tuple[Array, Any]:
+            offsets.add(offset)
+            return cell(value + hash(offset) % 997), space.regular or value > 0
+
+        if stencil:
+            view: Any = GridNeighbors(space, note, rule.reach, lambda offset: value)
+        else:
+            view = space.neighbors(value, cell, rule.reach)
+        prospects = Prospects(rule, cell(value), view)
+        moves.extend((ways.move.among, ways.random) for ways in prospects.moves)
+        near = [ways.pick(None, None) for ways in prospects.moves if ways.move.among != "vacancies"]
+        return [option[:2] for option in prospects.options], prospects.fault, near
+
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
+    what = f"The rule {rule.describe()}"
+    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=rule)
+    plain = not (moves or rule.fields or parameters.find(rule, PerSite | Drive))
+    return Traits(
+        fingerprint,
+        stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
+        moves=bool(moves),
+        moves_anywhere=any(among == "vacancies" for among, _ in moves),
+        footprint=tuple(sorted(offsets)) if stencil and not moves else None,
+        queries=_queries(rule, space) if plain else None,
+    )
+
+
+def _queries(rule: Rule, space: Space) -> tuple[Query, ...] | None:
+    asked: set[Query] = set()
+
+    def on_queries(value: Array) -> None:
+        def note(query: Query) -> Array:
+            asked.add(query)
+            return value
+
+        view = Answers(space, rule.states, note)
+        Prospects(rule, view.cell, view)
+
+    with contextlib.suppress(Unlisted):
+        jax.eval_shape(on_queries, np.int32(0))
+        # The cell goes last, where it costs the least bit logic.
+        listed = tuple(sorted(asked, key=lambda query: (query.kind == "cell", query)))
+        return listed if table_size(listed) <= _TABLE_LIMIT else None
+    return None

@@ -1,0 +1,78 @@
+"""Carry decisions out, and log what they did."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca import cells
+from jaxca.engines.transition import Decision, Transition
+from jaxca_kernels.wide import Wide
+
+
+class Change(NamedTuple):
+    """What one event did, or each of several. The last three are None if nothing ever moves."""
+
+    acted: Array
+    before: Any
+    #: The agent's own cell afterwards, wherever it went.
+    after: Any
+    moved: Any = None
+    partner: Any = None
+    displaced: Any = None
+
+    @property
+    def changed(self) -> Array:
+        return cells.differ(self.before, self.after) | (False if self.moved is None else self.moved)
+
+
+class Rows(NamedTuple):
+    """A log with one row for each site of each event, in order. Unused rows are all zeros."""
+
+    site: Array
+    #: Whether the site had an opportunity, and whether its agent moved away on its own account.
+    acted: Array
+    moved: Array
+    #: The other site of a move, or -1.
+    partner: Array
+    before: Any
+    after: Any
+    ticks: Wide | None
+
+
+def commit(state: Any, sites: Array, decision: Decision, wanted: Any = True) -> tuple[Any, Change]:
+    """Apply one decision, or several that share no site: first their own cells, then the moves."""
+    before = cells.read(state, sites)
+    after = decision.cell if wanted is True else cells.where(wanted, decision.cell, before)
+    acted = jnp.broadcast_to(decision.acted & wanted, jnp.shape(sites))
+    state = cells.write(state, sites, after, wanted)
+    if decision.partner is None:
+        return state, Change(acted, before, after)
+    partner = jnp.maximum(decision.partner, 0)
+    other = cells.read(state, partner)
+    moved = wanted & (decision.partner >= 0) & cells.differ(after, other)
+    moved &= (cells.state_of(other) == 0) | ~decision.needs_vacancy
+    state = cells.write(cells.write(state, sites, other, moved), partner, after, moved)
+    return state, Change(acted, before, after, moved, partner, other)
+
+
+def empty_log(transition: Transition, *shape: int) -> Change:
+    flag, cell = jnp.asarray(False), transition.blank
+    one = Change(flag, cell, cell, *((flag, jnp.int32(0), cell) if transition.traits.moves else ()))
+    return jax.tree.map(lambda leaf: jnp.zeros(shape, leaf.dtype), one)
+
+
+def as_rows(sites: Array, log: Change, ticks: Wide | None) -> Rows:
+    """From arrays with the axes (run, turn, lane). A turn's passive rows follow its active ones."""
+    never, nobody = jnp.zeros_like(log.acted), jnp.full_like(sites, -1)
+    halves = [Rows(sites, log.acted, never, nobody, log.before, log.after, ticks)]
+    if log.moved is not None:
+        left = cells.where(log.moved, log.displaced, log.after)
+        arrived = cells.where(log.moved, log.after, log.displaced)
+        went, came = (jnp.where(log.moved, end, -1) for end in (log.partner, sites))
+        halves = [
+            Rows(sites, log.acted, log.moved, went, log.before, left, ticks),
+            Rows(log.partner, never, never, came, log.displaced, arrived, ticks),
+        ]
+    return jax.tree.map(lambda *parts: jnp.stack(parts, 2).reshape(len(sites), -1), *halves)

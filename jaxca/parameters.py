@@ -1,0 +1,175 @@
+"""Parameters that vary from site to site, or over time."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from fractions import Fraction
+from os import PathLike
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import checks
+from jaxca.clock import Clock
+from jaxca.errors import InputError, choice
+from jaxca_kernels import instants
+from jaxca_kernels.wide import Wide
+
+
+class Varying(eqx.Module):
+    """Stands for a number, which the rule gets afresh for each event."""
+
+    values: eqx.AbstractVar[Any]
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+
+class PerSite(Varying):
+    """A parameter with one value for each site. A rule gets that of the site that acts."""
+
+    values: Any
+
+    def __init__(self, values: Any) -> None:
+        self.values = as_array("A per-site parameter", values)
+
+    def describe(self) -> str:
+        return f"PerSite({checks.show(self.values)})"
+
+
+class Series(Varying):
+    """A parameter that changes over time. `times` defaults to 0, 1, 2, …
+
+    With `between="hold"` a value governs the events after its time, up to and including the next
+    time, and the last holds for as long as the one before it. With "linear" values are
+    interpolated, and the series ends at its last time.
+    """
+
+    values: Any
+    times: Any
+    between: str = eqx.field(static=True)
+
+    def __init__(self, values: Any, times: Any = None, between: str = "hold") -> None:
+        self.values = as_array("A value of the series", values)
+        if self.values.ndim != 1 or len(self.values) < 2:
+            raise InputError(f"A series needs a list of 2 or more values, not {self.values.shape}.")
+        if times is None and hasattr(values, "iloc"):
+            times = values.index
+        times = np.arange(len(self.values)) if times is None else times
+        self.times = checks.numbers("A time of the series", times)
+        self.between = choice("interpolation", between, ("hold", "linear"))
+        if self.times.shape != self.values.shape:
+            raise InputError(
+                f"The series has {len(self.values)} values and {self.times.size} times."
+            )
+        for index in np.flatnonzero(np.diff(self.times) <= 0)[:1]:
+            earlier, later = self.times[index : index + 2]
+            raise InputError(f"The times of a series must rise, but {later:g} follows {earlier:g}.")
+
+    @classmethod
+    def from_csv(
+        cls, path: str | PathLike[str], column: str | None = None, between: str = "hold"
+    ) -> "Series":
+        """From a table with a column headed "time". Name the `column` if there are several more."""
+        from jaxca.series_file import read_columns
+
+        times, values = read_columns(path, column)
+        return cls(values, times, between)
+
+    @property
+    def end(self) -> Fraction:
+        before, last = map(checks.rational, checks.numbers("A series' times", self.times)[-2:])
+        return last if self.between == "linear" else 2 * last - before
+
+    def check_covers(self, end: Fraction) -> None:
+        if self.times[0] > 0 or self.end < end:
+            raise InputError(
+                f"A series covers the times {self.times[0]:g} to {float(self.end):g}, but the run "
+                f"goes from 0 to {float(end):g}."
+            )
+
+    def describe(self) -> str:
+        return f"Series({checks.show(self.values)} at {checks.show(self.times)}, {self.between})"
+
+
+class Drive(eqx.Module):
+    """A series on the clock of a schedule, so that it changes at exactly the right event."""
+
+    knots: Any
+    values: Any
+    #: The change in a step after each knot, or None if values are held.
+    slopes: Any
+    end: Any
+    length: Any
+    #: Whether the value can change in the middle of a step.
+    within_steps: bool = eqx.field(static=True)
+
+    def __init__(self, series: Series, clock: Clock) -> None:
+        series.check_covers(Fraction(0))
+        first = np.searchsorted(series.times, 0, side="right") - 1
+        times, self.values = series.times[first:], series.values[first:]
+        self.knots = np.stack([clock.span(checks.rational(max(time, 0))) for time in times])
+        self.end, self.length, self.slopes = clock.span(series.end), clock.length, None
+        if series.between == "linear":
+            values = jnp.asarray(self.values, jnp.float32)
+            slopes = jnp.append(jnp.diff(values) / np.float32(np.diff(times)), np.float32(0))
+            self.values = values.at[0].add(-slopes[0] * np.float32(times[0]))
+            self.slopes = slopes * float(clock.period)
+        self.within_steps = self.slopes is not None or bool(self.knots[:, 1:].any())
+
+    def at(self, instant: Wide) -> Array:
+        row = jnp.maximum(instants.count_before(jnp.asarray(self.knots), instant) - 1, 0)
+        value = jnp.asarray(self.values)[row]
+        if self.slopes is None:
+            return value
+        knot = tuple(jnp.asarray(self.knots)[row])
+        now, then = (instants.share_of_step(time[1:], self.length) for time in (instant, knot))
+        value += self.slopes[row] * ((instant[0] - knot[0]).astype(jnp.float32) + now - then)
+        # Rounding must not carry a rate or a probability past its limits.
+        ends = self.values[row], self.values.at[row + 1].get(mode="clip")
+        return jnp.clip(value, jnp.minimum(*ends), jnp.maximum(*ends))
+
+
+def as_array(name: str, values: Any) -> Any:
+    """Finite numbers as an array of their own, still whole if they were."""
+    if checks.is_traced(values):
+        return jnp.asarray(values)
+    checks.numbers(name, values)
+    if np.asarray(values).dtype.kind == "i":
+        checks.integers(name, values, -checks.INT32_MAX)
+    return np.array(values)
+
+
+def checked(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A rule's parameter within bounds: a number, a Series, or an array with one value a site."""
+    if not isinstance(value, Varying):
+        value = value if checks.is_traced(value) else checks.numbers(name, value, low, high)
+        return PerSite(value) if np.ndim(value) else value
+    if not checks.is_traced(value):
+        checks.numbers(name, value.values, low, high)
+    return value
+
+
+def largest(*parameters: Any) -> Any:
+    """The largest value that any of the parameters takes."""
+    arrays = [item.values if isinstance(item, Varying) else item for item in parameters]
+    library: Any = jnp if checks.is_traced(arrays) else np
+    return library.max(library.stack([library.max(array) for array in arrays]))
+
+
+def find(tree: Any, kind: Any) -> list[Any]:
+    """The parts of a rule or schedule that are of a class."""
+    parts = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, kind))
+    return [part for part in parts if isinstance(part, kind)]
+
+
+def substitute(tree: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
+    return jax.tree.map(
+        lambda part: replacement(part) if isinstance(part, kind) else part,
+        tree,
+        is_leaf=lambda part: isinstance(part, kind),
+    )

@@ -1,0 +1,38 @@
+"""The simple exclusion process."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxca import checks, moves, parameters
+from jaxca.errors import InputError
+from jaxca.rules.base import StochasticRule
+from jaxca.spaces import Grid, Neighbors, Space
+
+
+class Exclusion(StochasticRule):
+    """A particle (state 1) tries to go right with probability `hop`, and left with `back`.
+
+    It moves only if that site is empty. Right is along the last axis.
+    """
+
+    hop: Any
+    back: Any
+    headline = "current"
+
+    def __init__(self, hop: Any = 1.0, back: Any = None) -> None:
+        self.hop = parameters.checked("hop", hop, 0, 1)
+        self.back = None if back is None else parameters.checked("back", back, 0, 1)
+        both = (self.hop, self.back)
+        if all(isinstance(p, np.ndarray) for p in both) and sum(both) > 1 + 1e-9:
+            raise InputError(f"hop and back add up to {checks.show(sum(both))}, which is over 1.")
+
+    def probabilities(self, cell: Array, neighbors: Neighbors) -> list[tuple[Array, moves.Move]]:
+        level = (0,) * (len(neighbors.offsets[0]) - 1)
+        ways = ((self.hop, 1), (self.back, -1))
+        return [(chance, moves.hop(*level, step)) for chance, step in ways if chance is not None]
+
+    def check_fits(self, space: Space) -> None:
+        if not isinstance(space, Grid):
+            raise InputError("The exclusion process needs a Grid, which has a left and a right.")

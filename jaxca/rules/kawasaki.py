@@ -1,0 +1,38 @@
+"""The Ising model with its magnetization conserved."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca import moves, parameters
+from jaxca.errors import InputError
+from jaxca.rules.base import StochasticRule
+from jaxca.spaces import Grid, Neighbors, Space
+
+
+class Kawasaki(StochasticRule):
+    """Swap spins with a neighbour picked uniformly, with probability 1 / (1 + exp(β ΔE))."""
+
+    beta: Any
+    reach = 2
+    headline = "correlation"
+
+    def __init__(self, beta: Any) -> None:
+        self.beta = parameters.checked("beta", beta, 0)
+
+    def probabilities(self, cell: Array, neighbors: Neighbors) -> list[tuple[int, moves.Move]]:
+        def alignment(spin: Array, around: Neighbors) -> Array:
+            return (2 * spin - 1) * (2 * around.sum() - around.degree)
+
+        def acceptance(other: Array, around: Neighbors) -> Array:
+            # Each alignment counts the bond between the two, which a swap leaves as it is.
+            energy = 2 * (alignment(cell, neighbors) + alignment(other, around) + 2)
+            return jnp.maximum(jax.nn.sigmoid(-self.beta * energy), 1e-30)
+
+        return [(1, moves.swap(chance=acceptance))]
+
+    def check_fits(self, space: Space) -> None:
+        if isinstance(space, Grid) and space.boundary == "reflect":
+            raise InputError("At a mirror a spin would be its own neighbour. Use boundary='open'.")

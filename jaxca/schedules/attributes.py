@@ -1,0 +1,97 @@
+"""Schedules that depend on the agents: an attribute of theirs, and conflicts between their moves."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import cells, checks, user_code
+from jaxca.errors import InputError, choice
+from jaxca.spaces import Space
+from jaxca_kernels import matching, wide
+from jaxca_kernels.wide import Wide
+
+POLICIES = ("random", "priority", "all-lose")
+
+
+class Attribute(eqx.Module):
+    """A number read from a cell: "state", a field, or `function(cell)`."""
+
+    source: str | Callable[[Any], Any] = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.source, str) and not callable(self.source):
+            raise InputError(
+                f"An attribute is a field's name or a function of the cell, not {self.source!r}."
+            )
+
+    def of(self, cell: Any) -> Array:
+        cell = cells.as_type(cell, jnp.int32)
+        named = isinstance(self.source, str)
+        value = jnp.asarray(cells.field(cell, self.source) if named else self.source(cell))  # type: ignore[arg-type,operator]
+        if value.shape != ():
+            raise InputError(f"The attribute {self.describe()} must be one number for each cell.")
+        return value
+
+    def ranks(self, many: Any, highest_first: bool = True) -> Array:
+        words = wide.sortable(jax.vmap(lambda cell: self.of(cell))(many))
+        return ~words if highest_first else words
+
+    def fingerprint(self, like: Any) -> str:
+        return user_code.fingerprint(
+            f"The attribute {self.describe()}", self.of, like, source=self.source
+        )
+
+    def describe(self) -> str:
+        return self.source if isinstance(self.source, str) else user_code.name_of(self.source)
+
+
+class Conflicts(eqx.Module):
+    """What happens when simultaneous moves share a site.
+
+    `priority` is an attribute of the agents or one number a site, and the highest wins.
+    """
+
+    policy: str = eqx.field(static=True)
+    priority: Any
+
+    def __init__(self, policy: str = "random", priority: Any = None) -> None:
+        self.policy = choice("conflict policy", policy, POLICIES)
+        if priority is not None and self.policy != "priority":
+            raise InputError(f"A priority needs conflicts='priority', not {self.policy!r}.")
+        if isinstance(priority, str) or callable(priority):
+            self.priority = Attribute(priority)
+        else:
+            self.priority = None if priority is None else checks.numbers("A priority", priority)
+
+    def on(self, space: Space) -> "Conflicts":
+        """With any priorities of sites checked, and turned into flat ranks."""
+        if not eqx.is_array(self.priority):
+            return self
+        ranks = np.unique(-space.per_site("The priority", self.priority), return_inverse=True)[1]
+        return eqx.tree_at(lambda conflicts: conflicts.priority, self, ranks.astype(np.uint32))
+
+    def winners(self, ends: Array, wanted: Array, movers: Any, lots: Array, sites: int) -> Array:
+        """Which of the wanted moves happen, given the movers' cells and a random word for each."""
+        if self.policy == "all-lose":
+            return matching.uncontested(ends, wanted, sites)
+        ranks: Wide = (lots,) if self.policy == "random" else ()
+        if isinstance(self.priority, Attribute):
+            ranks = (self.priority.ranks(movers),)
+        elif self.priority is not None:
+            ranks = (jnp.asarray(self.priority)[ends[0]],)
+        return matching.by_rank(ends, wanted, (*ranks, ends[0].astype(jnp.uint32)), sites)
+
+    def describe(self) -> str:
+        if self.policy == "all-lose":
+            return "Simultaneous moves that share a site all fail."
+        order = "a random order" if self.policy == "random" else "the order of their sites"
+        if self.priority is not None:
+            named = isinstance(self.priority, Attribute)
+            by = self.priority.describe() if named else checks.show(self.priority)
+            order = f"order of {by}, highest first and ties by site"
+        return f"Simultaneous moves are granted in {order}, each unless one of its sites is taken."

@@ -1,0 +1,86 @@
+"""Exact continuous time at the rates that a rule gives. The two schedules have the same law.
+
+A rule that gives probabilities runs as under rate-1 Poisson clocks.
+"""
+
+import dataclasses
+from fractions import Fraction
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from jaxca import checks
+from jaxca.clock import Clock
+from jaxca.errors import InputError
+from jaxca.schedules.base import Schedule
+from jaxca.schedules.selection import Poisson
+from jaxca.schedules.timetables import Draws, Race
+from jaxca.spaces import Space
+
+
+class Gillespie(Schedule):
+    """Draw the next change from the current rates. No event is idle."""
+
+    name = "gillespie"
+    random = True
+    #: A guess at a site's rate, which only sizes buffers.
+    typical_rate: float = eqx.field(static=True, default=1.0, repr=False, kw_only=True)
+
+    def describe(self) -> str:
+        return (
+            "Changes happen one at a time in continuous time, at the rates of the current state, "
+            "by Gillespie's direct method."
+        )
+
+    def for_rates(self, bound: Any) -> Schedule:
+        unknown = bound is None or checks.is_traced(bound)
+        return self if unknown else Gillespie(typical_rate=float(bound))
+
+    def timetable(self, space: Space) -> Race:
+        return Race(space.size, self.clock(space).length)
+
+    def clock(self, space: Space) -> Clock:
+        return Clock(Fraction(1), Fraction(1 << 30), space.size * self.typical_rate)
+
+
+class Thinning(Schedule):
+    """Offer each site events at the rate `bound`, and keep each in proportion to the site's rate.
+
+    The bound is the rule's own unless one is given here.
+    """
+
+    name = "thinning"
+    random = True
+    bound: Any
+
+    def __init__(self, bound: float | None = None) -> None:
+        self.bound = None if bound is None else checks.parameter("bound", bound, 1e-30)
+
+    def describe(self) -> str:
+        return (
+            f"Every site is offered events by a Poisson clock of rate {checks.show(self._rate)}, and "
+            "takes one with the probability of its current rate over that."
+        )
+
+    def for_rates(self, bound: Any) -> Schedule:
+        if self.bound is not None:
+            return self
+        if bound is None:
+            raise InputError(
+                "Thinning needs a bound on a site's total rate. Give one to the rule or to "
+                "Thinning(bound), or use gillespie."
+            )
+        # Any larger bound gives the same law, and a clock needs some rate.
+        return Thinning(max(float(checks.numbers("The rule's bound", bound)), 1e-4))
+
+    def timetable(self, space: Space) -> Draws:
+        draws = Poisson(self._rate).timetable(space)
+        return dataclasses.replace(draws, thinned_from=np.array(self._rate, np.float32))
+
+    def clock(self, space: Space) -> Clock:
+        return Poisson(self._rate).clock(space)
+
+    @property
+    def _rate(self) -> Any:
+        return 1.0 if self.bound is None else self.bound

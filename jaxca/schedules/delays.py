@@ -1,0 +1,134 @@
+"""Time between observing, deciding and acting."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import equinox as eqx
+import numpy as np
+
+from jaxca import checks
+from jaxca.clock import Clock
+from jaxca.errors import InputError, choice
+from jaxca.schedules.base import Schedule
+from jaxca.schedules.names import resolve
+from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.spaces import Space
+
+
+class Delays(Timetable):
+    """Another timetable's events, whose effects come later. A span is None if it is zero."""
+
+    inner: Timetable
+    #: From a decision to its effect, and from a decision to the moment that others see the effect.
+    to_effect: Any
+    to_sight: Any
+    own_state_is_current: bool = eqx.field(static=True)
+    #: How many turns can await their effect, and how many can await being seen.
+    capacities: tuple[int, int] = eqx.field(static=True)
+
+    def timed(self, clock: Clock) -> Self:
+        return dataclasses.replace(self, inner=self.inner.timed(clock))
+
+
+class Delayed(Schedule):
+    """A schedule under which agents act on old information, or with a lag.
+
+    An agent sees the others as it would have `observation` time units earlier, and itself as it is
+    unless `own_state="delayed"`. A decision to change takes effect `execution` time units later.
+    `capacity` is the most events that can be in transit; going over it is an error.
+    """
+
+    schedule: Schedule
+    observation: Any
+    execution: Any
+    own_state: str = eqx.field(static=True)
+    capacity: int | None = eqx.field(static=True)
+
+    def __init__(
+        self,
+        schedule: str | Schedule,
+        observation: float = 0,
+        execution: float = 0,
+        *,
+        own_state: str = "current",
+        capacity: int | None = None,
+    ) -> None:
+        self.schedule = resolve(schedule)
+        if isinstance(self.schedule, Delayed):
+            raise InputError("The schedule is already delayed. Give both delays to one Delayed.")
+        self.observation = checks.parameter("The observation delay", observation, 0)
+        self.execution = checks.parameter("The execution delay", execution, 0)
+        self.own_state = choice("own_state", own_state, ("current", "delayed"))
+        self.capacity = None if capacity is None else checks.whole("capacity", capacity, 1)
+
+    @property
+    def random(self) -> bool:
+        return self.schedule.random
+
+    @property
+    def name(self) -> str:
+        delays = {"observation": self.observation, "execution": self.execution}
+        shown = (f"+{kind}:{checks.show(delay)}" for kind, delay in delays.items() if delay)
+        return self.schedule.name + "".join(shown)
+
+    def describe(self) -> str:
+        seen = "the others" if self.own_state == "current" else "itself and the others"
+        parts = [
+            self.schedule.describe(),
+            f"An agent sees {seen} as they were {checks.show(self.observation)} time units earlier.",
+            f"A decision takes effect {checks.show(self.execution)} time units later.",
+        ]
+        return " ".join(
+            p for p, on in zip(parts, (1, self.observation, self.execution), strict=True) if on
+        )
+
+    def for_rates(self, bound: Any) -> Schedule:
+        return Delayed(
+            self.schedule.for_rates(bound),
+            self.observation,
+            self.execution,
+            own_state=self.own_state,
+            capacity=self.capacity,
+        )
+
+    def clock(self, space: Space) -> Clock:
+        return self.schedule.clock(space)
+
+    def timetable(self, space: Space) -> Timetable:
+        inner, clock = self.schedule.timetable(space), self.clock(space)
+        observation, execution = (
+            checks.rational(checks.numbers("A delay", delay))
+            for delay in (self.observation, self.execution)
+        )
+        if not observation and not execution:
+            return inner
+        lags = (float(delay / clock.period) for delay in (execution, observation))
+        first, second = (self.capacity or _room(inner, clock, steps) for steps in lags)
+        return Delays(
+            space.size,
+            clock.length,
+            inner.timed(clock),
+            _span(clock, execution) if execution else None,
+            _span(clock, execution + observation) if observation else None,
+            self.own_state == "current",
+            (first, second),
+        )
+
+
+def _span(clock: Clock, delay: Any) -> np.ndarray:
+    # However short, a delay must put the effect after its cause.
+    span = clock.span(delay)
+    return span if span.any() else np.array([0, 0, 1], np.uint32)
+
+
+def _room(timetable: Timetable, clock: Clock, steps: float) -> int:
+    """A number of turns that so many steps will not exceed: certainly for a sweep."""
+    if isinstance(timetable, Sweep):
+        blocks = timetable.size if timetable.blocks is None else int(np.max(timetable.blocks)) + 1
+        turns = 1 if timetable.simultaneous else blocks if timetable.by is None else timetable.size
+        return turns * (math.floor(steps) + 2)
+    expected = clock.events * steps + timetable.size
+    if not timetable.one_at_a_time:
+        expected = min(expected, 64 * expected / timetable.size)
+    return 1 << math.ceil(expected + 10 * math.sqrt(expected) + 32).bit_length()

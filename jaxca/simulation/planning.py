@@ -1,0 +1,148 @@
+"""From a model and a schedule to a program. This checks everything, and compiles next to nothing."""
+
+from fractions import Fraction
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from jaxca import parameters, schedules, streams
+from jaxca.clock import Clock
+from jaxca.engines.selection import select
+from jaxca.engines.transition import Transition
+from jaxca.errors import InputError
+from jaxca.model import Model
+from jaxca.observables import Observable
+from jaxca.rules import RateRule
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.delays import Delays
+from jaxca.simulation.program import Program, current_device
+from jaxca.version import __version__
+
+_CONVERSION = (
+    "An opportunity stands for one time unit of the rule's rates, with the neighbours held still: a "
+    "site whose changes have the total rate R makes one with probability 1 - exp(-R), and picks it "
+    "in proportion to its rate."
+)
+
+
+class Plan(NamedTuple):
+    model: Model
+    schedule: schedules.Schedule
+    program: Program
+
+    @property
+    def clock(self) -> Clock:
+        return self.schedule.clock(self.model.space)
+
+    @property
+    def conflicts(self) -> Any:
+        """The policy for conflicts, if moves can be simultaneous."""
+        timetable = self.program.dynamics.timetable
+        possible = self.program.transition.traits.moves and not timetable.one_at_a_time
+        return getattr(timetable, "conflicts", None) if possible else None
+
+    @property
+    def random_order(self) -> bool:
+        return self.schedule.random or (
+            self.conflicts is not None and self.conflicts.policy == "random"
+        )
+
+    def check_end(self, end: Fraction) -> None:
+        for series in parameters.find((self.model.rule, self.schedule), parameters.Series):
+            series.check_covers(end)
+
+    def terms(self) -> dict[str, str]:
+        """How the schedule runs this rule, in words."""
+        terms = {"schedule_description": self.schedule.describe()}
+        if self.conflicts is not None:
+            terms["conflicts"] = self.conflicts.describe()
+        if (
+            isinstance(self.model.rule, RateRule)
+            and self.program.transition.conversion == "exponential"
+        ):
+            terms["rate_conversion"] = _CONVERSION
+        return terms
+
+    def facts(self, seed: int) -> dict[str, Any]:
+        """What a result records about how it was made."""
+        return {
+            **model_facts(self.model, seed),
+            "schedule": self.schedule.name,
+            **self.terms(),
+            "engine": self.program.dynamics.engine.name,
+        }
+
+
+def plan(
+    model: Model,
+    schedule: str | schedules.Schedule,
+    engine: str,
+    realizations: int,
+    observables: dict[str, Observable] | None = None,
+    stop_at_absorption: bool = False,
+    timed: bool = False,
+) -> Plan:
+    """With `timed`, the logs of the program have the tick of every event."""
+    space, chosen, observables = (
+        check_model(model).space,
+        schedules.resolve(schedule),
+        observables or {},
+    )
+    if isinstance(model.rule, RateRule):
+        chosen = chosen.for_rates(model.rule.bound)
+    timetable = chosen.timetable(space)
+    delays = timetable if isinstance(timetable, Delays) else None
+    timetable = delays.inner if delays else timetable
+    digests = [item.fingerprint(model.blank) for item in parameters.find(timetable, Attribute)]
+
+    transition = Transition(model, timetable, lambda: chosen.clock(space))
+    if stop_at_absorption and parameters.find(model.rule, parameters.Series):
+        raise InputError(
+            "No state is known to be absorbing while a series drives the rule: a later value could "
+            "set it going again. Drop stop_at_absorption."
+        )
+    if timed or transition.needs_ticks or any(item.tally == "lag" for item in observables.values()):
+        timetable = timetable.timed(chosen.clock(space))
+    if not transition.traits.moves:
+        for name in (name for name, item in observables.items() if item.tally == "moves"):
+            raise InputError(f"{name} counts moves, but {model.rule.describe()} moves no agents.")
+    dynamics = select(
+        engine, transition, timetable, delays, realizations, current_device().platform == "cpu"
+    )
+    # On the device once, so that no call copies a large start, graph or table again.
+    dynamics, start = jax.tree.map(
+        lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, (dynamics, model.initial)
+    )
+    program = Program(
+        dynamics,
+        start,
+        observables,
+        bool(stop_at_absorption),
+        start.fingerprint(space),
+        tuple(digests),
+    )
+    return Plan(model, chosen, program)
+
+
+def check_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
+    return model
+
+
+def model_facts(model: Model, seed: int) -> dict[str, Any]:
+    return {
+        "model": model.describe(),
+        "rule": model.rule.describe(),
+        "space": model.space.describe(),
+        "start": model.initial.describe(),
+        "seed": seed,
+        "stream_version": streams.STREAM_VERSION,
+        "jaxca_version": __version__,
+        "jax_version": version("jax"),
+        "jaxlib_version": version("jaxlib"),
+        "device": current_device().device_kind,
+    }

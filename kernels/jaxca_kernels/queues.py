@@ -1,0 +1,39 @@
+"""A first-in, first-out queue of fixed capacity, for use inside compiled loops."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Queue(NamedTuple):
+    slots: Any
+    start: Array
+    length: Array
+
+    @classmethod
+    def empty(cls, like: Any, capacity: int) -> "Queue":
+        slots = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), like)
+        return cls(slots, jnp.int32(0), jnp.int32(0))
+
+    @property
+    def capacity(self) -> int:
+        return len(jax.tree.leaves(self.slots)[0])
+
+    @property
+    def first(self) -> Any:
+        return jax.tree.map(lambda slots: slots[self.start], self.slots)
+
+    def push(self, entry: Any, wanted: Array) -> tuple["Queue", Array]:
+        """The queue with the entry added if wanted, and whether it was lost for lack of room."""
+        fits = wanted & (self.length < self.capacity)
+        slot = jnp.where(fits, (self.start + self.length) % self.capacity, self.capacity)
+        slots = jax.tree.map(
+            lambda rows, row: rows.at[slot].set(row, mode="drop"), self.slots, entry
+        )
+        return Queue(slots, self.start, self.length + fits.astype(jnp.int32)), wanted & ~fits
+
+    def pop(self, wanted: Array) -> "Queue":
+        taken = wanted.astype(jnp.int32)
+        return Queue(self.slots, (self.start + taken) % self.capacity, self.length - taken)
