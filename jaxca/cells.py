@@ -99,12 +99,11 @@ def read(arrays: Any, index: Array) -> Any:
 
 
 def write(arrays: Any, index: Array, values: Any, wanted: Any = True) -> Any:
-    """Flat arrays with new entries at one index or many, where these are wanted."""
+    """Flat arrays with new entries: at one index, or at those of many that are wanted."""
 
     def write_one(array: Array, value: Array) -> Array:
-        if jnp.ndim(index):
-            return array.at[jnp.where(wanted, index, len(array))].set(value, mode="drop")
-        kept = value if wanted is True else jnp.where(wanted, value, executors.read(array, index))
-        return executors.write(array, index, kept)
+        if wanted is True and not jnp.ndim(index):
+            return executors.write(array, index, value)
+        return array.at[jnp.where(wanted, index, len(array))].set(value, mode="drop")
 
     return jax.tree.map(write_one, arrays, values)

@@ -50,11 +50,13 @@ def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.i
         raise InputError(f"{name} must be known outside jit, vmap and grad, but is being traced.")
     try:
         array = np.asarray(values)
+        # pandas' nullable columns arrive as objects.
+        array = np.array(array.tolist()) if array.dtype == object and array.ndim else array
         numeric = array.dtype.kind in "biuf" or isinstance(values, Fraction)
     except ValueError:
         numeric = False
     if not numeric:
-        raise InputError(f"{name} must be numeric, not {reprlib.repr(values)}.")
+        raise InputError(f"{name} must be numeric, not {' '.join(reprlib.repr(values).split())}.")
     # A float32 0.1 means 0.1, not 0.10000000149.
     array = np.array(
         str(array) if array.shape == () and array.dtype == np.float32 else array, float

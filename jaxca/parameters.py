@@ -139,9 +139,11 @@ def as_array(name: str, values: Any) -> Any:
     if checks.is_traced(values):
         return jnp.asarray(values)
     checks.numbers(name, values)
-    if np.asarray(values).dtype.kind == "i":
-        checks.integers(name, values, -checks.INT32_MAX)
-    return np.array(values)
+    array = np.array(values)
+    array = np.array(array.tolist()) if array.dtype == object else array
+    if array.dtype.kind == "i":
+        checks.integers(f"{name}, as a 32-bit integer,", array, -checks.INT32_MAX)
+    return array
 
 
 def checked(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:

@@ -16,16 +16,24 @@ from jaxca.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-# These index the rows of a tidy table. Any other axis is spread over columns.
-_ROW_DIMS = ("schedule", "realization", "time", "event", "z", "y", "x", "node")
 _CELLS_PER_WRITE = 1 << 22
 
 
-def save(result: "xr.Dataset", path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+def save(
+    result: "xr.Dataset | xr.DataArray", path: str | os.PathLike[str], overwrite: bool = False
+) -> Path:
     """Write a result as netCDF (.nc) or as tidy CSV (.csv).
 
     CSV has no room for what the result records about the run, so that goes into NAME.csv.json.
     """
+    import xarray as xr
+
+    if isinstance(result, xr.DataArray):
+        result = result.to_dataset(name=result.name or "values")
+    if not isinstance(result, xr.Dataset):
+        raise InputError(
+            f"save takes a Dataset, not {type(result).__name__}. A comparison has .save()."
+        )
     target = check_target(path, overwrite)
     if target.suffix.lower() == ".csv":
         write_table(result, target, overwrite)
@@ -78,13 +86,20 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
 
 def write_table(result: "xr.Dataset", path: Path, overwrite: bool) -> None:
     """One row for each combination of realization, time and site, and a column for each value."""
-    rows = [dim for dim in _ROW_DIMS if dim in result.dims]
+    # The axes of one value, as of counts or of a function's result, are spread over columns.
+    own = {
+        "value",
+        *(f"{name}_{axis}" for name, a in result.data_vars.items() for axis in range(a.ndim)),
+    }
+    widest_first = sorted(result.data_vars.values(), key=lambda array: -array.ndim)
+    rows = list(dict.fromkeys(str(d) for array in widest_first for d in array.dims if d not in own))
     columns = {}
     for name, array in result.data_vars.items():
         spread = [dim for dim in array.dims if dim not in rows]
         for index in np.ndindex(*(array.sizes[dim] for dim in spread)):
             picked = array.isel(dict(zip(spread, index, strict=True)), drop=True)
-            columns["_".join(map(str, (name, *index)))] = picked
+            labels = (array[dim].values[place] for dim, place in zip(spread, index, strict=True))
+            columns["_".join(map(str, (name, *labels)))] = picked
     tidy = result.drop_dims(set(result.dims) - set(rows)).assign(columns)
     tidy = tidy.assign_coords({dim: tidy[dim].values for dim in rows})[list(columns)]
 

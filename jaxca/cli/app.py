@@ -16,23 +16,26 @@ ModelName = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="life, elementary, voter, majority, threshold, glauber, nowak-may or two-agents, "
-        "with any main parameter after a colon (life:B36/S23, elementary:30); a study file "
+        help="life, elementary, voter, majority, threshold, glauber, nowak-may, two-agents, "
+        "contact, sir, forest-fire, domany-kinzel, exclusion, kawasaki, schelling, sandpile, "
+        "competition or queue, with any main parameter after a colon (life:B36/S23, elementary:30); a study file "
         "(study.toml); or file.py:model.",
     ),
 ]
 Size = Annotated[str | None, Option(help="Grid sides, such as 64x64.")]
-Neighborhood = Annotated[str | None, Option(help="moore or von-neumann.")]
+Neighborhood = Annotated[str | None, Option(help="moore, von-neumann or hexagonal.")]
 Radius = Annotated[int | None, Option(help="Radius of the neighbourhood.")]
 Boundary = Annotated[str | None, Option(help="periodic, fixed, reflect or open.")]
 Initial = Annotated[
-    str | None, Option(help="bernoulli:P, count:N, single-seed, uniform, or a .npy file.")
+    str | None, Option(help="bernoulli:P, count:N, single-seed, uniform, one state, or a .npy file.")
 ]
 Parameters = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the rule.")
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the rule: a number, a series in FILE.csv, or one value a site in FILE.npy.")
 ]
 Time = Annotated[float | None, Option(help="End time.  [default: 100]")]
 Every = Annotated[float | None, Option(help="Time between records.  [default: 1]")]
+ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
+ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
 Seed = Annotated[int | None, Option(help="From 0 to 2^64 - 1.  [default: 0]")]
 Engine = Annotated[str | None, Option(help="auto, sequential, masked or packed.  [default: auto]")]
 BatchSize = Annotated[int | None, Option(help="Realizations in memory together, on each core.")]
@@ -42,7 +45,9 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
 _SCHEDULES = (
     "synchronous, fixed-sweep, reverse-sweep, fixed-random-sweep, random-permutation, "
-    "with-replacement, poisson, checkerboard, alpha:0.5"
+    "with-replacement, poisson, checkerboard, alpha:0.5, gillespie, thinning, periodic, "
+    "gamma:2, weibull:2, refractory:0.5, highest-first:FIELD, lowest-first:FIELD. For rules that "
+    "move, add :agents, :priority or :all-lose"
 )
 
 
@@ -62,20 +67,24 @@ def run(
     context: typer.Context,
     model: ModelName,
     schedule: Annotated[
-        list[str] | None, Option(help=f"One of {_SCHEDULES}.  [default: synchronous]")
+        list[str] | None, Option(help=f"One of {_SCHEDULES}.  [default: synchronous, or gillespie for a rule with rates]")
     ] = None,
     time: Time = None,
     realizations: Annotated[int | None, Option(help="Independent runs.  [default: 1]")] = None,
-    seed: Seed = None,
+    seed: ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
+ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
+Seed = None,
     observe: Annotated[
         list[str] | None,
         Option(
             help="density, counts, activity, correlation, opportunities, changes, "
-            "opportunities_per_site, changes_per_site or state. Repeat it, or use commas.  "
-            "[default: density]"
+            "moves (each also NAME_per_site), current, mean, time_average, state, a field or "
+            "mean_FIELD. Repeat it, or use commas.  [default: density, for most rules]"
         ),
     ] = None,
     every: Every = None,
+    observation_delay: ObservationDelay = None,
+    execution_delay: ExecutionDelay = None,
     stop_at_absorption: Annotated[
         bool | None, Option("--stop-at-absorption", help="End a run once no site could change.")
     ] = None,
@@ -110,7 +119,7 @@ def compare(
             "--schedules",
             "--schedule",
             help=f"From {_SCHEDULES}. Repeat it, or use commas.  [default: synchronous, "
-            "fixed-sweep, random-permutation, with-replacement, poisson]",
+            "fixed-sweep, random-permutation, with-replacement, and poisson or gillespie]",
         ),
     ] = None,
     time: Time = None,
@@ -119,11 +128,13 @@ def compare(
     noises: Annotated[
         int | None, Option(help="Noise draws for each order.  [default: 4; 32 from a fixed start]")
     ] = None,
-    seed: Seed = None,
+    seed: ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
+ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
+Seed = None,
     observe: Annotated[
         list[str] | None,
         Option(
-            help="density, activity, correlation, opportunities or changes.  [default: density]"
+            help="One that gives a number, as for run.  [default: density, for most rules]"
         ),
     ] = None,
     tolerance: Annotated[
@@ -133,6 +144,8 @@ def compare(
         str | None, Option(help="Judge a claim in place of a tolerance: 'density > 0.1'.")
     ] = None,
     every: Every = None,
+    observation_delay: ObservationDelay = None,
+    execution_delay: ExecutionDelay = None,
     size: Size = None,
     neighborhood: Neighborhood = None,
     radius: Radius = None,

@@ -11,6 +11,7 @@ import numpy as np
 from jaxca import initial, rules
 from jaxca.errors import InputError, choice, first_line, spelling
 from jaxca.model import Model
+from jaxca.parameters import PerSite, Series
 from jaxca.spaces import Grid
 
 
@@ -29,6 +30,7 @@ _DEFAULTS: dict[str, Any] = {
     "outside": 0,
     "initial": "uniform",
 }
+FILE = re.compile(r"(.+\.(?:csv|npy))(?::(.+))?", re.IGNORECASE)
 _HALF = {"initial": "bernoulli:0.5"}
 _SQUARE = {"neighborhood": "von-neumann"}
 
@@ -45,6 +47,22 @@ MODELS = {
         {"size": (99, 99), "boundary": "open", "initial": "single-seed:0"},
     ),
     "two-agents": Entry(rules.Voter, {}, {"size": 2, "boundary": "open", "initial": [0, 1]}),
+    "contact": Entry(rules.Contact, {"infection": 2.0}, _HALF | _SQUARE),
+    "sir": Entry(rules.SIR, {"infection": 6.0}, {"initial": "bernoulli:0.99,0.01,0", **_SQUARE}),
+    "forest-fire": Entry(rules.ForestFire, {"growth": 0.05, "lightning": 1e-4}, _HALF | _SQUARE),
+    "domany-kinzel": Entry(rules.DomanyKinzel, {"p1": 0.75, "p2": 0.75}, {"size": 256, **_HALF}),
+    "exclusion": Entry(rules.Exclusion, {"hop": 0.5}, {"size": 256, "initial": "bernoulli:0.25"}),
+    "kawasaki": Entry(rules.Kawasaki, {"beta": 0.6}, {"size": (32, 32), **_HALF, **_SQUARE}),
+    "schelling": Entry(
+        rules.Schelling, {}, {"size": (16, 16), "initial": "bernoulli:0.1,0.45,0.45"}
+    ),
+    "sandpile": Entry(
+        rules.Sandpile, {}, {"size": (8, 8), "boundary": "open", "initial": 4, **_SQUARE}
+    ),
+    "competition": Entry(
+        rules.Competition, {}, {"size": 3, "boundary": "open", "initial": [1, 0, 2]}
+    ),
+    "queue": Entry(rules.Queue, {"arrival": 0.5}, {"size": 1, "boundary": "open", "initial": 0}),
 }
 
 
@@ -66,7 +84,12 @@ def build(described: dict[str, Any]) -> Model:
     settings = _DEFAULTS | entry.settings | given
 
     parameters = {accepted[0]: literal(value)} if value else {}
+    for key in parameters.keys() & given.keys():
+        raise InputError(
+            f"{key} is given twice: after the colon in {described['rule']!r}, and by name."
+        )
     parameters |= {key: given[key] for key in accepted if key in given}
+    parameters = {key: from_file(item) for key, item in parameters.items()}
     # A threshold's fraction takes the place of its default count.
     defaults = {} if "fraction" in parameters else entry.parameters
     rule = entry.rule(**defaults | parameters)
@@ -79,13 +102,34 @@ def build(described: dict[str, Any]) -> Model:
 
 
 def literal(text: str) -> Any:
-    """A whole number or a float if the text spells one, and else the text."""
+    """A whole number, a float or a truth value if the text spells one, and else the text."""
+    if spelling(text) in ("true", "false"):
+        return spelling(text) == "true"
     for kind in (int, float):
         try:
             return kind(text)
         except ValueError:
             continue
     return text.strip()
+
+
+def from_file(value: Any) -> Any:
+    """A series for FILE.csv or FILE.csv:column, and a per-site parameter for FILE.npy."""
+    match = FILE.fullmatch(value) if isinstance(value, str) else None
+    if not match:
+        return value
+    return (
+        PerSite(_array(value))
+        if value.lower().endswith(".npy")
+        else Series.from_csv(*match.groups())
+    )
+
+
+def _array(path: str) -> np.ndarray:
+    try:
+        return np.load(Path(path).expanduser())
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
 
 def _shape(size: Any) -> Any:
@@ -107,19 +151,21 @@ def _start(start: Any) -> Any:
     if not isinstance(start, str):
         return initial.Given(start).cells
     if start.lower().endswith(".npy"):
-        try:
-            return np.load(Path(start).expanduser())
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"Cannot read the start {start}: {first_line(error)}") from error
+        return _array(start)
+    if start.strip().isdigit():
+        return int(start)
     kinds: dict[str, Callable[..., initial.Initial]] = {
         "bernoulli": initial.Bernoulli,
         "count": initial.ExactCount,
         "single-seed": _single_seed,
         "uniform": initial.Uniform,
     }
-    name, _, value = start.partition(":")
+    name, colon, text = start.partition(":")
     kind = choice("start", name, kinds)
-    if (kind, bool(value.strip())) in (("count", False), ("uniform", True)):
-        form = "count:100" if kind == "count" else "uniform"
-        raise InputError(f"Cannot read the start {spelling(start)!r}. Write it as in {form}.")
-    return kinds[kind](literal(value)) if value.strip() else kinds[kind]()
+    values = [literal(part) for part in text.split(",")] if colon else []
+    most = {"uniform": 0, "single-seed": 1}.get(kind, len(values))
+    if "" in values or len(values) > most or (kind == "count" and not values):
+        raise InputError(
+            f"Cannot read the start {start!r}. Write bernoulli:0.5, count:100, single-seed or uniform."
+        )
+    return kinds[kind](values) if len(values) > 1 else kinds[kind](*values)

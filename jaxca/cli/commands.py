@@ -1,6 +1,9 @@
 """What `jaxca run` and `jaxca compare` do."""
 
+import contextlib
 import itertools
+import sys
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,15 +15,20 @@ import jaxca
 from jaxca import storage
 from jaxca.cli import settings
 from jaxca.comparison.estimates import mean_interval
+from jaxca.comparison.study import default_schedules
 from jaxca.errors import InputError
+from jaxca.rules import RateRule
+from jaxca.schedules import Delayed
 from jaxca.tables import table
 
 _SHARED = ("time", "seed", "observe", "every", "engine", "batch_size")
 
 
 def run(options: dict[str, Any]) -> None:
-    name, model, given = settings.gather(options)
-    schedules = given.get("schedule") or given.get("swept") or ["synchronous"]
+    name, model, given = _gather(options)
+    usual = "gillespie" if isinstance(model.rule, RateRule) else "synchronous"
+    schedules = _delayed(given.get("schedule") or given.get("swept") or [usual], given)
+    given.setdefault("observe", model.rule.headline)
     if len(schedules) != 1:
         raise InputError(f"run takes one schedule, not {len(schedules)}. Use compare for several.")
     if options["out"]:
@@ -42,7 +50,7 @@ def run(options: dict[str, Any]) -> None:
 
 
 def compare(options: dict[str, Any]) -> None:
-    name, model, given = settings.gather(options)
+    name, model, given = _gather(options)
     if given.get("stop_at_absorption"):
         raise InputError("compare judges the state at the end time: drop stop_at_absorption.")
     if options["out"]:
@@ -50,11 +58,24 @@ def compare(options: dict[str, Any]) -> None:
     else:
         jaxca.Comparison.check_folder(_unused(f"{name}-compare", ""))
 
-    if "swept" in given:
-        given.setdefault("schedules", given["swept"])
+    # One schedule under [run] is for `jaxca run`; several can only be meant for a comparison.
+    listed = given["schedule"] if len(given.get("schedule", ())) > 1 else None
+    named = given.get("schedules") or given.get("swept") or listed or default_schedules(model)
+    given["schedules"] = _delayed(named, given)
     design = ("schedules", "initials", "orders", "noises", "tolerance", "claim")
     study = jaxca.compare(model, progress=not options["quiet"], **_pick(given, *_SHARED, *design))
     _deliver(options, f"{name}-compare", "", study.save, study.to_dict(), str(study))
+
+
+def _gather(options: dict[str, Any]) -> tuple[str, jaxca.Model, dict[str, Any]]:
+    # What a model's file prints must not get into the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        return settings.gather(options)
+
+
+def _delayed(schedules: Any, given: dict[str, Any]) -> list[Any]:
+    delays = [given.get(f"{kind}_delay", 0) for kind in ("observation", "execution")]
+    return [Delayed(schedule, *delays) if any(delays) else schedule for schedule in schedules]
 
 
 def _pick(given: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -129,6 +150,11 @@ def _text(summary: dict[str, Any]) -> str:
     sections = [
         f"{summary['model']}\n{summary['schedule']} schedule, {summary['engine']} engine, "
         f"{count} realization{'s' * (count > 1)}, seed {summary['seed']}",
+        *(
+            textwrap.fill(summary[term], 100)
+            for term in ("rate_conversion", "conflicts")
+            if term in summary
+        ),
         table(f"At time {summary['time']:g}" + " [95% interval]" * (count > 1), rows),
     ]
     if "censored" in summary:

@@ -13,6 +13,8 @@ from jaxca.model import Model
 from jaxca.rules.custom import FunctionRule
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial")
+# Two ways to give a threshold, so one on the command line replaces the other in a file.
+_EITHER = {"count", "fraction"}
 _LISTS = ("schedule", "schedules", "observe")
 
 
@@ -23,20 +25,32 @@ def gather(options: dict[str, Any]) -> tuple[str, Model, dict[str, Any]]:
         given[key] = [
             part.strip() for item in given[key] for part in item.split(",") if part.strip()
         ]
+        if not given[key]:
+            raise InputError(f"--{key} is empty.")
     changes = {key: given[key] for key in _MODEL_OPTIONS if key in given}
     parameters = dict(map(_assignment, given.get("parameters", ())))
     source = options["model"]
+    if "rule" in map(spelling, parameters):
+        raise InputError("--set changes a rule's parameters. Name the rule itself as MODEL.")
 
     if script := re.fullmatch(r"(.+\.py)(?::(\w+))?", source, re.IGNORECASE):
         if changes:
             raise InputError(f"--{next(iter(changes))} cannot change a model from a Python file.")
         path = Path(script[1])
-        return path.stem, _from_script(path, script[2] or "model", parameters), given
+        return (
+            path.stem,
+            _from_script(
+                path, script[2] or "model", {k: catalog.from_file(v) for k, v in parameters.items()}
+            ),
+            given,
+        )
     if source.lower().endswith(".toml"):
         path = Path(source)
         described, stored = study_file.read(path)
         if given.keys() & {"claim", "tolerance"}:
             stored = {key: stored[key] for key in stored.keys() - {"claim", "tolerance"}}
+        if parameters.keys() & _EITHER:
+            described = {key: described[key] for key in described if key not in _EITHER}
         return path.stem, catalog.build(described | changes | parameters), stored | given
     model = catalog.build({"rule": source} | changes | parameters)
     return catalog.split_name(source)[0], model, given

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from jaxca.cli.catalog import FILE
 from jaxca.errors import InputError, choice
 
 _Names = Annotated[
@@ -24,6 +25,8 @@ class _Run(_Table):
     seed: int | None = None
     observe: _Names | None = None
     every: float | None = None
+    observation_delay: float | None = None
+    execution_delay: float | None = None
     stop_at_absorption: bool | None = None
     engine: str | None = None
     batch_size: int | None = None
@@ -66,8 +69,9 @@ def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], d
     model = _respelt(model, "key", [key.lower() for key in model])
     if not isinstance(model.get("rule"), str):
         raise InputError('The table [model] needs a rule, as in rule = "life".')
-    if str(model.get("initial")).lower().endswith(".npy"):
-        model["initial"] = str(folder / Path(model["initial"]).expanduser())
+    for key, value in model.items():
+        if isinstance(value, str) and FILE.fullmatch(value):
+            model[key] = str(folder / Path(value).expanduser())
     for axis in tables.get("sweep", {}):
         if axis.lower() != "schedule":
             raise InputError(f"[sweep] varies {axis}, but run and compare take one value of it.")

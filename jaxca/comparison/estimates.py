@@ -7,6 +7,9 @@ from scipy import stats
 
 CONFIDENCE = 0.95
 
+#: The least and the most that a value can be.
+Limits = tuple[float, float]
+
 
 class Estimate(NamedTuple):
     value: np.ndarray
@@ -23,6 +26,41 @@ def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
 def variance(values: np.ndarray, axis: int = 0) -> np.ndarray:
     """The sample variance, which for equal values is exactly zero."""
     return (values - values.take([0], axis)).var(axis, ddof=1)
+
+
+def is_lumpy(units: np.ndarray) -> np.ndarray:
+    """Whether a few units carry all the variance, or there is none.
+
+    Such a sample is no guide to its own error: outcomes just a little rarer have gone unseen.
+    """
+    squares = (units - mean(units)) ** 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # This counts the units that matter, and is a third of them for normal data.
+        carriers = 1 / np.sum((squares / squares.sum(0)) ** 2, 0)
+    return (len(units) > 1) & ((squares.sum(0) == 0) | (carriers < min(10, len(units) / 6)))
+
+
+def unseen_share(units: int, simultaneous: int = 1) -> float:
+    """The most probability that can lie with outcomes that so many units did not show."""
+    return 1 - ((1 - CONFIDENCE) / (2 * simultaneous)) ** (1 / units)
+
+
+def widened(estimate: Estimate, share: np.ndarray | float, limits: Limits) -> Estimate:
+    """The interval with room for a `share` of outcomes at either limit."""
+    value, low, high = estimate
+    if not np.any((value < limits[0]) | (value > limits[1])):
+        low = np.maximum(low - share * (value - limits[0]), limits[0])
+        high = np.minimum(high + share * (limits[1] - value), limits[1])
+    return Estimate(value, low, high)
+
+
+def careful_interval(units: np.ndarray, limits: Limits | None) -> Estimate:
+    """`mean_interval` within the limits, and wider if a few units carry the variance."""
+    estimate = mean_interval(units)
+    if limits is None or len(units) == 1:
+        return estimate
+    doubtful = is_lumpy(units) & (variance(units) > 0)
+    return widened(estimate, doubtful * unseen_share(len(units)), limits)
 
 
 def mean_interval(

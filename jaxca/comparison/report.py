@@ -40,7 +40,7 @@ def as_text(study: "Comparison") -> str:
         {
             "schedule": row["schedule"],
             **{
-                heading: _interval(row, f"var_{level}", ".2e")
+                heading: _variance(row, level)
                 for heading, level in zip(("start", "order", "noise"), LEVELS, strict=True)
                 if study.summary[f"{level}s"].max() > 1
             },
@@ -83,6 +83,11 @@ def _interval(row: dict[str, Any], name: str, form: str) -> str:
     if low == high:
         return f"{value:{form}}" if value else "0"
     return f"{value:{form}} [{low:{form}}, {high:{form}}]"
+
+
+def _variance(row: dict[str, Any], level: str) -> str:
+    shown = _interval(row, f"var_{level}", ".2e")
+    return "none seen" if shown == "0" and row[f"{level}s"] > 1 else shown
 
 
 def _share_due_to_order(row: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """The outcome of a comparison."""
 
 import dataclasses
-import math
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +10,7 @@ import xarray as xr
 
 from jaxca import storage
 from jaxca.comparison import report, variance, verdict
-from jaxca.comparison.estimates import Estimate, mean_interval
+from jaxca.comparison.estimates import Estimate, Limits, careful_interval
 from jaxca.comparison.variance import LEVELS
 
 if TYPE_CHECKING:
@@ -88,27 +87,19 @@ class Comparison:
 def analyse(
     arms: dict[str, Arm],
     times: np.ndarray,
-    observable: str,
-    tolerance: float | None,
-    claim: verdict.Claim | None,
+    question: verdict.Question,
+    judgement: verdict.Judgement,
     attributes: dict[str, Any],
 ) -> Comparison:
-    finals = {label: arm.values[..., -1] for label, arm in arms.items()}
-    subject = f"mean {observable} at time {times[-1]:g}"
-    # Runs that give NaN or infinity spoil their statistics openly; the verdict says so below.
+    observable, limits, tolerance, claim = question
+    word, reason, shifts, claims, _ = judgement
     with np.errstate(invalid="ignore"):
-        curves = _curves(arms, times)
-        shifts = verdict.shifts(finals, tolerance)
-        claims = verdict.claims(finals, claim) if claim else {}
-    if claim:
-        word, reason = verdict.on_claim(claims, subject, claim)
-    else:
-        word, reason = verdict.on_tolerance(shifts, subject, tolerance)
-    undefined = [label for label, values in finals.items() if not np.isfinite(values).all()]
-    if undefined:
-        gap = f"Some runs under {', '.join(undefined)} have no finite {observable} at the end."
-        reason = gap if word == "undecided" else f"{reason} {gap}"
-    reason += f" Schedules examined: {', '.join(arms)}."
+        curves = _curves(arms, times, limits)
+        notes = _notes(curves.isel(time=-1), arms, judgement)
+    if "rate_conversion" in attributes:
+        notes += (
+            f"Only gillespie and thinning run rates as they are. {attributes['rate_conversion']}",
+        )
 
     criterion = {"claim": str(claim)} if claim else {"tolerance": tolerance}
     curves.attrs = {**attributes, "observable": observable, "verdict": word, "reason": reason}
@@ -127,7 +118,7 @@ def analyse(
         curves,
         xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
         _runs(arms, times).rename(observable),
-        _notes(summary, claims or shifts),
+        notes,
     )
 
 
@@ -143,9 +134,9 @@ def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Find
     return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
 
 
-def _curves(arms: dict[str, Arm], times: np.ndarray) -> xr.Dataset:
+def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits | None) -> xr.Dataset:
     dims, values = ("schedule", "time"), [arm.values for arm in arms.values()]
-    means = [mean_interval(variance.independent_units(runs)) for runs in values]
+    means = [careful_interval(variance.independent_units(runs), limits) for runs in values]
     splits = [variance.split(runs) for runs in values]
     variables = _columns("mean", dims, means)
     coordinates: dict[str, Any] = {"schedule": list(arms), "time": times}
@@ -166,7 +157,9 @@ def _runs(arms: dict[str, Arm], times: np.ndarray) -> xr.DataArray:
     return xr.DataArray(padded, coordinates, ("schedule", *LEVELS, "time"))
 
 
-def _notes(summary: xr.Dataset, findings: dict[Any, verdict.Finding]) -> tuple[str, ...]:
+def _notes(
+    summary: xr.Dataset, arms: dict[str, Arm], judgement: verdict.Judgement
+) -> tuple[str, ...]:
     notes = []
     for level in LEVELS:
         negative = summary["schedule"].values[summary[f"var_{level}"].values < 0]
@@ -178,11 +171,15 @@ def _notes(summary: xr.Dataset, findings: dict[Any, verdict.Finding]) -> tuple[s
             )
     if (summary["initials"] == 1).all():
         notes.append("The start is fixed, so it is run once and the verdict holds for it alone.")
-    fewest = min((item.identical or math.inf for item in findings.values()), default=math.inf)
-    if fewest < math.inf:
+    lumpy = [label for label, arm in arms.items() if variance.rests_on_few(arm.values[..., -1])]
+    if lumpy:
         notes.append(
-            f"An interval has no width because its {fewest} replicates agreed exactly. An outcome "
-            f"that turns up in fewer than {1 - 0.05 ** (1 / fewest):.0%} of replicates could have "
-            "been missed."
+            f"Under {', '.join(lumpy)} a variance is zero or comes from a few replicates. Rarer "
+            "outcomes may have been missed, so its interval can be far too narrow."
+        )
+    if judgement.further:
+        notes.append(
+            f"So many replicates agreed that a rare outcome could have decided the verdict. It and "
+            f"the shifts therefore rest on {judgement.further:,} further ones."
         )
     return tuple(notes)

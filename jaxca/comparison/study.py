@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxca import checks, memory, observables, streams
 from jaxca.comparison.result import Arm, Comparison, analyse
-from jaxca.comparison.verdict import Claim
+from jaxca.comparison.verdict import Claim, Question
 from jaxca.errors import InputError, spelling
 from jaxca.model import Model
 from jaxca.rules import RateRule
@@ -18,15 +18,16 @@ from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
 
-#: These and Poisson clocks, or for a rule with rates Gillespie's method.
-DEFAULT_SCHEDULES = (
-    "synchronous",
-    "fixed-sweep",
-    "random-permutation",
-    "with-replacement",
-)
 #: The tolerance for an observable that is a share, when no tolerance or claim is given.
 DEFAULT_TOLERANCE = 0.01
+# If rare outcomes could decide the verdict, so many more replicates are run, as far as they take
+# no more runs than the design, or no more site updates than this.
+_FURTHER_REPLICATES, _FURTHER_UPDATES = 2048, 10**9
+
+
+def default_schedules(model: Model) -> tuple[str, ...]:
+    clocks = "gillespie" if isinstance(model.rule, RateRule) else "poisson"
+    return "synchronous", "fixed-sweep", "random-permutation", "with-replacement", clocks
 
 
 def compare(
@@ -56,11 +57,8 @@ def compare(
     `claim` such as "density > 0.1". Unless the claim names it, `observe` defaults to the rule's
     `headline`, which is "density" for most.
     """
-    if schedules is None:
-        clocks = "gillespie" if isinstance(check_model(model).rule, RateRule) else "poisson"
-        schedules = (*DEFAULT_SCHEDULES, clocks)
     check_model(model)
-    labelled = _labelled(schedules)
+    labelled = _labelled(default_schedules(model) if schedules is None else schedules)
     timeline, seed = Timeline.of(time, every), streams.resolve_seed(seed)
     parsed = None if claim is None else Claim.parse(claim)
     name, observable = _one_observable(observe, parsed, model)
@@ -74,10 +72,10 @@ def compare(
         noises = 4 if model.initial.random else 32
 
     # Set up every schedule first, so that bad input is refused before any long work.
-    plans = {}
+    plans: dict[str, tuple[tuple[int, ...], Runner]] = {}
     for label, schedule in labelled.items():
         trial = plan(model, schedule, engine, 1)
-        shape = (
+        shape: tuple[int, ...] = (
             _replicates("initials", initials, model.initial.random),
             _replicates("orders", orders, trial.random_order),
             _replicates("noises", noises, trial.program.transition.traits.stochastic),
@@ -97,22 +95,59 @@ def compare(
         "Record less often (every=), or use fewer starts or orders.",
     )
 
-    arms = {}
+    question, times, arms = (
+        Question(name, observable.limits, tolerance, parsed),
+        timeline.times(),
+        {},
+    )
     with bars(progress) as bar:
         for label, (shape, runner) in plans.items():
-            runs = np.indices(shape, np.uint32).reshape(3, -1).T
-            if shape[:2] == (1, 1):
-                # With no starts to pair by, its noise must be independent of the other schedules'.
-                runs[:, 1] = 2**32 - 1
-            values = runner.run(seed, runs, bar(label)).values[name].astype(float)
-            engine_name = runner.program.dynamics.engine.name
+            values = runner.run(seed, _labels(shape), bar(label)).values[name].astype(float)
+            words = " ".join(dict.fromkeys(runner.plan.terms().values()))
             arms[label] = Arm(
-                values.reshape(*shape, -1),
-                engine_name,
-                " ".join(dict.fromkeys(runner.plan.terms().values())),
+                values.reshape(*shape, -1), runner.program.dynamics.engine.name, words
             )
-    attributes = model_facts(model, seed)
-    return analyse(arms, timeline.times(), name, tolerance, parsed, attributes)
+        judgement = question.judge(
+            {label: arm.values[..., -1] for label, arm in arms.items()}, times[-1]
+        )
+
+        affordable = _FURTHER_UPDATES // (model.space.size * max(math.ceil(timeline.end), 1))
+        further = min(_FURTHER_REPLICATES, max(widest, affordable))
+        judged = parsed or tolerance is not None
+        if (
+            judged
+            and judgement.hangs_on_rare_outcomes
+            and further > max(_top(s) for s, _ in plans.values())
+        ):
+            finals = {}
+            for label, (shape, _) in plans.items():
+                top = next((axis for axis, count in enumerate(shape) if count > 1), None)
+                shape = tuple(further if axis == top else 1 for axis in range(3))
+                planned = plan(model, labelled[label], engine, math.prod(shape), {name: observable})
+                runner = Runner(planned, Timeline.of(time), math.prod(shape), batch_size)
+                outcome = runner.run(seed, _labels(shape, first=2**31), bar(f"{label}, further"))
+                finals[label] = outcome.values[name][:, -1].astype(float).reshape(shape)
+            judgement = question.judge(finals, times[-1])._replace(further=further)
+    facts = model_facts(model, seed)
+    for _, runner in plans.values():
+        facts |= {
+            key: text for key, text in runner.plan.terms().items() if key == "rate_conversion"
+        }
+    return analyse(arms, times, question, judgement, facts)
+
+
+def _labels(shape: tuple[int, ...], first: int = 0) -> np.ndarray:
+    """The labels (start, order, noise) of a design. Another `first` gives an independent one."""
+    labels = np.indices(shape, np.uint32).reshape(3, -1).T
+    labels[:, 0] += np.uint32(first)
+    if shape[:2] == (1, 1):
+        # With no starts to pair by, its noise must be independent of the other schedules'.
+        labels[:, 1] = 2**32 - 1
+    return labels
+
+
+def _top(shape: tuple[int, ...]) -> int:
+    return next((count for count in shape if count > 1), 1)
 
 
 def _replicates(name: str, count: Any, random: bool) -> int:

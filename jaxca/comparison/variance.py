@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from jaxca.comparison.estimates import CONFIDENCE, Estimate, mean, variance
+from jaxca.comparison.estimates import CONFIDENCE, Estimate, is_lumpy, mean, variance
 
 LEVELS = ("initial", "order", "noise")
 
@@ -34,6 +34,17 @@ def independent_units(values: np.ndarray) -> np.ndarray:
         if any(n > 1 for n in values.shape[:axis]):
             values = np.expand_dims(mean(values, axis), axis)
     return values.reshape(-1, *values.shape[len(LEVELS) :])
+
+
+def rests_on_few(values: np.ndarray) -> bool:
+    """Whether the variance of some level is zero, or is carried by a few top-level units."""
+    values = values.squeeze()
+    while values.ndim > 1:
+        spreads = variance(values, values.ndim - 1).reshape(len(values), -1).mean(1)
+        if np.count_nonzero(spreads) < min(10, len(values) / 6):
+            return True
+        values = mean(values, values.ndim - 1)
+    return bool(values.ndim and is_lumpy(values))
 
 
 def split(values: np.ndarray) -> dict[str, Estimate]:

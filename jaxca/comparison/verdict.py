@@ -7,12 +7,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxca.comparison.estimates import Estimate, mean_interval, variance
+from jaxca.comparison.estimates import (
+    Estimate,
+    Limits,
+    is_lumpy,
+    mean_interval,
+    unseen_share,
+    widened,
+)
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import InputError
 
-# Fewer replicates than this agree exactly too often by chance for that to be evidence.
-_FEWEST_IDENTICAL = 8
+# With no limits to bound what an unseen outcome could do, it must at least be this rare.
+_RARE = 0.01
+# One site in a hundred is 0.01, however the subtraction rounds.
+_ROUNDING = 1 + 1e-12
 
 _RELATIONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _MORE = "More starts or orders would narrow the intervals."
@@ -46,8 +55,8 @@ class Finding(NamedTuple):
 
     estimate: Estimate
     status: str
-    #: The number of replicates, if there were several and they all agreed exactly.
-    identical: int | None
+    #: Whether the interval had to allow for outcomes too rare to have been seen.
+    lumpy: bool
 
 
 class Verdict(NamedTuple):
@@ -55,36 +64,86 @@ class Verdict(NamedTuple):
     reason: str
 
 
+class Question(NamedTuple):
+    """What is asked of the mean of an observable: to keep within a tolerance, or to meet a claim."""
+
+    observable: str
+    limits: Limits | None
+    tolerance: float | None
+    claim: Claim | None
+
+    def judge(self, finals: dict[str, np.ndarray], time: float) -> "Judgement":
+        """`finals` holds each schedule's values, with the axes (initial, order, noise)."""
+        subject = f"mean {self.observable} at time {time:g}"
+        # Runs that give NaN or infinity spoil their statistics openly, and the reason says so.
+        with np.errstate(invalid="ignore"):
+            moved = shifts(finals, self.tolerance, self.limits)
+            met = claims(finals, self.claim, self.limits) if self.claim else {}
+        word, reason = (
+            on_claim(met, subject, self.claim)
+            if self.claim
+            else on_tolerance(moved, subject, self.tolerance)
+        )
+        undefined = [label for label, values in finals.items() if not np.isfinite(values).all()]
+        if undefined:
+            gap = f"Some runs under {', '.join(undefined)} have no finite {self.observable} at the end."
+            reason = gap if word == "undecided" else f"{reason} {gap}"
+        return Judgement(word, f"{reason} Schedules examined: {', '.join(finals)}.", moved, met)
+
+
+class Judgement(NamedTuple):
+    word: str
+    reason: str
+    shifts: dict[tuple[str, str], Finding]
+    claims: dict[str, Finding]
+    #: The number of further replicates that this rests on, if not on the design's own.
+    further: int | None = None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list((self.claims or self.shifts).values())
+
+    @property
+    def hangs_on_rare_outcomes(self) -> bool:
+        return self.word == "undecided" and any(
+            f.lumpy and f.status == "undecided" for f in self.findings
+        )
+
+
 def shifts(
-    finals: dict[str, np.ndarray], tolerance: float | None
+    finals: dict[str, np.ndarray], tolerance: float | None, limits: Limits | None = None
 ) -> dict[tuple[str, str], Finding]:
     """For each pair of schedules, the second's mean minus the first's."""
     pairs = list(itertools.combinations(finals, 2))
+    either_way = limits and (limits[0] - limits[1], limits[1] - limits[0])
     findings = {}
     for first, second in pairs:
         samples = [independent_units(finals[name]) for name in (second, first)]
         if top_level(finals[first]) == top_level(finals[second]):
             samples = [samples[0] - samples[1]]
-        estimate, identical = _interval(samples, len(pairs))
+        estimate, lumpy, evidence = _interval(samples, len(pairs), either_way)
         status = "undecided"
-        if tolerance is not None and _is_evidence(identical):
-            if estimate.low > tolerance or estimate.high < -tolerance:
+        if tolerance is not None and evidence:
+            most = tolerance * _ROUNDING
+            if estimate.low > most or estimate.high < -most:
                 status = "different"
-            elif -tolerance <= estimate.low and estimate.high <= tolerance:
+            elif -most <= estimate.low and estimate.high <= most:
                 status = "equivalent"
-        findings[first, second] = Finding(estimate, status, identical)
+        findings[first, second] = Finding(estimate, status, lumpy)
     return findings
 
 
-def claims(finals: dict[str, np.ndarray], claim: Claim) -> dict[str, Finding]:
+def claims(
+    finals: dict[str, np.ndarray], claim: Claim, limits: Limits | None = None
+) -> dict[str, Finding]:
     """Whether the claim holds under each schedule."""
     findings = {}
     for name, values in finals.items():
-        estimate, identical = _interval([independent_units(values)], len(finals))
+        estimate, lumpy, evidence = _interval([independent_units(values)], len(finals), limits)
         ends = [_RELATIONS[claim.relation](end, claim.bound) for end in estimate[1:]]
-        decided = ends[0] == ends[1] and np.isfinite(estimate).all() and _is_evidence(identical)
+        decided = ends[0] == ends[1] and np.isfinite(estimate).all() and evidence
         status = "undecided" if not decided else "holds" if ends[0] else "fails"
-        findings[name] = Finding(estimate, status, identical)
+        findings[name] = Finding(estimate, status, lumpy)
     return findings
 
 
@@ -138,13 +197,15 @@ def on_claim(findings: dict[str, Finding], subject: str, claim: Claim) -> Verdic
     return Verdict("persists", reason)
 
 
-def _interval(samples: list[np.ndarray], simultaneous: int) -> tuple[Estimate, int | None]:
-    sampled = [sample for sample in samples if len(sample) > 1]
-    spread = any(variance(sample) != 0 for sample in sampled)
-    identical = None if spread else min(map(len, sampled), default=None)
-    minus = samples[1] if len(samples) > 1 else None
-    return mean_interval(samples[0], minus, simultaneous), identical
-
-
-def _is_evidence(identical: int | None) -> bool:
-    return identical is None or identical >= _FEWEST_IDENTICAL
+def _interval(
+    samples: list[np.ndarray], simultaneous: int, limits: Limits | None
+) -> tuple[Estimate, bool, bool]:
+    """The interval, whether its sample is lumpy, and whether it can count as evidence."""
+    estimate = mean_interval(samples[0], samples[1] if len(samples) > 1 else None, simultaneous)
+    lumpy = [sample for sample in samples if is_lumpy(sample)]
+    share = sum(unseen_share(len(sample), simultaneous) for sample in lumpy)
+    if limits is not None:
+        return widened(estimate, share, limits), bool(lumpy), True
+    room = share * max((np.ptp(sample) for sample in lumpy), default=0)
+    wider = Estimate(estimate.value, estimate.low - room, estimate.high + room)
+    return wider, bool(lumpy), bool(room > 0 or share <= _RARE)

@@ -10,7 +10,7 @@ from jaxca import cells
 from jaxca.engines import lattice
 from jaxca.engines.base import ListEngine
 from jaxca.engines.transition import Occasion
-from jaxca.engines.writing import Change, commit, empty_log
+from jaxca.engines.writing import Change, apply, empty_log, settle
 from jaxca.schedules.timetables import Cue, Sweep
 from jaxca.spaces import Grid
 from jaxca_kernels import wide
@@ -76,15 +76,15 @@ class Masked(ListEngine):
         )
 
         def one(state: Any, events: Occasion, count: Array) -> Any:
-            def apply(carry: tuple, indices: Array, ready: Array) -> tuple:
+            def run_ready(carry: tuple, indices: Array, ready: Array) -> tuple:
                 state, log = carry
                 due = cells.read(events, indices)
                 decisions = jax.vmap(lambda event: self.decide(lattice.current(state), event))(due)
-                state, changes = commit(state, due.site, decisions, ready)
-                return state, cells.write(log, indices, changes, ready)
+                changes = settle(state, due.site, decisions, ready)
+                return apply(state, due.site, changes), cells.write(log, indices, changes, ready)
 
             return by_reservation(
-                apply,
+                run_ready,
                 (state, empty_log(self.transition, length)),
                 count,
                 places=events.site,

@@ -46,7 +46,9 @@ def probe(rule: Rule, space: Space, blank: Any) -> Traits:
 
         def cell(label: Any) -> Any:
             leaves, kind = jax.tree.flatten(cells.as_type(blank, np.int32))
-            return kind.unflatten((label + n).astype(leaf.dtype) for n, leaf in enumerate(leaves))
+            return jax.tree.unflatten(
+                kind, [(label + n).astype(leaf.dtype) for n, leaf in enumerate(leaves)]
+            )
 
         def note(offset: Offset) -> tuple[Array, Any]:
             offsets.add(offset)

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
 from jaxca.engines import lattice
 from jaxca.engines.base import ListEngine
 from jaxca.engines.transition import Decision, Occasion
-from jaxca.engines.writing import Change, commit, empty_log
+from jaxca.engines.writing import Change, apply, empty_log, settle
 from jaxca.schedules.timetables import Cue, Sweep
 from jaxca_kernels.executors import in_order, read
 
@@ -34,26 +35,33 @@ class Sequential(ListEngine):
             return timetable.agenda(cue).order, acting, ranks, events
 
         def one(old: Any, order: Array, acting: Any, ranks: Any, events: Occasion) -> Any:
-            def event(new: Any, index: Array) -> tuple[Any, None]:
+            def look(new: Any, index: Array) -> tuple[tuple[Array, Any], None]:
                 site = read(order, index)
                 # Sites that act together must not see each other's changes.
                 seen = lattice.as_of(site, old, new, ranks) if ranks else lattice.current(new)
                 after = self.decide(seen, cells.read(events, site)._replace(site=site)).cell
-                return cells.write(
-                    new, site, after, True if acting is None else read(acting, site)
-                ), None
+                if acting is not None:
+                    after = cells.where(read(acting, site), after, cells.read(old, site))
+                return (site, after), None
 
-            return in_order(event, old, timetable.size, None)[0]
+            idle = jnp.int32(0), cells.read(old, jnp.int32(0))
+            write = lambda new, found: cells.write(new, *found)  # noqa: E731
+            return in_order(look, write, old, idle, timetable.size, None)[0]
 
         return self._each(one, layout, *jax.vmap(draw)(cue))
 
     def run_list(self, states: Any, events: Occasion, counts: Array) -> tuple[Any, Change]:
         def one(state: Any, events: Occasion, count: Array) -> Any:
-            def event(state: Any, index: Array) -> tuple[Any, Change]:
+            def look(state: Any, index: Array) -> tuple[tuple[Array, Change], Change]:
                 occasion = cells.read(events, index)
-                return commit(state, occasion.site, self.decide(lattice.current(state), occasion))
+                change = settle(state, occasion.site, self.decide(lattice.current(state), occasion))
+                return (occasion.site, change), change
 
-            return in_order(event, state, count, empty_log(self.transition, len(events.site)))
+            site, log = jnp.int32(0), empty_log(self.transition, len(events.site))
+            idle = site, empty_log(self.transition)._replace(after=cells.read(state, site))
+            return in_order(
+                look, lambda state, found: apply(state, *found), state, idle, count, log
+            )
 
         return self._each(one, states, events, counts)
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca import cells, faults
+from jaxca.engines.transition import AT_ONCE
 from jaxca.engines.writing import Change
 from jaxca.schedules.calendar import Calendar
 from jaxca.schedules.timetables import Cue, Draws, Race, Sweep
@@ -42,20 +43,21 @@ class Turn(NamedTuple):
 class Progress(NamedTuple):
     """What has just happened: the turn was taken, an earlier one landed, or nothing did."""
 
+    turn: Turn
     taken: Array
     happened: Array
     now: Wide
     sites: Array
     change: Change
-    #: Sites whose cells may have changed, or come to be seen to have.
-    touched: Array
 
 
 class Source(eqx.Module):
     """Its state is a dict, of which the entry "kept" lasts from step to step."""
 
-    #: The most sites in a turn.
-    width: eqx.AbstractVar[int]
+    @property
+    def width(self) -> int:
+        """The most sites in a turn."""
+        return 1
 
     def start(self, cue: Cue, rates: Rates) -> tuple[Any, Any]:
         """What is kept at time 0, and any fault."""
@@ -69,22 +71,26 @@ class Source(eqx.Module):
 
     @abstractmethod
     def follow(
-        self, state: dict[str, Any], cue: Cue, turn: Turn, progress: Progress, rates: Rates
+        self, state: dict[str, Any], cue: Cue, progress: Progress, touched: Array, rates: Rates
     ) -> tuple[dict[str, Any], Any]:
-        """The state after the progress, and any fault."""
+        """The state after the progress, and any fault. The cells `touched` may look different."""
 
 
 class SweepTurns(Source):
     timetable: Sweep
-    width: int = eqx.field(static=True)
+    largest_block: int = eqx.field(static=True)
     follows_agents: bool = eqx.field(static=True)
 
     def __init__(self, timetable: Sweep, moves: bool) -> None:
         self.timetable, self.follows_agents = timetable, moves and timetable.by_agent
         if timetable.alone or timetable.blocks is None:
-            self.width = 1 if timetable.alone else timetable.size
+            self.largest_block = 1 if timetable.alone else timetable.size
         else:
-            self.width = int(np.bincount(timetable.blocks).max())
+            self.largest_block = int(np.bincount(timetable.blocks).max())
+
+    @property
+    def width(self) -> int:
+        return self.largest_block
 
     def open(self, kept: Any, cue: Cue, rates: Rates) -> dict[str, Any]:
         state = {"agenda": self.timetable.agenda(cue), "acting": self.timetable.acting(cue)}
@@ -104,9 +110,9 @@ class SweepTurns(Source):
         return Turn(instant, sites, active, cue.step, agents)
 
     def follow(
-        self, state: dict[str, Any], cue: Cue, turn: Turn, progress: Progress, rates: Rates
+        self, state: dict[str, Any], cue: Cue, progress: Progress, touched: Array, rates: Rates
     ) -> tuple[dict[str, Any], Any]:
-        done = jnp.where(progress.taken, turn.instant[1].astype(jnp.int32), state["done"])
+        done = jnp.where(progress.taken, progress.turn.instant[1].astype(jnp.int32), state["done"])
         state = state | {"done": done}
         if self.follows_agents:
             ends = jnp.stack([progress.sites, progress.change.partner])
@@ -118,7 +124,6 @@ class SweepTurns(Source):
 
 class DrawnTurns(Source):
     timetable: Draws
-    width = 1
 
     def open(self, kept: Any, cue: Cue, rates: Rates) -> dict[str, Any]:
         agenda, count = self.timetable.agenda(cue), self.timetable.count(cue)
@@ -133,7 +138,7 @@ class DrawnTurns(Source):
         return turn._replace(sites=self.timetable.sites(cue, turn.draw))
 
     def follow(
-        self, state: dict[str, Any], cue: Cue, turn: Turn, progress: Progress, rates: Rates
+        self, state: dict[str, Any], cue: Cue, progress: Progress, touched: Array, rates: Rates
     ) -> tuple[dict[str, Any], Any]:
         return state | {"done": state["done"] + progress.taken.astype(jnp.int32)}, 0
 
@@ -167,9 +172,10 @@ class CalendarTurns(Source):
         return Turn(tuple(first[:3]), sites, active, rings[sites], sites)
 
     def follow(
-        self, state: dict[str, Any], cue: Cue, turn: Turn, progress: Progress, rates: Rates
+        self, state: dict[str, Any], cue: Cue, progress: Progress, touched: Array, rates: Rates
     ) -> tuple[dict[str, Any], Any]:
-        (tree, rings), rang = state["kept"], turn.active & progress.taken
+        (tree, rings), turn = state["kept"], progress.turn
+        rang = turn.active & progress.taken
         entries, valid = self._next(cue, turn.sites, turn.counters + 1, turn.instant)
         tree = trees.update(tree, turn.sites, entries, rang, trees.least)
         rings = cells.write(rings, turn.sites, turn.counters + 1, rang)
@@ -199,7 +205,6 @@ class RaceTurns(Source):
     readers: Readers
     #: Whether every rate can change from one step to the next.
     driven: bool = eqx.field(static=True)
-    width = 1
 
     def start(self, cue: Cue, rates: Rates) -> tuple[Any, Any]:
         return trees.build(
@@ -222,16 +227,14 @@ class RaceTurns(Source):
         return Turn(instant, site[None], jnp.ones(1, bool), cue.step, done[None])
 
     def follow(
-        self, state: dict[str, Any], cue: Cue, turn: Turn, progress: Progress, rates: Rates
+        self, state: dict[str, Any], cue: Cue, progress: Progress, touched: Array, rates: Rates
     ) -> tuple[dict[str, Any], Any]:
         def refresh(page: Any, tree: trees.Tree) -> trees.Tree:
-            sites = jax.vmap(lambda site: self.readers.page(site, page))(progress.touched).reshape(
-                -1
-            )
+            sites = jax.vmap(lambda site: self.readers.page(site, page))(touched).reshape(-1)
             return trees.update(tree, sites, rates(sites), progress.happened, trees.total)
 
         # The same number of pages in every run, or vmap would copy the whole tree for each.
-        pages = self.readers.pages(progress.touched)
+        pages = self.readers.pages(touched)
         if not isinstance(pages, int):
             pages = lax.pmax(jnp.max(pages), RUNS)
         tree = (
@@ -239,7 +242,8 @@ class RaceTurns(Source):
             if isinstance(pages, int)
             else lax.fori_loop(0, pages, refresh, state["kept"])
         )
-        too_fast = progress.taken & (trees.root(state["kept"], trees.total) >= 2**30)
+        total = trees.root(tree, trees.total)
+        too_fast = progress.happened & (total >= 2**30) & (total < AT_ONCE)
         now = wide.select(progress.happened, progress.now, state["now"])
         done = state["done"] + progress.happened.astype(jnp.int32)
         return state | {"kept": tree, "now": now, "done": done}, jnp.where(

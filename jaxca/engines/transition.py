@@ -27,7 +27,7 @@ from jaxca_kernels.threefry import subkey
 from jaxca_kernels.wide import Wide
 
 # A faulty site gets this rate, so that it is the next to act and its fault comes to light.
-_AT_ONCE = np.float32(1e25)
+AT_ONCE = np.float32(1e25)
 
 
 class Occasion(NamedTuple):
@@ -123,7 +123,7 @@ class Transition(eqx.Module):
         return self.at_moment(sites, cue.step, ticks() if self.needs_ticks else None)._replace(
             word=draw(noise[0]) if random else None,
             spare=draw(noise[1]) if random and self.traits.moves else None,
-            coin=self.gate and draw(subkey(cue.keys.order[0], 1, 0)),
+            coin=draw(subkey(cue.keys.order[0], 1, 0)) if self.gate else None,
         )
 
     def at_moment(self, sites: Array, step: Array, ticks: Wide | None = None) -> Occasion:
@@ -182,9 +182,7 @@ class Transition(eqx.Module):
 
     def change_rate(self, cell: Any, neighbors: Neighbors, occasion: Occasion) -> Array:
         prospects = self._prospects(cell, neighbors, occasion)
-        return jnp.where(
-            prospects.fault < 0, _AT_ONCE, jnp.minimum(prospects.total, _AT_ONCE / 1e6)
-        )
+        return jnp.where(prospects.fault < 0, AT_ONCE, jnp.minimum(prospects.total, 2.0**31))
 
     def _prospects(
         self, cell: Any, neighbors: Neighbors, occasion: Occasion | None, room: Any = True

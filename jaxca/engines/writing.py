@@ -26,6 +26,12 @@ class Change(NamedTuple):
     def changed(self) -> Array:
         return cells.differ(self.before, self.after) | (False if self.moved is None else self.moved)
 
+    def ends(self, sites: Array) -> tuple[Array, Array]:
+        """The sites of some events and their partners, and which of these changed."""
+        if self.moved is None:
+            return sites, self.changed
+        return jnp.concatenate([sites, self.partner]), jnp.concatenate([self.changed, self.moved])
+
 
 class Rows(NamedTuple):
     """A log with one row for each site of each event, in order. Unused rows are all zeros."""
@@ -41,20 +47,37 @@ class Rows(NamedTuple):
     ticks: Wide | None
 
 
-def commit(state: Any, sites: Array, decision: Decision, wanted: Any = True) -> tuple[Any, Change]:
-    """Apply one decision, or several that share no site: first their own cells, then the moves."""
+def settle(
+    state: Any, sites: Array, decision: Decision, wanted: Any = True, together: bool = False
+) -> Change:
+    """What comes of one decision, or of several whose moves share no site.
+
+    Sites that act `together` first change their own cells, and the moves then exchange those.
+    """
     before = cells.read(state, sites)
     after = decision.cell if wanted is True else cells.where(wanted, decision.cell, before)
     acted = jnp.broadcast_to(decision.acted & wanted, jnp.shape(sites))
-    state = cells.write(state, sites, after, wanted)
     if decision.partner is None:
-        return state, Change(acted, before, after)
+        return Change(acted, before, after)
     partner = jnp.maximum(decision.partner, 0)
-    other = cells.read(state, partner)
-    moved = wanted & (decision.partner >= 0) & cells.differ(after, other)
+    other = cells.read(cells.write(state, sites, after, wanted) if together else state, partner)
+    moved = wanted & (decision.partner >= 0) & (partner != sites) & cells.differ(after, other)
     moved &= (cells.state_of(other) == 0) | ~decision.needs_vacancy
-    state = cells.write(cells.write(state, sites, other, moved), partner, after, moved)
-    return state, Change(acted, before, after, moved, partner, other)
+    return Change(acted, before, after, moved, partner, other)
+
+
+def apply(state: Any, sites: Array, change: Change) -> Any:
+    if jnp.ndim(sites):
+        state = cells.write(state, sites, change.after, cells.differ(change.before, change.after))
+        if change.moved is not None:
+            state = cells.write(state, sites, change.displaced, change.moved)
+            state = cells.write(state, change.partner, change.after, change.moved)
+        return state
+    # A single event needs no masks, and so its writes need no reads.
+    if change.moved is not None:
+        state = cells.write(state, sites, change.displaced)
+        sites = jnp.where(change.moved, change.partner, sites)
+    return cells.write(state, sites, change.after)
 
 
 def empty_log(transition: Transition, *shape: int) -> Change:

@@ -118,6 +118,6 @@ def local_rule(
 
 
 def _as_parameter(name: str, value: Any) -> Any:
-    if isinstance(value, parameters.Varying):
+    if isinstance(value, parameters.Varying | str | None):
         return value
     return parameters.as_array(f"The parameter {name}", value)

@@ -54,7 +54,7 @@ class Agenda(NamedTuple):
     """What is worked out once for a step that runs as a list."""
 
     #: The sites in order, if they are not drawn as they are needed.
-    order: Array | None
+    order: Any
     #: What `ticks_of` needs.
     times: Any
 
@@ -90,7 +90,7 @@ class Sweep(Timetable):
         return self.blocks is None and self.by is None and not self.alone
 
     def cue(self, keys: Keys, step: Array, state: Any) -> Cue:
-        return Cue(keys, step, self.by and self.by.ranks(state, self.highest_first))
+        return Cue(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)
 
     def ranks(self, cue: Cue) -> Wide:
         standing = () if cue.standing is None else (cue.standing,)

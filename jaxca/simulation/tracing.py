@@ -58,7 +58,8 @@ def trace(
     # Gillespie's events cannot be foretold, so they are only counted as they come.
     if program.transition.conversion != "forced":
         require_room(math.ceil(clock.events * clock.steps_covering(timeline.end)))
-    pieces, count = [], 0
+    pieces: list[dict[str, np.ndarray]] = []
+    count = 0
     with streams.fixed_settings():
         for step, rows in _chunks(planned, seed, realization, timeline):
             pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
@@ -91,7 +92,7 @@ def _chunks(
         more = True
         while more:
             batch, cursor, rows = _chunk(program, batch, cursor)
-            rows, more = jax.device_get((rows, cursor.more[0]))
+            rows, more = jax.device_get(rows), bool(np.asarray(cursor.more)[0])
             yield step, rows
             if fault := min(cells.state_of(rows.after).min(), 0):
                 raise explain(int(fault), planned.model.rule, program.transition)

@@ -57,7 +57,7 @@ class Neighbors(ABC):
     def sum(self, field: str = "state") -> Array:
         """The sum of the neighbours' states, or of one of their fields."""
         # A weakly typed zero takes on the type of the field.
-        return self.fold(lambda total, cell, _: total + cells.field(cell, field), 0)
+        return self.fold(lambda total, cell, _: total + cells.field(cell, field), jnp.asarray(0))
 
     @property
     def degree(self) -> Array:

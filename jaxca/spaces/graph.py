@@ -54,6 +54,11 @@ class Graph(Space):
             pairs, least = _from_networkx(edges)
         else:
             pairs = _from_list(edges)
+            if nodes is None and pairs.size and len(used := np.unique(pairs)) <= used[-1]:
+                raise InputError(
+                    f"The edge list leaves out node {np.argmax(used != np.arange(len(used)))}. Number "
+                    f"the nodes from 0 with no gaps, or pass nodes={used[-1] + 1} to keep lone ones."
+                )
         least = max(least, int(pairs.max(initial=-1)) + 1)
         size = least if nodes is None else checks.whole("nodes", nodes, least)
         if size == 0:

@@ -33,7 +33,7 @@ _HALO_MODES: dict[str, halo.Mode] = {
 }
 
 _DISTANCES: dict[str, Callable[..., int]] = {
-    "hexagonal": lambda y, x: max(abs(y), abs(x), abs(y - x)),
+    "hexagonal": lambda *steps: max(*map(abs, steps), abs(steps[0] - steps[1])),
     "von-neumann": lambda *steps: sum(map(abs, steps)),
     "moore": lambda *steps: max(map(abs, steps)),
 }
@@ -139,7 +139,8 @@ class Grid(Space):
             return cell, self.regular or inside
 
         def site_at(offset: Offset) -> Array:
-            return where_present(*self.interior()._locate(position, offset)[::-1], np.int32(-1))
+            index, inside = self.interior()._locate(position, offset)
+            return jnp.where(inside, index, -1)
 
         return GridNeighbors(self, read_offset, reach, site_at)
 
@@ -284,7 +285,10 @@ class GridNeighbors(Neighbors):
                 f"{len(self._grid.shape)}-dimensional: give one number for each axis."
             )
         if checks.is_traced(given):
-            raise InputError("An offset must be constant. Read each one and pick with jnp.where.")
+            raise InputError(
+                "An offset must be constant, and a rule's numeric parameters are not. Read each offset "
+                "and pick with jnp.where, or build the rule inside a function of the offset."
+            )
         offset = tuple(checks.whole("An offset", step, -checks.INT32_MAX) for step in given)
         if offset not in _reachable(self._grid.offsets, self._reach - len(self._path)):
             raise past_reach(f"the offset {offset}", self._reach)

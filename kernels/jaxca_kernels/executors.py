@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 State = TypeVar("State")
+Effect = TypeVar("Effect")
 
 #: In a table of claims, a site that no pending event is at.
 UNCLAIMED = np.int32(2**31 - 1)
@@ -26,18 +27,33 @@ def write(array: Array, index: Array, value: Array) -> Array:
 
 
 def in_order(
-    event: Callable[[State, Array], tuple[State, Any]], state: State, count: Array | int, log: Any
+    look: Callable[[State, Array], tuple[Effect, Any]],
+    apply: Callable[[State, Effect], State],
+    state: State,
+    idle: Effect,
+    count: Array | int,
+    log: Any,
 ) -> tuple[State, Any]:
     """Run events 0 to `count` one at a time.
 
-    `event(state, index)` gives the next state and an entry for each array in `log`.
+    `look(state, index)` gives an event's effect and an entry for each array in `log`, and `apply`
+    writes an effect. `idle` is one that changes nothing.
     """
 
-    def body(index: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
-        state, entry = event(carry[0], index)
-        return state, jax.tree.map(lambda rows, row: write(rows, index, row), carry[1], entry)
+    # Each round writes the last one's effect and then only reads. The other way round, XLA copies
+    # the whole state for every event unless it can prove that all reads come before the write.
+    def body(index: Array, carry: tuple[State, Effect, Any]) -> tuple[State, Effect, Any]:
+        state = apply(carry[0], carry[1])
+        effect, entry = look(state, index)
+        return (
+            state,
+            effect,
+            jax.tree.map(lambda rows, row: write(rows, index, row), carry[2], entry),
+        )
 
-    return lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), body, (state, log))
+    end = jnp.asarray(count, jnp.int32)
+    state, effect, log = lax.fori_loop(np.int32(0), end, body, (state, idle, log))
+    return apply(state, effect), log
 
 
 def fixed_point(improve: Callable[[State], State], guess: State, rounds_per_check: int) -> State:

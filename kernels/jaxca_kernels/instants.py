@@ -5,6 +5,8 @@ ticks (two words) owns its end but not its start. A span has the same form, with
 ticks.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,7 +15,7 @@ from jaxca_kernels import wide
 from jaxca_kernels.wide import Wide
 
 #: Later than the end of any run.
-NEVER = (np.uint32(0xFFFFFFFF),) * 3
+NEVER: Any = (np.uint32(0xFFFFFFFF),) * 3
 
 
 def later(instant: Wide, span: Wide, length: Array) -> Wide:

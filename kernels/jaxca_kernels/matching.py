@@ -14,7 +14,6 @@ _LAST = np.uint32(0xFFFFFFFF)
 
 def by_rank(ends: Array, wanted: Array, ranks: Wide, sites: int) -> Array:
     """The moves granted in order of their distinct ranks, each unless one of its sites is taken."""
-    ends, sites = _compact(ends, sites)
 
     def grant_leaders(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         granted, undecided = carry
@@ -31,7 +30,6 @@ def by_rank(ends: Array, wanted: Array, ranks: Wide, sites: int) -> Array:
 
 def uncontested(ends: Array, wanted: Array, sites: int) -> Array:
     """The moves that share a site with no other. Two that mirror each other count as one."""
-    ends, sites = _compact(ends, sites)
     source, target = ends
     targets = jnp.full(sites, -1, jnp.int32).at[source].max(jnp.where(wanted, target, -1))
     wanted &= (targets[target] != source) | (source < target)
@@ -40,10 +38,3 @@ def uncontested(ends: Array, wanted: Array, sites: int) -> Array:
 
 def _uses(ends: Array, counted: Array, sites: int) -> Array:
     return jnp.zeros(sites, jnp.int32).at[ends].add(counted[None].astype(jnp.int32))
-
-
-def _compact(ends: Array, sites: int) -> tuple[Array, int]:
-    """Renumber the sites if the moves are few, so that the work does not grow with the space."""
-    if 64 * ends.size > sites:
-        return ends, sites
-    return jnp.searchsorted(jnp.sort(ends.reshape(-1)), ends).astype(jnp.int32), ends.size

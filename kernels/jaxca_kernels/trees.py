@@ -27,8 +27,11 @@ def total(nodes: Array) -> Array:
 
 def least(nodes: Array) -> Array:
     """The least child, where the last axis holds the words of a wide number."""
-    words = tuple(jnp.moveaxis(nodes, -1, 0))
-    return jnp.stack(wide.minimum(words, axis=-1), axis=-1)
+    while nodes.shape[-2] > 1:
+        left, right = jnp.split(nodes, 2, axis=-2)
+        first = wide.less(tuple(jnp.moveaxis(left, -1, 0)), tuple(jnp.moveaxis(right, -1, 0)))
+        nodes = jnp.where(first[..., None], left, right)
+    return nodes[..., 0, :]
 
 
 def build(leaves: Array, combine: Combine, neutral: ArrayLike) -> Tree:

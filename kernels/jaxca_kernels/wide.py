@@ -56,14 +56,6 @@ def sortable(values: Array) -> Array:
     )
 
 
-def minimum(values: Wide, axis: int) -> Wide:
-    def lesser(left: Wide, right: Wide) -> Wide:
-        return select(less(left, right), left, right)
-
-    most = (np.uint32(0xFFFFFFFF),) * len(values)
-    return lax.reduce(values, most, lesser, (axis % values[0].ndim,))
-
-
 def maximum(values: Wide, where: Array) -> Wide:
     """The largest of the values picked by `where`; zero if there are none."""
     result = []
