@@ -13,9 +13,12 @@ from jaxca import (
     Grid,
     InputError,
     Model,
+    PerSite,
+    Series,
     compare,
     initial,
     local_rule,
+    moves,
     rules,
     schedules,
     simulate,
@@ -36,7 +39,73 @@ def run_rule(function, space=GRID, schedule="synchronous", engine="auto", **decl
     )
 
 
+def run_built_in(rule, schedule, space=GRID, **options):
+    return run(schedule, Model(rule, space, HALF), seed=0, **options)
+
+
+GENERATOR = np.random.default_rng(0)
+WEALTH = {"fields": {"wealth": 1.0, "age": 0}}
+
 CASES = {
+    "leaves out node 0": lambda: Graph([(1, 2), (2, 3)]),
+    "32-bit integer": lambda: local_rule()(lambda c, n, code=2**40: c),
+    "traced once": lambda: run_rule(lambda c, n: c ^ (GENERATOR.random() < 1e-9)),
+    "10^15 records": lambda: run(every=1e-320),
+    "hexagonal grid has 2": lambda: Grid(9, "hexagonal"),
+    "infection must be": lambda: rules.Contact(Series([1, -1])),
+    "add up to 1.2": lambda: rules.Exclusion(0.6, 0.6),
+    "create sand": lambda: Model(rules.Sandpile(), GRID, 0),
+    "per-site parameter has shape (3,)": lambda: Model(rules.Glauber(PerSite([1, 2, 3])), GRID, 0),
+    "covers the times 0 to 2, but the run goes from 0 to 2.5": lambda: run_built_in(
+        rules.Glauber(Series([1, 2])), "poisson", time=2.5
+    ),
+    "covers the times 1 to 3": lambda: run(schedules.Poisson(Series([1, 2], [1, 2]))),
+    "a later value could": lambda: run_built_in(
+        rules.Glauber(Series([1, 2])), "poisson", stop_at_absorption=True
+    ),
+    "Use thinning": lambda: run_built_in(
+        rules.Contact(Series([1, 2], between="linear")), "gillespie"
+    ),
+    "second set of clocks": lambda: run_built_in(rules.Contact(1), "poisson"),
+    "Thinning needs a bound": lambda: run_rule(
+        lambda c, n: [1, 1], schedule="thinning", rates=True
+    ),
+    "above the stated bound of 0.5": lambda: run_built_in(rules.Contact(1), "thinning:0.5"),
+    "above the stated bound of 2.": lambda: run_rule(
+        lambda c, n: [n.sum(), 0], schedule="gillespie", rates=True, bound=2
+    ),
+    "rate that is negative": lambda: run_rule(
+        lambda c, n: [-1.0, 1.0], schedule="gillespie", rates=True
+    ),
+    "over 2^30": lambda: run_rule(lambda c, n: [1e30, 1e30], schedule="gillespie", rates=True),
+    "list of (rate, outcome)": lambda: run_rule(lambda c, n: 1.0, rates=True),
+    "needs a bound=": lambda: schedules.Poisson(by="wealth"),
+    "above the schedule's bound": lambda: run(
+        schedules.Poisson(by=lambda cell: cell + 1, bound=1), seed=0
+    ),
+    "Unknown field 'wealth'": lambda: run("highest-first:wealth"),
+    "A wait from the sampler": lambda: run(schedules.Clocks(lambda key: -1.0)),
+    "A mean wait must be": lambda: run(schedules.Clocks(lambda key: 0.0)),
+    "shorter than the mean wait": lambda: run("refractory:1"),
+    "cannot take the option 'agents'": lambda: run("poisson:2:agents"),
+    "needs conflicts='priority'": lambda: schedules.Synchronous(priority="wealth"),
+    "only with 'together'": lambda: run("periodic:all-lose"),
+    "observation delay must be": lambda: schedules.Delayed("poisson", -1),
+    "Raise its capacity": lambda: run(schedules.Delayed("fixed-sweep", 1, capacity=1), seed=0),
+    "2^30 events in transit": lambda: run(schedules.Delayed("poisson", 1e9), time=2e9, every=None),
+    "own_state='delayed'": lambda: run_built_in(
+        rules.Exclusion(), schedules.Delayed("poisson", 1, own_state="delayed")
+    ),
+    "moves no agents": lambda: run(observe="current"),
+    "moves by (0, 2)": lambda: run_rule(lambda c, n: moves.hop(0, 2)),
+    "moved by an offset": lambda: run_rule(lambda c, n: moves.hop(0, 2 * c)),
+    "Compare cell.state": lambda: run_rule(lambda c, n: c == 1, **WEALTH),
+    "Did you mean 'wealth'": lambda: run_rule(lambda c, n: c.replace(welth=0), **WEALTH),
+    "give age as one integer": lambda: run_rule(lambda c, n: c.replace(age=c.wealth), **WEALTH),
+    "NaN or infinite": lambda: run_rule(lambda c, n: c.replace(wealth=c.wealth / 0), **WEALTH),
+    "its field cannot hold": lambda: run(
+        model=Model(local_rule(**WEALTH)(lambda c, n: c), GRID, {"age": 0.5})
+    ),
     "too short to wrap": lambda: Grid((2, 5)),
     "Use a side of 5": lambda: Grid(4, radius=2),
     "grid side must be a whole number": lambda: Grid((4, 0)),

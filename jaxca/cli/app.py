@@ -27,10 +27,16 @@ Neighborhood = Annotated[str | None, Option(help="moore, von-neumann or hexagona
 Radius = Annotated[int | None, Option(help="Radius of the neighbourhood.")]
 Boundary = Annotated[str | None, Option(help="periodic, fixed, reflect or open.")]
 Initial = Annotated[
-    str | None, Option(help="bernoulli:P, count:N, single-seed, uniform, one state, or a .npy file.")
+    str | None,
+    Option(help="bernoulli:P, count:N, single-seed, uniform, one state, or a .npy file."),
 ]
 Parameters = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the rule: a number, a series in FILE.csv, or one value a site in FILE.npy.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A parameter of the rule: a number, a series in FILE.csv, or one value a site in FILE.npy.",
+    ),
 ]
 Time = Annotated[float | None, Option(help="End time.  [default: 100]")]
 Every = Annotated[float | None, Option(help="Time between records.  [default: 1]")]
@@ -67,13 +73,14 @@ def run(
     context: typer.Context,
     model: ModelName,
     schedule: Annotated[
-        list[str] | None, Option(help=f"One of {_SCHEDULES}.  [default: synchronous, or gillespie for a rule with rates]")
+        list[str] | None,
+        Option(
+            help=f"One of {_SCHEDULES}.  [default: synchronous, or gillespie for a rule with rates]"
+        ),
     ] = None,
     time: Time = None,
     realizations: Annotated[int | None, Option(help="Independent runs.  [default: 1]")] = None,
-    seed: ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
-ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
-Seed = None,
+    seed: Seed = None,
     observe: Annotated[
         list[str] | None,
         Option(
@@ -128,14 +135,10 @@ def compare(
     noises: Annotated[
         int | None, Option(help="Noise draws for each order.  [default: 4; 32 from a fixed start]")
     ] = None,
-    seed: ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
-ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
-Seed = None,
+    seed: Seed = None,
     observe: Annotated[
         list[str] | None,
-        Option(
-            help="One that gives a number, as for run.  [default: density, for most rules]"
-        ),
+        Option(help="One that gives a number, as for run.  [default: density, for most rules]"),
     ] = None,
     tolerance: Annotated[
         float | None, Option(help="The largest shift that does not matter.  [default: 0.01]")

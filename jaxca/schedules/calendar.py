@@ -99,6 +99,7 @@ class Renewal(Schedule):
     @property
     def name(self) -> str:
         numbers = [checks.show(value) for value in self.parameters.values() if not value.ndim]
+        numbers = [] if (self.label, numbers[:1]) == ("periodic", ["1"]) else numbers
         options = [option for option in (self.ties, self.conflicts.policy) if option != "random"]
         return ":".join([self.label, *numbers[:1], *options])
 

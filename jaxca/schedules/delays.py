@@ -103,8 +103,10 @@ class Delayed(Schedule):
         )
         if not observation and not execution:
             return inner
-        lags = (float(delay / clock.period) for delay in (execution, observation))
+        lags = (min(float(delay / clock.period), 2.0**31) for delay in (execution, observation))
         first, second = (self.capacity or _room(inner, clock, steps) for steps in lags)
+        if max(first, second) > checks.INT32_MAX // 2:
+            raise InputError("The delay would hold over 2^30 events in transit. Shorten it.")
         return Delays(
             space.size,
             clock.length,

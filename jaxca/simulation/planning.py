@@ -104,7 +104,8 @@ def plan(
             "No state is known to be absorbing while a series drives the rule: a later value could "
             "set it going again. Drop stop_at_absorption."
         )
-    if timed or transition.needs_ticks or any(item.tally == "lag" for item in observables.values()):
+    timed |= transition.needs_ticks or transition.traits.moves_anywhere
+    if timed or any(item.tally == "lag" for item in observables.values()):
         timetable = timetable.timed(chosen.clock(space))
     if not transition.traits.moves:
         for name in (name for name, item in observables.items() if item.tally == "moves"):

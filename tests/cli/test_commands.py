@@ -149,7 +149,7 @@ def test_a_model_from_a_python_file_and_a_start_from_an_array(jaxca_command):
         ("run voter --size 1,024", "one side or two"),
         ("run life --initial bernoulli:1.2", "from 0 to 1"),
         ("run life --initial count", "count:100"),
-        ("run life --initial none.npy", "Cannot read the start"),
+        ("run life --initial none.npy", "Cannot read none.npy"),
         ("run glauber --set beta=nan", "finite number"),
         ("run glauber --set bta=1", "Did you mean 'beta'"),
         ("run glauber --set beta", "NAME=VALUE"),

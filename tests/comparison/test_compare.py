@@ -65,10 +65,35 @@ def test_no_significant_difference_is_not_persistence():
     assert jaxca.compare(LIFE, initials=32, orders=16, **options).verdict == "persists"
 
 
-@pytest.mark.parametrize(("starts", "word"), [(2, "undecided"), (20, "persists")])
-def test_exact_agreement_counts_only_with_enough_replicates(starts, word):
+@pytest.mark.parametrize("limits", [(0, 1), None])
+@pytest.mark.parametrize(("starts", "word"), [(64, "undecided"), (1000, "persists")])
+def test_exact_agreement_counts_only_with_enough_replicates(starts, word, limits):
     finals = {name: np.linspace(0, 1, starts).reshape(-1, 1, 1) for name in "ab"}
-    assert verdict.on_tolerance(verdict.shifts(finals, 0), "mean", 0).word == word
+    assert verdict.on_tolerance(verdict.shifts(finals, 0.01, limits), "mean", 0.01).word == word
+
+
+def test_a_rare_outcome_does_not_pass_for_persistence():
+    # One run in twenty ends the other way, so about one design in five of 32 orders shows none.
+    pair = ["fixed-sweep", schedules.Poisson([19, 1])]
+    studies = [jaxca.compare(TWO_AGENTS, pair, time=5, seed=seed, every=None) for seed in range(12)]
+    assert any(study.summary["mean"][1] == 1 for study in studies)
+    assert {study.verdict for study in studies} == {"changes"}
+
+
+def test_true_agreement_is_confirmed_by_further_replicates():
+    model = jaxca.Model(
+        rules.Threshold(2), jaxca.Grid((6, 6), "von-neumann"), initial.Bernoulli(0.1)
+    )
+    study = jaxca.compare(model, ["synchronous", "fixed-sweep"], time=40, seed=0, every=None)
+    assert study.verdict == "persists"
+    assert "2,048 further" in study.notes[-1]
+
+
+def test_a_shift_of_exactly_the_tolerance_is_within_it():
+    finals = {"a": np.full((1, 1, 1), 0.99), "b": np.ones((1, 1, 1))}
+    assert (
+        verdict.on_tolerance(verdict.shifts(finals, 0.01, (0, 1)), "mean", 0.01).word == "persists"
+    )
 
 
 def test_known_components_of_a_real_model():

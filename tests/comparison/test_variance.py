@@ -83,3 +83,12 @@ def test_unpaired_shifts_cover():
     first, second = draw((1, 1, 6), (0, 0, 9)), draw((1, 20, 2), (0, 1, 1), seed=1)
     units = map(variance.independent_units, (first, second))
     assert 0.93 <= coverage(mean_interval(*units), 0) <= 0.97
+
+
+@pytest.mark.parametrize("rare", [0.01, 0.03, 0.1])
+def test_the_interval_of_a_share_covers_when_outcomes_are_rare(rare):
+    rng = np.random.default_rng(0)
+    samples = (rng.random((1000, 64, 1, 1)) < rare).astype(float)
+    claim = verdict.Claim("density", ">", 0)
+    found = [verdict.claims({"a": sample}, claim, (0, 1))["a"].estimate for sample in samples]
+    assert np.mean([item.low <= rare <= item.high for item in found]) > 0.95 - 4 * 0.007

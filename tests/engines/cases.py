@@ -21,11 +21,11 @@ class Case(NamedTuple):
     events: Any
 
 
-def _grid(boundary, states, rng, dimensions=None, radius=None, kind=None):
+def _grid(boundary, states, rng, dimensions=None, radius=None, kind=None, shortest=1):
     dimensions = dimensions or rng.choice([1, 2, 2, 3])
     radius = radius or rng.choice([1, 1, 2] if dimensions < 3 else [1])
     kind = kind or rng.choice(["moore", "von-neumann", "offsets"])
-    shortest = 2 * radius + 1 if boundary == "periodic" else 1
+    shortest = 2 * radius + 1 if boundary == "periodic" else shortest
     longest = max(shortest, {1: 37, 2: 7, 3: 4}[dimensions])
     shape = (longest, *(rng.randint(shortest, longest) for _ in range(dimensions - 1)))
     if kind == "offsets":
@@ -44,7 +44,7 @@ def _graph(directed, rng):
     return jaxca.Graph(edges, directed, nodes), Network(edges, directed, nodes)
 
 
-def _space(edges, states, rng, **grid):
+def random_space(edges, states, rng, **grid):
     if edges.endswith("graph"):
         return _graph(edges == "digraph", rng)
     return _grid(edges, states, rng, **grid)
@@ -99,7 +99,7 @@ def _rule_and_space(name, kind, rng):
         return _skewed, _plain_skewed, _grid(on_grid, 2, rng, dimensions=2, radius=1, kind="moore")
     if name in ("life", "wide-life"):
         wide = {"dimensions": 2, "radius": 6, "kind": "moore"} if name == "wide-life" else {}
-        space = _space(on_grid if wide else kind, 2, rng, **wide)
+        space = random_space(on_grid if wide else kind, 2, rng, **wide)
         counts = range(space[0].max_degree + 1)
         birth, survival = (rng.sample(counts, len(counts) // 2) for _ in range(2))
         if wide:
@@ -116,7 +116,11 @@ def _rule_and_space(name, kind, rng):
         "cyclic": (_cyclic, _plain_cyclic),
         "epidemic": (_epidemic, _plain_epidemic),
     }[name]
-    return rule, twin, _space(kind, rule.states, rng, radius=1 if name == "nowak-may" else None)
+    return (
+        rule,
+        twin,
+        random_space(kind, rule.states, rng, radius=1 if name == "nowak-may" else None),
+    )
 
 
 def schedule_pair(name, space, rng):

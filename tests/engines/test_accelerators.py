@@ -7,35 +7,42 @@ import pytest
 
 import jaxca
 from jaxca import initial, rules, schedules
-from jaxca.engines.selection import select
-from jaxca.engines.transition import Transition
-from jaxca.simulation import program
+from jaxca.simulation import planning
 
 GRID = jaxca.Grid((16, 16))
+LIFE, GLAUBER, CONTACT, EXCLUSION = (
+    jaxca.Model(rule, GRID, initial.Bernoulli())
+    for rule in (rules.Life(), rules.Glauber(0.4), rules.Contact(2), rules.Exclusion(0.5))
+)
 
 
-@pytest.mark.parametrize("name", schedules.NAMES)
-def test_auto_is_parallel_on_an_accelerator(name):
-    for rule in (rules.Life(), rules.Glauber(0.4)):
-        timetable = schedules.resolve(name).timetable(GRID)
-        assert (
-            select("auto", Transition(rule, GRID), timetable, 64, on_cpu=False).name != "sequential"
-        )
+@pytest.fixture(autouse=True)
+def _as_on_an_accelerator(monkeypatch):
+    select = planning.select
+    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
 
 
 @pytest.mark.parametrize(
-    ("schedule", "engine"),
+    "name", [*schedules.NAMES[: schedules.NAMES.index("gillespie")], "thinning"]
+)
+def test_auto_is_parallel(name):
+    for model in (LIFE, GLAUBER, EXCLUSION):
+        assert planning.plan(model, name, "auto", 64).program.dynamics.engine.name != "sequential"
+
+
+@pytest.mark.parametrize(
+    ("model", "schedule", "engine"),
     [
-        ("random-permutation", "packed"),
-        ("random-permutation", "masked"),
-        ("poisson", "masked"),
-        ("with-replacement", "sequential"),
+        (LIFE, "random-permutation", "packed"),
+        (LIFE, "random-permutation", "masked"),
+        (LIFE, "with-replacement", "sequential"),
+        (CONTACT, "thinning", "masked"),
+        (CONTACT, schedules.Delayed("gillespie", 1, 1), "sequential"),
+        (EXCLUSION, "periodic:together", "masked"),
     ],
 )
-def test_engines_lower_for_cuda_and_tpu(schedule, engine, monkeypatch):
-    monkeypatch.setattr(program, "select", lambda *arguments: select(*arguments[:-1], False))
-    model = jaxca.Model(rules.Life(), GRID, initial.Bernoulli())
-    built = program.Program(model, schedules.resolve(schedule), engine, 32, stop_at_absorption=True)
+def test_engines_lower_for_cuda_and_tpu(model, schedule, engine):
+    built = planning.plan(model, schedule, engine, 32, stop_at_absorption=True).program
     batch, _ = eqx.filter_eval_shape(
         built.start, np.zeros(2, np.uint32), np.zeros((32, 3), np.uint32)
     )

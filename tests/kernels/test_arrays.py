@@ -38,7 +38,8 @@ def test_lookup_gives_every_table_of_three_inputs():
 @pytest.mark.parametrize("window", [1, 7, 64])
 def test_reservation_orders_events_that_write_two_sites(window):
     rng = np.random.default_rng(window)
-    pairs = np.array([rng.choice(40, 2, replace=False) for _ in range(300)], np.int32)
+    left = rng.integers(40, size=300, dtype=np.int32)
+    pairs = np.stack([left, (left + 1) % 40], axis=1)
     expected = np.arange(40)
     for a, b in pairs[:290]:
         expected[[a, b]] = expected[[b, a]]
@@ -53,8 +54,8 @@ def test_reservation_orders_events_that_write_two_sites(window):
         swap,
         jnp.arange(40),
         290,
-        writes=lambda event: jnp.asarray(pairs)[event],
-        earliest_claim=lambda claims, event: claims[jnp.asarray(pairs)[event]].min(),
+        places=jnp.asarray(left),
+        earliest_claim=lambda claims, site: claims[(site + jnp.arange(-1, 2)) % 40].min(),
         sites=40,
         window=window,
         rounds_per_check=3,

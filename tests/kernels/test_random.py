@@ -90,9 +90,9 @@ def test_poisson_counts(mean):
 
 
 def test_poisson_gaps_are_exponential():
-    cells, fractions = jax.jit(poisson.positions, static_argnums=3)(
-        np.uint32([[1, 2], [3, 4]]), 0, jnp.arange(20_000), 2000
-    )
+    cells, fractions = jax.jit(
+        lambda keys: poisson.positions(poisson.points(keys, 0, 2000), jnp.arange(20_000))
+    )(np.uint32([[1, 2], [3, 4]]))
     gaps = np.diff(np.asarray(cells) + np.asarray(fractions) / 2**32) * poisson.CELL_MEAN
     assert stats.kstest(gaps, "expon").pvalue > LEVEL
     assert stats.kstest(gaps * 1.05, "expon").pvalue < LEVEL

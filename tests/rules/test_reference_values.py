@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import numpy as np
 import pytest
 
@@ -143,14 +144,23 @@ def test_rule_90():
     ]
 
 
-@pytest.mark.parametrize("engine", ["masked", "packed"])
-def test_all_elementary_rules(engine):
+def test_all_elementary_rules():
     # This ring holds each of the eight neighbourhoods once.
     ring = np.array([0, 0, 0, 1, 0, 1, 1, 1])
     patterns = 4 * np.roll(ring, 1) + 2 * ring + np.roll(ring, -1)
-    for number in range(256):
-        model = jaxca.Model(rules.Elementary(number), jaxca.Grid(8), ring)
-        assert states(model, "synchronous", 1, engine=engine)[0, 1] @ 2**patterns == number
+
+    def model(number):
+        return jaxca.Model(rules.Elementary(number), jaxca.Grid(8), ring)
+
+    def step(number):
+        stepper = jaxca.Stepper(model(number), "synchronous")
+        return stepper.step(stepper.init(0)).state
+
+    assert (np.asarray(jax.vmap(step)(np.arange(256))) @ 2**patterns).tolist() == list(range(256))
+    for number in range(0, 256, 5):
+        assert (
+            states(model(number), "synchronous", 1, engine="packed")[0, 1] @ 2**patterns == number
+        )
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,14 @@ import jaxca
 from jaxca import checks, schedules
 
 
-@pytest.mark.parametrize("name", schedules.NAMES)
+@pytest.mark.parametrize(
+    "name",
+    [*schedules.NAMES, "checkerboard:agents:all-lose", "alpha:0.5:priority", "periodic:2:together"],
+)
 def test_a_name_resolves_to_the_schedule_of_that_name(name):
     assert schedules.resolve(name).name == name
-    assert schedules.resolve(f" {name.upper().replace('-', '_')} ").name == name
+    head, colon, value = name.partition(":")
+    assert schedules.resolve(f" {head.upper().replace('-', '_')} {colon}{value}").name == name
 
 
 @pytest.mark.parametrize("name", ["async", "Asynchronous", "async:0.5"])

@@ -11,6 +11,8 @@ from jaxca import initial, observables, rules, schedules
 GRID = jaxca.Grid((6, 5))
 MODEL = jaxca.Model(rules.Glauber(0.3), GRID, initial.Bernoulli(0.5))
 
+EVERYTHING = [name for name, item in observables.BUILT_IN.items() if item.tally != "moves"]
+
 
 def states(
     model=MODEL, schedule="poisson", time=4, realizations=9, seed=3, observe="state", **options
@@ -20,13 +22,13 @@ def states(
     ]
 
 
-@pytest.mark.parametrize("schedule", ["poisson", "random-permutation"])
+@pytest.mark.parametrize("schedule", ["poisson", "random-permutation", "gillespie"])
 @pytest.mark.parametrize(
     "change",
     [
         {"realizations": 3},
         {"batch_size": 2},
-        {"observe": list(observables.BUILT_IN), "stop_at_absorption": True},
+        {"observe": EVERYTHING, "stop_at_absorption": True},
         {"every": 0.5, "time": 5.25},
         {"every": 3, "time": 300},
     ],
@@ -39,12 +41,12 @@ def test_settings_do_not_change_a_run(schedule, change):
     np.testing.assert_array_equal(plain.sel(shared), changed.sel(shared))
 
 
-@pytest.mark.parametrize("schedule", ["poisson", "random-permutation", "alpha:0.3"])
+@pytest.mark.parametrize("schedule", ["poisson", "random-permutation", "gamma:2"])
 def test_jax_settings_do_not_change_a_run(schedule):
     life = jaxca.Model(rules.Life(), GRID, initial.ExactCount(12))
     options = {
         "realizations": 64,
-        "observe": list(observables.BUILT_IN),
+        "observe": EVERYTHING,
         "every": 1.5,
         "stop_at_absorption": True,
     }
@@ -52,6 +54,13 @@ def test_jax_settings_do_not_change_a_run(schedule):
     expected = jaxca.simulate(model, schedule, 4, seed=0, **options)
     with jax.enable_x64(True):
         assert jaxca.simulate(model, schedule, 4, seed=0, **options).identical(expected)
+
+
+def test_jax_settings_do_not_change_a_start_drawn_with_jax_random():
+    model = jaxca.Model(MODEL.rule, GRID, lambda key, shape: jax.random.bernoulli(key, 0.5, shape))
+    expected = states(model, time=0)
+    with jax.enable_x64(True), jax.threefry_partitionable(False):
+        np.testing.assert_array_equal(states(model, time=0, realizations=1)[0], expected[0])
 
 
 def test_replicates_differ_and_seeds_differ():
