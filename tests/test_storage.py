@@ -67,3 +67,10 @@ def test_of_two_writers_the_first_keeps_the_name(tmp_path):
         partial.write_text("second")
         path.write_text("first")
     assert path.read_text() == "first"
+
+
+def test_csv_keeps_the_labels_of_a_selection_and_of_new_dimensions(runs, tmp_path):
+    swept = xr.concat([runs["counts"].sel(value=[1])] * 2, pd.Index([0.3, 0.6], name="beta"))
+    frame = pd.read_csv(jaxca.save(swept, tmp_path / "swept.csv"))
+    assert list(frame.columns) == ["beta", "realization", "time", "counts_1"]
+    np.testing.assert_array_equal(frame["counts_1"], swept.values.ravel())

@@ -85,10 +85,35 @@ def test_a_name_taken_during_the_run_loses_neither_result(jaxca_command, monkeyp
 @pytest.mark.parametrize("name", catalog.MODELS)
 def test_built_in_models_run(jaxca_command, name):
     summary = json.loads(jaxca_command(f"run {name} --time 1 --json").out)
-    assert (
-        xr.load_dataset(summary["files"][0])["density"][0, -1]
-        == summary["observables"]["density"]["mean"]
+    ((observable, found),) = summary["observables"].items()
+    assert xr.load_dataset(summary["files"][0])[observable][0, -1] == found["mean"]
+
+
+def test_a_study_with_a_series_a_map_and_a_delay(jaxca_command):
+    Path("in").mkdir()
+    Path("in/rates.csv").write_text("time,a,b\n0,1,3\n1,1,0.5\n")
+    np.save("in/map.npy", np.linspace(0, 2, 9))
+    Path("in/study.toml").write_text(
+        '[model]\nrule = "contact"\nsize = 9\ninfection = "rates.csv:b"\nrecovery = "map.npy"\n'
+        '[run]\nschedule = "synchronous"\ntime = 2\nobservation_delay = 1\n'
     )
+    assert "1 - exp(-R)" in jaxca_command("run in/study.toml").out
+    rule = rules.Contact(jaxca.Series([3, 0.5]), np.linspace(0, 2, 9))
+    model = jaxca.Model(rule, jaxca.Grid(9), initial.Bernoulli(0.5))
+    expected = jaxca.simulate(model, jaxca.schedules.Delayed("synchronous", 1), 2, seed=0)
+    assert xr.load_dataset("study-run.nc").identical(expected)
+    assert "covers the times 0 to 2" in jaxca_command("run in/study.toml --time 3", status=2).err
+
+
+def test_a_script_gets_truth_values_and_cannot_spoil_the_json(jaxca_command):
+    Path("mine.py").write_text(
+        "import jaxca\n"
+        "def model(full=True):\n"
+        "    print('building')\n"
+        "    return jaxca.Model(jaxca.rules.Voter(), jaxca.Grid(5), 1 if full else 0)\n"
+    )
+    summary = json.loads(jaxca_command("run mine.py --set full=False --time 0 --json").out)
+    assert summary["observables"]["density"]["mean"] == 0
 
 
 def test_censored_runs_are_not_averaged_in(jaxca_command):
@@ -143,6 +168,10 @@ def test_a_model_from_a_python_file_and_a_start_from_an_array(jaxca_command):
         ("compare life --claim dense", "Cannot read the claim"),
         ("compare life --time soon", "'--time'"),
         ("compare", "Missing argument"),
+        ("run life --schedule ,", "--schedule is empty"),
+        ("run life --initial bernoulli:", "Cannot read the start"),
+        ("run glauber:0.9 --set beta=0.1", "beta is given twice"),
+        ("run glauber --set rule=life", "Name the rule itself"),
         ("walk life", "No such command"),
         ("run life:B3/S2x", "Cannot read the rule"),
         ("run life --size 64by64", "Cannot read the size"),

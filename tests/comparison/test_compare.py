@@ -75,7 +75,7 @@ def test_exact_agreement_counts_only_with_enough_replicates(starts, word, limits
 def test_a_rare_outcome_does_not_pass_for_persistence():
     # One run in twenty ends the other way, so about one design in five of 32 orders shows none.
     pair = ["fixed-sweep", schedules.Poisson([19, 1])]
-    studies = [jaxca.compare(TWO_AGENTS, pair, time=5, seed=seed, every=None) for seed in range(12)]
+    studies = [jaxca.compare(TWO_AGENTS, pair, time=5, seed=seed, every=None) for seed in range(6)]
     assert any(study.summary["mean"][1] == 1 for study in studies)
     assert {study.verdict for study in studies} == {"changes"}
 

@@ -3,7 +3,6 @@
 import random
 from fractions import Fraction
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,11 +14,6 @@ from tests.reference import schedules as plain
 from tests.reference.agents import Move, Setup
 
 FIELDS = {"name": 0, "wealth": 0.0}
-START = {
-    "state": initial.Bernoulli([0.3, 0.35, 0.35]),
-    "name": lambda key, shape: jnp.arange(np.prod(shape)).reshape(shape),
-    "wealth": lambda key, shape: jax.random.randint(key, shape, -3, 4) / 2,
-}
 PRICES, PRICE_TIMES = [0.5, -1, 2, 0.25], [0, 0.5, 1.25, 3]
 
 
@@ -181,7 +175,12 @@ def make(rule_name, edges, schedule_name, delays, seed):
             execution=execution,
             own_state_is_current=not own,
         )
-    return jaxca.Model(rule, space, START), schedule, (twin, plain_space, setup)
+    start = {
+        "state": initial.Bernoulli([0.3, 0.35, 0.35]),
+        "name": np.arange(space.size).reshape(space.shape),
+        "wealth": np.reshape([rng.randint(-3, 3) / 2 for _ in range(space.size)], space.shape),
+    }
+    return jaxca.Model(rule, space, start), schedule, (twin, plain_space, setup)
 
 
 SCHEDULES = [

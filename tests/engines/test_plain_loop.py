@@ -15,7 +15,7 @@ from tests.reference import schedules as plain
 from tests.reference.spaces import Lattice
 
 # A longer search: JAXCA_TEST_CASES=300 JAXCA_TEST_SEED=1 pytest tests/engines/test_plain_loop.py
-COUNT = int(os.environ.get("JAXCA_TEST_CASES", 28))
+COUNT = int(os.environ.get("JAXCA_TEST_CASES", len(cases.SCHEDULES)))
 SEED = int(os.environ.get("JAXCA_TEST_SEED", 0))
 
 

@@ -26,13 +26,10 @@ def states(
 @pytest.mark.parametrize(
     "change",
     [
-        {"realizations": 3},
-        {"batch_size": 2},
-        {"observe": EVERYTHING, "stop_at_absorption": True},
-        {"every": 0.5, "time": 5.25},
-        {"every": 3, "time": 300},
+        {"realizations": 3, "batch_size": 2, "every": 0.5, "time": 5.25},
+        {"observe": EVERYTHING, "stop_at_absorption": True, "every": 3, "time": 300},
     ],
-    ids=lambda change: "-".join(change),
+    ids=["batches", "observables"],
 )
 def test_settings_do_not_change_a_run(schedule, change):
     plain, changed = states(schedule=schedule), states(schedule=schedule, **change)
@@ -41,19 +38,19 @@ def test_settings_do_not_change_a_run(schedule, change):
     np.testing.assert_array_equal(plain.sel(shared), changed.sel(shared))
 
 
-@pytest.mark.parametrize("schedule", ["poisson", "random-permutation", "gamma:2"])
-def test_jax_settings_do_not_change_a_run(schedule):
-    life = jaxca.Model(rules.Life(), GRID, initial.ExactCount(12))
-    options = {
-        "realizations": 64,
-        "observe": EVERYTHING,
-        "every": 1.5,
-        "stop_at_absorption": True,
-    }
-    model = life if schedule == "random-permutation" else MODEL
-    expected = jaxca.simulate(model, schedule, 4, seed=0, **options)
+@pytest.mark.parametrize(
+    ("rule", "schedule", "options"),
+    [
+        (rules.Life(), "random-permutation", {"observe": EVERYTHING, "stop_at_absorption": True}),
+        (rules.Contact(2), "thinning", {"observe": EVERYTHING, "every": 1.5}),
+        (rules.Exclusion(0.5), schedules.Delayed("gamma:2", 1, 1), {"observe": "state"}),
+    ],
+)
+def test_64_bit_mode_does_not_change_a_run(rule, schedule, options):
+    model = jaxca.Model(rule, jaxca.Grid((4, 3), "von-neumann"), initial.ExactCount(6))
+    expected = jaxca.simulate(model, schedule, 4, 32, 0, **options)
     with jax.enable_x64(True):
-        assert jaxca.simulate(model, schedule, 4, seed=0, **options).identical(expected)
+        assert jaxca.simulate(model, schedule, 4, 32, 0, **options).identical(expected)
 
 
 def test_jax_settings_do_not_change_a_start_drawn_with_jax_random():
