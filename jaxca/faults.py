@@ -18,10 +18,11 @@ BAD_OFFSET = -11
 
 MESSAGES = {
     BAD_STATE: "The rule {rule} gave a state outside 0 to {highest}.",
-    BAD_PROBABILITY: "The rule {rule} gave probabilities that are negative, NaN or do not add up to 1.",
+    BAD_PROBABILITY: "The rule {rule} gave probabilities that are negative, NaN or do not "
+    "add up to 1.",
     BAD_RATE: "The rule {rule} gave a rate that is negative, NaN or infinite.",
     ABOVE_BOUND: "The rule {rule} gave a site a total rate above the stated bound of {bound}.",
-    TOO_FAST: "The rates of {rule} add up to over 2^30 a time unit. Rescale the rates and the time.",
+    TOO_FAST: "The rates of {rule} add up to over 2^30 a time unit. Rescale rates and time.",
     BAD_CLOCK_RATE: "The factor on a clock's rate was negative, NaN or above the schedule's bound.",
     BAD_WAIT: "The sampler of a clock gave a wait that is negative or NaN.",
     QUEUE_FULL: "More changes were in transit than the delay has room for. Raise its capacity.",

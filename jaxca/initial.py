@@ -215,7 +215,7 @@ class FromFunction(Initial):
 
 
 class Fields(Initial):
-    """A start for "state" and for each of some fields, drawn independently. The rest are default."""
+    """A start for "state" and for some fields, drawn independently. The rest are default."""
 
     starts: dict[str, Initial]
 

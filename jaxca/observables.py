@@ -228,7 +228,7 @@ class OfRule(Observable):
 
 
 class Function(Observable):
-    """The user's function of the state, an int32 array in the shape of the space, or a Cell of arrays."""
+    """The user's function of an int32 array in the shape of the space, or of a Cell of arrays."""
 
     function: Callable[[Array], Any] = eqx.field(static=True)
     fingerprint: str = eqx.field(static=True)

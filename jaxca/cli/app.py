@@ -18,7 +18,8 @@ ModelName = Annotated[
         metavar="MODEL",
         help="life, elementary, voter, majority, threshold, glauber, nowak-may, two-agents, "
         "contact, sir, forest-fire, domany-kinzel, exclusion, kawasaki, schelling, sandpile, "
-        "competition or queue, with any main parameter after a colon (life:B36/S23, elementary:30); a study file "
+        "competition or queue, with any main parameter after a colon (life:B36/S23, "
+        "elementary:30); a study file "
         "(study.toml); or file.py:model.",
     ),
 ]
@@ -35,7 +36,7 @@ Parameters = Annotated[
     Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A parameter of the rule: a number, a series in FILE.csv, or one value a site in FILE.npy.",
+        help="A parameter of the rule: a number, a series in FILE.csv, or a map in FILE.npy.",
     ),
 ]
 Time = Annotated[float | None, Option(help="End time.  [default: 100]")]

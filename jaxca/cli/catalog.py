@@ -166,6 +166,6 @@ def _start(start: Any) -> Any:
     most = {"uniform": 0, "single-seed": 1}.get(kind, len(values))
     if "" in values or len(values) > most or (kind == "count" and not values):
         raise InputError(
-            f"Cannot read the start {start!r}. Write bernoulli:0.5, count:100, single-seed or uniform."
+            f"Cannot read the start {start!r}. Write it as in bernoulli:0.5 or count:100."
         )
     return kinds[kind](values) if len(values) > 1 else kinds[kind](*values)

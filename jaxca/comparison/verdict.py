@@ -65,7 +65,7 @@ class Verdict(NamedTuple):
 
 
 class Question(NamedTuple):
-    """What is asked of the mean of an observable: to keep within a tolerance, or to meet a claim."""
+    """What is asked of an observable's mean: to keep within a tolerance, or to meet a claim."""
 
     observable: str
     limits: Limits | None
@@ -86,7 +86,7 @@ class Question(NamedTuple):
         )
         undefined = [label for label, values in finals.items() if not np.isfinite(values).all()]
         if undefined:
-            gap = f"Some runs under {', '.join(undefined)} have no finite {self.observable} at the end."
+            gap = f"Some runs under {', '.join(undefined)} have no finite {self.observable}."
             reason = gap if word == "undecided" else f"{reason} {gap}"
         return Judgement(word, f"{reason} Schedules examined: {', '.join(finals)}.", moved, met)
 

@@ -30,14 +30,16 @@ def select(
     name = choice("engine", name, ["auto", *ENGINES])
     _check_meaning(transition, timetable, delays)
     dependence = _dependence(transition, timetable, delays)
-    obstacles = {
-        "masked": dependence if timetable.one_at_a_time else None,
-        "packed": packed.obstacle(transition, timetable) or dependence,
-    }
+
+    def obstacle(engine: str) -> str | None:
+        if engine == "packed":
+            return dependence or packed.obstacle(transition, timetable)
+        return dependence if engine == "masked" and timetable.one_at_a_time else None
+
     if name == "auto":
         liked = _by_speed(transition, timetable, realizations, on_cpu)
-        name = next(engine for engine in liked if not obstacles.get(engine))
-    elif reason := obstacles.get(name):
+        name = next(engine for engine in liked if not obstacle(engine))
+    elif reason := obstacle(name):
         raise InputError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
 
     engine = ENGINES[name](transition, on_cpu)

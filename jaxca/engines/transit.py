@@ -1,4 +1,4 @@
-"""What is under way in one delayed run: decisions yet to take effect, and changes yet to be seen."""
+"""What is under way in a delayed run: decisions yet to take effect, and changes yet to be seen."""
 
 from typing import Any, NamedTuple
 

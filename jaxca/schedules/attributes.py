@@ -1,4 +1,4 @@
-"""Schedules that depend on the agents: an attribute of theirs, and conflicts between their moves."""
+"""Where a schedule depends on the agents: their attributes, and conflicts between their moves."""
 
 from collections.abc import Callable
 from typing import Any

@@ -43,6 +43,6 @@ class Schedule(eqx.Module):
 
 def two_sets_of_clocks(schedule: Schedule) -> InputError:
     return InputError(
-        f"The rule's rates already say when sites act, and {schedule.name} would give them a second "
-        "set of clocks. Use gillespie or thinning, or a rule that gives probabilities."
+        f"The rule's rates already say when sites act, and {schedule.name} would give them a "
+        "second set of clocks. Use gillespie or thinning, or a rule that gives probabilities."
     )

@@ -235,7 +235,7 @@ class Refractory(Renewal):
 
 
 class Clocks(Renewal):
-    """`sampler(key, **parameters)` draws one wait with `jax.random`. An infinite one is the last."""
+    """`sampler(key, **parameters)` draws one wait with `jax.random`. An infinite one is final."""
 
     label = "clocks"
     law: "_Sampler" = eqx.field(static=True)

@@ -59,8 +59,8 @@ class Thinning(Schedule):
 
     def describe(self) -> str:
         return (
-            f"Every site is offered events by a Poisson clock of rate {checks.show(self._rate)}, and "
-            "takes one with the probability of its current rate over that."
+            f"Every site is offered events by a Poisson clock of rate {checks.show(self._rate)}, "
+            "and takes one with the probability of its current rate over that."
         )
 
     def for_rates(self, bound: Any) -> Schedule:

@@ -76,7 +76,7 @@ class Delayed(Schedule):
         seen = "the others" if self.own_state == "current" else "itself and the others"
         parts = [
             self.schedule.describe(),
-            f"An agent sees {seen} as they were {checks.show(self.observation)} time units earlier.",
+            f"An agent sees {seen} as they were {checks.show(self.observation)} time units ago.",
             f"A decision takes effect {checks.show(self.execution)} time units later.",
         ]
         return " ".join(

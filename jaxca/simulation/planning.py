@@ -1,4 +1,4 @@
-"""From a model and a schedule to a program. This checks everything, and compiles next to nothing."""
+"""From a model and a schedule to a program. This checks all, and compiles next to nothing."""
 
 from fractions import Fraction
 from importlib.metadata import version
@@ -22,9 +22,9 @@ from jaxca.simulation.program import Program, current_device
 from jaxca.version import __version__
 
 _CONVERSION = (
-    "An opportunity stands for one time unit of the rule's rates, with the neighbours held still: a "
-    "site whose changes have the total rate R makes one with probability 1 - exp(-R), and picks it "
-    "in proportion to its rate."
+    "An opportunity stands for one time unit of the rule's rates, with the neighbours held still: "
+    "a site whose changes have the total rate R makes one with probability 1 - exp(-R), and picks "
+    "it in proportion to its rate."
 )
 
 

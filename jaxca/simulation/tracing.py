@@ -102,7 +102,7 @@ def _chunks(
 
 
 def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
-    columns = {"time": times, "site": rows.site}
+    columns: dict[str, Any] = {"time": times, "site": rows.site}
     before, after = cells.by_name(rows.before), cells.by_name(rows.after)
     used = rows.acted | (rows.partner >= 0)
     for name in before:

@@ -56,8 +56,8 @@ class Graph(Space):
             pairs = _from_list(edges)
             if nodes is None and pairs.size and len(used := np.unique(pairs)) <= used[-1]:
                 raise InputError(
-                    f"The edge list leaves out node {np.argmax(used != np.arange(len(used)))}. Number "
-                    f"the nodes from 0 with no gaps, or pass nodes={used[-1] + 1} to keep lone ones."
+                    f"The edge list leaves out node {np.argmax(used != np.arange(len(used)))}. "
+                    f"Number the nodes from 0 with no gaps, or pass nodes={used[-1] + 1}."
                 )
         least = max(least, int(pairs.max(initial=-1)) + 1)
         size = least if nodes is None else checks.whole("nodes", nodes, least)

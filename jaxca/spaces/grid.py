@@ -286,8 +286,8 @@ class GridNeighbors(Neighbors):
             )
         if checks.is_traced(given):
             raise InputError(
-                "An offset must be constant, and a rule's numeric parameters are not. Read each offset "
-                "and pick with jnp.where, or build the rule inside a function of the offset."
+                "An offset must be constant, and a rule's numeric parameters are not. Read each "
+                "offset and pick with jnp.where, or build the rule inside a function of the offset."
             )
         offset = tuple(checks.whole("An offset", step, -checks.INT32_MAX) for step in given)
         if offset not in _reachable(self._grid.offsets, self._reach - len(self._path)):

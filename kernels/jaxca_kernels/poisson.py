@@ -35,7 +35,7 @@ _TABLE = _cumulative_table()
 
 def _cell_counts(key: Array, step: Array, cells: int, start: Array | int = 0) -> Array:
     drawn = words(key, step, cells, start)
-    return sum(((drawn >= limit).astype(jnp.int32) for limit in _TABLE), jnp.int32(0))
+    return jnp.sum(drawn[None, :] >= _TABLE[:, None], axis=0, dtype=jnp.int32)
 
 
 def _fractions(key: Array, step: Array, cell: Array, count: Array) -> Array:

@@ -3,6 +3,9 @@
 A word is a pure function of (key, step, index), so every engine and device draws the same one.
 """
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,6 +20,7 @@ _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
 
 
+@partial(jax.jit, static_argnums=3)
 def threefry(key: Array, first: ArrayLike, second: ArrayLike, rounds: int) -> tuple[Array, Array]:
     """Encrypt the counters (first, second) under `key`, whose last axis holds two words."""
     counters = (jnp.asarray(word).astype(jnp.uint32) for word in (first, second))

@@ -6,6 +6,7 @@ always recomputed from its children, so rounding errors cannot build up.
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -25,6 +26,7 @@ def total(nodes: Array) -> Array:
     return _halvings(nodes)[-1][..., 0]
 
 
+@jax.jit
 def least(nodes: Array) -> Array:
     """The least child, where the last axis holds the words of a wide number."""
     while nodes.shape[-2] > 1:
@@ -69,6 +71,7 @@ def nth(tree: Tree, n: Array) -> Array:
     return index
 
 
+@jax.jit
 def weighted_leaf(tree: Tree, words: Array) -> Array:
     """A leaf picked by its weight, with `BITS` random words a level.
 

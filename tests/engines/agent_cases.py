@@ -194,7 +194,7 @@ DELAYS = [None, None, None, (1, 0), (0, 0.5), (0.3, 0.7)]
 
 
 def sample(count, seed):
-    """Every schedule in turn, each with a rule, a space and perhaps delays."""
+    """Every schedule in turn, each with a rule, a space, perhaps delays, and an engine."""
     rng = random.Random(seed)
     for schedule in (SCHEDULES * count)[:count]:
         rule = rng.choice(["wanderer", "wanderer", "emigrant", "opposed"])
@@ -205,4 +205,5 @@ def sample(count, seed):
             "fixed",
             *["graph", "digraph"] * (rule != "opposed"),
         ]
-        yield rule, rng.choice(edges), schedule, rng.choice(DELAYS)
+        engine = rng.choice(["masked", "masked", "sequential"])
+        yield rule, rng.choice(edges), schedule, rng.choice(DELAYS), engine

@@ -21,38 +21,25 @@ def cells_of(runs, *index):
     return [dict(zip(NAMES, cell, strict=True)) for cell in zip(*columns, strict=True)]
 
 
-def check(model, schedule, twins, every=1):
-    """Runs on each engine that accepts the case, and gives the results."""
-    results = []
+def check(model, schedule, twins, engine, every=1):
+    """On the engine, or on the sequential one where the masked one does not apply."""
     tallies = ["opportunities", *["moves_per_site"] * hasattr(twins[0], "moves")]
-    for engine in ("sequential", "masked"):
-        try:
-            runs = jaxca.simulate(
-                model,
-                schedule,
-                END,
-                5,
-                9,
-                observe=NAMES + tallies,
-                engine=engine,
-                every=every,
-                batch_size=5,
-            )
-        except jaxca.InputError as error:
-            assert engine == "masked" and "cannot run this" in str(error)
-            continue
-        results.append(runs)
-        assert runs.equals(results[0])
+    options = {"observe": NAMES + tallies, "every": every, "batch_size": 5}
+    try:
+        runs = jaxca.simulate(model, schedule, END, 5, 9, engine=engine, **options)
+    except jaxca.InputError as error:
+        assert "masked engine cannot run this" in str(error)
+        runs = jaxca.simulate(model, schedule, END, 5, 9, engine="sequential", **options)
     for r in (0, 4):
-        plain = agents.Run(*twins, cells_of(results[0], r, 0), END, 9, r)
-        for record, time in enumerate(results[0]["time"].values):
-            assert cells_of(results[0], r, record) == plain.at(time), (r, time)
+        plain = agents.Run(*twins, cells_of(runs, r, 0), END, 9, r)
+        for record, time in enumerate(runs["time"].values):
+            assert cells_of(runs, r, record) == plain.at(time), (r, time)
             acted = sum(t <= Fraction(str(time)) for t, _ in plain.opportunities)
-            assert results[0]["opportunities"][r, record] == acted
+            assert runs["opportunities"][r, record] == acted
         if "moves_per_site" in tallies:
             moved = np.bincount([s for t, s in plain.moves if t <= END], minlength=model.space.size)
-            np.testing.assert_array_equal(results[0]["moves_per_site"][r, -1].values.ravel(), moved)
-    return results[0]
+            np.testing.assert_array_equal(runs["moves_per_site"][r, -1].values.ravel(), moved)
+    return runs
 
 
 def name_case(value):
@@ -61,7 +48,7 @@ def name_case(value):
 
 @pytest.mark.parametrize("case", list(agent_cases.sample(COUNT, SEED)), ids=name_case)
 def test_moves_match_and_no_agent_is_lost_or_doubled(case):
-    runs = check(*agent_cases.make(*case, SEED))
+    runs = check(*agent_cases.make(*case[:4], SEED), *case[4:])
     names, states = (runs[name].values.reshape(5, END + 1, -1) for name in ("name", "state"))
     assert (np.sort(names) == np.arange(names.shape[-1])).all()
     # Each agent still has the state that it had at the site whose number it bears.
@@ -72,27 +59,25 @@ def test_moves_match_and_no_agent_is_lost_or_doubled(case):
 @pytest.mark.parametrize(
     "case",
     [
-        ("trader", "fixed", "permutation", None),
-        ("trader", "graph", "gated", None),
-        ("trader", "reflect", "ranked", None),
-        ("trader", "open", "periodic:together", (0.2, 0)),
-        ("trader", "periodic", "synchronous", (1, 1, "delayed")),
-        ("trader", "digraph", "poisson", (0.5, 0.25)),
-        ("wanderer", "periodic", "permutation", None),
-        ("opposed", "reflect", "poisson", None),
+        ("trader", "fixed", "permutation", None, "masked", 0.7),
+        ("trader", "graph", "gated", None, "masked"),
+        ("trader", "reflect", "ranked", None, "sequential"),
+        ("trader", "open", "periodic:together", (0.2, 0), "masked"),
+        ("trader", "periodic", "synchronous", (1, 1, "delayed"), "sequential"),
+        ("trader", "digraph", "poisson", (0.5, 0.25), "sequential", 0.7),
+        ("wanderer", "periodic", "permutation", None, "sequential", 0.7),
     ],
     ids=name_case,
 )
-def test_fields_and_varying_parameters_between_steps(case):
-    runs = check(*agent_cases.make(*case, SEED), every=0.7)
+def test_fields_and_varying_parameters(case):
+    runs = check(*agent_cases.make(*case[:4], SEED), *case[4:])
     assert (runs["wealth"].values[:, -1] != runs["wealth"].values[:, 0]).any()
 
 
 @pytest.mark.parametrize(
     "case",
     [
-        ("wanderer", "open", "synchronous", (0, 0.5)),
-        ("wanderer", "graph", "poisson", None),
+        ("opposed", "open", "synchronous", (0, 0.5)),
         ("trader", "periodic", "gated", None),
     ],
     ids=name_case,

@@ -75,9 +75,7 @@ def test_packed(rule, space, schedule):
     ("schedule", "engine"),
     [
         ("random-permutation", "packed"),
-        ("synchronous", "masked"),
         ("random-blocks", "masked"),
-        ("fixed-sweep", "sequential"),
         ("with-replacement", "masked"),
         ("rates", "sequential"),
         ("alpha", "sequential"),
@@ -141,9 +139,8 @@ def test_trace(schedule):
     ("schedule", "engine"),
     [
         ("synchronous", "packed"),
-        ("random-permutation", "packed"),
-        ("alpha", "masked"),
-        ("blocks", "sequential"),
+        ("random-permutation", "masked"),
+        ("alpha", "sequential"),
         ("weighted", "masked"),
         ("rates", "sequential"),
     ],

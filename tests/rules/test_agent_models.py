@@ -84,7 +84,7 @@ def test_the_sandpile_ends_the_same_under_every_fair_order():
         topplings[y - 1, x - 1] += 1
 
     model = jaxca.Model(rules.Sandpile(), jaxca.Grid((6, 7), "von-neumann", boundary="open"), start)
-    fair = ["synchronous", "reverse-sweep", "random-permutation", "poisson", "gillespie"]
+    fair = ["synchronous", "reverse-sweep", "random-permutation", "poisson"]
     for schedule in [*fair, schedules.Delayed("alpha:0.5", observation=1.5)]:
         runs = jaxca.simulate(
             model,

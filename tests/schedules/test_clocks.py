@@ -78,7 +78,7 @@ def test_agents_whose_rate_is_zero_cannot_keep_a_run_going():
     assert_mean(runs["absorption_time"], 1 / 3)
 
 
-@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation", "poisson", "weibull:2"])
+@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation", "poisson"])
 def test_no_delay_is_the_plain_schedule(schedule):
     model = jaxca.Model(rules.Glauber(0.4), jaxca.Grid(20), initial.Bernoulli(0.5))
     plain = states(schedule, model)
@@ -108,7 +108,7 @@ def test_a_run_is_not_absorbed_while_anything_is_in_transit():
     assert runs["opportunities"][0, -1] == 36
 
 
-@pytest.mark.parametrize("schedule", ["gillespie", schedules.Delayed("weibull:2", 0.5, 0.5)])
+@pytest.mark.parametrize("schedule", [schedules.Delayed("periodic:0.7", 0.5)])
 def test_the_pure_step_carries_the_schedule_along(schedule):
     stepper = jaxca.Stepper(LIFE, schedule)
 

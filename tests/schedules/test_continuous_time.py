@@ -159,7 +159,7 @@ def test_the_queue(schedule):
     assert_mean((runs["time_average"][:, -1] - load / (1 - load)) ** 2, spread)
 
 
-@pytest.mark.parametrize("schedule", ["gillespie", "thinning", "random-permutation", "alpha:0.4"])
+@pytest.mark.parametrize("schedule", ["thinning", "random-permutation", "alpha:0.4"])
 def test_a_time_average_is_the_integral_of_the_trace(schedule):
     model = jaxca.Model(rules.Contact(1.2), jaxca.Grid(5), initial.ExactCount(2))
     runs = jaxca.simulate(

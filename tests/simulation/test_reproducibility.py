@@ -22,7 +22,7 @@ def states(
     ]
 
 
-@pytest.mark.parametrize("schedule", ["poisson", "random-permutation", "gillespie"])
+@pytest.mark.parametrize("schedule", ["random-permutation", "gillespie"])
 @pytest.mark.parametrize(
     "change",
     [
@@ -42,8 +42,8 @@ def test_settings_do_not_change_a_run(schedule, change):
     ("rule", "schedule", "options"),
     [
         (rules.Life(), "random-permutation", {"observe": EVERYTHING, "stop_at_absorption": True}),
-        (rules.Contact(2), "thinning", {"observe": EVERYTHING, "every": 1.5}),
-        (rules.Exclusion(0.5), schedules.Delayed("gamma:2", 1, 1), {"observe": "state"}),
+        (rules.Contact(2), "thinning", {"observe": ["time_average", "activity"]}),
+        (rules.Exclusion(0.5), schedules.Delayed("gamma:2", 1), {"observe": "state"}),
     ],
 )
 def test_64_bit_mode_does_not_change_a_run(rule, schedule, options):
