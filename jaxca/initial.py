@@ -13,7 +13,8 @@ from jax import Array
 from jaxca import cells, checks, parameters, streams, user_code
 from jaxca.errors import InputError
 from jaxca.spaces import Space
-from jaxca_kernels import sampling, wide
+from jaxca_kernels import random_planes, sampling, wide
+from jaxca_kernels.strips import Strips
 from jaxca_kernels.threefry import subkey, words
 
 __all__ = [
@@ -78,11 +79,21 @@ class Bernoulli(Initial):
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
         p = jnp.asarray(self.p, jnp.float32)
-        limits = sampling.thresholds(list(p) if p.ndim else [1 - p, p])
+        if p.ndim:
+            drawn = sampling.choose(sampling.thresholds(list(p)), words(keys[0], 0, space.size))
+        else:
+            strips = Strips(space.shape)
+            drawn = strips.unpack(random_planes.below(strips, keys[:1], jnp.uint32(0), self.limit))[
+                0
+            ]
         # A traced probability could not be checked, so a bad one gives an impossible state.
-        return jnp.where(
-            jnp.all((p >= 0) & (p <= 1)), sampling.choose(limits, words(keys[0], 0, space.size)), -1
-        )
+        return jnp.where(jnp.all((p >= 0) & (p <= 1)), drawn, -1)
+
+    @property
+    def limit(self) -> Array:
+        """The one probability, in units of 2^-31."""
+        p = jnp.asarray(self.p, jnp.float32)
+        return sampling.thresholds([p, 1 - p])[0]
 
     def check_fits(self, space: Space, states: int) -> None:
         if states and self.p.ndim and len(self.p) != states:
@@ -172,7 +183,8 @@ class Given(Initial):
 
     def __init__(self, cells: Any, field: str = "state") -> None:
         if field == "state" and not checks.is_traced(cells):
-            self.cells = checks.integers("A state of the start", cells)
+            states = checks.integers("A state of the start", cells)
+            self.cells = states.astype(np.int8 if states.max(initial=0) < 128 else np.int32)
         else:
             self.cells = parameters.as_array(f"The start of {field}", cells)
 

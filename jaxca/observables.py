@@ -23,6 +23,8 @@ class Sample(NamedTuple):
     space: Space
     rule: Any
     cells: Any
+    #: Numbers that add up to that of the sites not in state 0.
+    occupied: Array
     tallies: dict[str, Array]
     #: Each site's probability of changing if it acted now, in units of 2^-31.
     change_chances: Callable[[], Array]
@@ -59,6 +61,8 @@ class Frame(NamedTuple):
 class Observable(eqx.Module):
     #: The limits of a value that is a share, for which a default tolerance means something.
     limits: ClassVar[tuple[float, float] | None] = None
+    #: Whether, with two states, it needs nothing but `Sample.occupied`.
+    counts_only: ClassVar[bool] = False
 
     @property
     def tally(self) -> str | None:
@@ -84,26 +88,36 @@ class Density(Observable):
     """The share of sites that are not 0."""
 
     limits = (0, 1)
+    counts_only = True
 
     def measure(self, sample: Sample) -> Array:
-        return jnp.sum(sample.state != 0, dtype=jnp.int32)
+        return sample.occupied
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        return measured / frame.space.size
+        return measured.sum(-1, dtype=np.int64) / frame.space.size
 
 
 class Counts(Observable):
     """The number of sites in each state."""
 
+    counts_only = True
+
     def measure(self, sample: Sample) -> Array:
+        """Parts of the counts of all states but 0, with the axes (state, part)."""
+        if sample.states == 2:
+            return sample.occupied[None]
         if sample.states > 16:
-            return jnp.zeros(sample.states, jnp.int32).at[sample.state.astype(jnp.int32)].add(1)
-        return jnp.stack(
-            [jnp.sum(sample.state == s, dtype=jnp.int32) for s in range(sample.states)]
-        )
+            return (
+                jnp.zeros((sample.states, 1), jnp.int32)
+                .at[sample.state.astype(jnp.int32)]
+                .add(1)[1:]
+            )
+        others = np.arange(1, sample.states)[:, None]
+        return jnp.sum(sample.state[None] == others, axis=1, dtype=jnp.int32, keepdims=True)
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        return measured.astype(np.int64)
+        others = measured.sum(-1, dtype=np.int64)
+        return np.concatenate([frame.space.size - others.sum(-1, keepdims=True), others], -1)
 
     def dims(self, name: str, shape: tuple[int, ...], space: Space) -> tuple[str, ...]:
         return ("value",)

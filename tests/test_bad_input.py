@@ -110,7 +110,7 @@ CASES = {
     "Use a side of 5": lambda: Grid(4, radius=2),
     "grid side must be a whole number": lambda: Grid((4, 0)),
     "1, 2 or 3 dimensions": lambda: Grid((3, 3, 3, 3)),
-    "at most 2,147,483,647 sites": lambda: Grid((10**6, 10**6)),
+    "at most 2^32 sites": lambda: Grid((10**6, 10**6)),
     "limit of 100,000": lambda: Grid(5, radius=10**9),
     "Did you mean 'periodic'": lambda: Grid(5, boundary="periodc"),
     "Unknown neighborhood": lambda: Grid(5, "round"),

@@ -29,7 +29,7 @@ def test_a_row(name):
         model, accepted = jaxca.Model(rule, jaxca.Grid(4), 0), []
         for engine in ("sequential", "masked", "packed"):
             try:
-                plan(model, schedule, engine, 32)
+                plan(model, schedule, engine)
             except jaxca.InputError as error:
                 assert re.search("cannot run this: |second set of clocks", str(error))
                 break

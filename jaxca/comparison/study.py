@@ -74,13 +74,12 @@ def compare(
     # Set up every schedule first, so that bad input is refused before any long work.
     plans: dict[str, tuple[tuple[int, ...], Runner]] = {}
     for label, schedule in labelled.items():
-        trial = plan(model, schedule, engine, 1)
+        planned = plan(model, schedule, engine, {name: observable})
         shape: tuple[int, ...] = (
             _replicates("initials", initials, model.initial.random),
-            _replicates("orders", orders, trial.random_order),
-            _replicates("noises", noises, trial.program.transition.traits.stochastic),
+            _replicates("orders", orders, planned.random_order),
+            _replicates("noises", noises, planned.program.transition.traits.stochastic),
         )
-        planned = plan(model, schedule, engine, math.prod(shape), {name: observable})
         runner = Runner(planned, timeline, math.prod(shape), batch_size)
         if runner.templates[name].ndim != 1:
             raise InputError(
@@ -120,11 +119,10 @@ def compare(
             and further > max(_top(s) for s, _ in plans.values())
         ):
             finals = {}
-            for label, (shape, _) in plans.items():
+            for label, (shape, first) in plans.items():
                 top = next((axis for axis, count in enumerate(shape) if count > 1), None)
                 shape = tuple(further if axis == top else 1 for axis in range(3))
-                planned = plan(model, labelled[label], engine, math.prod(shape), {name: observable})
-                runner = Runner(planned, Timeline.of(time), math.prod(shape), batch_size)
+                runner = Runner(first.plan, Timeline.of(time), math.prod(shape), batch_size)
                 outcome = runner.run(seed, _labels(shape, first=2**31), bar(f"{label}, further"))
                 finals[label] = outcome.values[name][:, -1].astype(float).reshape(shape)
             judgement = question.judge(finals, times[-1])._replace(further=further)

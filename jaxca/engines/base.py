@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxca import cells
 from jaxca.engines import lattice
 from jaxca.engines.destinations import Vacancies
 from jaxca.engines.transition import Decision, Occasion, Transition
@@ -19,8 +20,6 @@ from jaxca.spaces.base import Reader
 
 class Engine(eqx.Module):
     name: eqx.AbstractClassVar[str]
-    #: A batch must be a multiple of this.
-    lanes: ClassVar[int] = 1
 
     transition: Transition
     on_cpu: bool = eqx.field(static=True)
@@ -30,7 +29,12 @@ class Engine(eqx.Module):
         # On an accelerator each test of a loop's end waits for the host, so do several rounds.
         return 1 if self.on_cpu else 4
 
-    def bytes_per_site(self, timetable: Timetable) -> int:
+    @property
+    def cache_sites(self) -> int:
+        """How many sites a batch should have on a CPU."""
+        return 1 << 17
+
+    def bytes_per_site(self, timetable: Timetable) -> float:
         """A generous estimate of the working memory of one realization."""
         traits, fields = self.transition.traits, len(self.transition.rule.fields)
         plain = isinstance(timetable, Sweep) and timetable.simultaneous and timetable.share is None
@@ -47,6 +51,18 @@ class Engine(eqx.Module):
     @abstractmethod
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         """The states after one step of a sweep, for a rule that writes only its own site."""
+
+    def repeat(self, layout: Any, timetable: Sweep, steps: Array) -> Any:
+        """The states after many steps, or None if the engine has no quicker way than `sweep`."""
+        return None
+
+    def occupied(self, layout: Any) -> Array:
+        """For each run, some numbers that add up to that of the sites not in state 0."""
+        return jnp.sum(cells.state_of(layout) != 0, axis=1, dtype=jnp.uint32, keepdims=True)
+
+    def fault(self, layout: Any) -> Array:
+        """One of `faults`, or 0."""
+        return jnp.minimum(jnp.min(cells.state_of(layout)).astype(jnp.int32), 0)
 
     def absorbed(self, layout: Any, eligible: Array | None) -> Array:
         """Whether no site that can act could change."""

@@ -1,8 +1,10 @@
-"""The masked method on bit planes: each word holds one site of 32 realizations."""
+"""The masked method on bits: each word holds 32 sites.
+
+The layout has a first axis of groups, each being the words of a few realizations (see `Strips`).
+"""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -18,14 +20,17 @@ from jaxca.engines.transition import Transition
 from jaxca.parameters import Drive, PerSite
 from jaxca.schedules.timetables import Cue, Sweep, Timetable
 from jaxca.spaces import Grid
-from jaxca_kernels import bitplanes, wide
+from jaxca_kernels import active_rows, bitplanes, random_planes, wide
 from jaxca_kernels.bitplanes import ONES, ZEROS
 from jaxca_kernels.executors import fixed_point
 from jaxca_kernels.halo import Offset
+from jaxca_kernels.strips import Around, Strips, source_of, spread
 
 _TABLE_LIMIT = 1024
-# The fast comparison is 32 terms an offset, which compiles too slowly for more than this.
-_UNROLLED_OFFSETS = 12
+# On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
+_GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
+# In a smaller grid, finding the active rows costs as much as updating them all.
+_WORDS_WORTH_SKIPPING = 1 << 15
 
 
 def obstacle(transition: Transition, timetable: Timetable) -> str | None:
@@ -48,7 +53,6 @@ def obstacle(transition: Transition, timetable: Timetable) -> str | None:
 
 class Packed(Engine):
     name = "packed"
-    lanes = bitplanes.LANES
 
     #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
     table: tuple[bool, ...] | Array
@@ -57,110 +61,165 @@ class Packed(Engine):
         self.transition, self.on_cpu = transition, on_cpu
         table = np.asarray(transition.table()) == 1
         has_parameters = any(map(eqx.is_array, jax.tree.leaves(transition.rule)))
-        self.table = jnp.where(table, ONES, ZEROS) if has_parameters else tuple(table.tolist())
+        self.table = spread(jnp.asarray(table)) if has_parameters else tuple(table.tolist())
 
     @property
     def _grid(self) -> Grid:
         assert isinstance(self.transition.space, Grid)
         return self.transition.space
 
+    @property
+    def _strips(self) -> Strips:
+        return Strips(self._grid.shape)
+
+    @property
+    def _offsets(self) -> tuple[Offset, ...]:
+        return self.transition.traits.footprint or ()
+
+    @property
+    def cache_sites(self) -> int:
+        # The groups see to the cache, so a batch can be large enough to hide the cost of a call.
+        return 1 << 20
+
+    def bytes_per_site(self, timetable: Timetable) -> float:
+        assert isinstance(timetable, Sweep)
+        words = self._strips.words * 4 / self._grid.size
+        if timetable.simultaneous:
+            return 7 * words
+        return (8 + len(self._offsets)) * words + (0 if timetable.uniformly_shuffled else 24)
+
     def load(self, states: Array) -> Array:
-        return bitplanes.pack(states).reshape(-1, *self._grid.shape)
+        return jax.vmap(self._strips.pack)(self._in_groups(states))
 
     def unload(self, layout: Array) -> Array:
-        return bitplanes.unpack(layout.reshape(len(layout), -1))
+        return jax.vmap(self._strips.unpack)(layout).reshape(-1, self._grid.size)
+
+    def draw(self, keys: Array, limit: Array) -> Array:
+        """A layout in which each site is 1 with the probability `limit` / 2^31."""
+        step = jnp.uint32(0)
+        return self._each(
+            lambda own: random_planes.below(self._strips, own, step, limit), self._in_groups(keys)
+        )
+
+    def occupied(self, layout: Array) -> Array:
+        strips = self._strips
+        parts = strips.rows[0] if self._grid.size >= 2**32 else 1
+        counts = lax.population_count(layout).reshape(len(layout), parts, -1, layout.shape[-1])
+        counts = counts.sum(2, dtype=jnp.uint32).reshape(len(layout), parts, strips.columns, -1)
+        return counts.sum(2, dtype=jnp.uint32).swapaxes(1, 2).reshape(-1, parts)
+
+    def fault(self, layout: Array) -> Array:
+        return jnp.int32(0)
 
     def absorbed(self, layout: Array, eligible: Array | None) -> Array:
-        changes = (self._update(layout, self._around(layout)) ^ layout).reshape(len(layout), -1)
-        return bitplanes.unpack(lax.reduce(changes, ZEROS, lax.bitwise_or, (1,))) == 0
+        changes = self._each(lambda words: self._synchronous(words) ^ words, layout)
+        return ~jnp.any(self.occupied(changes), axis=1)
 
     def sweep(self, layout: Array, timetable: Sweep, cue: Cue) -> Array:
-        before = self._around(layout)
-        if timetable.simultaneous:
-            new = self._update(layout, before)
-            if timetable.share is None:
-                return new
-            acting = jax.vmap(timetable.acting)(cue)
-            return bitplanes.select(self.load(acting), new, layout)
+        def one_group(words: Array, cue: Cue) -> Array:
+            if timetable.share is not None:
+                acting = random_planes.below(
+                    self._strips, cue.keys.order[:, 0], cue.step[0], timetable.share
+                )
+                return bitplanes.select(acting, self._synchronous(words), words)
+            if timetable.simultaneous:
+                return self._synchronous(words)
+            earlier, before = self._earlier(timetable, cue), self._around(words)
 
-        earlier = self._earlier(timetable, cue)
+            def improve(new: Array) -> Array:
+                after = self._around(new)
+                return self._update(
+                    words, lambda o: bitplanes.select(earlier(o), after(o), before(o))
+                )
 
-        def improve(new: Array) -> Array:
-            after = self._around(new)
-            seen = {o: bitplanes.select(earlier(o), after[o], before[o]) for o in before}
-            return self._update(layout, seen)
+            return fixed_point(improve, words, self.rounds_per_check)
 
-        return fixed_point(improve, layout, self.rounds_per_check)
+        return self._each(one_group, layout, jax.tree.map(self._in_groups, cue))
 
-    def _around(self, planes: Array) -> Mapping[Offset, Array]:
-        outside = ONES if self._grid.outside else ZEROS
-        return self._grid.shifted(planes, self.transition.traits.footprint or (), outside)
+    def repeat(self, layout: Array, timetable: Sweep, steps: Array) -> Array | None:
+        if not timetable.simultaneous or timetable.share is not None:
+            return None
+        strips, mode = self._strips, self._grid.halo_mode
+        total, extent = strips.rows[0], strips.extents(self._offsets)[0]
+        if not self.on_cpu or strips.words < _WORDS_WORTH_SKIPPING or total < 128:
+            step = lambda _, words: self._synchronous(words)  # noqa: E731
+            return self._each(lambda words: lax.fori_loop(0, steps, step, words), layout)
 
-    def _earlier(self, timetable: Sweep, cue: Cue) -> Callable[[Offset], Array]:
-        """For an offset, the lanes in which the site there acts before this one."""
-        grid, offsets = self._grid, self.transition.traits.footprint or ()
-
-        def ranks() -> list[Array]:
-            drawn = jax.vmap(timetable.ranks)(cue)
-            return [word.reshape(-1, *grid.shape) for word in drawn]
-
-        def compare(own: Sequence[Array], offsets: Sequence[Offset]) -> dict[Offset, Array]:
-            theirs = [grid.shifted(word, offsets, 0) for word in own]
-            return {o: wide.less(tuple(word[o] for word in theirs), tuple(own)) for o in offsets}
-
-        def packed(bits: dict[Offset, Array]) -> dict[Offset, Array]:
-            return {offset: bitplanes.pack(value) for offset, value in bits.items()}
-
-        if timetable.by is not None:
-            return packed(compare(ranks(), offsets)).__getitem__
-        if timetable.shuffle == "never":
-            fixed = compare([word[:1] for word in ranks()], offsets)
-            return {o: jnp.where(bit, ONES, ZEROS) for o, bit in fixed.items()}.__getitem__
-        if not timetable.alone or not 0 < len(offsets) <= _UNROLLED_OFFSETS:
-            return packed(compare(ranks(), offsets)).__getitem__
-
-        # High words almost always decide, so the low words are drawn only after a tie.
-        high = ranks()[0]
-        compared = [offset for offset in offsets if self._needs_own_comparison(offset)]
-        around = grid.shifted(high, compared, 0)
-        sites = jnp.arange(grid.size).reshape(grid.shape)
-        mirrored = grid.shifted(sites, compared, -1) if grid.boundary == "reflect" else None
-
-        def in_lane(offset: Offset, lane: int) -> Array:
-            return around.part(offset, lane, len(high), self.lanes)
-
-        def tied(lane: int) -> Array:
-            ties = (
-                (in_lane(o, lane) == in_lane((), lane)) & (mirrored is None or mirrored[o] != sites)
-                for o in compared
-                if any(o)
+        def reads(rows: Array) -> Array:
+            return source_of(
+                rows[:, None] + np.arange(-extent, extent + 1, dtype=np.int32)[None], total, mode
             )
-            return reduce(jnp.logical_or, ties, jnp.asarray(False))
 
-        def first(offset: Offset) -> Array:
-            return bitplanes.pack_lanes(lambda lane: in_lane(offset, lane) < in_lane((), lane))
+        def update_rows(words: Array, rows: Array) -> Array:
+            real = (reads(rows) >= 0).reshape(len(rows), -1, *[1] * (words.ndim - 1))
 
-        decided = {offset: first(offset) for offset in compared}
-        earlier = lax.cond(
-            jnp.any(reduce(jnp.logical_or, map(tied, range(self.lanes)))),
-            lambda: packed(compare(ranks(), compared)),
-            lambda: decided,
+            def view(slab: Array, fill: Any) -> Around:
+                return strips.around(jnp.where(real, slab, fill), self._offsets, mode, fill, True)
+
+            slab = words[reads(rows)]
+            present = view(jnp.full_like(slab, ONES), ZEROS)
+            return self._update(slab[:, extent, None], view(slab, self._outside), present)[:, 0]
+
+        def near(marked: Array) -> Array:
+            padded = jnp.pad(marked, extent, mode)
+            return jnp.stack([padded[start:][:total] for start in range(2 * extent + 1)]).any(0)
+
+        return self._each(
+            lambda words: active_rows.repeat(self._synchronous, update_rows, near, words, steps),
+            layout,
         )
-        later = {
-            offset: grid.shifted(earlier[_opposite(offset)], [offset], 0)
-            for offset in offsets
-            if offset not in earlier
+
+    def _in_groups(self, array: Array) -> Array:
+        most = max(_GROUP_WORDS // self._strips.words, 1) if self.on_cpu else len(array)
+        size = max(n for n in range(1, min(most, len(array)) + 1) if len(array) % n == 0)
+        return array.reshape(-1, size, *array.shape[1:])
+
+    def _each(self, function: Callable[..., Array], *groups: Any) -> Array:
+        if len(groups[0]) > 1:
+            return lax.map(lambda arguments: function(*arguments), groups)
+        return function(*jax.tree.map(lambda array: array[0], groups))[None]
+
+    @property
+    def _outside(self) -> Any:
+        return ONES if self._grid.outside else ZEROS
+
+    def _around(self, words: Array) -> Around:
+        return self._strips.around(words, self._offsets, self._grid.halo_mode, self._outside)
+
+    def _synchronous(self, words: Array) -> Array:
+        return self._update(words, self._around(words))
+
+    def _earlier(self, timetable: Sweep, cue: Cue) -> Around:
+        """For an offset, the sites that act after the site there."""
+        grid, strips, mode = self._grid, self._strips, self._grid.halo_mode
+        if not timetable.uniformly_shuffled:
+            ranks = tuple(word.reshape(-1, *grid.shape) for word in jax.vmap(timetable.ranks)(cue))
+            theirs = [grid.shifted(word, self._offsets, 0) for word in ranks]
+            bits = {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in self._offsets}
+            return {o: strips.pack(value) for o, value in bits.items()}.__getitem__
+
+        # With no ties, an offset's order is the complement of its opposite's, as seen from there.
+        own = [
+            o
+            for o in self._offsets
+            if mode == "symmetric" or o >= _opposite(o) or _opposite(o) not in self._offsets
+        ]
+        step = cue.step[0] * (timetable.shuffle != "once")
+        block = _BLOCK_WORDS if self.on_cpu else _ACCELERATOR_BLOCK_WORDS
+        drawn = random_planes.earlier(strips, cue.keys.order[:, 0], step, own, mode, block)
+        views = {
+            o: strips.around(bits, [o], mode, ZEROS) for o, bits in zip(own, drawn, strict=True)
         }
-        return lambda offset: earlier[offset] if offset in earlier else ~later[offset][offset]
+        here = (0,) * len(grid.shape)
+        return lambda o: views[o](here) if o in views else ~views[_opposite(o)](o)
 
-    def _needs_own_comparison(self, offset: Offset) -> bool:
-        """False if the offset's order is the complement of its opposite's, as seen from there."""
-        paired = _opposite(offset) in (self.transition.traits.footprint or ())
-        return not paired or offset >= _opposite(offset) or self._grid.boundary == "reflect"
-
-    def _update(self, cells: Array, seen: Mapping[Offset, Array]) -> Array:
+    def _update(self, cells: Array, seen: Around, present: Around | None = None) -> Array:
         queries = self.transition.traits.queries or ()
-        answers = [self._digits(query, cells, seen) for query in queries]
+        if present is None and not self._grid.regular:
+            present = self._strips.around(
+                jnp.full_like(cells, ONES), self._offsets, "constant", ZEROS
+            )
+        answers = [self._digits(query, cells, seen, present) for query in queries]
         # Answers that the digits can spell but no neighbourhood can give are left open.
         entries: list[Any] = []
         for values in itertools.product(*(range(2 ** len(digits)) for digits in answers)):
@@ -168,17 +227,17 @@ class Packed(Engine):
             possible = all(value < size for value, size in zip(values, sizes, strict=True))
             row = int(np.ravel_multi_index(values, sizes)) if possible else None
             entries.append(None if row is None else self.table[row])
-        digits = [jnp.broadcast_to(d, cells.shape) for answer in answers for d in reversed(answer)]
-        return bitplanes.lookup(digits, entries)
+        digits = [digit for answer in answers for digit in reversed(answer)]
+        return self._strips.trimmed(bitplanes.lookup(digits, entries))
 
-    def _digits(self, query: Query, cells: Array, seen: Mapping[Offset, Array]) -> list[Array]:
+    def _digits(self, query: Query, cells: Array, seen: Around, present: Any) -> list[Array]:
         """A query's answer in binary, the least significant digit first."""
         if query.kind == "cell":
             return [cells]
         offsets = [query.argument] if query.kind in ("at", "has") else self._grid.offsets
-        if query.kind in ("has", "degree"):
-            seen = self._grid.shifted(jnp.full(self._grid.shape, ONES), offsets, ZEROS)
-        return bitplanes.count([seen[offset] for offset in offsets])
+        return bitplanes.count(
+            list(map(present if query.kind in ("has", "degree") else seen, offsets))
+        )
 
 
 def _opposite(offset: Offset) -> Offset:

@@ -13,6 +13,7 @@ from jaxca.engines.prospects import Prospects
 from jaxca.engines.queries import Answers, Query, Unlisted, table_size
 from jaxca.parameters import Drive, PerSite
 from jaxca.rules import DeterministicRule, Rule
+from jaxca.rules.custom import FunctionRule
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.grid import GridNeighbors
 from jaxca_kernels.halo import Offset
@@ -35,6 +36,20 @@ class Traits(NamedTuple):
 
 def probe(rule: Rule, space: Space, blank: Any) -> Traits:
     """`blank` is a cell of the rule's kind."""
+    # A built-in rule reads nothing but its own attributes, so what was found once still holds.
+    if isinstance(rule, FunctionRule) or not type(rule).__module__.startswith("jaxca.rules."):
+        return _probe(rule, space, blank)
+    leaves, structure = jax.tree.flatten((rule, space, blank))
+    key = structure, tuple((np.shape(leaf), getattr(leaf, "dtype", leaf)) for leaf in leaves)
+    if key not in _BUILT_IN:
+        _BUILT_IN[key] = _probe(rule, space, blank)
+    return _BUILT_IN[key]
+
+
+_BUILT_IN: dict[Any, Traits] = {}
+
+
+def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
     offsets: set[Offset] = set()
     moves: list[tuple[str, bool]] = []
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)

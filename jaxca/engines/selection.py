@@ -23,7 +23,7 @@ def select(
     transition: Transition,
     timetable: Timetable,
     delays: Delays | None,
-    realizations: int,
+    may_pack: bool,
     on_cpu: bool,
 ) -> Dynamics:
     """Steps on the named engine, or for "auto" on the one expected to be fastest."""
@@ -37,8 +37,10 @@ def select(
         return dependence if engine == "masked" and timetable.one_at_a_time else None
 
     if name == "auto":
-        liked = _by_speed(transition, timetable, realizations, on_cpu)
-        name = next(engine for engine in liked if not obstacle(engine))
+        liked = _by_speed(transition, timetable, on_cpu)
+        name = next(
+            engine for engine in liked if (may_pack or engine != "packed") and not obstacle(engine)
+        )
     elif reason := obstacle(name):
         raise InputError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
 
@@ -99,18 +101,12 @@ def _source(transition: Transition, timetable: Timetable) -> sources.Source:
     return sources.RaceTurns(timetable, readers, driven=bool(transition.drives))
 
 
-def _by_speed(
-    transition: Transition, timetable: Timetable, realizations: int, on_cpu: bool
-) -> list[str]:
+def _by_speed(transition: Transition, timetable: Timetable, on_cpu: bool) -> list[str]:
     parallel_first = ["masked", "sequential"]
     if not isinstance(timetable, Sweep) or transition.traits.moves:
         return ["sequential"] if on_cpu and timetable.one_at_a_time else parallel_first
     # An order known in advance needs no sort, and may be one long chain that rounds cannot shorten.
     if on_cpu and timetable.order is not None:
         return ["sequential"]
-    # Idle lanes cost as much as used ones, and most of all when each draws random words.
-    draws = timetable.shuffle != "never" or timetable.share is not None
-    lanes = ["packed"] if realizations >= (16 if draws else 4) else []
-    return lanes + (
-        ["sequential"] if on_cpu and transition.traits.footprint is None else parallel_first
-    )
+    gathers = on_cpu and transition.traits.footprint is None
+    return ["packed", *(["sequential"] if gathers else parallel_first)]

@@ -83,6 +83,14 @@ class Dynamics(eqx.Module):
             after = after._replace(tallies=tallies)
         return after._replace(ending=ending.including(ends_now, batch.step, last))
 
+    def advance_to(self, batch: Batch, step: Array) -> Batch:
+        """Run whole steps up to this one, or until every run is absorbed."""
+
+        def unfinished(batch: Batch) -> Array:
+            return (batch.step < step) & (batch.ending is None or ~jnp.all(batch.ending.absorbed))
+
+        return lax.while_loop(unfinished, lambda runs: self.advance(runs), batch)
+
     def _run(self, batch: Batch, limits: Array, running: Array) -> tuple[Batch, Array]:
         def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
             batch, cursor, rows = self.chunk(*carry)
@@ -115,9 +123,22 @@ class Sweeps(Dynamics):
             as_rows(*columns),
         )
 
+    def advance_to(self, batch: Batch, step: Array) -> Batch:
+        watched = batch.tallies or batch.ending is not None
+        layout = (
+            None if watched else self.engine.repeat(batch.layout, self.timetable, step - batch.step)
+        )
+        return (
+            super().advance_to(batch, step)
+            if layout is None
+            else batch._replace(layout=layout, step=step)
+        )
+
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         engine, timetable, cue = self.engine, self.timetable, self.cues(batch)
         layout = engine.sweep(batch.layout, timetable, cue)
+        if tick is None and not batch.tallies and batch.ending is None:
+            return batch._replace(layout=layout, step=batch.step + 1)
         old, new = engine.unload(batch.layout), engine.unload(layout)
         acted = jax.vmap(timetable.acting)(cue)
         if tick is not None:

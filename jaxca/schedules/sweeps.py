@@ -15,6 +15,7 @@ from jaxca.schedules.base import Schedule
 from jaxca.schedules.timetables import Sweep
 from jaxca.spaces import Grid, Space
 from jaxca_kernels.sampling import CERTAIN
+from jaxca_kernels.strips import Strips
 
 VISITS = ("sites", "agents")
 TIES = {
@@ -65,7 +66,8 @@ class Sweeping(Schedule):
     def timetable(self, space: Space) -> Sweep:
         return Sweep(
             space.size,
-            np.array([space.size, 0], np.uint32),
+            np.array([min(space.size, 2**32 - 1), 0], np.uint32),
+            Strips(space.shape),
             by_agent=self.visit == "agents",
             conflicts=self.conflicts.on(space),
             **self._ranking(space),

@@ -13,7 +13,8 @@ from jax import Array, lax
 from jaxca.clock import Clock
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.streams import Keys
-from jaxca_kernels import poisson, sampling, wide
+from jaxca_kernels import poisson, random_planes, sampling, wide
+from jaxca_kernels.strips import Strips
 from jaxca_kernels.threefry import words
 from jaxca_kernels.wide import Wide
 
@@ -65,6 +66,7 @@ class Sweep(Timetable):
     An event's tick is the number of sites whose rank is no higher than its own.
     """
 
+    strips: Strips = eqx.field(static=True)
     #: The block of each site. If None, each site is its own block when `alone`, else all are one.
     blocks: Any = None
     #: Whether no two sites share a block.
@@ -89,6 +91,10 @@ class Sweep(Timetable):
     def simultaneous(self) -> bool:
         return self.blocks is None and self.by is None and not self.alone
 
+    @property
+    def uniformly_shuffled(self) -> bool:
+        return self.alone and self.shuffle != "never" and self.by is None
+
     def cue(self, keys: Keys, step: Array, state: Any) -> Cue:
         return Cue(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)
 
@@ -100,13 +106,15 @@ class Sweep(Timetable):
             return (*standing, jnp.asarray(self.blocks).astype(jnp.uint32))
         cue = cue._replace(step=jnp.zeros_like(cue.step)) if self.shuffle == "once" else cue
         # Sorted, independent priorities are a uniform permutation. 64 bits leave no ties to break.
-        drawn = map(cue.words(self.size), cue.keys.order[:2])
-        return (*standing, *(drawn if self.blocks is None else (w[self.blocks] for w in drawn)))
+        if self.blocks is None:
+            return (*standing, *random_planes.numbers(self.strips, cue.keys.order[0], cue.step))
+        return tuple(cue.words(self.size)(key)[self.blocks] for key in cue.keys.order[:2])
 
     def acting(self, cue: Cue) -> Array:
         if self.share is None:
             return jnp.ones(self.size, bool)
-        return cue.words(self.size)(cue.keys.order[0]) >> 1 < self.share
+        picked = random_planes.below(self.strips, cue.keys.order[:1], cue.step, self.share)
+        return self.strips.unpack(picked)[0] == 1
 
     def due(self, cue: Cue, tick: Array) -> Array:
         """The sites whose turn comes at or before the tick."""

@@ -46,7 +46,7 @@ def simulate(
     realizations = checks.whole("realizations", realizations, 1)
     seed = streams.resolve_seed(seed)
     observed = observables.resolve(observe, model)
-    planned = plan(model, schedule, engine, realizations, observed, stop_at_absorption)
+    planned = plan(model, schedule, engine, observed, stop_at_absorption)
     runner = Runner(planned, timeline, realizations, batch_size)
 
     labels = np.zeros((realizations, 3), np.uint32)

@@ -1,14 +1,14 @@
 """From a model and a schedule to a program. This checks all, and compiles next to nothing."""
 
 from fractions import Fraction
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import jaxlib
 
-from jaxca import parameters, schedules, streams
+from jaxca import checks, parameters, schedules, streams
 from jaxca.clock import Clock
 from jaxca.engines.selection import select
 from jaxca.engines.transition import Transition
@@ -25,6 +25,11 @@ _CONVERSION = (
     "An opportunity stands for one time unit of the rule's rates, with the neighbours held still: "
     "a site whose changes have the total rate R makes one with probability 1 - exp(-R), and picks "
     "it in proportion to its rate."
+)
+_NEED_NO_LIST = ("synchronous", "alpha", "random-permutation", "fixed-random-sweep")
+_TOO_LARGE = (
+    "A grid of 2^31 sites or more must stay packed. That takes a deterministic two-state rule, a "
+    "Bernoulli start, synchronous, alpha or permutation updating, and only density or counts."
 )
 
 
@@ -80,10 +85,10 @@ def plan(
     model: Model,
     schedule: str | schedules.Schedule,
     engine: str,
-    realizations: int,
     observables: dict[str, Observable] | None = None,
     stop_at_absorption: bool = False,
     timed: bool = False,
+    may_pack: bool = True,
 ) -> Plan:
     """With `timed`, the logs of the program have the tick of every event."""
     space, chosen, observables = (
@@ -93,6 +98,8 @@ def plan(
     )
     if isinstance(model.rule, RateRule):
         chosen = chosen.for_rates(model.rule.bound)
+    if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
+        raise InputError(_TOO_LARGE)
     timetable = chosen.timetable(space)
     delays = timetable if isinstance(timetable, Delays) else None
     timetable = delays.inner if delays else timetable
@@ -111,7 +118,7 @@ def plan(
         for name in (name for name, item in observables.items() if item.tally == "moves"):
             raise InputError(f"{name} counts moves, but {model.rule.describe()} moves no agents.")
     dynamics = select(
-        engine, transition, timetable, delays, realizations, current_device().platform == "cpu"
+        engine, transition, timetable, delays, may_pack, current_device().platform == "cpu"
     )
     # On the device once, so that no call copies a large start, graph or table again.
     dynamics, start = jax.tree.map(
@@ -125,6 +132,8 @@ def plan(
         start.fingerprint(space),
         tuple(digests),
     )
+    if space.size > checks.INT32_MAX and (timed or not program.stays_packed):
+        raise InputError(_TOO_LARGE)
     return Plan(model, chosen, program)
 
 
@@ -143,7 +152,7 @@ def model_facts(model: Model, seed: int) -> dict[str, Any]:
         "seed": seed,
         "stream_version": streams.STREAM_VERSION,
         "jaxca_version": __version__,
-        "jax_version": version("jax"),
-        "jaxlib_version": version("jaxlib"),
+        "jax_version": jax.__version__,
+        "jaxlib_version": jaxlib.__version__,
         "device": current_device().device_kind,
     }

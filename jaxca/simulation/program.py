@@ -11,10 +11,11 @@ from jax import Array, lax
 from jaxca import cells, checks, faults, streams
 from jaxca.engines import lattice
 from jaxca.engines.batch import Batch, Ending, blank_tally
+from jaxca.engines.packed import Packed
 from jaxca.engines.stepping import Dynamics
 from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
-from jaxca.initial import Initial
+from jaxca.initial import Bernoulli, Initial
 from jaxca.observables import Observable, Sample
 from jaxca.spaces import Grid, Space
 
@@ -45,10 +46,23 @@ class Program(eqx.Module):
     def transition(self) -> Transition:
         return self.dynamics.engine.transition
 
-    def start(self, seed: Any, labels: Any) -> tuple[Batch, Array]:
+    @property
+    def starts_packed(self) -> bool:
+        plain = isinstance(self.initial, Bernoulli) and not self.initial.p.ndim
+        return plain and isinstance(self.dynamics.engine, Packed)
+
+    @property
+    def stays_packed(self) -> bool:
+        """Whether whole steps run and are measured without ever giving a site a byte."""
+        counted = all(item.counts_only for item in self.observables.values())
+        return self.starts_packed and counted and not self.stops_when_absorbed
+
+    def start(self, seed: Any, labels: Any) -> tuple[Batch, Any]:
         """A batch at time 0, and whether all its states are possible."""
         # In three parts, so that other schedules and engines reuse the first two once compiled.
         keys, transition = _derive(seed, labels), self.transition
+        if self.starts_packed:
+            return self._load(None, keys), True
         state, possible = _draw(
             self.initial,
             keys.start,
@@ -71,12 +85,17 @@ class Program(eqx.Module):
 
     @eqx.filter_jit
     def _load(self, state: Any, keys: streams.Keys) -> Batch:
-        runs, sites = cells.state_of(state).shape
+        engine: Any = self.dynamics.engine
+        start: Any = self.initial
+        runs, sites = len(keys.start), self.transition.space.size
+        layout = (
+            engine.draw(keys.start[:, 0], start.limit)
+            if state is None
+            else engine.load(state)
+        )
         wanted = {item.tally for item in self.observables.values() if item.tally}
         tallies = {name: blank_tally(name, runs, sites) for name in wanted}
-        batch = self.dynamics.remember(
-            Batch(self.dynamics.engine.load(state), keys, jnp.int32(0), tallies)
-        )
+        batch = self.dynamics.remember(Batch(layout, keys, jnp.int32(0), tallies))
         if not self.stops_when_absorbed:
             return batch
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
@@ -98,11 +117,7 @@ class Program(eqx.Module):
         ) -> tuple[Batch, Record, Array]:
             batch, records, fault = carry
 
-            def unfinished(batch: Batch) -> Array:
-                running = batch.ending is None or ~jnp.all(batch.ending.absorbed)
-                return (batch.step < steps[index]) & running
-
-            seen = batch = lax.while_loop(unfinished, lambda runs: advance(runs), batch)
+            seen = batch = self.dynamics.advance_to(batch, steps[index])
             tick = None if ticks is None else ticks[index]
             if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
@@ -120,8 +135,7 @@ class Program(eqx.Module):
 
     def fault(self, batch: Batch) -> Array:
         """One of `faults`, or 0."""
-        state = cells.state_of(self.dynamics.engine.unload(batch.layout))
-        return jnp.minimum(jnp.min(state).astype(jnp.int32), 0)
+        return self.dynamics.engine.fault(batch.layout)
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
         transition = self.transition
@@ -129,11 +143,12 @@ class Program(eqx.Module):
         links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
         just_after = None if tick is None else (tick[0], tick[1] | 1)
 
-        def measure(state: Any, tallies: dict[str, Array]) -> dict[str, Any]:
+        def measure(state: Any, occupied: Array, tallies: dict[str, Array]) -> dict[str, Any]:
             sample = Sample(
                 transition.space,
                 transition.rule,
                 state,
+                occupied,
                 tallies,
                 lambda: lattice.survey(
                     transition.change_chance, transition, state, batch.step, just_after
@@ -144,8 +159,9 @@ class Program(eqx.Module):
             )
             return {name: item.measure(sample) for name, item in self.observables.items()}
 
-        states = self.dynamics.engine.unload(batch.layout)
-        return Record(jax.vmap(measure)(states, batch.tallies), batch.ending)
+        engine = self.dynamics.engine
+        views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.tallies
+        return Record(jax.vmap(measure)(*views), batch.ending)
 
 
 def explain(fault: int, rule: Any, transition: Transition) -> InputError:

@@ -22,8 +22,8 @@ from jaxca.simulation.program import Program, Record, current_device, explain
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
 
-# Sites in one batch: what stays in a core's cache, or what fills an accelerator.
-_CPU_SITES, _ACCELERATOR_SITES = 1 << 17, 1 << 27
+# The sites in a batch that fill an accelerator.
+_ACCELERATOR_SITES = 1 << 27
 # A compiled call lasts about this long, so that progress moves and Ctrl-C is heard.
 _CALL_SECONDS = 0.2
 _MAX_STOPS, _RECORD_BUFFER_BYTES = 128, 1 << 24
@@ -207,9 +207,16 @@ class Runner:
         free = (self.device.memory_stats() or {}).get("bytes_limit", free)
         timetable = self.program.dynamics.timetable
         points = 1024 * (getattr(timetable, "cells", None) or 0)
-        each = sites * engine.bytes_per_site(timetable) + 4 * carried + points + 4096
+        unpacked = (
+            0 if self.program.stays_packed and not self.timeline.splits_steps(self.clock) else 16
+        )
+        if unpacked and sites > checks.INT32_MAX:
+            raise InputError("A grid of 2^31 sites or more can only be recorded at whole steps.")
+        each = (
+            int(sites * (engine.bytes_per_site(timetable) + unpacked)) + 4 * carried + points + 4096
+        )
         if requested is None:
-            budget = _CPU_SITES if on_cpu else _ACCELERATOR_SITES
+            budget = engine.cache_sites if on_cpu else _ACCELERATOR_SITES
             fitting = max(1, min(budget // max(sites, 16), free // (2 * each)))
             # Powers of two, so that nearby numbers of realizations share one compiled program.
             size = 1 << min(fitting.bit_length() - 1, (runs - 1).bit_length())
@@ -217,7 +224,6 @@ class Runner:
                 size //= 2
         else:
             size = min(checks.whole("batch_size", requested, 1), runs)
-        size += -size % engine.lanes
         memory.require(
             size * each,
             f"A batch of {size:,} x {sites:,} sites on the {engine.name} engine",
@@ -228,12 +234,14 @@ class Runner:
         return size
 
     def _shapes(self) -> tuple[Batch, Record]:
-        def at_start(program: Program, seed: Any, labels: Any) -> tuple[Batch, Record]:
-            batch = program.start(seed, labels)[0]
-            return batch, program.record(batch)
+        labels = jax.ShapeDtypeStruct((1, 3), np.uint32)
+        return eqx.filter_eval_shape(_at_start, self.program, streams.seed_words(0), labels)
 
-        labels = jax.ShapeDtypeStruct((self.program.dynamics.engine.lanes, 3), np.uint32)
-        return eqx.filter_eval_shape(at_start, self.program, streams.seed_words(0), labels)
+
+@eqx.filter_jit
+def _at_start(program: Program, seed: Any, labels: Any) -> tuple[Batch, Record]:
+    batch = program.start(seed, labels)[0]
+    return batch, program.record(batch)
 
 
 def _bytes_a_run(shapes: Any) -> int:

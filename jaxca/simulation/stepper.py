@@ -39,7 +39,7 @@ class Stepper(eqx.Module):
         self, model: Model, schedule: str | schedules.Schedule, engine: str = "auto"
     ) -> None:
         engine = choice("engine for one realization", engine, ("auto", "sequential", "masked"))
-        self.program = plan(model, schedule, engine, 1).program
+        self.program = plan(model, schedule, engine, may_pack=False).program
 
     @property
     def init(self) -> Any:

@@ -46,6 +46,10 @@ class Timeline(NamedTuple):
         ticks = located[:, 1:].astype(np.uint32)
         return located[:, 0].astype(np.int32), ticks if ticks.any() else None
 
+    def splits_steps(self, clock: Clock) -> bool:
+        """Whether some record falls inside a step."""
+        return any(time % clock.period for time in (self.end, min(self.every, self.end)))
+
     def check_length(self, clock: Clock) -> None:
         steps = clock.steps_covering(self.end)
         if steps >= checks.INT32_MAX:

@@ -45,7 +45,7 @@ def trace(
 
     timeline, seed = Timeline.of(time), streams.resolve_seed(seed)
     realization = checks.whole("realization", realization)
-    planned = plan(model, schedule, engine, realizations=1, timed=True)
+    planned = plan(model, schedule, engine, timed=True)
     clock, program = planned.clock, planned.program
     timeline.check_length(clock)
     planned.check_end(timeline.end)
@@ -79,7 +79,7 @@ def _chunks(
     planned: Plan, seed: int, realization: int, timeline: Timeline
 ) -> Iterator[tuple[int, Rows]]:
     program, clock = planned.program, planned.clock
-    labels = np.tile(np.array([realization, 0, 0], np.uint32), (program.dynamics.engine.lanes, 1))
+    labels = np.array([[realization, 0, 0]], np.uint32)
     batch = program.checked_start(seed, labels)
     whole_steps, *tick = clock.locate(*timeline.end.as_integer_ratio())
     # A run to time 0 still takes an empty step, which gives the columns their types.

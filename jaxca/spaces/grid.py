@@ -19,6 +19,8 @@ from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_rea
 from jaxca_kernels import halo
 from jaxca_kernels.executors import read as read_entry
 from jaxca_kernels.halo import Offset
+from jaxca_kernels.random_planes import MAX_WORDS
+from jaxca_kernels.strips import Strips
 
 MAX_NEIGHBORS = 100_000
 
@@ -71,8 +73,10 @@ class Grid(Space):
         self.shape = tuple(checks.whole("A grid side", side, 1) for side in sides)
         if not 1 <= len(self.shape) <= 3:
             raise InputError(f"A grid has 1, 2 or 3 dimensions, not {len(self.shape)}.")
-        if self.size > checks.INT32_MAX:
-            raise InputError(f"A grid has at most {checks.INT32_MAX:,} sites, not {self.size:,}.")
+        if Strips(self.shape).words > MAX_WORDS or max(self.shape) > checks.INT32_MAX:
+            raise InputError(
+                f"A grid has at most 2^32 sites, with its longest side rounded up to 32s, not {self.size:,}."
+            )
         self.boundary = choice("boundary", boundary, _HALO_MODES)
         self.outside = checks.whole("outside", outside)
         if self.outside and self.boundary != "fixed":
@@ -108,6 +112,10 @@ class Grid(Space):
     def regular(self) -> bool:
         return self.boundary != "open"
 
+    @property
+    def halo_mode(self) -> halo.Mode:
+        return _HALO_MODES[self.boundary]
+
     def unrolls(self, reach: int) -> bool:
         """Whether a rule's reads are all at offsets known while tracing."""
         return self.max_degree**reach <= _UNROLL_LIMIT
@@ -119,7 +127,7 @@ class Grid(Space):
 
     def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> halo.Shifted:
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
-        return halo.Shifted(array, offsets, _HALO_MODES[self.boundary], fill)
+        return halo.Shifted(array, offsets, self.halo_mode, fill)
 
     def shifted_cells(self, lattice: Any, offsets: Sequence[Offset]) -> Callable[[Offset], Any]:
         """`shifted`, for every field of the cells."""

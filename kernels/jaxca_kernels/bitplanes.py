@@ -1,38 +1,15 @@
 """Boolean logic on 32 independent lanes a word."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache, reduce
+from collections.abc import Hashable, Sequence
+from functools import cache
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 LANES = 32
 ZEROS = np.uint32(0)
 ONES = np.uint32(0xFFFFFFFF)
-
-
-def _lane_numbers(ndim: int) -> Array:
-    return jnp.arange(LANES, dtype=jnp.uint32).reshape(1, LANES, *[1] * (ndim - 1))
-
-
-def pack(bits: Array) -> Array:
-    """Put each 32 entries along the first axis into one word, the first in the lowest bit."""
-    groups = bits.reshape(-1, LANES, *bits.shape[1:]) != 0
-    weights = jnp.where(groups, np.uint32(1) << _lane_numbers(bits.ndim), ZEROS)
-    return lax.reduce(weights, ZEROS, lax.bitwise_or, (1,))
-
-
-def pack_lanes(bits: Callable[[int], Array]) -> Array:
-    """Words with `bits(lane)` in each lane: slower than `pack` to compile, and faster to run."""
-    lanes = (jnp.where(bits(lane), np.uint32(1 << lane), ZEROS) for lane in range(LANES))
-    return reduce(lax.bitwise_or, lanes)
-
-
-def unpack(planes: Array) -> Array:
-    """The inverse of `pack`, as int8."""
-    bits = (planes[:, None] >> _lane_numbers(planes.ndim)) & 1
-    return bits.astype(jnp.int8).reshape(-1, *planes.shape[1:])
 
 
 def select(condition: Array, chosen: Array, otherwise: Array) -> Array:

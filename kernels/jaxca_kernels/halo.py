@@ -33,16 +33,8 @@ class Shifted(Mapping[Offset, Array]):
         self._padded = lax.optimization_barrier(padded)
 
     def __getitem__(self, offset: Offset) -> Array:
-        return self.part(offset, 0, self._shape[0])
-
-    def part(self, offset: Offset, start: int, stop: int, stride: int = 1) -> Array:
-        """`self[offset][start:stop:stride]`, as one slice."""
-        corner = np.add(
-            self._widths, [0] * (len(self._shape) - len(offset)) + list(offset)
-        ).tolist()
-        starts = [corner[0] + start, *corner[1:]]
-        stops = [a + b for a, b in zip(corner, (stop, *self._shape[1:]), strict=True)]
-        return lax.slice(self._padded, starts, stops, [stride] + [1] * (len(corner) - 1))
+        corner = np.add(self._widths, [0] * (len(self._shape) - len(offset)) + list(offset))
+        return lax.slice(self._padded, corner.tolist(), (corner + self._shape).tolist())
 
     def __iter__(self) -> Iterator[Offset]:
         return iter(self._offsets)

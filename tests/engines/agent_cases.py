@@ -95,7 +95,7 @@ def _trader_pair(space, rng):
 def _ranked(ties):
     def turns(streams, step, cells):
         def rank(streams, step, site):
-            lots = {"random": streams.long_word(2, step, site), "site-order": site, "together": 0}
+            lots = {"random": streams.number(2, step, site), "site-order": site, "together": 0}
             return -cells[site]["wealth"], lots[ties]
 
         return agents.from_sweeps(plain.by_rank(rank))(streams, step, cells)

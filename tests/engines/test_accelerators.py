@@ -27,7 +27,7 @@ def _as_on_an_accelerator(monkeypatch):
 )
 def test_auto_is_parallel(name):
     for model in (LIFE, GLAUBER, EXCLUSION):
-        assert planning.plan(model, name, "auto", 64).program.dynamics.engine.name != "sequential"
+        assert planning.plan(model, name, "auto").program.dynamics.engine.name != "sequential"
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_auto_is_parallel(name):
     ],
 )
 def test_engines_lower_for_cuda_and_tpu(model, schedule, engine):
-    built = planning.plan(model, schedule, engine, 32, stop_at_absorption=True).program
+    built = planning.plan(model, schedule, engine, stop_at_absorption=True).program
     batch, _ = eqx.filter_eval_shape(
         built.start, np.zeros(2, np.uint32), np.zeros((32, 3), np.uint32)
     )

@@ -1,13 +1,16 @@
 """Every engine gives what a plain loop over the same events gives."""
 
 import os
+import random
 
 import numpy as np
 import pytest
 
 import jaxca
 from jaxca import initial, rules
+from jaxca.engines import packed
 from jaxca.simulation import planning
+from jaxca_kernels import random_planes
 from tests.engines import cases
 from tests.reference import loop
 from tests.reference import rules as plain_rules
@@ -104,23 +107,50 @@ def test_settings_for_accelerators(schedule, engine, monkeypatch):
     check(cases.make("life", "periodic", schedule, SEED), [engine])
 
 
-@pytest.mark.parametrize("boundary", ["periodic", "reflect"])
-def test_packed_settles_tied_priorities(boundary, monkeypatch):
-    """High words tie once in 2^32 pairs, so cut them to two bits on both sides."""
-    from jaxca.schedules.timetables import Sweep
+@pytest.mark.parametrize(
+    ("shape", "boundary", "schedule"),
+    [
+        ((3, 70), "periodic", "random-permutation"),
+        ((95, 2), "reflect", "random-permutation"),
+        ((2, 64, 3), "open", "alpha"),
+        ((40, 33), "fixed", "random-permutation"),
+    ],
+)
+def test_packed_strips_of_several_columns(shape, boundary, schedule, monkeypatch):
+    # Small enough that these grids take several groups and blocks, and ties outlast the first draw.
+    monkeypatch.setattr(packed, "_GROUP_WORDS", 32)
+    monkeypatch.setattr(packed, "_BLOCK_WORDS", 16)
+    monkeypatch.setattr(random_planes, "_FIRST_PAIRS", 1)
+    arguments = (
+        shape,
+        "moore" if len(shape) == 2 else "von-neumann",
+        1,
+        boundary,
+        int(boundary == "fixed"),
+    )
+    model = jaxca.Model(rules.Majority(), jaxca.Grid(*arguments), initial.Bernoulli(0.45))
+    named, events = cases.schedule_pair(schedule, Lattice(*arguments), random.Random(0))
+    check(
+        cases.Case(model, named, plain_rules.majority, Lattice(*arguments), events),
+        ["packed", "masked"],
+        6,
+        2,
+    )
 
-    ranks = Sweep.ranks
-    monkeypatch.setattr(Sweep, "ranks", lambda *args: (ranks(*args)[0] >> 30, ranks(*args)[1]))
-    coarse = plain.by_rank(
-        lambda s, step, site: (s.word(2, step, site) >> 30, s.word(3, step, site))
+
+@pytest.mark.parametrize("boundary", ["periodic", "reflect", "fixed"])
+def test_skipping_quiet_rows_changes_nothing(boundary):
+    # Gliders that cross or hit the edges, and a patch of soup that outgrows the active rows.
+    start = np.zeros((1024, 1030), int)
+    for y, x in ((1010, 500), (400, 1020), (1015, 1021)):
+        start[y : y + 3, x : x + 3] = [[0, 1, 0], [0, 0, 1], [1, 1, 1]]
+    start[600:690, 100:200] = np.random.default_rng(0).random((90, 100)) < 0.4
+    model = jaxca.Model(rules.Life(), jaxca.Grid(start.shape, boundary=boundary), start)
+    skipping, plain = (
+        jaxca.simulate(model, "synchronous", 150, observe="state", every=75, engine=engine)["state"]
+        for engine in ("packed", "masked")
     )
-    # A shape that no other test uses, so that no compiled code is shared with them.
-    arguments = ((9, 4), "moore", 1, boundary)
-    model = jaxca.Model(rules.Life(), jaxca.Grid(*arguments), initial.Bernoulli(0.5))
-    case = cases.Case(
-        model, "random-permutation", plain_rules.life([3], [2, 3]), Lattice(*arguments), coarse
-    )
-    check(case, ["packed"])
+    np.testing.assert_array_equal(skipping, plain)
 
 
 @pytest.mark.parametrize("schedule", ["alpha", "random-permutation", "blocks", "weighted", "rates"])

@@ -106,7 +106,7 @@ class Run:
 
     def __init__(self, rule, space, setup, start, end, seed, realization):
         self.rule, self.space, self.setup = rule, space, setup
-        self.streams, self.cells = Streams(seed, realization), list(start)
+        self.streams, self.cells = Streams(seed, realization, space.shape), list(start)
         self.history, self.pending = [(0, list(start))], []
         self.opportunities, self.moves = [], []
         for step in range(math.ceil(end) * 4):

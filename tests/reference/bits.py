@@ -1,8 +1,13 @@
 """The random streams as docs/reproducibility.md defines them, in Python integers."""
 
+from functools import lru_cache
+
+import numpy as np
+
 MASK = 2**32 - 1
 
 
+@lru_cache(1 << 16)
 def threefry(key, counter, rounds):
     schedule = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
     a, b = (counter[0] + key[0]) & MASK, (counter[1] + key[1]) & MASK
@@ -19,7 +24,8 @@ def threefry(key, counter, rounds):
 class Streams:
     """Streams 0-1 are the start's, 2-5 the order's and 6-7 the rule's."""
 
-    def __init__(self, seed, realization):
+    def __init__(self, seed, realization, shape=()):
+        self.shape = shape
         root = divmod(seed, 2**32)
         self.keys = [threefry(threefry(root, (s, realization), 20), (0, 0), 20) for s in range(8)]
 
@@ -28,3 +34,15 @@ class Streams:
 
     def long_word(self, stream, step, index):
         return self.word(stream, step, index) << 32 | self.word(stream + 1, step, index)
+
+    def number(self, stream, step, site):
+        """A site's 64 bits, from the bit planes."""
+        sides, place = list(self.shape), [int(x) for x in np.unravel_index(site, self.shape)]
+        axis = max(axis for axis, side in enumerate(sides) if side == max(sides))
+        columns = (sides.pop(axis) + 31) // 32
+        lane, column = divmod(place.pop(axis), columns)
+        word = int(np.ravel_multi_index([*place, column], [*sides, columns]))
+        planes = (
+            p for k in range(32) for p in threefry(self.keys[stream], (32 * word + k, step), 13)
+        )
+        return int("".join(str(plane >> lane & 1) for plane in planes), 2)

@@ -15,7 +15,7 @@ def pick(probabilities, word):
 
 def events(rule, space, schedule, start, end, seed, realization):
     """Every (time, site, before, after) up to the end time."""
-    streams, state, log = Streams(seed, realization), np.ravel(start).tolist(), []
+    streams, state, log = Streams(seed, realization, space.shape), np.ravel(start).tolist(), []
     for step in itertools.count():
         for time, together in schedule(streams, step, space.size):
             if time > Fraction(str(end)):

@@ -36,13 +36,17 @@ def random_blocks(labels):
 
 
 synchronous = by_rank(lambda streams, step, site: 0)
-permutation = by_rank(lambda streams, step, site: streams.long_word(2, step, site))
-fixed_random = by_rank(lambda streams, step, site: streams.long_word(2, 0, site))
+permutation = by_rank(lambda streams, step, site: streams.number(2, step, site))
+fixed_random = by_rank(lambda streams, step, site: streams.number(2, 0, site))
 
 
 def alpha(share):
     def step_events(streams, step, size):
-        picked = [s for s in range(size) if streams.word(2, step, s) < np.float32(share) * 2.0**32]
+        picked = [
+            s
+            for s in range(size)
+            if streams.number(2, step, s) < float(np.float32(share)) * 2.0**64
+        ]
         return [((step + 1) * Fraction(str(share)), [(site, site) for site in picked])]
 
     return step_events

@@ -1,0 +1,167 @@
+"""Grids of bits, 32 sites a word.
+
+The longest axis is cut into 32 strips, and a word holds one site of each. Neighbours are then whole
+words, and only the halo needs shifts. An array of words has the grid's other axes first (or one of
+length 1), and then one axis that runs over the columns of a strip and, fastest, over several grids.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca_kernels.bitplanes import LANES, ONES, ZEROS
+from jaxca_kernels.halo import Mode, Offset
+
+#: For an offset on the grid, the words of the sites that lie there.
+Around = Callable[[Offset], Array]
+
+
+def source_of(positions: Any, side: int, mode: Mode) -> Any:
+    """The position on an axis that each stands for, or -1 past a constant edge."""
+    where = jnp.where if isinstance(positions, Array) else np.where
+    if mode == "constant":
+        return where((positions >= 0) & (positions < side), positions, -1)
+    if mode == "wrap":
+        return positions % side
+    folded = positions % (2 * side)
+    return where(folded < side, folded, 2 * side - 1 - folded)
+
+
+@dataclasses.dataclass(frozen=True)
+class Strips:
+    shape: tuple[int, ...]
+
+    @property
+    def axis(self) -> int:
+        return max(range(len(self.shape)), key=lambda axis: (self.shape[axis], axis))
+
+    @property
+    def length(self) -> int:
+        return self.shape[self.axis]
+
+    @property
+    def columns(self) -> int:
+        return -(-self.length // LANES)
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return self.arrange(self.shape, 1)[:-1]
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.rows) * self.columns
+
+    def arrange(self, per_axis: Sequence[Any], filler: Any = 0) -> tuple[Any, ...]:
+        """Values for the axes of the grid, in the order of the axes of words."""
+        others = (*per_axis[: self.axis], *per_axis[self.axis + 1 :])
+        return (*(others or (filler,)), per_axis[self.axis])
+
+    def extents(self, offsets: Sequence[Offset]) -> tuple[int, ...]:
+        """How far the offsets go along each axis of words."""
+        arranged = map(self.arrange, [(0,) * len(self.shape), *offsets])
+        return tuple(max(map(abs, steps)) for steps in zip(*arranged, strict=True))
+
+    def pack(self, bits: Array) -> Array:
+        """From an array with the axes (grid, site)."""
+        lines = jnp.moveaxis(bits.reshape(-1, *self.shape) != 0, 1 + self.axis, -1)
+        spare = [(0, 0)] * (lines.ndim - 1) + [(0, self.columns * LANES - self.length)]
+        lanes = jnp.pad(lines, spare).reshape(-1, LANES, self.columns)
+        weights = jnp.where(
+            lanes, np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None, :, None], ZEROS
+        )
+        words = lax.reduce(weights, ZEROS, lax.bitwise_or, (1,))
+        return words.reshape(len(bits), -1).T.reshape(*self.rows, -1)
+
+    def unpack(self, words: Array) -> Array:
+        """The inverse of `pack`, as int8."""
+        lines = words.reshape(self.words, -1).T.reshape(-1, 1, self.columns)
+        bits = (lines >> np.arange(LANES, dtype=np.uint32)[None, :, None]) & 1
+        return self.by_site(bits.astype(jnp.int8))
+
+    def by_site(self, values: Array) -> Array:
+        """From the axes (grid and row, lane, column) to (grid, site)."""
+        others = self.shape[: self.axis] + self.shape[self.axis + 1 :]
+        lines = values.reshape(-1, *others, LANES * self.columns)[..., : self.length]
+        return jnp.moveaxis(lines, -1, 1 + self.axis).reshape(len(lines), -1)
+
+    def lanes_where(self, marked: np.ndarray, grids: int) -> np.ndarray:
+        """The last axis of words, from a truth value for each position along the longest axis."""
+        lanes = np.pad(marked, (0, self.columns * LANES - self.length)).reshape(LANES, -1)
+        weights = np.uint32(1) << np.arange(LANES, dtype=np.uint32)[:, None]
+        return np.repeat((lanes * weights).sum(0, dtype=np.uint32), grids)
+
+    def trimmed(self, words: Array) -> Array:
+        """With zeros in the lanes that lie past the end of the last strip."""
+        if self.length % LANES == 0:
+            return words
+        real = self.lanes_where(np.ones(self.length, bool), words.shape[-1] // self.columns)
+        return words & jnp.broadcast_to(real, words.shape)
+
+    def around(
+        self,
+        words: Array,
+        offsets: Sequence[Offset],
+        mode: Mode,
+        fill: Any,
+        first_has_halo: bool = False,
+    ) -> Around:
+        """Slices of one padded array, which fuse into their consumer. Leading axes are kept."""
+        extents = self.extents(offsets)
+        padded = self._with_edge_columns(words, extents[-1], mode, fill)
+        leading = words.ndim - len(extents)
+        pads = [
+            (e, e) for e in (*[0] * leading, extents[0] * (not first_has_halo), *extents[1:-1], 0)
+        ]
+        constant = {"constant_values": fill} if mode == "constant" else {}
+        padded = lax.optimization_barrier(jnp.pad(padded, pads, mode, **constant))
+        scales = [1] * (len(extents) - 1) + [words.shape[-1] // self.columns]
+
+        def at(offset: Offset) -> Array:
+            sides = zip(extents, self.arrange(offset), scales, padded.shape[leading:], strict=True)
+            return padded[..., *(slice((e + s) * k, n - (e - s) * k) for e, s, k, n in sides)]
+
+        return at
+
+    def _with_edge_columns(self, words: Array, extent: int, mode: Mode, fill: Any) -> Array:
+        """`extent` more columns on each side, and what lies past the end of the last strip."""
+        columns, grids = self.columns, words.shape[-1] // self.columns
+        past_the_end = {
+            x % columns for x in range(self.length, min(self.length + extent, LANES * columns))
+        }
+
+        def gathered(column: int) -> Array:
+            positions = np.arange(LANES) * columns + column
+            needed = np.flatnonzero(positions < self.length + extent).tolist()
+            masks: dict[tuple[int, int] | None, int] = defaultdict(int)
+            for lane, source in zip(
+                needed, source_of(positions, self.length, mode).tolist(), strict=False
+            ):
+                masks[
+                    None if source < 0 else (source % columns, (lane - source // columns) % LANES)
+                ] |= 1 << lane
+            word = jnp.full_like(words[..., :grids], fill & np.uint32(masks.pop(None, 0)))
+            for (start, turn), mask in masks.items():  # type: ignore[misc]
+                part = words[..., start * grids : (start + 1) * grids]
+                word |= ((part << turn) | (part >> (LANES - turn) % LANES)) & np.uint32(mask)
+            return word
+
+        pieces = []
+        special = sorted({*range(-extent, 0), *past_the_end, *range(columns, columns + extent)})
+        for previous, column in itertools.pairwise([-extent - 1, *special, columns + extent]):
+            if column > previous + 1:
+                pieces.append(words[..., (previous + 1) * grids : column * grids])
+            if column < columns + extent:
+                pieces.append(gathered(column))
+        return jnp.concatenate(pieces, -1)
+
+
+def spread(marked: Array) -> Array:
+    """Words of all ones or all zeros."""
+    return jnp.where(marked, ONES, ZEROS)
