@@ -289,6 +289,8 @@ def resolve(observe: Any, model: Model) -> dict[str, Observable]:
     resolved: dict[str, Observable] = {}
     named = BUILT_IN | {name: OfRule(name) for name in model.rule.observables}
     for field in model.rule.fields:
+        if field in named:
+            raise InputError(f"The field {field!r} has the name of an observable. Rename it.")
         named |= {field: State(field), f"mean_{field}": Mean(field)}
     for item in [observe] if single else observe:
         for label, source in item.items() if isinstance(item, Mapping) else [(None, item)]:

@@ -61,6 +61,8 @@ class Series(Varying):
             times = values.index
         times = np.arange(len(self.values)) if times is None else times
         self.times = checks.numbers("A time of the series", times)
+        if getattr(times, "dtype", None) == np.float32:
+            self.times = np.asarray(times).astype(str).astype(float)
         self.between = choice("interpolation", between, ("hold", "linear"))
         if self.times.shape != self.values.shape:
             raise InputError(
@@ -141,13 +143,15 @@ def as_array(name: str, values: Any) -> Any:
     checks.numbers(name, values)
     array = np.array(values)
     array = np.array(array.tolist()) if array.dtype == object else array
-    if array.dtype.kind == "i":
+    if array.dtype.kind in "iu":
         checks.integers(f"{name}, as a 32-bit integer,", array, -checks.INT32_MAX)
     return array
 
 
 def checked(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
     """A rule's parameter within bounds: a number, a Series, or an array with one value a site."""
+    if hasattr(value, "iloc") and value.ndim == 1:
+        raise InputError(f"{name} could vary over time or by site. Wrap it in Series or PerSite.")
     if not isinstance(value, Varying):
         value = value if checks.is_traced(value) else checks.numbers(name, value, low, high)
         return PerSite(value) if np.ndim(value) else value

@@ -12,6 +12,7 @@ from jaxca.errors import InputError, choice, first_line, spelling
 
 # Either mark could be a decimal point here, or could group thousands.
 _GROUPED = r"[-+]?[1-9]\d{0,2}%s\d{3}"
+_TIME = re.compile(r"time\s*([(\[].*[)\]])?", re.IGNORECASE)
 
 
 def read_columns(path: str | PathLike[str], column: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +34,7 @@ def _interpret(lines: list[str], column: str | None) -> tuple[np.ndarray, np.nda
     table = pd.read_csv(
         io.StringIO("\n" * top + "\n".join(lines[top:])),
         sep=separator,
-        header=None,
+        names=range(max(line.count(separator) for line in lines[top:]) + 1),
         skiprows=top,
         dtype=str,
         keep_default_na=False,
@@ -43,12 +44,15 @@ def _interpret(lines: list[str], column: str | None) -> tuple[np.ndarray, np.nda
     table.index += top + 1
     table = table[(table != "").any(axis=1)]
     headings = table.iloc[0]
-    if (table.loc[:, headings == ""] != "").any(axis=None) and headings.iloc[0] != "":
-        raise InputError("Some values stand in a column with no heading.")
+    # A first column with no heading is an index, as pandas and R write one.
+    for line in table.index[
+        (table.loc[:, headings == ""].drop(columns=0, errors="ignore") != "").any(axis=1)
+    ]:
+        raise InputError(f"Line {line} has a value in a column with no heading.")
     names = [heading for heading in headings if heading]
     for name in (name for name in names if list(map(spelling, names)).count(spelling(name)) > 1):
         raise InputError(f"Two columns are headed {name!r}.")
-    time = choice("column", "time", names)
+    time = next(filter(_TIME.fullmatch, names))
     others = [name for name in names if name != time]
     if column is None and len(others) != 1:
         raise InputError(f"Name the column with the values. Beside time there are: {others}.")
@@ -65,7 +69,7 @@ def _header(lines: list[str]) -> tuple[int, str]:
             headings = [
                 heading.strip().strip('"').strip().lower() for heading in line.split(separator)
             ]
-            if "time" in headings and len(headings) > 1:
+            if any(map(_TIME.fullmatch, headings)) and len(headings) > 1:
                 return number, separator
     raise InputError('No line has the heading "time" beside another, as in: time,value')
 
@@ -79,7 +83,7 @@ def _numbers(texts: pd.Series, evidence: pd.DataFrame, separator: str) -> np.nda
         for text in written
     )
     points = any("." in text and not re.fullmatch(_GROUPED % r"\.", text) for text in written)
-    mark = "," if commas else "." if points or separator != ";" else None
+    mark = "," if commas else "." if points or separator == "," else None
     numbers = []
     for line, text in texts.items():
         foreign = any(other in text for other in ",." if other != mark)

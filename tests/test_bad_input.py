@@ -5,6 +5,7 @@ import random
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -96,6 +97,11 @@ CASES = {
     "own_state='delayed'": lambda: run_built_in(
         rules.Exclusion(), schedules.Delayed("poisson", 1, own_state="delayed")
     ),
+    "leaving the state that a site is in": lambda: run(
+        schedules.Delayed("gillespie", 1, own_state="delayed")
+    ),
+    "Wrap it in Series or PerSite": lambda: rules.Contact(pd.Series(np.ones(16))),
+    "not 0 at index 1": lambda: run(schedules.Clocks(lambda key, w: w, {"w": np.arange(16) != 1})),
     "moves no agents": lambda: run(observe="current"),
     "moves by (0, 2)": lambda: run_rule(lambda c, n: moves.hop(0, 2)),
     "moved by an offset": lambda: run_rule(lambda c, n: moves.hop(0, 2 * c)),

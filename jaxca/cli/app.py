@@ -127,7 +127,7 @@ def compare(
             "--schedules",
             "--schedule",
             help=f"From {_SCHEDULES}. Repeat it, or use commas.  [default: synchronous, "
-            "fixed-sweep, random-permutation, with-replacement, and poisson or gillespie]",
+            "fixed-sweep, random-permutation, with-replacement, and poisson or thinning]",
         ),
     ] = None,
     time: Time = None,

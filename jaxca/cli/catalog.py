@@ -53,9 +53,7 @@ MODELS = {
     "domany-kinzel": Entry(rules.DomanyKinzel, {"p1": 0.75, "p2": 0.75}, {"size": 256, **_HALF}),
     "exclusion": Entry(rules.Exclusion, {"hop": 0.5}, {"size": 256, "initial": "bernoulli:0.25"}),
     "kawasaki": Entry(rules.Kawasaki, {"beta": 0.6}, {"size": (32, 32), **_HALF, **_SQUARE}),
-    "schelling": Entry(
-        rules.Schelling, {}, {"size": (16, 16), "initial": "bernoulli:0.1,0.45,0.45"}
-    ),
+    "schelling": Entry(rules.Schelling, {}, {"size": (16, 16)}),
     "sandpile": Entry(
         rules.Sandpile, {}, {"size": (8, 8), "boundary": "open", "initial": 4, **_SQUARE}
     ),
@@ -93,6 +91,8 @@ def build(described: dict[str, Any]) -> Model:
     # A threshold's fraction takes the place of its default count.
     defaults = {} if "fraction" in parameters else entry.parameters
     rule = entry.rule(**defaults | parameters)
+    if isinstance(rule, rules.Schelling) and "initial" not in given:
+        settings["initial"] = "bernoulli:0.1" + f",{0.9 / rule.groups}" * rule.groups
     start = _start(settings["initial"])
     if isinstance(start, np.ndarray) and "size" not in given and start.ndim:
         settings["size"] = start.shape

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from jaxca import checks, memory, observables, streams
@@ -26,7 +27,9 @@ _FURTHER_REPLICATES, _FURTHER_UPDATES = 2048, 10**9
 
 
 def default_schedules(model: Model) -> tuple[str, ...]:
-    clocks = "gillespie" if isinstance(model.rule, RateRule) else "poisson"
+    clocks = "poisson"
+    if isinstance(model.rule, RateRule):
+        clocks = "gillespie" if model.rule.bound is None else "thinning"
     return "synchronous", "fixed-sweep", "random-permutation", "with-replacement", clocks
 
 
@@ -78,7 +81,7 @@ def compare(
         shape: tuple[int, ...] = (
             _replicates("initials", initials, model.initial.random),
             _replicates("orders", orders, planned.random_order),
-            _replicates("noises", noises, planned.program.transition.traits.stochastic),
+            _replicates("noises", noises, planned.program.transition.uses_noise),
         )
         runner = Runner(planned, timeline, math.prod(shape), batch_size)
         if runner.templates[name].ndim != 1:
@@ -162,7 +165,7 @@ def _labelled(schedules: Any) -> dict[str, Schedule]:
         labelled = {}
         single = isinstance(schedules, str) or not isinstance(schedules, Iterable)
         for schedule in map(resolve, [schedules] if single else schedules):
-            if any(schedule.describe() == other.describe() for other in labelled.values()):
+            if any(eqx.tree_equal(schedule, other) for other in labelled.values()):
                 raise InputError(f"The schedule {schedule.name} is listed twice.")
             alike = sum(other.name == schedule.name for other in labelled.values())
             labelled[f"{schedule.name}-{alike + 1}" if alike else schedule.name] = schedule

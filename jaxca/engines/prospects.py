@@ -71,9 +71,15 @@ class Prospects:
         return plain and self._thinned_from is None
 
     def thresholds(self, conversion: Conversion) -> list[Array]:
-        """Limits between the options, the last being to stay. A fault takes the place of each."""
+        """Limits between the options, the last being to stay. A fault takes the place of each.
+
+        For thinning, one more comes last: the limit under which the event is kept at all.
+        """
         direct = self.by_state if conversion == "exponential" else None
         limits = sampling.thresholds(direct or self._chances(conversion))
+        if conversion == "thinned":
+            kept = self.total / self._thinned_from
+            limits += sampling.thresholds([kept, jnp.maximum(1 - kept, 0)])
         return [jnp.where(self.fault < 0, self.fault.astype(jnp.uint32), limit) for limit in limits]
 
     def change_chance(self) -> Array:
@@ -94,13 +100,12 @@ class Prospects:
 
     def _chances(self, conversion: Conversion) -> list[Array]:
         total = self.total
-        if conversion == "forced":
+        if conversion != "exponential":
             scale, stay = 1 / total, (total == 0).astype(jnp.float32)
-        elif self._has_rates and conversion == "exponential":
+        elif self._has_rates:
             scale, stay = -jnp.expm1(-total) / total, jnp.exp(-total)
         else:
-            scale = 1 / self._thinned_from if conversion == "thinned" else jnp.float32(1)
-            stay = jnp.maximum(1 - total * scale, 0)
+            scale, stay = jnp.float32(1), jnp.maximum(1 - total, 0)
         return [*(jnp.where(total > 0, option.weight * scale, 0) for option in self.options), stay]
 
     def _answers(self, neighbors: Neighbors) -> list[tuple[Array, Any]]:

@@ -9,6 +9,7 @@ from jaxca.engines.stepping import Dynamics, Sweeps
 from jaxca.engines.transition import Transition
 from jaxca.engines.turns import Turns
 from jaxca.errors import InputError, choice
+from jaxca.rules import RateRule
 from jaxca.schedules.calendar import Calendar
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.timetables import Draws, Race, Sweep, Timetable
@@ -59,15 +60,17 @@ def _check_meaning(transition: Transition, timetable: Timetable, delays: Delays 
             "Gillespie's method needs rates that stay put between events, and so a series that is "
             "held and changes at whole times. Use thinning, which follows any series."
         )
-    if (
-        delays
-        and delays.to_sight is not None
-        and not delays.own_state_is_current
-        and transition.traits.moves
-    ):
+    if delays is None or delays.to_sight is None or delays.own_state_is_current:
+        return
+    if transition.traits.moves:
         raise InputError(
             "An agent that moves must see its own state as it is, or it could act for one that has "
             "left. Drop own_state='delayed'."
+        )
+    if isinstance(transition.rule, RateRule) or transition.conversion != "exponential":
+        raise InputError(
+            "Rates are those of leaving the state that a site is in, so it must see that state as "
+            "it is. Drop own_state='delayed'."
         )
 
 

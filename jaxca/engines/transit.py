@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -80,10 +81,18 @@ class Transit(NamedTuple):
         if self.orders is None:
             return decided
         due = self.orders.first
-        wanted = due.wanted & lands
+        wanted, now = due.wanted & lands, cells.read(state, due.sites)
+        # What the decision left as it was may have changed since, and must not be put back.
+        cell = jax.tree.map(
+            lambda new, old, kept: jnp.where(new != old, new, kept),
+            due.decision.cell,
+            due.before,
+            now,
+        )
+        due = due._replace(decision=due.decision._replace(cell=cell))
         if due.decision.partner is not None:
             # If the agent has gone, carrying on would overwrite another and lose it.
-            wanted &= ~cells.differ(due.before, cells.read(state, due.sites))
+            wanted &= ~cells.differ(due.before, now)
         return due._replace(sites=jnp.where(lands, due.sites, decided.sites), wanted=wanted)
 
     def showing(self, shows: Array) -> News | None:

@@ -35,7 +35,7 @@ class Occasion(NamedTuple):
 
     site: Array
     instant: Wide | None = None
-    #: Random words: for the outcome, for where a move leads, and for the schedule's gate.
+    #: Random words: for the outcome, for where a move leads, and for a gate or for thinning.
     word: Array | None = None
     spare: Array | None = None
     coin: Array | None = None
@@ -82,10 +82,10 @@ class Transition(eqx.Module):
         )
         self.space = model.space
         self.traits = probe(self.rule, self.space, self.blank)
-        if self.conversion == "thinned":
-            self.traits = self.traits._replace(stochastic=True)
         self.thresholds = None
-        if self.traits.stochastic and self.traits.queries is not None:
+        if (
+            self.traits.stochastic or self.conversion == "thinned"
+        ) and self.traits.queries is not None:
             self.thresholds = self.table()
 
     @property
@@ -93,6 +93,12 @@ class Transition(eqx.Module):
         """All that depends on the time."""
         over_time = self.gate and self.gate.over_time
         return parameters.find(self.rule, Drive) + ([over_time] if over_time else [])
+
+    @property
+    def uses_noise(self) -> bool:
+        # Once a change is settled on, a bare two-state site has only one way to go.
+        one_way = self.rule.states == 2 and not self.rule.fields and not self.traits.moves
+        return self.traits.stochastic and not (one_way and self.conversion != "exponential")
 
     @property
     def needs_ticks(self) -> bool:
@@ -119,11 +125,13 @@ class Transition(eqx.Module):
 
     def occasions(self, cue: Cue, sites: Array, draw: Draw, ticks: Callable[[], Wide]) -> Occasion:
         """For events at these sites, with their random words and their ticks into the step."""
-        noise, random = cue.keys.noise, self.traits.stochastic
+        noise, random = cue.keys.noise, self.uses_noise
         return self.at_moment(sites, cue.step, ticks() if self.needs_ticks else None)._replace(
             word=draw(noise[0]) if random else None,
             spare=draw(noise[1]) if random and self.traits.moves else None,
-            coin=draw(subkey(cue.keys.order[0], 1, 0)) if self.gate else None,
+            coin=draw(subkey(cue.keys.order[0], 1, 0))
+            if self.gate or self.conversion == "thinned"
+            else None,
         )
 
     def at_moment(self, sites: Array, step: Array, ticks: Wide | None = None) -> Occasion:
@@ -147,9 +155,7 @@ class Transition(eqx.Module):
         decision, fault = Decision(prospects.options[0].cell), jnp.int32(0)
         if not prospects.certain:
             limits = self._limits(prospects, cell, neighbors)
-            chosen = sampling.choose(
-                limits, jnp.uint32(0) if occasion.word is None else occasion.word
-            )
+            chosen = self._choose(limits, occasion)
             fault = jnp.where(limits[0] > sampling.CERTAIN, limits[0].astype(jnp.int32), 0)
             decision = Decision(prospects.cell_of(chosen))
             if self.traits.moves:
@@ -192,6 +198,16 @@ class Transition(eqx.Module):
             rule = parameters.substitute(rule, PerSite, lambda p: read(p.values, occasion.site))
             rule = parameters.substitute(rule, Drive, lambda drive: drive.at(occasion.instant))
         return Prospects(rule, cell, neighbors, self.bound, self.thinned_from, room)
+
+    def _choose(self, limits: list[Array], occasion: Occasion) -> Array:
+        word = jnp.uint32(0) if occasion.word is None else occasion.word
+        if self.conversion != "thinned":
+            return sampling.choose(limits, word)
+        # Whether a site acts is a matter of order, as under Gillespie's method, and not of noise.
+        assert occasion.coin is not None
+        return jnp.where(
+            occasion.coin >> 1 < limits[-1], sampling.choose(limits[:-1], word), len(limits) - 1
+        )
 
     def _limits(self, prospects: Prospects, cell: Any, neighbors: Neighbors) -> list[Array]:
         if self.thresholds is None or self.traits.queries is None:

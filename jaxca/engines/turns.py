@@ -145,7 +145,7 @@ class Turns(Dynamics):
         landing = world.transit.landing(decided, lands, world.state)
         together = self.source.width > 1
         change = settle(world.state, landing.sites, landing.decision, landing.wanted, together)
-        change = change._replace(acted=decided.wanted & decided.decision.acted)
+        change = change._replace(acted=decided.wanted)
         progress = Progress(turn, taken, happens, now, landing.sites, change)
         return Pass(progress, decided, landing, world.transit.showing(shows), lands, shows)
 
@@ -179,7 +179,7 @@ class Turns(Dynamics):
             lambda event: engine.decide(self._view(world, event.site), event, world.vacancies),
             engine.transition.occasions(cue, turn.sites, turn.draw, lambda: turn.instant[1:]),
         )
-        before = cells.read(world.state, turn.sites)
+        before, wanted = cells.read(world.state, turn.sites), wanted & decision.acted
         if decision.partner is not None and not self.timetable.one_at_a_time:
             ends = jnp.stack([turn.sites, jnp.maximum(decision.partner, 0)])
             proposed, lots = wanted & (decision.partner >= 0), turn.draw(cue.keys.order[3])

@@ -25,7 +25,9 @@ class Competition(DeterministicRule):
     headline = "winner"
 
     def __init__(self, prize: Any = (0, 1, 0), agents: int = 2) -> None:
-        marks = checks.integers("prize", prize, 0, 1)
+        marks = checks.integers(
+            "prize", prize.values if isinstance(prize, parameters.PerSite) else prize, 0, 1
+        )
         if marks.sum() != 1 or not marks.ndim:
             raise InputError("prize must be 1 at exactly one site, and 0 at the others.")
         self.prize = parameters.PerSite(marks)

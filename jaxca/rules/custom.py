@@ -98,7 +98,9 @@ def local_rule(
         raise InputError("A bound is for a rule that gives rates. Add rates=True.")
     if not isinstance(fields or {}, Mapping):
         raise InputError("fields maps each name to a default, as in {'wealth': 1.0, 'age': 0}.")
-    defaults = tuple((name, v() if v in (int, float) else v) for name, v in (fields or {}).items())
+    defaults = tuple(
+        (name, v() if isinstance(v, type) else v) for name, v in (fields or {}).items()
+    )
     states = checks.whole("states", states, 1 if fields else 2, MAX_STATES)
     reach = checks.whole("reach", reach, 1)
     kind = _Rates if rates else _Stochastic if stochastic else _Deterministic

@@ -44,5 +44,7 @@ class Sandpile(DeterministicRule):
                 f"Toppling at {self.threshold} grains would create sand: a site of the "
                 f"{space.describe()} has {space.max_degree} neighbours."
             )
+        if getattr(space, "directed", False):
+            raise InputError("A sandpile needs mutual links, not a directed graph.")
         if isinstance(space, Grid) and space.outside:
             raise InputError("Nothing topples outside a sandpile, so leave outside=0.")

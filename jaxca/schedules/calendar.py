@@ -98,10 +98,16 @@ class Renewal(Schedule):
 
     @property
     def name(self) -> str:
-        numbers = [checks.show(value) for value in self.parameters.values() if not value.ndim]
-        numbers = [] if (self.label, numbers[:1]) == ("periodic", ["1"]) else numbers
+        # A number is shown only where the name then stands for this very schedule.
+        first, *rest = [
+            value if not value.ndim else None for value in self.parameters.values()
+        ] or [None]
+        usual = rest == [0 if self.label == "periodic" else 1] and self.label != "clocks"
+        numbers = [checks.show(first)] if usual and first is not None else []
+        label = self.label if numbers or self.label == "clocks" else f"custom-{self.label}"
+        numbers = [] if (label, numbers) == ("periodic", ["1"]) else numbers
         options = [option for option in (self.ties, self.conflicts.policy) if option != "random"]
-        return ":".join([self.label, *numbers[:1], *options])
+        return ":".join([label, *numbers, *options])
 
     def describe(self) -> str:
         shown = ", ".join(f"{name} {checks.show(value)}" for name, value in self.parameters.items())
@@ -265,15 +271,17 @@ class Clocks(Renewal):
 
     def _mean_wait(self) -> Any:
         # From a trial, since it only sizes buffers and catches clocks that would never advance.
+        sites = max((value.size for value in self.parameters.values()), default=1)
+        trials = max(1024 // sites, 32)
         values = {
-            name: np.resize(value, 1024).astype(np.float32)
+            name: np.resize(value, trials * sites).astype(np.float32)
             for name, value in self.parameters.items()
         }
         with user_code.explained(f"The sampler {self._words()}"), jax.ensure_compile_time_eval():
-            keys = subkey(jnp.zeros(2, jnp.uint32), np.arange(1024), 0)
+            keys = subkey(jnp.zeros(2, jnp.uint32), np.arange(trials * sites), 0)
             waits = np.asarray(jax.vmap(lambda key, own: self.law(key, **own))(keys, values), float)
-        mean = checks.numbers("A wait from the sampler", np.minimum(waits, 1e9), 0).mean()
-        return _mean(min(mean, 100 * np.median(waits) or mean))
+        waits = checks.numbers("A wait from the sampler", np.minimum(waits, 1e9), 0)
+        return _mean(waits.reshape(trials, sites).mean(0))
 
 
 class _Sampler(eqx.Module):

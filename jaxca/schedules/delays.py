@@ -26,6 +26,7 @@ class Delays(Timetable):
     own_state_is_current: bool = eqx.field(static=True)
     #: How many turns can await their effect, and how many can await being seen.
     capacities: tuple[int, int] = eqx.field(static=True)
+    may_grow: bool = eqx.field(static=True)
 
     def timed(self, clock: Clock) -> Self:
         return dataclasses.replace(self, inner=self.inner.timed(clock))
@@ -36,7 +37,7 @@ class Delayed(Schedule):
 
     An agent sees the others as it would have `observation` time units earlier, and itself as it is
     unless `own_state="delayed"`. A decision to change takes effect `execution` time units later.
-    `capacity` is the most events that can be in transit; going over it is an error.
+    `capacity` is the most events that can be in transit. By default it grows as needed.
     """
 
     schedule: Schedule
@@ -115,6 +116,7 @@ class Delayed(Schedule):
             _span(clock, execution + observation) if observation else None,
             self.own_state == "current",
             (first, second),
+            self.capacity is None,
         )
 
 

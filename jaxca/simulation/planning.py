@@ -1,5 +1,6 @@
 """From a model and a schedule to a program. This checks all, and compiles next to nothing."""
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from jaxca.observables import Observable
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.delays import Delays
-from jaxca.simulation.program import Program, current_device
+from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.version import __version__
 
 _CONVERSION = (
@@ -54,6 +55,15 @@ class Plan(NamedTuple):
         return self.schedule.random or (
             self.conflicts is not None and self.conflicts.policy == "random"
         )
+
+    def with_more_room(self, error: QueueFull) -> "Plan":
+        """The same runs with larger queues, unless the user has set their size."""
+        dynamics: Any = self.program.dynamics
+        capacities = tuple(8 * capacity for capacity in dynamics.delays.capacities)
+        if not dynamics.delays.may_grow or max(capacities) > 2**30:
+            raise error
+        dynamics = replace(dynamics, delays=replace(dynamics.delays, capacities=capacities))
+        return self._replace(program=replace(self.program, dynamics=dynamics))
 
     def check_end(self, end: Fraction) -> None:
         for series in parameters.find((self.model.rule, self.schedule), parameters.Series):

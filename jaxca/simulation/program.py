@@ -88,11 +88,7 @@ class Program(eqx.Module):
         engine: Any = self.dynamics.engine
         start: Any = self.initial
         runs, sites = len(keys.start), self.transition.space.size
-        layout = (
-            engine.draw(keys.start[:, 0], start.limit)
-            if state is None
-            else engine.load(state)
-        )
+        layout = engine.draw(keys.start[:, 0], start.limit) if state is None else engine.load(state)
         wanted = {item.tally for item in self.observables.values() if item.tally}
         tallies = {name: blank_tally(name, runs, sites) for name in wanted}
         batch = self.dynamics.remember(Batch(layout, keys, jnp.int32(0), tallies))
@@ -164,6 +160,10 @@ class Program(eqx.Module):
         return Record(jax.vmap(measure)(*views), batch.ending)
 
 
+class QueueFull(InputError):
+    """A run that would go through with more room for its delayed events."""
+
+
 def explain(fault: int, rule: Any, transition: Transition) -> InputError:
     """The error for one of `faults`."""
     bounds = [
@@ -171,7 +171,8 @@ def explain(fault: int, rule: Any, transition: Transition) -> InputError:
     ]
     bound = checks.show(float(f"{min(bounds, default=0):.7g}"))
     message = faults.MESSAGES[fault]
-    return InputError(message.format(rule=rule.describe(), highest=rule.states - 1, bound=bound))
+    kind = QueueFull if fault == faults.QUEUE_FULL else InputError
+    return kind(message.format(rule=rule.describe(), highest=rule.states - 1, bound=bound))
 
 
 def admit(given: Any, blank: Any, states: int) -> tuple[Any, Array]:

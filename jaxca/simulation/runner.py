@@ -18,7 +18,7 @@ from jaxca.errors import InputError
 from jaxca.observables import Frame
 from jaxca.schedules.timetables import Draws
 from jaxca.simulation.planning import Plan
-from jaxca.simulation.program import Program, Record, current_device, explain
+from jaxca.simulation.program import Program, QueueFull, Record, current_device, explain
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
 
@@ -49,7 +49,7 @@ class Runner:
         self.device = current_device()
         self._space = plan.model.space
         self._workers = _cores() if self.device.platform == "cpu" else 1
-        self._steps_per_call = 1
+        self._steps_per_call, self._requested = 1, batch_size
         self._abandoned = threading.Event()
 
         timeline.check_length(self.clock)
@@ -74,6 +74,15 @@ class Runner:
 
     def run(self, seed: int, labels: np.ndarray, report: Report) -> Outcome:
         """One run for each row (start, order, noise) of `labels`."""
+        try:
+            return self._run(seed, labels, report)
+        except QueueFull as error:
+            roomier = Runner(
+                self.plan.with_more_room(error), self.timeline, len(labels), self._requested
+            )
+        return roomier.run(seed, labels, report)
+
+    def _run(self, seed: int, labels: np.ndarray, report: Report) -> Outcome:
         self._steps, self._ticks = self.timeline.places(self.clock)
         self._times, size = self.timeline.times(), self.batch_size
         outcome = Outcome(

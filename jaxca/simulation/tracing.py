@@ -15,7 +15,7 @@ from jaxca.engines.stepping import Cursor, Dynamics
 from jaxca.engines.writing import Rows
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan, plan
-from jaxca.simulation.program import Program, explain
+from jaxca.simulation.program import Program, QueueFull, explain
 from jaxca.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -59,11 +59,15 @@ def trace(
     if program.transition.conversion != "forced":
         require_room(math.ceil(clock.events * clock.steps_covering(timeline.end)))
     pieces: list[dict[str, np.ndarray]] = []
-    count = 0
-    with streams.fixed_settings():
-        for step, rows in _chunks(planned, seed, realization, timeline):
-            pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
-            require_room(count := count + len(pieces[-1]["site"]))
+    while not pieces:
+        count = 0
+        try:
+            with streams.fixed_settings():
+                for step, rows in _chunks(planned, seed, realization, timeline):
+                    pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
+                    require_room(count := count + len(pieces[-1]["site"]))
+        except QueueFull as error:
+            pieces, planned = [], planned.with_more_room(error)
 
     unused = [] if program.transition.traits.moves else ["partner"]
     if unused and getattr(getattr(program.dynamics, "delays", None), "to_effect", None) is None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jaxca_kernels import bitplanes, executors, wide
+from jaxca_kernels.strips import Strips
 
 
 def test_sums_pass_32_bits():
@@ -22,14 +23,14 @@ def test_smallest_keeps_groups_of_equals_whole():
 @pytest.mark.parametrize("planes", [1, 2, 3, 8, 26])
 def test_count_adds_each_lane(planes):
     bits = np.random.default_rng(planes).integers(0, 2, (planes, 64, 5))
-    digits = bitplanes.count([bitplanes.pack(jnp.asarray(plane)) for plane in bits])
-    total = sum(np.asarray(bitplanes.unpack(digit), int) << k for k, digit in enumerate(digits))
-    np.testing.assert_array_equal(total, bits.sum(0))
+    strips = Strips((5, 64))
+    digits = bitplanes.count([strips.pack(jnp.asarray(plane).reshape(1, -1)) for plane in bits])
+    total = sum(np.asarray(strips.unpack(digit), int) << k for k, digit in enumerate(digits))
+    np.testing.assert_array_equal(total[0], bits.sum(0).ravel())
 
 
 def test_lookup_gives_every_table_of_three_inputs():
-    inputs = (np.arange(32)[:, None] >> [2, 1, 0]) & 1
-    digits = list(bitplanes.pack(jnp.asarray(inputs))[0])
+    digits = list(jnp.array([0xF0F0F0F0, 0xCCCCCCCC, 0xAAAAAAAA], jnp.uint32))
     for number in range(256):
         table = [bool(number >> row & 1) for row in range(8)]
         assert int(bitplanes.lookup(digits, table)) == number * 0x01010101

@@ -155,7 +155,7 @@ class Run:
                     site: order for site, order in orders.items() if cells[site] == then[site]
                 }
             for site, (own, _, _) in orders.items():
-                cells[site] = own
+                cells[site] = cells[site] | {k: v for k, v in own.items() if v != then[site][k]}
             for site, (_, other, needs_vacancy) in orders.items():
                 if other is None or cells[site] == cells[other]:
                     continue

@@ -117,3 +117,26 @@ def test_the_pure_step_carries_the_schedule_along(schedule):
         return jax.lax.scan(lambda run, _: (stepper.step(run), None), run, length=4)[0].state
 
     np.testing.assert_array_equal(jax.jit(jax.vmap(final))(jnp.arange(8)), states(schedule)[:, -1])
+
+
+def test_a_late_decision_puts_nothing_back():
+    @jaxca.local_rule(states=2, stochastic=True, fields={"age": 0})
+    def adopt(cell, neighbors):
+        older = cell.replace(age=cell.age + 1)
+        return [(0.3, older.replace(state=1)), (0.7, older)]
+
+    seen = states(
+        schedules.Delayed("synchronous", execution=1), jaxca.Model(adopt, jaxca.Grid(50), 0)
+    )
+    assert (np.diff(seen, axis=1) >= 0).all()
+    assert_mean(seen[:, -1].ravel(), 1 - 0.7**3)
+
+
+def test_a_queue_of_delayed_events_grows_as_needed():
+    @jaxca.local_rule(states=2, rates=True)
+    def flicker(cell, neighbors):
+        return [(40.0, 1 - cell)]
+
+    model = jaxca.Model(flicker, jaxca.Grid(8), 0)
+    runs = jaxca.simulate(model, schedules.Delayed("gillespie", 1), 2, 32, 0, observe="changes")
+    assert_mean(runs["changes"][:, -1], 40 * 8 * 2)

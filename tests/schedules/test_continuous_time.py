@@ -172,3 +172,10 @@ def test_a_time_average_is_the_integral_of_the_trace(schedule):
         assert runs["time_average"].sel(time=time).item() == pytest.approx(
             (2 + area.item() / time) / 5, abs=1e-6
         )
+
+
+def test_both_schedules_count_the_timing_of_events_as_order():
+    model = jaxca.Model(rules.Contact(2), jaxca.Grid(8), 1)
+    summary = jaxca.compare(model, EXACT, 2, orders=4096, seed=0, every=None).summary
+    assert summary["noises"].values.tolist() == [1, 1]
+    assert summary["var_order_low"].max() < summary["var_order_high"].min()
