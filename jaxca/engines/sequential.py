@@ -25,7 +25,7 @@ class Sequential(ListEngine):
     @property
     def chunk(self) -> int:
         size = self.transition.space.size
-        return min(size + size % 2, 1024)
+        return min(size + size % 2, 4096)
 
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         def draw(cue: Cue) -> tuple:
