@@ -9,7 +9,12 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parent.parent
 
-COMMANDS = {"compare-life": ["-m", "jaxca", "compare", "life", "--quiet"]}
+COMMANDS = {
+    "help": ["-m", "jaxca", "--help"],
+    "compare-life": ["-m", "jaxca", "compare", "life", "--quiet"],
+    "huge-synchronous": ["-m", "benchmarks.huge", "synchronous"],
+    "huge-permutation": ["-m", "benchmarks.huge", "random-permutation"],
+}
 
 
 def measure(arguments: list[str]) -> dict[str, float]:

@@ -97,14 +97,14 @@ class Program(eqx.Module):
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
         return batch._replace(ending=Ending(self.dynamics.absorbed(batch), *when))
 
-    @eqx.filter_jit
+    @eqx.filter_jit(donate="all-except-first")
     def visit(
         self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
         """Advance through the first `stops` of `steps`, recording at each. Also gives any fault.
 
-        A record that lies `ticks` into a step is taken from a copy, so that recording cannot
-        disturb the run.
+        The batch is used up. A record that lies `ticks` into a step is taken from a copy, so that
+        recording cannot disturb the run.
         """
         advance = self.dynamics.advance
 

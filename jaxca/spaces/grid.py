@@ -75,7 +75,8 @@ class Grid(Space):
             raise InputError(f"A grid has 1, 2 or 3 dimensions, not {len(self.shape)}.")
         if Strips(self.shape).words > MAX_WORDS or max(self.shape) > checks.INT32_MAX:
             raise InputError(
-                f"A grid has at most 2^32 sites, with its longest side rounded up to 32s, not {self.size:,}."
+                f"A grid has at most 2^32 sites, with its longest side rounded up to a multiple of "
+                f"32, not {self.size:,}."
             )
         self.boundary = choice("boundary", boundary, _HALO_MODES)
         self.outside = checks.whole("outside", outside)
