@@ -13,6 +13,7 @@ class Done(NamedTuple):
     densities: np.ndarray
     #: The time of the work alone, from a program that can leave out its own start-up.
     seconds: float | None = None
+    cores: float | None = None
 
 
 class Side(NamedTuple):
@@ -40,9 +41,10 @@ def same_mean(spread: float) -> Callable[[np.ndarray, np.ndarray], bool]:
 
 
 def _timed(job: Callable[[], Done]) -> Done:
-    began = time.perf_counter()
+    began, busy = time.perf_counter(), time.process_time()
     done = job()
-    return Done(done.densities, done.seconds or time.perf_counter() - began)
+    seconds = time.perf_counter() - began
+    return Done(done.densities, done.seconds or seconds, (time.process_time() - busy) / seconds)
 
 
 def measure(case: Case, repeats: int) -> dict[str, Any]:
@@ -61,6 +63,7 @@ def measure(case: Case, repeats: int) -> dict[str, Any]:
     rates = np.array([case.subject.updates, case.baseline.updates]) / seconds
     return {
         "updates_per_second": statistics.median(rates[:, 0]),
+        "cores_busy": statistics.median(done.cores for done, _ in rounds),
         "baseline": case.baseline.name,
         "baseline_updates_per_second": statistics.median(rates[:, 1]),
         "ratio": statistics.median(rates[:, 0] / rates[:, 1]),

@@ -29,6 +29,8 @@ from jaxca_kernels.strips import Around, Strips, source_of, spread
 _TABLE_LIMIT = 1024
 # On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
 _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
+# Looking for changes costs about half as much as a round.
+_ROUNDS_PER_CHECK = 2
 # In a smaller grid, finding the active rows costs as much as updating them all.
 _WORDS_WORTH_SKIPPING = 1 << 15
 
@@ -85,8 +87,8 @@ class Packed(Engine):
         assert isinstance(timetable, Sweep)
         words = self._strips.words * 4 / self._grid.size
         if timetable.simultaneous:
-            return 7 * words
-        return (8 + len(self._offsets)) * words + (0 if timetable.uniformly_shuffled else 24)
+            return 5 * words
+        return (6 + len(self._offsets)) * words + (0 if timetable.uniformly_shuffled else 24)
 
     def load(self, states: Array) -> Array:
         return jax.vmap(self._strips.pack)(self._in_groups(states))
@@ -132,7 +134,7 @@ class Packed(Engine):
                     words, lambda o: bitplanes.select(earlier(o), after(o), before(o))
                 )
 
-            return fixed_point(improve, words, self.rounds_per_check)
+            return fixed_point(improve, words, max(self.rounds_per_check, _ROUNDS_PER_CHECK))
 
         return self._each(one_group, layout, jax.tree.map(self._in_groups, cue))
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select
+from jaxca_kernels.fusion import in_one_pass
 from jaxca_kernels.halo import Mode, Offset
 from jaxca_kernels.strips import Strips, source_of, spread
 from jaxca_kernels.threefry import WORD_ROUNDS, threefry
@@ -97,7 +98,7 @@ def earlier(
                 for plane in reversed(range(2 * len(pairs))):
                     own, other = (views[plane % 2](o)[plane // 2] for o in (here, offset))
                     greater, differs = select(own ^ other, own, greater), differs | (own ^ other)
-                results.append((decided | (undecided & greater), undecided & ~differs))
+                results.append(in_one_pass(decided | (undecided & greater), undecided & ~differs))
             return [result[0] for result in results], [result[1] for result in results]
 
         tied = [

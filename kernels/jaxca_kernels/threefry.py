@@ -4,14 +4,14 @@ A word is a pure function of (key, step, index), so every engine and device draw
 """
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
+
+from jaxca_kernels.fusion import in_one_pass
 
 # Random123's authors report no statistical flaw from 13 rounds on; 20 is their default. Keys come
 # from seeds that differ in a bit or two, and are made once, so they get the larger number.
@@ -37,23 +37,7 @@ def threefry(key: Array, first: ArrayLike, second: ArrayLike, rounds: int) -> tu
         if done % 4 == 0:
             x0 = lax.add(x0, injected[done // 4 % 3])
             x1 = lax.add(x1, lax.add(injected[(done // 4 + 1) % 3], np.uint32(done // 4)))
-    return lax.platform_dependent(x0, x1, cpu=_in_one_pass, default=lambda a, b: (a, b))
-
-
-@custom_vmap
-def _in_one_pass(first: Array, second: Array) -> tuple[Array, Array]:
-    # XLA's CPU fusions have one output, so it would run all the rounds once for each word. A
-    # variadic reduction is the exception, and also keeps consumers from recomputing the words.
-    zero = np.uint32(0)
-    padded = tuple(jnp.stack([word, jnp.zeros_like(word)]) for word in (first, second))
-    return lax.reduce(padded, (zero, zero), lambda a, b: (a[0] | b[0], a[1] | b[1]), (0,))
-
-
-@_in_one_pass.def_vmap
-def _in_one_pass_batched(size: int, batched: list[bool], *pair: Array) -> tuple[Any, Any]:
-    # The reduced axis must stay the first, or the loop over the others is not vectorized as well.
-    assert all(batched)
-    return _in_one_pass(*pair), (True, True)
+    return in_one_pass(x0, x1)
 
 
 def subkey(key: Array, first: ArrayLike, second: ArrayLike) -> Array:

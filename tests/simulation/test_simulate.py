@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import jaxca
-from jaxca import initial, rules
+from jaxca import initial, observables, rules
+from jaxca.simulation.planning import plan
 from tests.reference import rules as plain_rules
 from tests.reference.spaces import Lattice, Network
 from tests.statistics import LEVEL, assert_mean, chi_square
@@ -174,3 +175,29 @@ def test_a_traced_seed_starts_the_same_run():
     stepper = jaxca.Stepper(LIFE, "synchronous")
     traced = jax.jit(lambda seed: stepper.init(seed))(np.uint32(2**32 - 5))
     np.testing.assert_array_equal(traced.state, stepper.init(2**32 - 5).state)
+
+
+@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation", "alpha:0.5"])
+def test_a_grid_of_2_to_the_32_sites_is_never_unpacked(schedule):
+    model = jaxca.Model(rules.Life(), jaxca.Grid((65_536, 65_536)), initial.Bernoulli(0.5))
+    program = plan(model, schedule, "auto", {"counts": observables.Counts()}).program
+
+    def run(labels):
+        batch, _ = program.start(np.zeros(2, np.uint32), labels)
+        return program.visit(batch, np.ones(1, np.int32), None, np.int32(1))[1]
+
+    needs = jax.jit(run).lower(np.zeros((1, 3), np.uint32)).compile().memory_analysis()
+    assert needs.temp_size_in_bytes < (8e9 if schedule == "random-permutation" else 3e9)
+    with pytest.raises(jaxca.InputError, match="must stay packed"):
+        jaxca.simulate(model, schedule, 1, observe="state")
+
+
+@pytest.mark.parametrize("p", [0, 1e-4, 0.3, 0.5, 1])
+def test_a_packed_start_has_its_probability_and_is_every_engines(p):
+    model = jaxca.Model(rules.Life(), jaxca.Grid((70, 300)), initial.Bernoulli(p))
+    packed, masked = (
+        jaxca.simulate(model, "synchronous", 0, 64, 0, observe=["state", "density"], engine=engine)
+        for engine in ("packed", "masked")
+    )
+    assert packed.equals(masked)
+    assert_mean(packed["density"][:, 0], p)
