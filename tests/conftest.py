@@ -6,8 +6,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# These run the code as users get it. The rest do little but compile, so skip LLVM's slow passes.
+OPTIMIZED = ("plain_loop", "reference_values", "agent_models", "laws", "random", "arrays")
+
+
 @pytest.fixture(autouse=True, scope="module")
-def _release_compiled_code():
-    # Each compiled program holds memory mappings, and a process may only have so many.
+def _compiler(request):
+    jax.config.update("jax_disable_most_optimizations", not request.path.stem.endswith(OPTIMIZED))
     yield
+    # Each compiled program holds memory mappings, and a process may only have so many.
     jax.clear_caches()

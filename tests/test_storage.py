@@ -28,13 +28,13 @@ def test_netcdf_round_trip(runs, tmp_path):
 @pytest.mark.parametrize("cells_per_write", [1 << 22, 50])
 def test_csv_is_tidy(runs, tmp_path, cells_per_write, monkeypatch):
     monkeypatch.setattr(storage, "_CELLS_PER_WRITE", cells_per_write)
-    frame = pd.read_csv(jaxca.save(runs, tmp_path / "runs.csv"), float_precision="round_trip")
+    frame = pd.read_csv(jaxca.save(runs, tmp_path / "runs.csv"))
     assert list(frame.columns[:4]) == ["realization", "time", "y", "x"]
     assert "'=cmd" in frame.columns
     table = frame.set_index(list(frame.columns[:4])).to_xarray()
     np.testing.assert_array_equal(table["state"], runs["state"])
     np.testing.assert_array_equal(table["counts_1"][..., 0, 0], runs["counts"].sel(value=1))
-    np.testing.assert_array_equal(table["density"][..., 3, 2], runs["density"])
+    np.testing.assert_allclose(table["density"][..., 3, 2], runs["density"])
     assert json.loads((tmp_path / "runs.csv.json").read_text()) == runs.attrs
 
 

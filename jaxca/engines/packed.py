@@ -29,8 +29,6 @@ from jaxca_kernels.strips import Around, Strips, source_of, spread
 _TABLE_LIMIT = 1024
 # On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
 _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
-# Looking for changes costs about half as much as a round.
-_ROUNDS_PER_CHECK = 2
 # In a smaller grid, finding the active rows costs as much as updating them all.
 _WORDS_WORTH_SKIPPING = 1 << 15
 
@@ -134,7 +132,9 @@ class Packed(Engine):
                     words, lambda o: bitplanes.select(earlier(o), after(o), before(o))
                 )
 
-            return fixed_point(improve, words, max(self.rounds_per_check, _ROUNDS_PER_CHECK))
+            # Looking for changes costs half as much as a round, but each round between holds memory.
+            rounds = max(self.rounds_per_check, 2) if words.size < 1 << 26 else 1
+            return fixed_point(improve, words, rounds)
 
         return self._each(one_group, layout, jax.tree.map(self._in_groups, cue))
 

@@ -149,7 +149,7 @@ def _schedule_pair(name, space, rng):
         "replacement": (schedules.WithReplacement, plain.replacement()),
         "poisson": (schedules.Poisson, plain.poisson()),
     }[kind]
-    return make(**given), Setup(sweeps(events), **twin)
+    return make(**given), Setup(sweeps(events), period=0.5 if kind == "alpha" else 1, **twin)
 
 
 def make(rule_name, edges, schedule_name, delays, seed):

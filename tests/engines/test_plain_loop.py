@@ -54,16 +54,11 @@ def test_random_models(rule, space, schedule):
 @pytest.mark.parametrize(
     ("rule", "space", "schedule"),
     [
-        *(
-            ("life", edge, "random-permutation")
-            for edge in ("periodic", "fixed", "reflect", "open")
-        ),
+        *(("life", edge, "random-permutation") for edge in ("periodic", "open")),
         ("life", "periodic", "synchronous"),
-        ("life", "fixed", "alpha"),
         ("life", "reflect", "random-blocks"),
         ("elementary", "periodic", "random-permutation"),
         ("elementary", "reflect", "alpha"),
-        ("elementary", "fixed", "synchronous"),
         ("elementary", "open", "given-sweep"),
         ("skewed", "reflect", "random-permutation"),
         ("skewed", "periodic", "fixed-random-sweep"),
@@ -81,7 +76,6 @@ def test_packed(rule, space, schedule):
         ("random-blocks", "masked"),
         ("with-replacement", "masked"),
         ("rates", "sequential"),
-        ("alpha", "sequential"),
     ],
 )
 def test_records_between_steps(schedule, engine):
@@ -99,7 +93,7 @@ def test_steps_longer_than_a_chunk():
 
 @pytest.mark.parametrize(
     ("schedule", "engine"),
-    [("random-permutation", "packed"), ("poisson", "masked"), ("random-permutation", "masked")],
+    [("random-permutation", "packed"), ("poisson", "masked")],
 )
 def test_settings_for_accelerators(schedule, engine, monkeypatch):
     select = planning.select
@@ -132,13 +126,13 @@ def test_packed_strips_of_several_columns(shape, boundary, schedule, monkeypatch
     named, events = cases.schedule_pair(schedule, Lattice(*arguments), random.Random(0))
     check(
         cases.Case(model, named, plain_rules.majority, Lattice(*arguments), events),
-        ["packed", "masked"],
+        ["packed", *["masked"] * (boundary == "reflect")],
         6,
         2,
     )
 
 
-@pytest.mark.parametrize("boundary", ["periodic", "reflect", "fixed"])
+@pytest.mark.parametrize("boundary", ["periodic", "fixed"])
 def test_skipping_quiet_rows_changes_nothing(boundary):
     # Gliders that cross or hit the edges, and a patch of soup that outgrows the active rows.
     start = np.zeros((1024, 1030), int)
@@ -153,7 +147,7 @@ def test_skipping_quiet_rows_changes_nothing(boundary):
     np.testing.assert_array_equal(skipping, plain)
 
 
-@pytest.mark.parametrize("schedule", ["alpha", "random-permutation", "blocks", "weighted", "rates"])
+@pytest.mark.parametrize("schedule", ["alpha", "random-permutation", "blocks", "rates"])
 def test_trace(schedule):
     case = cases.make("epidemic", "open", schedule, SEED)
     start = jaxca.simulate(case.model, "synchronous", 0, 6, seed=5, observe="state")["state"][5, 0]

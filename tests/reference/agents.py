@@ -22,6 +22,7 @@ class Setup(NamedTuple):
     #: (streams, step, cells) to a list of turns: (time, [(site, noise step, noise index), …]).
     turns: Any
     by_agent: bool = False
+    period: Any = 1
     policy: str = "random"
     priority: Any = lambda site, cell: 0
     observation: Any = 0
@@ -110,7 +111,7 @@ class Run:
         self.history, self.pending = [(0, list(start))], []
         self.opportunities, self.moves = [], []
         for step in range(math.ceil(end) * 4):
-            self._land(lambda due, step=step: due <= step)
+            self._land(lambda due, step=step: due <= step * setup.period)
             self.agent_at = list(range(space.size))
             turns = setup.turns(self.streams, step, self.cells)
             for time, events in turns:

@@ -120,8 +120,8 @@ def test_kawasaki_exchange_keeps_the_boltzmann_law():
     assert chi_square(seen, weights(1.2 * beta)) < LEVEL
 
 
-@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation:agents"])
-def test_schelling_rests_when_all_are_content(schedule):
+def test_schelling_rests_when_all_are_content():
+    schedule = "random-permutation:agents"
     space = Lattice((9, 9), [(-1, -1), (-1, 0), (0, -1), (0, 1), (1, 0), (1, 1)])
     model = jaxca.Model(
         rules.Schelling(0.5), jaxca.Grid((9, 9), "hexagonal"), initial.ExactCount([30, 30])

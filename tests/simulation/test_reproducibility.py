@@ -43,7 +43,7 @@ def test_settings_do_not_change_a_run(schedule, change):
     [
         (rules.Life(), "random-permutation", {"observe": EVERYTHING, "stop_at_absorption": True}),
         (rules.Contact(2), "thinning", {"observe": ["time_average", "activity"]}),
-        (rules.Exclusion(0.5), schedules.Delayed("gamma:2", 1), {"observe": "state"}),
+        (rules.Exclusion(0.5), "gamma:2", {"observe": "state"}),
     ],
 )
 def test_64_bit_mode_does_not_change_a_run(rule, schedule, options):

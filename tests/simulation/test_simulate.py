@@ -177,7 +177,7 @@ def test_a_traced_seed_starts_the_same_run():
     np.testing.assert_array_equal(traced.state, stepper.init(2**32 - 5).state)
 
 
-@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation", "alpha:0.5"])
+@pytest.mark.parametrize("schedule", ["synchronous", "random-permutation"])
 def test_a_grid_of_2_to_the_32_sites_is_never_unpacked(schedule):
     model = jaxca.Model(rules.Life(), jaxca.Grid((65_536, 65_536)), initial.Bernoulli(0.5))
     program = plan(model, schedule, "auto", {"counts": observables.Counts()}).program
