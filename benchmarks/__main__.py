@@ -3,9 +3,9 @@
 import argparse
 import json
 import platform
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -24,10 +24,9 @@ def main() -> None:
     if options.json and options.json.exists():
         parser.error(f"{options.json} already exists.")
 
-    work: dict[str, Any] = {
-        **{case.name: lambda case=case: measure(case, options.repeats) for case in cases()},
-        **{name: lambda c=c: commands.measure(c) for name, c in commands.COMMANDS.items()},
-    }
+    # Commands go first, since a child's peak memory includes this process's at the time.
+    work = {name: partial(commands.measure, words) for name, words in commands.COMMANDS.items()}
+    work |= {case.name: partial(measure, case, options.repeats) for case in cases()}
     chosen = [name for name in work if any(part in name for part in options.only or [""])]
     if not chosen:
         parser.error(f"No case matches. Choose from: {', '.join(work)}.")

@@ -100,6 +100,12 @@ def cases() -> list[Case]:
             same_mean(0.03),
         ),
         Case(
+            "glauber-permutation",
+            ours(permutation, 64, 1024, 100, **glauber),
+            _c("glauber", "permutation", 64, 1024, 100),
+            same_mean(0.03),
+        ),
+        Case(
             "golly",
             ours("synchronous", 4096, 1, 500, every=None),
             _outside("Golly QuickLife", baselines.golly, 4096, 500),
@@ -133,8 +139,14 @@ def cases() -> list[Case]:
         ),
         Case(
             "more-sites",
-            ours(permutation, 640, 32, 50),
-            ours(permutation, 202, 32, 50, name="a tenth of the sites"),
+            ours(permutation, 608, 64, 50),
+            ours(permutation, 192, 64, 50, name="a tenth of the sites"),
+            same_mean(0.002),
+        ),
+        Case(
+            "odd-side",
+            ours(permutation, 202, 128, 50),
+            ours(permutation, 192, 128, 50, name="a side that is a multiple of 32"),
             same_mean(0.002),
         ),
         Case(

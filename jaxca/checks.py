@@ -104,5 +104,6 @@ def show(value: Any) -> str:
         return "<traced>"
     array = np.asarray(value)
     if array.ndim:
-        return f"<{'x'.join(map(str, array.shape))} array {zlib.crc32(array.tobytes()):08x}>"
+        checksum = zlib.crc32(np.ascontiguousarray(array).data)
+        return f"<{'x'.join(map(str, array.shape))} array {checksum:08x}>"
     return f"{array.item():.15g}"

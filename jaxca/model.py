@@ -56,7 +56,12 @@ class Model(eqx.Module):
             fields[name] = value.astype(np.float32 if value.dtype.kind == "f" else np.int32)
         return cells.make(np.zeros((), np.int8 if self.rule.states <= 128 else np.int32), fields)
 
-    def describe(self) -> str:
-        return (
-            f"{self.rule.describe()} on a {self.space.describe()}, from {self.initial.describe()}"
-        )
+    def descriptions(self) -> dict[str, str]:
+        """The whole model in words, and each of its parts."""
+        rule, space, start = (part.describe() for part in (self.rule, self.space, self.initial))
+        return {
+            "model": f"{rule} on a {space}, from {start}",
+            "rule": rule,
+            "space": space,
+            "start": start,
+        }

@@ -15,7 +15,7 @@ ROWS = {
     for row in re.findall(r"^\| `.*", PAGE, re.MULTILINE)
     for name in re.findall("`(.*?)`", row.split("|")[1])
 }
-COLUMNS = [rules.Majority(), rules.Voter(), rules.Contact(1), rules.Exclusion(), rules.Schelling()]
+COLUMNS = [rules.Majority(), rules.Voter(3), rules.Contact(1), rules.Exclusion(), rules.Schelling()]
 
 
 def test_every_schedule_has_a_row():

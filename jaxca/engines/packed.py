@@ -4,6 +4,7 @@ The layout has a first axis of groups, each being the words of a few realization
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -24,9 +25,11 @@ from jaxca_kernels import active_rows, bitplanes, random_planes, wide
 from jaxca_kernels.bitplanes import ONES, ZEROS
 from jaxca_kernels.executors import fixed_point
 from jaxca_kernels.halo import Offset
+from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Around, Strips, source_of, spread
 
-_TABLE_LIMIT = 1024
+# A stochastic rule costs a comparison of every site's noise for each row of its table.
+_TABLE_LIMIT, _STOCHASTIC_TABLE_LIMIT = 1024, 32
 # On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
 _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
 # In a smaller grid, finding the active rows costs as much as updating them all.
@@ -36,8 +39,10 @@ _WORDS_WORTH_SKIPPING = 1 << 15
 def obstacle(transition: Transition, timetable: Timetable) -> str | None:
     """Why the packed engine cannot run this, or None if it can."""
     rule, traits = transition.rule, transition.traits
-    if rule.states != 2 or traits.stochastic or traits.moves or rule.fields:
-        return "it needs a deterministic rule that writes one site, with two states and no fields"
+    if rule.states != 2 or traits.moves or rule.fields:
+        return "it needs a rule that writes one site, with two states and no fields"
+    if traits.stochastic and not traits.by_state:
+        return "it needs a deterministic rule, or one that gives the probability of state 1"
     if parameters.find(rule, PerSite | Drive):
         return "it needs parameters that are the same at all sites and times"
     if traits.footprint is None:
@@ -46,7 +51,12 @@ def obstacle(transition: Transition, timetable: Timetable) -> str | None:
         return "it needs a rule that reads only counts, or at most nine single neighbours"
     if not isinstance(timetable, Sweep):
         return "it needs a schedule under which a site acts at most once a step"
-    if np.any(np.asarray(transition.table()) < 0):
+    if transition.thresholds is not None:
+        if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:
+            return f"it needs a stochastic rule with at most {_STOCHASTIC_TABLE_LIMIT} cases"
+        if np.any(np.asarray(transition.thresholds[0]) > CERTAIN):
+            return "the rule gives an impossible probability for some neighbourhood"
+    elif np.any(np.asarray(transition.table()) < 0):
         return "the rule gives a state other than 0 or 1 for some neighbourhood"
     return None
 
@@ -55,10 +65,14 @@ class Packed(Engine):
     name = "packed"
 
     #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
-    table: tuple[bool, ...] | Array
+    #: A stochastic rule has none: its outcomes differ from site to site.
+    table: tuple[bool, ...] | Array | None
 
     def __init__(self, transition: Transition, on_cpu: bool) -> None:
         self.transition, self.on_cpu = transition, on_cpu
+        if transition.thresholds is not None:
+            self.table = None
+            return
         table = np.asarray(transition.table()) == 1
         has_parameters = any(map(eqx.is_array, jax.tree.leaves(transition.rule)))
         self.table = spread(jnp.asarray(table)) if has_parameters else tuple(table.tolist())
@@ -84,9 +98,12 @@ class Packed(Engine):
     def bytes_per_site(self, timetable: Timetable) -> float:
         assert isinstance(timetable, Sweep)
         words = self._strips.words * 4 / self._grid.size
+        noise = 160 * words if self.table is None else 0
         if timetable.simultaneous:
-            return 5 * words
-        return (6 + len(self._offsets)) * words + (0 if timetable.uniformly_shuffled else 24)
+            return 5 * words + noise
+        return (
+            (6 + len(self._offsets)) * words + noise + (0 if timetable.uniformly_shuffled else 24)
+        )
 
     def load(self, states: Array) -> Array:
         return jax.vmap(self._strips.pack)(self._in_groups(states))
@@ -112,34 +129,37 @@ class Packed(Engine):
         return jnp.int32(0)
 
     def absorbed(self, layout: Array, eligible: Array | None) -> Array:
+        if self.table is None:
+            return super().absorbed(layout, eligible)
         changes = self._each(lambda words: self._synchronous(words) ^ words, layout)
         return ~jnp.any(self.occupied(changes), axis=1)
 
     def sweep(self, layout: Array, timetable: Sweep, cue: Cue) -> Array:
         def one_group(words: Array, cue: Cue) -> Array:
+            table = self._outcomes(timetable, cue) if self.table is None else None
             if timetable.share is not None:
                 acting = random_planes.below(
                     self._strips, cue.keys.order[:, 0], cue.step[0], timetable.share
                 )
-                return bitplanes.select(acting, self._synchronous(words), words)
+                return bitplanes.select(acting, self._synchronous(words, table), words)
             if timetable.simultaneous:
-                return self._synchronous(words)
+                return self._synchronous(words, table)
             earlier, before = self._earlier(timetable, cue), self._around(words)
 
             def improve(new: Array) -> Array:
                 after = self._around(new)
                 return self._update(
-                    words, lambda o: bitplanes.select(earlier(o), after(o), before(o))
+                    words, lambda o: bitplanes.select(earlier(o), after(o), before(o)), table=table
                 )
 
-            # Looking for changes costs half as much as a round, but each round between holds memory.
+            # Looking for changes costs half as much as a round, but unchecked rounds hold memory.
             rounds = max(self.rounds_per_check, 2) if words.size < 1 << 26 else 1
             return fixed_point(improve, words, rounds)
 
         return self._each(one_group, layout, jax.tree.map(self._in_groups, cue))
 
     def repeat(self, layout: Array, timetable: Sweep, steps: Array) -> Array | None:
-        if not timetable.simultaneous or timetable.share is not None:
+        if not timetable.simultaneous or timetable.share is not None or self.table is None:
             return None
         strips, mode = self._strips, self._grid.halo_mode
         total, extent = strips.rows[0], strips.extents(self._offsets)[0]
@@ -172,7 +192,9 @@ class Packed(Engine):
         )
 
     def _in_groups(self, array: Array) -> Array:
-        most = max(_GROUP_WORDS // self._strips.words, 1) if self.on_cpu else len(array)
+        # Loops run along the last axis, 16 words at a time, and are slow over what is left.
+        across = 16 // math.gcd(16, self._strips.columns) if self._strips.columns < 128 else 1
+        most = max(_GROUP_WORDS // self._strips.words, across) if self.on_cpu else len(array)
         size = max(n for n in range(1, min(most, len(array)) + 1) if len(array) % n == 0)
         return array.reshape(-1, size, *array.shape[1:])
 
@@ -188,8 +210,15 @@ class Packed(Engine):
     def _around(self, words: Array) -> Around:
         return self._strips.around(words, self._offsets, self._grid.halo_mode, self._outside)
 
-    def _synchronous(self, words: Array) -> Array:
-        return self._update(words, self._around(words))
+    def _synchronous(self, words: Array, table: Any = None) -> Array:
+        return self._update(words, self._around(words), table=table)
+
+    def _outcomes(self, timetable: Sweep, cue: Cue) -> Array:
+        """A stochastic rule's table for one step: for each row, the sites that would become 1."""
+        noise = jax.vmap(lambda own: own.words(timetable.size)(own.keys.noise[0]))(cue)
+        planes = self._strips.planes(noise >> 1)
+        assert self.transition.thresholds is not None
+        return jax.vmap(bitplanes.at_least, (None, 0))(planes, self.transition.thresholds[0])
 
     def _earlier(self, timetable: Sweep, cue: Cue) -> Around:
         """For an offset, the sites that act after the site there."""
@@ -215,7 +244,10 @@ class Packed(Engine):
         here = (0,) * len(grid.shape)
         return lambda o: views[o](here) if o in views else ~views[_opposite(o)](o)
 
-    def _update(self, cells: Array, seen: Around, present: Around | None = None) -> Array:
+    def _update(
+        self, cells: Array, seen: Around, present: Around | None = None, table: Any = None
+    ) -> Array:
+        table = self.table if table is None else table
         queries = self.transition.traits.queries or ()
         if present is None and not self._grid.regular:
             present = self._strips.around(
@@ -228,7 +260,7 @@ class Packed(Engine):
             sizes = [query.answers for query in queries]
             possible = all(value < size for value, size in zip(values, sizes, strict=True))
             row = int(np.ravel_multi_index(values, sizes)) if possible else None
-            entries.append(None if row is None else self.table[row])
+            entries.append(None if row is None else table[row])
         digits = [digit for answer in answers for digit in reversed(answer)]
         return self._strips.trimmed(bitplanes.lookup(digits, entries))
 

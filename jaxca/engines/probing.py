@@ -25,6 +25,8 @@ class Traits(NamedTuple):
     fingerprint: str
     #: Whether noise has a say in what happens.
     stochastic: bool
+    #: Whether it gives the probability of each state.
+    by_state: bool
     #: Whether it writes two sites, and whether the second can be anywhere.
     moves: bool
     moves_anywhere: bool
@@ -52,6 +54,7 @@ _BUILT_IN: dict[Any, Traits] = {}
 def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
     offsets: set[Offset] = set()
     moves: list[tuple[str, bool]] = []
+    forms: set[bool] = set()
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
     arrays, structure = eqx.partition((rule, space), eqx.is_array)
 
@@ -74,6 +77,7 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
         else:
             view = space.neighbors(value, cell, rule.reach)
         prospects = Prospects(rule, cell(value), view)
+        forms.add(prospects.by_state is not None)
         moves.extend((ways.move.among, ways.random) for ways in prospects.moves)
         near = [ways.pick(None, None) for ways in prospects.moves if ways.move.among != "vacancies"]
         return [option[:2] for option in prospects.options], prospects.fault, near
@@ -85,6 +89,7 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
     return Traits(
         fingerprint,
         stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
+        by_state=any(forms),
         moves=bool(moves),
         moves_anywhere=any(among == "vacancies" for among, _ in moves),
         footprint=tuple(sorted(offsets)) if stencil and not moves else None,

@@ -25,7 +25,8 @@ class Sequential(ListEngine):
     @property
     def chunk(self) -> int:
         size = self.transition.space.size
-        return min(size + size % 2, 4096)
+        # A little over N, so that one chunk nearly always holds a time unit of rate-1 clocks.
+        return min(size + 4 * int(size**0.5), 8192) // 2 * 2
 
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         def draw(cue: Cue) -> tuple:

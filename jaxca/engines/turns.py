@@ -111,6 +111,10 @@ class Turns(Dynamics):
             )
             return index + 1, run, progress.happened, last, log
 
+        def whole_chunk(carry: tuple) -> tuple:
+            # On an accelerator each test of the loop's end waits for the host.
+            return lax.fori_loop(0, passes, lambda _, carry: go_on(carry), carry)
+
         shape = (len(cursor.more), passes, width)
         log: Any = (
             jnp.zeros(shape, jnp.int32),
@@ -120,7 +124,7 @@ class Turns(Dynamics):
         run = world._replace(state=batch.layout), source, found
         _, (world, source, found), more, last, (sites, changes, ticks) = lax.while_loop(
             lambda carry: (carry[0] < passes) & jnp.any(carry[2]),
-            go_on,
+            go_on if self.engine.on_cpu else whole_chunk,
             (jnp.int32(0), run, cursor.more, cursor.last, log),
         )
         cursor = Cursor(

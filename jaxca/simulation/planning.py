@@ -155,10 +155,7 @@ def check_model(model: Any) -> Model:
 
 def model_facts(model: Model, seed: int) -> dict[str, Any]:
     return {
-        "model": model.describe(),
-        "rule": model.rule.describe(),
-        "space": model.space.describe(),
-        "start": model.initial.describe(),
+        **model.descriptions(),
         "seed": seed,
         "stream_version": streams.STREAM_VERSION,
         "jaxca_version": __version__,

@@ -15,7 +15,7 @@ from jaxca.engines.packed import Packed
 from jaxca.engines.stepping import Dynamics
 from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
-from jaxca.initial import Bernoulli, Initial
+from jaxca.initial import Bernoulli, Given, Initial
 from jaxca.observables import Observable, Sample
 from jaxca.spaces import Grid, Space
 
@@ -55,7 +55,8 @@ class Program(eqx.Module):
     def stays_packed(self) -> bool:
         """Whether whole steps run and are measured without ever giving a site a byte."""
         counted = all(item.counts_only for item in self.observables.values())
-        return self.starts_packed and counted and not self.stops_when_absorbed
+        simple = not self.transition.traits.stochastic and not self.stops_when_absorbed
+        return self.starts_packed and counted and simple
 
     def start(self, seed: Any, labels: Any) -> tuple[Batch, Any]:
         """A batch at time 0, and whether all its states are possible."""
@@ -63,6 +64,9 @@ class Program(eqx.Module):
         keys, transition = _derive(seed, labels), self.transition
         if self.starts_packed:
             return self._load(None, keys), True
+        if isinstance(self.initial, Given) and isinstance(self.dynamics.engine, Packed):
+            # The model has checked it, and a copy would take longer than many steps.
+            return self._load(self.initial.cells, keys), True
         state, possible = _draw(
             self.initial,
             keys.start,
@@ -88,6 +92,8 @@ class Program(eqx.Module):
         engine: Any = self.dynamics.engine
         start: Any = self.initial
         runs, sites = len(keys.start), self.transition.space.size
+        if isinstance(start, Given) and isinstance(engine, Packed):
+            state = jnp.broadcast_to(state, (runs, *self.transition.space.shape)).reshape(runs, -1)
         layout = engine.draw(keys.start[:, 0], start.limit) if state is None else engine.load(state)
         wanted = {item.tally for item in self.observables.values() if item.tally}
         tallies = {name: blank_tally(name, runs, sites) for name in wanted}

@@ -38,7 +38,7 @@ def count(planes: Sequence[Array]) -> list[Array]:
 def lookup(digits: Sequence[Array], entries: Sequence[bool | Array | None]) -> Array:
     """`entries[i]` in each lane, where i has the binary `digits`, the most significant first.
 
-    An entry is a constant, a word that is all zeros or all ones, or None if it is never reached.
+    An entry is a constant, words with a value in each lane, or None if it is never reached.
     Constants and repeats fold away, so a constant table costs only the logic that it needs.
     """
     # Decision-diagram nodes are plain tuples, so equal subtrees are recognised and built once.
@@ -69,3 +69,23 @@ def lookup(digits: Sequence[Array], entries: Sequence[bool | Array | None]) -> A
         return select(digits[digit], build(high), build(low))
 
     return jnp.broadcast_to(build(nodes[0]), digits[0].shape)
+
+
+def transpose(words: Array) -> Array:
+    """Exchange the first axis, of length 32, with the bits of a word."""
+    for width in (16, 8, 4, 2, 1):
+        mask = np.uint32(int(ONES) // ((1 << width) + 1))
+        halves = words.reshape(-1, 2, width, *words.shape[1:])
+        low, high = halves[:, 0], halves[:, 1]
+        exchanged = ((low >> width) ^ high) & mask
+        words = jnp.stack([low ^ (exchanged << width), high ^ exchanged], 1).reshape(words.shape)
+    return words
+
+
+def at_least(planes: Array, limit: Array) -> Array:
+    """The lanes whose number, with the digits `planes` from the least, is `limit` or more."""
+    reached = jnp.full_like(planes[0], ONES)
+    for digit, plane in enumerate(planes):
+        needed = jnp.where(limit >> digit & 1 == 1, ONES, ZEROS)
+        reached = select(plane ^ needed, plane, reached)
+    return reached

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select
+from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select, transpose
 from jaxca_kernels.fusion import in_one_pass
 from jaxca_kernels.halo import Mode, Offset
 from jaxca_kernels.strips import Strips, source_of, spread
@@ -139,17 +139,6 @@ def numbers(strips: Strips, key: Array, step: Array) -> tuple[Array, Array]:
     def word(pairs: np.ndarray) -> Array:
         even, odd = _draw(strips, key[None], step, rows, pairs[::-1])
         bits = jnp.stack([odd, even], 1).reshape(LANES, math.prod(strips.rows), strips.columns)
-        return strips.by_site(_transpose(bits).swapaxes(0, 1))[0]
+        return strips.by_site(transpose(bits).swapaxes(0, 1))[0]
 
     return word(np.arange(PAIRS // 2)), word(np.arange(PAIRS // 2, PAIRS))
-
-
-def _transpose(words: Array) -> Array:
-    """Exchange the first axis, of length 32, with the bits of a word."""
-    for width in (16, 8, 4, 2, 1):
-        mask = np.uint32(int(ONES) // ((1 << width) + 1))
-        halves = words.reshape(-1, 2, width, *words.shape[1:])
-        low, high = halves[:, 0], halves[:, 1]
-        exchanged = ((low >> width) ^ high) & mask
-        words = jnp.stack([low ^ (exchanged << width), high ^ exchanged], 1).reshape(words.shape)
-    return words

@@ -12,11 +12,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca_kernels.bitplanes import LANES, ONES, ZEROS
+from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, transpose
 from jaxca_kernels.halo import Mode, Offset
 
 #: For an offset on the grid, the words of the sites that lie there.
@@ -70,14 +71,21 @@ class Strips:
 
     def pack(self, bits: Array) -> Array:
         """From an array with the axes (grid, site)."""
-        lines = jnp.moveaxis(bits.reshape(-1, *self.shape) != 0, 1 + self.axis, -1)
+        lanes = np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None, :, None]
+        weights = jnp.where(self._by_lane(bits != 0), lanes, ZEROS)
+        return self._as_words(lax.reduce(weights, ZEROS, lax.bitwise_or, (1,)))
+
+    def planes(self, values: Array) -> Array:
+        """`pack` for each bit of some words, the least significant first."""
+        return transpose(jax.vmap(self._as_words, 1)(self._by_lane(values)))
+
+    def _by_lane(self, values: Array) -> Array:
+        lines = jnp.moveaxis(values.reshape(-1, *self.shape), 1 + self.axis, -1)
         spare = [(0, 0)] * (lines.ndim - 1) + [(0, self.columns * LANES - self.length)]
-        lanes = jnp.pad(lines, spare).reshape(-1, LANES, self.columns)
-        weights = jnp.where(
-            lanes, np.uint32(1) << np.arange(LANES, dtype=np.uint32)[None, :, None], ZEROS
-        )
-        words = lax.reduce(weights, ZEROS, lax.bitwise_or, (1,))
-        return words.reshape(len(bits), -1).T.reshape(*self.rows, -1)
+        return jnp.pad(lines, spare).reshape(-1, LANES, self.columns)
+
+    def _as_words(self, lines: Array) -> Array:
+        return lines.reshape(-1, self.words).T.reshape(*self.rows, -1)
 
     def unpack(self, words: Array) -> Array:
         """The inverse of `pack`, as int8."""

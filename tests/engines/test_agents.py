@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxca
+from jaxca.simulation import planning
 from tests.engines import agent_cases
 from tests.reference import agents
 
@@ -94,3 +95,9 @@ def test_a_trace_replays_the_run(case):
     times, sites = zip(*(event for event in plain.opportunities if event[0] <= 2.6), strict=True)
     assert acted["site"].tolist() == list(sites)
     np.testing.assert_allclose(acted["time"], np.array(times, float), rtol=1e-12)
+
+
+def test_turns_with_the_settings_for_accelerators(monkeypatch):
+    select = planning.select
+    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
+    check(*agent_cases.make("opposed", "periodic", "sweep:agents", None, SEED), "auto")

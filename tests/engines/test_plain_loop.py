@@ -63,6 +63,8 @@ def test_random_models(rule, space, schedule):
         ("skewed", "reflect", "random-permutation"),
         ("skewed", "periodic", "fixed-random-sweep"),
         ("threshold", "open", "checkerboard"),
+        ("glauber", "periodic", "random-permutation"),
+        ("glauber", "fixed", "alpha"),
     ],
 )
 def test_packed(rule, space, schedule):
