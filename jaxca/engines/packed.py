@@ -29,7 +29,7 @@ from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Around, Strips, source_of, spread
 
 # A stochastic rule costs a comparison of every site's noise for each row of its table.
-_TABLE_LIMIT, _STOCHASTIC_TABLE_LIMIT = 1024, 32
+_TABLE_LIMIT, _STOCHASTIC_TABLE_LIMIT = 1024, 64
 # On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
 _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
 # In a smaller grid, finding the active rows costs as much as updating them all.

@@ -119,7 +119,9 @@ def _rule_and_space(name, kind, rng):
     return (
         rule,
         twin,
-        random_space(kind, rule.states, rng, radius=1 if name == "nowak-may" else None),
+        random_space(
+            kind, rule.states, rng, radius=1 if name in ("nowak-may", "glauber") else None
+        ),
     )
 
 
