@@ -54,9 +54,12 @@ def _interpret(lines: list[str], column: str | None) -> tuple[np.ndarray, np.nda
         raise InputError(f"Two columns are headed {name!r}.")
     time = next(filter(_TIME.fullmatch, names))
     others = [name for name in names if name != time]
+    rows = table.iloc[1:].set_axis(headings, axis=1)
+    if column is None and len(others) > 1:
+        # A column of remarks cannot be the one that is meant.
+        others = [name for name in others if rows[name].str.match(r"[-+−.,]*\d").any()] or others
     if column is None and len(others) != 1:
         raise InputError(f"Name the column with the values. Beside time there are: {others}.")
-    rows = table.iloc[1:].set_axis(headings, axis=1)
     wanted = [time, others[0] if column is None else choice("column", column, others)]
     times, values = (_numbers(rows[name], rows[wanted], separator) for name in wanted)
     return times, values

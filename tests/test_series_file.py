@@ -15,6 +15,7 @@ def read(tmp_path, text, column=None, encoding="utf-8"):
     "text",
     [
         CLEAN,
+        "time,remarks,rate\n0,first,0.5\n1.5,,2\n3,,0.25\n",
         "Time (days),rate\n0,0.5,\n1.5,2,\n3,0.25\n",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
