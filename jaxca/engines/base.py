@@ -94,10 +94,14 @@ class Engine(eqx.Module):
 class ListEngine(Engine):
     """An engine that can also run a list of events, and a turn of several sites."""
 
+    largest_chunk: eqx.AbstractClassVar[int]
+
     @property
-    @abstractmethod
     def chunk(self) -> int:
         """How many events to draw at a time: an even number."""
+        # A little over N, so that one chunk nearly always holds a time unit of rate-1 clocks.
+        size = self.transition.space.size
+        return min(size + 4 * int(size**0.5), self.largest_chunk) // 2 * 2
 
     @abstractmethod
     def run_list(self, states: Any, events: Occasion, counts: Array) -> tuple[Any, Change]:

@@ -1,6 +1,6 @@
 """Evaluate a function of (cell, neighbors) at one site or at all of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -30,6 +30,12 @@ def as_of(site: Array, old: Any, new: Any, ranks: Wide) -> Reader:
         return cells.where(earlier, current(new)(other), current(old)(other))
 
     return seen
+
+
+def earlier_at(grid: Grid, ranks: Wide, offsets: Sequence[Offset]) -> dict[Offset, Array]:
+    """For each offset, the sites that rank after the site there."""
+    theirs = [grid.shifted(word, offsets, 0) for word in ranks]
+    return {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in offsets}
 
 
 def on_stencil(

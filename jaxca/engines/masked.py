@@ -13,19 +13,13 @@ from jaxca.engines.transition import Occasion
 from jaxca.engines.writing import Change, apply, empty_log, settle
 from jaxca.schedules.timetables import Cue, Sweep
 from jaxca.spaces import Grid
-from jaxca_kernels import wide
 from jaxca_kernels.executors import by_reservation, fixed_point
 from jaxca_kernels.wide import Wide
 
 
 class Masked(ListEngine):
     name = "masked"
-
-    @property
-    def chunk(self) -> int:
-        # A little over N, so that one chunk nearly always holds a time unit of rate-1 clocks.
-        size = self.transition.space.size
-        return min(size + 4 * int(size**0.5), 1 << 24) // 2 * 2
+    largest_chunk = 1 << 24
 
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         transition = self.transition
@@ -46,8 +40,7 @@ class Masked(ListEngine):
     def _stencil_round(self, old: Any, ranks: Wide, events: Occasion) -> Callable[[Any], Any]:
         grid, offsets = self.transition.space, self.transition.traits.footprint
         assert isinstance(grid, Grid) and offsets is not None
-        theirs = [grid.shifted(word, offsets, 0) for word in ranks]
-        earlier = {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in offsets}
+        earlier = lattice.earlier_at(grid, ranks, offsets)
         before = grid.shifted_cells(old, offsets)
 
         def improve(new: Any) -> Any:

@@ -15,13 +15,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca import parameters
+from jaxca.engines import lattice
 from jaxca.engines.base import Engine
 from jaxca.engines.queries import Query, table_size
 from jaxca.engines.transition import Transition
 from jaxca.parameters import Drive, PerSite
 from jaxca.schedules.timetables import Cue, Sweep, Timetable
 from jaxca.spaces import Grid
-from jaxca_kernels import active_rows, bitplanes, random_planes, wide
+from jaxca_kernels import active_rows, bitplanes, random_planes
 from jaxca_kernels.bitplanes import ONES, ZEROS
 from jaxca_kernels.executors import fixed_point
 from jaxca_kernels.halo import Offset
@@ -225,8 +226,7 @@ class Packed(Engine):
         grid, strips, mode = self._grid, self._strips, self._grid.halo_mode
         if not timetable.uniformly_shuffled:
             ranks = tuple(word.reshape(-1, *grid.shape) for word in jax.vmap(timetable.ranks)(cue))
-            theirs = [grid.shifted(word, self._offsets, 0) for word in ranks]
-            bits = {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in self._offsets}
+            bits = lattice.earlier_at(grid, ranks, self._offsets)
             return {o: strips.pack(value) for o, value in bits.items()}.__getitem__
 
         # With no ties, an offset's order is the complement of its opposite's, as seen from there.

@@ -21,12 +21,7 @@ _SMALLEST_OWN_LOOP = 16
 
 class Sequential(ListEngine):
     name = "sequential"
-
-    @property
-    def chunk(self) -> int:
-        size = self.transition.space.size
-        # A little over N, so that one chunk nearly always holds a time unit of rate-1 clocks.
-        return min(size + 4 * int(size**0.5), 8192) // 2 * 2
+    largest_chunk = 8192
 
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         def draw(cue: Cue) -> tuple:

@@ -1,8 +1,7 @@
 """Time between observing, deciding and acting."""
 
-import dataclasses
 import math
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -27,9 +26,6 @@ class Delays(Timetable):
     #: How many turns can await their effect, and how many can await being seen.
     capacities: tuple[int, int] = eqx.field(static=True)
     may_grow: bool = eqx.field(static=True)
-
-    def timed(self, clock: Clock) -> Self:
-        return dataclasses.replace(self, inner=self.inner.timed(clock))
 
 
 class Delayed(Schedule):
