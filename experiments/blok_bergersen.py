@@ -1,6 +1,7 @@
 """The synchrony rate below which Life stays active for ever.
 
 At the critical rate the activity decays as in directed percolation in two dimensions, t^-0.4505.
+Long runs on either side of that estimate bracket the rate without assuming any exponent.
 """
 
 from pathlib import Path
@@ -11,12 +12,36 @@ from matplotlib.figure import Figure
 
 import jaxca
 from experiments import critical
-from experiments.harness import Row, main
+from experiments.harness import Row, main, mean_row
 from jaxca import initial, plotting, rules
 
 EXPONENT = 0.4505
 #: For each side: the published rate, the time and the realizations.
 SIZES = {128: (0.9083, 4800, 128), 512: (0.9060, 19200, 12)}
+#: Just above the published rate, and as far above the estimate from the decay.
+BRACKET = (0.907, 0.915)
+
+
+def soup(side: int) -> jaxca.Model:
+    return jaxca.Model(rules.Life(), jaxca.Grid((side, side)), initial.Bernoulli(0.5))
+
+
+def lasting_activity(quick: bool, folder: Path) -> list[Row]:
+    """Activity early and late in long runs: level below the critical rate, gone above it."""
+    side, time = (32, 240) if quick else (512, 120_000)
+    store = folder / "long-runs"
+    options = {"time": time, "every": time / 120, "realizations": 4, "seed": 0}
+    jaxca.sweep(soup(side), {"alpha": BRACKET}, store, observe="activity", **options)
+    activity = jaxca.load(store)["activity"]
+    return [
+        mean_row(
+            f"activity at alpha {alpha}, times {first} to {last}",
+            np.nan,
+            activity.sel(alpha=alpha, time=slice(first, last)).mean("time"),
+        )
+        for alpha in BRACKET
+        for first, last in ((time // 8, time // 4), (time // 2, time))
+    ]
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
@@ -26,10 +51,9 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     for axes, (side, (published, time, runs)) in zip(
         figure.subplots(1, len(sizes), squeeze=False)[0], sizes.items(), strict=True
     ):
-        model = jaxca.Model(rules.Life(), jaxca.Grid((side, side)), initial.Bernoulli(0.5))
         store = folder / f"sweep-{side}"
         options = {"time": time, "every": time / 120, "realizations": runs, "seed": 0}
-        jaxca.sweep(model, {"alpha": alphas}, store, observe="activity", **options)
+        jaxca.sweep(soup(side), {"alpha": alphas}, store, observe="activity", **options)
         activity = jaxca.load(store)["activity"]
         times = activity["time"].values
         # Activity grows as α falls, so the search runs along -α.
@@ -50,7 +74,7 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
         )
         plotting.plain_ticks(axes.xaxis)
         axes.legend()
-    return rows, figure
+    return rows + lasting_activity(quick, folder), figure
 
 
 if __name__ == "__main__":
