@@ -51,6 +51,10 @@ class Sheet:
         spelt = {_plain(name): name for name in self.names}
         return next((spelt[_plain(name)] for name in choices if _plain(name) in spelt), None)
 
+    def holding_numbers(self, names: Sequence[str]) -> list[str]:
+        """Those of some columns that are more than remarks."""
+        return [name for name in names if self.rows[name].str.match(r"[-+−.,]*\d").any()]
+
     def numbers(self, names: Sequence[str], gaps: Sequence[str] = ()) -> list[np.ndarray]:
         """Some columns. In those named in `gaps`, a missing value is NaN and not an error."""
         mark = self._decimal_mark(pd.Series(self.rows[list(names)].to_numpy().ravel(), dtype=str))
@@ -100,8 +104,7 @@ def read_series(path: str | PathLike[str], column: str | None) -> list[np.ndarra
         others = [name for name in sheet.names if name != time]
         if column is not None:
             return sheet.numbers([time, choice("column", column, others)])
-        # A column of remarks cannot be the one that is meant.
-        others = [n for n in others if sheet.rows[n].str.match(r"[-+−.,]*\d").any()] or others
+        others = sheet.holding_numbers(others) or others
         if len(others) != 1:
             raise InputError(f"Name the column with the values. Beside time there are: {others}.")
         return sheet.numbers([time, *others])

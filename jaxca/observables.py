@@ -13,7 +13,6 @@ from jax import Array
 from jaxca import cells, parameters, user_code
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
-from jaxca.parameters import PerSite
 from jaxca.spaces import Grid, Space
 from jaxca_kernels import sampling, wide
 
@@ -280,7 +279,7 @@ class OfRule(Observable):
         return jnp.asarray(getattr(sample.rule, self.method)(sample.shaped()))
 
     def shape(self, model: Model) -> tuple[int, ...]:
-        rule = parameters.substitute(model.rule, PerSite, lambda p: PerSite(p.values.ravel()))
+        rule = parameters.flattened(model.rule)
         return _shape_of(lambda state: getattr(rule, self.method)(state), model)
 
 

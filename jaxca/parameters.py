@@ -185,3 +185,8 @@ def substitute(tree: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
         tree,
         is_leaf=lambda part: isinstance(part, kind),
     )
+
+
+def flattened(tree: Any) -> Any:
+    """With each per-site parameter along one axis of sites."""
+    return substitute(tree, PerSite, lambda parameter: PerSite(parameter.values.reshape(-1)))

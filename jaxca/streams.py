@@ -50,9 +50,19 @@ def traced_seed_words(seed: Any) -> Array:
 
 def child_seed(seed: int, number: int) -> int:
     """One of many seeds that have nothing to do with each other, nor with those of other seeds."""
-    return (
-        int.from_bytes(hashlib.sha256(repr((seed, int(number))).encode()).digest()[:8], "big") >> 1
-    )
+    return digest((seed, int(number))) >> 1
+
+
+def digest(value: Any) -> int:
+    """64 bits that stand for a value's repr. Stored sweeps hold these, so they must not change."""
+    return int.from_bytes(hashlib.sha256(repr(value).encode()).digest()[:8], "big")
+
+
+def labels(realizations: Any) -> np.ndarray:
+    """The labels (start, order, noise) of some realizations, along a new last axis."""
+    found = np.zeros((*np.shape(realizations), 3), np.uint32)
+    found[..., 0] = realizations
+    return found
 
 
 def fixed_settings() -> AbstractContextManager[Any]:

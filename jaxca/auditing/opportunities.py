@@ -36,7 +36,7 @@ class Turnout:
         self._planned, self._history, self._time = planned, history, time
         self._sites, self._times = log.site[log.acted], log.time[log.acted]
         self._counts = np.bincount(self._sites, minlength=self._space.size)
-        self._schedule = getattr(planned.schedule, "schedule", planned.schedule)
+        self._schedule = planned.schedule.undelayed
         self._theory = _theory(self._schedule, self._space.size, time)
         self._scope = f"{counted(time, 'time unit')} of one run"
 

@@ -69,8 +69,7 @@ def _from_csv(path: Path, model: Model, columns: Any) -> Curves | Log:
             time, replicate = str(sheet.heading("time")), sheet.heading(*_REPLICATES)
             others = [name for name in sheet.names if name not in (time, replicate)]
             if columns is None:
-                # A column of remarks holds no data.
-                others = [n for n in others if sheet.rows[n].str.match(r"[-+−.,]*\d").any()]
+                others = sheet.holding_numbers(others)
             else:
                 others = [found for name in columns if (found := sheet.heading(name))]
             numbers = sheet.numbers([time, *others], gaps=others)

@@ -109,10 +109,7 @@ class LeastSquares(Objective):
         shared = self._present.T @ self._present / np.outer(self._counts, self._counts)
         scatter, shown = pooled["covariance"] * (shared + 1 / runs), self._shown(pooled)
         if "slopes" not in pooled:
-            nothing = np.full(len(values), np.nan)
-            return Conclusion(
-                nothing, nothing, nothing, nothing, np.zeros((0, 0)), np.zeros((0, 0)), {}, shown
-            )
+            return Conclusion.without_intervals(len(values), {}, shown)
         both, noise, weights = pooled["slopes"], pooled["noise"] / count, self._weights[:, None]
         solver, blind = inverse(both.T @ (weights * both) - noise, noise)
         response = solver @ (weights * both).T

@@ -87,13 +87,12 @@ class Likelihood(Objective):
             return turns, rates if end else rates / rates.sum(), rates * end
         return np.zeros(0), np.zeros(0), np.zeros(0)
 
-    def _loss(self, values: np.ndarray) -> float:
+    def _loss_and_weights(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         weights, exposure, _ = (np.asarray(part, float) for part in self._terms(np.float32(values)))
-        return float(exposure.sum() - special.xlogy(self._counts, weights).sum())
+        return float(exposure.sum() - special.xlogy(self._counts, weights).sum()), weights
 
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation:
-        loss, point = self._loss(values), np.float32(values)
-        weights = np.asarray(self._terms(point)[0], float)
+        (loss, weights), point = self._loss_and_weights(values), np.float32(values)
         if not np.isfinite(loss):
             raise self._impossible(weights)
         pulls = np.divide(self._counts, weights, out=0 * weights, where=self._counts > 0)
@@ -126,17 +125,7 @@ class Likelihood(Objective):
         loss, gradient, information, _ = self.evaluate(values, 0)
         figures, shown = {"log_likelihood": self._record.order - loss}, self._shown(values)
         if information is None:
-            nothing = np.full(len(values), np.nan)
-            return Conclusion(
-                nothing,
-                nothing,
-                nothing,
-                nothing,
-                np.zeros((0, 0)),
-                np.zeros((0, 0)),
-                figures,
-                shown,
-            )
+            return Conclusion.without_intervals(len(values), figures, shown)
         covariance, blind = inverse(information)
         errors = np.sqrt(np.diag(covariance))
         low, high = (
@@ -164,7 +153,7 @@ class Likelihood(Objective):
 
         def excess(value: float) -> float:
             moved = np.clip(values + along * (value - values[index]), *inner)
-            return min(self._loss(moved) - best - _DROP, 1e9)
+            return min(self._loss_and_weights(moved)[0] - best - _DROP, 1e9)
 
         if not excess(end) > 0:
             return (self.bounds.low, self.bounds.high)[way > 0][index]

@@ -37,6 +37,13 @@ class Conclusion(NamedTuple):
     shown: dict[str, Any]
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def without_intervals(
+        cls, count: int, figures: dict[str, float], shown: dict[str, Any]
+    ) -> "Conclusion":
+        unknown, empty = np.full(count, np.nan), np.zeros((0, 0))
+        return cls(unknown, unknown, unknown, unknown, empty, empty, figures, shown)
+
 
 class Objective(ABC):
     bounds: Bounds

@@ -6,8 +6,8 @@ from typing import Any
 import optax
 
 import jaxca
-from jaxca import storage
 from jaxca.cli import catalog
+from jaxca.cli.output import announce
 from jaxca.cli.settings import Request
 from jaxca.comparison.design import usual_schedule
 from jaxca.errors import InputError, choice
@@ -49,10 +49,7 @@ def calibrate(options: dict[str, Any]) -> None:
         files = result.save(folder, options["overwrite"])
         checkpoint.unlink(missing_ok=True)
     finally:
-        if options["json"]:
-            print(storage.to_json({**result.to_dict(), "files": list(map(str, files))}))
-        else:
-            print(str(result) + (f"\n\nSaved {', '.join(map(str, files))}" if files else ""))
+        announce(options, result.to_dict(), str(result), files)
 
 
 def _bounds(text: str) -> tuple[str, list[Any]]:

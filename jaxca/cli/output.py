@@ -39,7 +39,13 @@ def deliver(
             files = save(unused(str(taken).removesuffix(ending), ending), False)
         files += further()
     finally:
-        if options["json"]:
-            print(storage.to_json({**summary, "files": list(map(str, files))}))
-        else:
-            print(text + (f"\n\nSaved {', '.join(map(str, files))}" if files else ""))
+        announce(options, summary, text, files)
+
+
+def announce(
+    options: dict[str, Any], summary: dict[str, Any], text: str, files: list[Path]
+) -> None:
+    if options["json"]:
+        print(storage.to_json({**summary, "files": list(map(str, files))}))
+    else:
+        print(text + (f"\n\nSaved {', '.join(map(str, files))}" if files else ""))

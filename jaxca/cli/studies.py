@@ -12,6 +12,7 @@ from jaxca import storage
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
 from jaxca.comparison.design import default_schedules, usual_schedule
+from jaxca.describing.matching import schedules_of
 from jaxca.describing.wording import LANGUAGES, Wording
 from jaxca.errors import InputError, choice, first_line
 
@@ -57,10 +58,7 @@ def odd(options: dict[str, Any]) -> int:
     target = options["out"] and storage.check_named(options["out"], options["overwrite"], ".md")
     named = options["schedules"] and given["schedules"]
     if not named and result is not None:
-        ran = (
-            result["schedule"].values if "schedule" in result.coords else [result.attrs["schedule"]]
-        )
-        named = list(dict.fromkeys(str(name).split("+")[0] for name in ran))
+        named = list(dict.fromkeys(name.split("+")[0] for name in schedules_of(result)))
     named = named or given.get("schedule") or given.get("schedules") or request.swept
     arguments = request.arguments("stop_at_absorption", "answers")
     del arguments["seed"]

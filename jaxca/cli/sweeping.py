@@ -17,6 +17,7 @@ from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, choice, spelling, unknown
 from jaxca.sweeping.forecast import Forecast
+from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import OTHER_AXES, varied
 
 _SETTINGS = (
@@ -134,7 +135,7 @@ def _summarize(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> lis
     final = result.isel(time=-1)
     scalars = final[[name for name in final if final[name].dims == final["complete"].dims]]
     storage.write_table(scalars, folder / "summary.csv", overwrite=True)
-    axes = [axis for axis in result.attrs["axes"].split(",") if axis]
+    axes = axes_of(result)
     shown = [axis for axis in axes if result[axis].dtype.kind in "iuf" and result[axis].size > 1][
         :2
     ]

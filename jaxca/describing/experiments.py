@@ -9,6 +9,7 @@ from jaxca.comparison.estimates import mean_interval
 from jaxca.comparison.variance import LEVELS
 from jaxca.describing.scheduling import amount
 from jaxca.describing.wording import Wording, inline, table
+from jaxca.sweeping.loading import axes_of
 
 
 def describe(say: Wording, result: xr.Dataset) -> list[str]:
@@ -61,7 +62,7 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
 def _sweep(say: Wording, final: xr.Dataset) -> list[str]:
     facts, done = final.attrs, final["complete"]
     rows = []
-    for name in filter(None, facts["axes"].split(",")):
+    for name in axes_of(final):
         values = np.array(list(dict.fromkeys(final[name].values.tolist())))
         shown = amount(say, values) if values.dtype.kind in "iuf" else inline(", ".join(values))
         rows.append([inline(name), shown])

@@ -9,6 +9,7 @@ import xarray as xr
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan
+from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import MODEL_AXES, OTHER_AXES, varied
 
 _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initial_density"}}
@@ -17,7 +18,7 @@ _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initi
 def check_model(data: Any, model: Model) -> None:
     if not isinstance(data, xr.Dataset) or "model" not in data.attrs or "time" not in data.dims:
         raise InputError("The result must be one of simulate, compare, audit or sweep.")
-    axes, given = _axes(data), [model.descriptions()]
+    axes, given = set(axes_of(data)), [model.descriptions()]
     if own := axes & model.rule.parameter_values().keys():
         with suppress(InputError):
             first = {axis: data[axis].values[0] for axis in own}
@@ -37,7 +38,7 @@ def schedules_of(data: xr.Dataset) -> list[str]:
 
 
 def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
-    facts, axes, first = data.attrs, _axes(data), next(iter(plans.values()))
+    facts, axes, first = data.attrs, set(axes_of(data)), next(iter(plans.values()))
     if "description" in data.coords:
         described = [" ".join(dict.fromkeys(item.terms().values())) for item in plans.values()]
         same = described == data["description"].values.tolist()
@@ -61,7 +62,3 @@ def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
         raise InputError(
             f"The result is of another model: the code of {first.model.rule.describe()} differs."
         )
-
-
-def _axes(data: xr.Dataset) -> set[str]:
-    return set(filter(None, data.attrs.get("axes", "").split(",")))

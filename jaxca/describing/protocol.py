@@ -10,6 +10,7 @@ from jaxca.describing.wording import LANGUAGES, Wording, inline, plain
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan, check_model, plan
+from jaxca.sweeping.loading import axes_of
 from jaxca.version import __version__
 
 #: What only a model's author knows.
@@ -106,7 +107,7 @@ def odd(
         matching.check_plans(data, plans)
     writer = _Writer(say, model, plans, known)
     stopping = writer.stopping(time, stop_at_absorption)
-    axes = [] if data is None else list(filter(None, data.attrs.get("axes", "").split(",")))
+    axes = [] if data is None else axes_of(data)
     body = writer.protocol(stopping, writer.observation(watched, every), axes)
     if data is not None:
         body += [f"## {say('headings.experiments')}", *experiments.describe(say, data)]

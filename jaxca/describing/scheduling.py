@@ -40,7 +40,7 @@ def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
     listed = "\n".join(f"- **{say(f'headings.{key}')}.** {text}" for key, text in items.items())
     paragraphs = [listed, fenced(code, "text")]
     if digest := planned.code_digests().get("code of the schedule"):
-        own: Any = getattr(planned.schedule, "schedule", planned.schedule)
+        own: Any = planned.schedule.undelayed
         used = [
             getattr(getattr(own, "law", None), "sampler", None),
             getattr(own, "over_time", None),
@@ -67,7 +67,7 @@ def amount(say: Wording, value: Any) -> str:
 
 def _selection(say: Wording, planned: Plan) -> tuple[str, str]:
     timetable: Any = planned.program.dynamics.timetable
-    schedule: Any = getattr(planned.schedule, "schedule", planned.schedule)
+    schedule: Any = planned.schedule.undelayed
     if isinstance(timetable, Race):
         return "race", say("selection.race")
     if isinstance(timetable, Calendar):
@@ -124,7 +124,7 @@ def _of_draws(say: Wording, timetable: Draws, schedule: Any) -> tuple[str, str]:
 
 def _repeats(say: Wording, planned: Plan, kind: str) -> str:
     timetable = planned.program.dynamics.timetable
-    schedule = getattr(planned.schedule, "schedule", planned.schedule)
+    schedule = planned.schedule.undelayed
     if isinstance(schedule, schedules.Periodic) and not np.ptp(schedule.parameters["period"]):
         return say("repeats.periodic")
     if not isinstance(timetable, Sweep):

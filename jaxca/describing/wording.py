@@ -9,6 +9,8 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+from jaxca.auditing.findings import listed
+
 LANGUAGES = ("en", "es")
 
 
@@ -21,8 +23,7 @@ class Wording:
         return self.phrases[table][name].format(**values)
 
     def joined(self, words: list[str]) -> str:
-        *most, last = words
-        return f"{', '.join(most)} {self('words.and')} {last}" if most else last
+        return listed(words, self("words.and"))
 
 
 @cache

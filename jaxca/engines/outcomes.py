@@ -81,7 +81,7 @@ class Lister:
         self, rule: Rule, acting: Any, sites: Any, values: Any, time: Any
     ) -> Outcomes:
         """`list` on the device, for this model's rule with other numbers, which may be traced."""
-        rule = parameters.substitute(rule, PerSite, lambda p: PerSite(p.values.reshape(-1)))
+        rule = parameters.flattened(rule)
         fixed = (
             _for_cases(rule, acting, time, np.int32),
             None,

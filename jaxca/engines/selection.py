@@ -64,10 +64,12 @@ def select(
 
 def _overflows(engine: Engine, timetable: Timetable) -> bool:
     """Whether one realization is too large for one device, of which there are several."""
+    if jax.device_count() == 1:
+        return False
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
     unpacked = 0 if isinstance(engine, packed.Packed) else 16
     needed = timetable.size * (engine.bytes_per_site(timetable) + unpacked)
-    return jax.device_count() > 1 and needed > limit
+    return needed > limit
 
 
 def _check_meaning(transition: Transition, timetable: Timetable, delays: Delays | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxca import checks, observables, parameters, schedules
+from jaxca import checks, observables, parameters, schedules, streams
 from jaxca.engines.scoring import Scorer
 from jaxca.engines.stepping import Sweeps
 from jaxca.errors import InputError
@@ -64,7 +64,7 @@ def planned(setup: Setup, question: Question, knobs: Sequence[Knob] = ()) -> Pla
             tuple(knob.path for knob in per_site),
             sum(np.size(setup.value(knob)) for knob in shared),
             model.space.size,
-            isinstance(getattr(schedule, "schedule", schedule), schedules.Gillespie),
+            isinstance(schedule.undelayed, schedules.Gillespie),
         )
     if any(knob.kind == "start" for knob in knobs):
         observed["counts"] = observables.BUILT_IN["counts"]
@@ -72,7 +72,10 @@ def planned(setup: Setup, question: Question, knobs: Sequence[Knob] = ()) -> Pla
     def made() -> Plan:
         return plan(model, schedule, question.engine, observed, may_pack=False, scorer=scorer)
 
-    if names - {"alpha"} or (names and not isinstance(made().program.dynamics, Sweeps)):
+    # Whole sweeps put the term for α in the score. Otherwise it takes a count of the turns.
+    if names == {"alpha"} and isinstance((sweeps := made()).program.dynamics, Sweeps):
+        return sweeps
+    if names:
         by_site = any(np.ndim(setup.value(knob)) for knob in knobs if knob.kind == "schedule")
         observed["turns"] = observables.Tally("opportunities", by_site)
     return made()
@@ -121,8 +124,7 @@ def _estimate(
         return Estimate(values, slopes)
 
     if known:
-        labels = np.zeros((runs, 3), np.uint32)
-        labels[:, 0] = np.arange(runs)
+        labels = streams.labels(np.arange(runs))
         outcome = Runner(made, timeline, runs, None).run(int(seed), labels, lambda share: None)
         return summed_up(outcome.values, given, made.schedule)
     measured, finish = traced.run(made, timeline, runs, seed)

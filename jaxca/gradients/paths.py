@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, observables, parameters, user_code
+from jaxca import cells, observables, parameters, streams, user_code
 from jaxca.engines.lists import Lists
 from jaxca.engines.stepping import Sweeps
 from jaxca.engines.transition import Occasion, Transition, as_32_bits
@@ -137,9 +137,7 @@ class Paths(eqx.Module):
 
         `values` are those of the runs themselves, along (run, time, number).
         """
-        labels = np.zeros((self.runs, 3), np.uint32)
-        labels[:, 0] = np.arange(self.runs)
-        batch, _ = self.program.start(seed, labels)
+        batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
         soft = self._soft(setup)
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
@@ -164,9 +162,7 @@ class Paths(eqx.Module):
         return means + jnp.einsum("rtn,tr->tn", gains, scores)
 
     def _soft(self, setup: Setup) -> Transition:
-        rule = parameters.substitute(
-            setup.model.rule, parameters.PerSite, lambda p: parameters.PerSite(p.values.reshape(-1))
-        )
+        rule = parameters.flattened(setup.model.rule)
         return eqx.tree_at(
             lambda t: t.rule, self.program.transition, jax.tree.map(as_32_bits, rule)
         )

@@ -132,8 +132,7 @@ def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, C
     )
     batches = -(-runs // size)
     size = -(-runs // batches)
-    labels = np.zeros((batches, size, 3), np.uint32)
-    labels[..., 0] = np.minimum(np.arange(batches * size), runs - 1).reshape(batches, size)
+    labels = streams.labels(np.minimum(np.arange(batches * size), runs - 1).reshape(batches, size))
 
     def one_batch(own: jax.Array) -> tuple[Any, jax.Array]:
         batch, _ = program.start(streams.traced_seed_words(seed), own)

@@ -79,7 +79,7 @@ def film(
     cells.field(model.blank, field)
     labelled = design.labelled(schedules or design.usual_schedule(model), model)
     seed, pixels = streams.resolve_seed(seed), checks.whole("pixels", pixels, 1)
-    labels = np.array([[checks.whole("realization", realization), 0, 0]], np.uint32)
+    labels = streams.labels([checks.whole("realization", realization)])
     if space.size > checks.INT32_MAX:
         raise InputError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
     palette: Any = None

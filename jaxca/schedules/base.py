@@ -33,6 +33,11 @@ class Schedule(eqx.Module):
     def timetable(self, space: Space) -> Timetable:
         """The events on this space, in the form that engines execute."""
 
+    @property
+    def undelayed(self) -> "Schedule":
+        """This schedule without any delays."""
+        return self
+
     def clock(self, space: Space) -> Clock:
         return Clock(Fraction(1), Fraction(space.size), space.size)
 

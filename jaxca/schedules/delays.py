@@ -60,6 +60,10 @@ class Delayed(Schedule):
         self.capacity = None if capacity is None else checks.whole("capacity", capacity, 1)
 
     @property
+    def undelayed(self) -> Schedule:
+        return self.schedule
+
+    @property
     def random(self) -> bool:
         return self.schedule.random
 

@@ -51,8 +51,7 @@ def simulate(
     planned = plan(model, schedule, engine, observed, stop_at_absorption)
     runner = Runner(planned, timeline, realizations, batch_size)
 
-    labels = np.zeros((realizations, 3), np.uint32)
-    labels[:, 0] = np.arange(realizations)
+    labels = streams.labels(np.arange(realizations))
     with bars(progress) as bar:
         outcome = runner.run(seed, labels, bar(planned.schedule.name))
 

@@ -81,7 +81,7 @@ class History:
 def start_of(planned: Plan, seed: int) -> Any:
     """The flat cells from which realization 0 starts."""
     with streams.fixed_settings():
-        batch = planned.program.checked_start(seed, np.zeros((1, 3), np.uint32))
+        batch = planned.program.checked_start(seed, streams.labels([0]))
     states = planned.program.dynamics.engine.unload(batch.layout)
     return jax.tree.map(lambda array: np.asarray(array)[0], states)
 

@@ -83,7 +83,7 @@ def _chunks(
     planned: Plan, seed: int, realization: int, timeline: Timeline
 ) -> Iterator[tuple[int, Rows]]:
     program, clock = planned.program, planned.clock
-    labels = np.array([[realization, 0, 0]], np.uint32)
+    labels = streams.labels([realization])
     batch = program.checked_start(seed, labels)
     whole_steps, *tick = clock.locate(*timeline.end.as_integer_ratio())
     # A run to time 0 still takes an empty step, which gives the columns their types.

@@ -32,16 +32,14 @@ class Rota(NamedTuple):
 
     @classmethod
     def of(cls, planned: Plan) -> "Rota":
-        schedule, space = planned.schedule, planned.model.space
-        while isinstance(schedule, schedules.Delayed) and not planned.delays:
-            schedule = schedule.schedule
+        schedule, space = planned.schedule.undelayed, planned.model.space
         timetable, alone = planned.program.dynamics.timetable, np.arange(space.size)
 
         def each(values: Any) -> np.ndarray:
             return np.broadcast_to(np.ravel(checks.numbers("A rate", values)), space.size)
 
         if planned.delays:
-            raise _has_memory(schedule, "what is in transit")
+            raise _has_memory(planned.schedule, "what is in transit")
         if isinstance(timetable, Sweep):
             return cls._of_sweep(planned, timetable)
         if isinstance(schedule, schedules.WithReplacement):

@@ -52,9 +52,9 @@ class Table:
     def outcomes(self) -> list[Outcomes]:
         """For each site, along the configurations."""
         sites, states = np.arange(self.sites), self.configurations
-        listed = []
+        listed, room = [], (states == 0).any(1)
         for site in sites:
-            found = self.lister.list_precisely(site, sites, states, (states == 0).any(1))
+            found = self.lister.list_precisely(site, sites, states, room)
             for row in np.flatnonzero(found.fault)[:1]:
                 raise InputError(
                     f"{self.lister.explain(found.fault[row])} It does so at site {site} of the "

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from jaxca import plotting
 from jaxca.errors import InputError, choice
+from jaxca.sweeping.loading import axes_of
 
 _STATISTICS = {
     "mean": "Mean {}",
@@ -41,11 +42,7 @@ def plot_sweep(
     if name not in result:
         raise InputError(f"{statistic} needs a sweep with the variance split: give it orders.")
     result = result.isel(time=-1) if "time" in result.dims else result
-    axes_names = [
-        axis
-        for axis in result.attrs["axes"].split(",")
-        if axis in result.coords and result[axis].ndim
-    ]
+    axes_names = [axis for axis in axes_of(result) if axis in result.coords and result[axis].ndim]
     shown = [choice("axis", axis, axes_names) for axis in (x, y) if axis is not None]
     if len(set(shown)) < len(shown):
         raise InputError(f"A map needs two different axes, not {x} twice.")

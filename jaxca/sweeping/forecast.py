@@ -45,8 +45,8 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
     work: dict[int, float] = defaultdict(float)
     examples: dict[int, Chunk] = {}
     for chunk in chunks:
-        group = study.groups[study.group_of[chunk.points[0]]]
-        own = len(chunk.points) * (chunk.end - chunk.first) * inner_runs(group.levels)
+        group = study.group(chunk.points[0])
+        own = chunk.runs(group.levels)
         rows = len(chunk.points) * (2 if study.settings.orders is None else 12)
         runs += own
         disk += _FILE_BYTES + group.output * (own if study.settings.keep == "runs" else rows)
@@ -71,7 +71,7 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
 
 def _trial(context: Context, chunk: Chunk) -> tuple[float, float, float, int]:
     """Site updates a second, the seconds to compile and to plan a point, and a worker's memory."""
-    study, group = context.study, context.study.groups[context.study.group_of[chunk.points[0]]]
+    study, group = context.study, context.study.group(chunk.points[0])
     began = time.perf_counter()
     task = Task(context, chunk)
     planning = (time.perf_counter() - began) / len(chunk.points)

@@ -40,6 +40,11 @@ def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
     return result
 
 
+def axes_of(result: xr.Dataset) -> list[str]:
+    """The axes that were swept. Any other kind of result has none."""
+    return list(filter(None, result.attrs.get("axes", "").split(",")))
+
+
 def assemble(store: Store, runs: bool) -> xr.Dataset:
     collector = _Collector(store, runs)
     for chunk in store.chunks():

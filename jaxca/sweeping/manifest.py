@@ -4,6 +4,7 @@ import json
 import secrets
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
@@ -36,7 +37,7 @@ def settle(
         return
     group_of = (store.points if points is None else points)["group"].values.ravel()
     firsts = np.unique(group_of, return_index=True)[1]
-    groups = [study.groups[study.group_of[first]] for first in firsts]
+    groups = [study.group(first) for first in firsts]
     on_cpu = current_device().platform == "cpu"
     layer = tiling.new_layer(groups, group_of, range(done, realizations), on_cpu, chunk_runs)
     manifest = manifest | {"layers": [*manifest["layers"], layer]}
@@ -106,9 +107,7 @@ def _check_same(store: Store, study: Study) -> None:
         ]
     if not differences:
         return
-    began, current = (
-        facts["jax_version"] for facts in (store.manifest["facts"], _manifest(study)["facts"])
-    )
+    began, current = store.manifest["facts"]["jax_version"], jax.__version__
     hint = f" Code can also look changed because JAX was {began} and is {current}."
     hint *= began != current and "code" in " ".join(differences)
     raise InputError(

@@ -9,16 +9,13 @@ from jaxca.comparison import estimates, variance
 from jaxca.comparison.estimates import CONFIDENCE, Estimate
 from jaxca.comparison.variance import LEVELS
 
-#: Of a realization's mean, and of its variances between orders and between noises.
-QUANTITIES = ("mean", "between_orders", "between_noises")
-MOMENTS = ("mean", "squares", "cubes", "fourth_powers")
-
 
 def of_runs(values: np.ndarray, split: bool) -> np.ndarray:
     """From (point, realization, order, noise, …) to (point, quantity, moment, …).
 
-    The moments after the mean are sums of powers of the distances from it. Without the split only
-    the first quantity and two moments are needed.
+    The quantities are a realization's mean, and its variances between orders and between noises.
+    The moments are their mean, and the sums of the second to fourth powers of the distances from
+    it. Without the split only the first quantity and two moments are needed.
     """
     values = values.astype(float)
     with np.errstate(invalid="ignore"):

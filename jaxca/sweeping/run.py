@@ -24,7 +24,7 @@ from jaxca.sweeping.progress import Meter
 from jaxca.sweeping.store import Damaged, Store
 from jaxca.sweeping.study import Settings, Study
 from jaxca.sweeping.task import Context
-from jaxca.sweeping.tiling import Chunk, inner_runs
+from jaxca.sweeping.tiling import Chunk
 from jaxca.sweeping.workers import work_through
 
 
@@ -151,5 +151,5 @@ def _is_done(store: Store, chunk: Chunk, damaged: list[str]) -> bool:
 
 
 def _work(study: Study, chunk: Chunk) -> float:
-    group = study.groups[study.group_of[chunk.points[0]]]
-    return len(chunk.points) * (chunk.end - chunk.first) * inner_runs(group.levels) * group.work
+    group = study.group(chunk.points[0])
+    return chunk.runs(group.levels) * group.work

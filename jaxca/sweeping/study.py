@@ -1,6 +1,5 @@
 """A sweep's definition, checked point by point and summed up for the store."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -57,7 +56,6 @@ class Settings(NamedTuple):
 class Group(NamedTuple):
     """Points with one structure, which can share compiled code."""
 
-    first: int
     sites: int
     #: The replicates of (start, order, noise), with -1 for the level that realizations count.
     levels: tuple[int, ...]
@@ -91,14 +89,17 @@ class Study:
                 key = structure_of((model, schedule)), model.initial.random, schedule.random
                 if key not in known:
                     known[key] = len(self.groups)
-                    self._add_group(number, model, schedule)
+                    self._add_group(model, schedule)
                 self.group_of[number] = known[key]
-                self.digests[number] = _digest(self._describe(number, model, schedule))
+                self.digests[number] = streams.digest(self._describe(number, model, schedule))
 
     def plan(self, number: int) -> Plan:
         with self.at(number):
             model, schedule = self._maker(self.design.point(number))
             return self._plan(model, schedule, self._observed[self.group_of[number]])
+
+    def group(self, number: int) -> Group:
+        return self.groups[self.group_of[number]]
 
     def describe(self, number: int) -> dict[str, str]:
         """All that a point runs, part by part."""
@@ -119,7 +120,7 @@ class Study:
     def _plan(self, model: Model, schedule: Schedule, observed: dict[str, Any]) -> Plan:
         return plan(model, schedule, self._engine, observed, self.settings.stop_at_absorption)
 
-    def _add_group(self, number: int, model: Model, schedule: Schedule) -> None:
+    def _add_group(self, model: Model, schedule: Schedule) -> None:
         observed = observables.resolve(self._observe or model.rule.headline, model)
         # Under every schedule, since all points record the same.
         observed |= room.watch(model, "poisson", self.timeline.end)
@@ -136,9 +137,7 @@ class Study:
             row.itemsize * int(np.prod(row.shape[1:])) for row in runner.templates.values()
         )
         work = float(steps * max(planned.clock.events, model.space.size))
-        self.groups.append(
-            Group(number, model.space.size, levels, work, output * self.timeline.records)
-        )
+        self.groups.append(Group(model.space.size, levels, work, output * self.timeline.records))
         self._observed.append(observed)
         usual = observables.named(model)
         meanings = {
@@ -188,15 +187,7 @@ class Study:
             **self._code[self.group_of[number]],
             # A class of the user's may leave some of its numbers out of its description.
             **{
-                f"data of the {name}": str(
-                    _digest(
-                        [
-                            np.asarray(x).tobytes()
-                            for x in jax.tree.leaves(part)
-                            if eqx.is_array_like(x)
-                        ]
-                    )
-                )
+                f"data of the {name}": _data_digest(part)
                 for name, part in (("rule", rule), ("start", model.initial), ("schedule", schedule))
                 if not type(part).__module__.startswith("jaxca.")
             },
@@ -210,5 +201,6 @@ def structure_of(tree: Any) -> Any:
     return structure, tuple((x.shape, x.dtype) if eqx.is_array(x) else x for x in leaves)
 
 
-def _digest(value: Any) -> int:
-    return int.from_bytes(hashlib.sha256(repr(value).encode()).digest()[:8], "big")
+def _data_digest(part: Any) -> str:
+    leaves = filter(eqx.is_array_like, jax.tree.leaves(part))
+    return str(streams.digest([np.asarray(leaf).tobytes() for leaf in leaves]))

@@ -54,7 +54,7 @@ class Task:
         self.chunk, self._context, study = chunk, context, context.study
         self.plans = [study.plan(point) for point in chunk.points]
         self._seeds = [study.seed(point) for point in chunk.points]
-        self._group = study.groups[study.group_of[chunk.points[0]]]
+        self._group = study.group(chunk.points[0])
         self._labels = chunk.labels(self._group.levels)
         self._failures: dict[int, str] = {}
         self._together = self.plans[0].program.dynamics.engine.devices > 1

@@ -27,6 +27,10 @@ class Chunk(NamedTuple):
     def name(self) -> str:
         return f"p{self.points[0]:07d}-r{self.first:010d}"
 
+    def runs(self, levels: Any) -> int:
+        """Of all its points together."""
+        return len(self.points) * (self.end - self.first) * inner_runs(levels)
+
     def labels(self, levels: Any) -> np.ndarray:
         """The labels (start, order, noise) of a point's runs, as in `simulate` or `compare`."""
         top = list(levels).index(-1)
