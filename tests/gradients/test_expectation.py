@@ -22,6 +22,8 @@ def repeated(function, at, count=24):
         ("fixed-sweep", lambda g: g / (2 - g)),
         ("random-permutation", lambda g: 2 - g - 4 * (1 - g) * (np.exp(g / 2) - 1) / g),
         ("with-replacement", lambda g: (1 - (1 - g) / 256) ** 256),
+        ("poisson", lambda g: np.exp(g - 1)),
+        ("gillespie", lambda g: np.exp(g - 1)),
     ],
 )
 def test_the_glauber_chain(schedule, spin):
@@ -46,6 +48,8 @@ BIASED = jaxca.Model(
 )
 SIR = jaxca.Model(rules.SIR(2.0, 2.0), LINE, initial.Bernoulli([0.6, 0.3, 0.1]))
 CASES = [
+    (PRESSURE, "synchronous", ["pull", "bias", "initial_density"]),
+    (BIASED, "fixed-sweep", ["pull", "bias"]),
     (PRESSURE, schedules.AlphaAsynchronous(0.4), ["pull", "alpha", "initial_density"]),
     (PRESSURE, schedules.Poisson(1.5), ["pull", "bias", "rate"]),
     (BIASED, "random-permutation", ["pull", "bias"]),
