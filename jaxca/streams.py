@@ -29,7 +29,10 @@ class Keys(NamedTuple):
 
 def resolve_seed(seed: Any) -> int:
     """The seed as a Python int. None gives a fresh one."""
-    return secrets.randbits(63) if seed is None else checks.whole("seed", seed, 0, 2**64 - 1)
+    if seed is None:
+        # R and JavaScript read every number as a double, which holds 53 bits exactly.
+        return secrets.randbits(53)
+    return checks.whole("seed", seed, 0, 2**64 - 1)
 
 
 def seed_words(seed: int) -> np.ndarray:

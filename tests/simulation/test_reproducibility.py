@@ -100,3 +100,10 @@ def test_new_parameter_values_compile_nothing(caplog):
         assert "XLA compilation" not in caplog.text
         jax.jit(lambda x: x + 1)(1)
         assert "XLA compilation" in caplog.text
+
+
+def test_a_fresh_seed_survives_being_read_as_a_double():
+    # Of 63-bit seeds, only one in 170 would.
+    seeds = [jaxca.simulate(MODEL, "synchronous", 1).attrs["seed"] for _ in range(8)]
+    assert [int(float(seed)) for seed in seeds] == seeds
+    assert len(set(seeds)) == 8
