@@ -11,7 +11,7 @@ import numpy as np
 from jaxca import checks, storage
 from jaxca.errors import InputError, first_line
 from jaxca.model import Model
-from jaxca.patterns import text_formats
+from jaxca.patterns import b0_rules, text_formats
 from jaxca.patterns.pattern import Pattern
 from jaxca.patterns.text_formats import Drawing
 from jaxca.rules import Rule, notation
@@ -19,6 +19,8 @@ from jaxca.spaces import Grid
 
 #: The most text in a file, once it is unzipped.
 MAX_CHARACTERS = 2**25
+# The weights of red, green and blue in brightness (ITU-R 601), unrounded so that shades stay apart.
+_LUMA = np.array([299, 587, 114], np.int32)
 
 
 def read_pattern(path: str | PathLike[str], rule: str | None = None) -> Pattern:
@@ -28,8 +30,10 @@ def read_pattern(path: str | PathLike[str], rule: str | None = None) -> Pattern:
     """
     drawing = read_drawing(path)
     try:
-        text = (drawing.rule or "B3/S23") if rule is None else rule
-        return Pattern(drawing.cells, text, drawing.position, Path(path).name.split(".")[0])
+        if rule is None:
+            rule = drawing.rule or "B3/S23"
+            b0_rules.check_readable(rule, drawing.generation)
+        return Pattern(drawing.cells, rule, drawing.position, Path(path).name.split(".")[0])
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -64,6 +68,8 @@ def _image(path: Path) -> np.ndarray:
 
     try:
         with Image.open(path) as image:
+            # Pillow drops the low byte of 16-bit samples, unless the image is plain grey.
+            rounded = image.mode.startswith("RGB") and ";16" in str(image.tile)
             if image.mode == "P":
                 palette = np.reshape(image.getpalette() or [], (-1, 3))
                 used = palette[np.unique(np.array(image))]
@@ -71,10 +77,13 @@ def _image(path: Path) -> np.ndarray:
                 if len(used) > 2 or (len(np.unique(palette, axis=0)) > 2 and np.ptp(used, 1).any()):
                     return np.array(image)
             if image.mode.startswith("I"):
-                shades = np.array(image) >> 8
+                shades, white = np.array(image), 2**16 - 1
+                if "transparency" in image.info:
+                    shades[shades == image.info["transparency"]] = white
             else:
                 paper = Image.new("RGBA", image.size, "white")
-                shades = np.array(Image.alpha_composite(paper, image.convert("RGBA")).convert("L"))
+                colors = np.array(Image.alpha_composite(paper, image.convert("RGBA")))
+                shades, white = colors[..., :3] @ _LUMA, 255 * int(_LUMA.sum())
     except Image.DecompressionBombError as error:
         raise InputError(str(error)) from error
     levels = np.flatnonzero(np.bincount(shades.ravel()))
@@ -83,7 +92,12 @@ def _image(path: Path) -> np.ndarray:
             f"The image has {len(levels)} shades, so it is unclear which pixels are alive. Save it "
             "in two colours, or with a palette whose indices are the states."
         )
-    return (shades < (levels[1] if len(levels) == 2 else 128)).astype(np.uint8)
+    if len(levels) == 1 and rounded:
+        raise InputError(
+            "The image has 16-bit colour, of which only the top 8 bits can be read, and these are "
+            "the same in every pixel. Save it in grey with no alpha channel, or with 8 bits."
+        )
+    return (shades < (levels[1] if len(levels) == 2 else white / 2)).astype(np.uint8)
 
 
 def write_pattern(
@@ -112,5 +126,10 @@ def rule_text(rule: str | Rule | Model) -> str:
     if isinstance(rule, Model):
         if not isinstance(rule.space, Grid):
             raise InputError("A pattern file cannot describe a Graph.")
-        return notation.text_of(rule.rule, rule.space)
-    return notation.text_of(rule) if isinstance(rule, Rule) else "".join(str(rule).split())
+        text = notation.text_of(rule.rule, rule.space)
+    elif isinstance(rule, Rule):
+        text = notation.text_of(rule)
+    else:
+        text = "".join(str(rule).split())
+    b0_rules.check_writable(text)
+    return text

@@ -8,7 +8,8 @@ import numpy as np
 from jaxca import checks
 from jaxca.errors import InputError
 from jaxca.model import Model
-from jaxca.rules import Elementary, notation
+from jaxca.patterns.b0_rules import has_b0
+from jaxca.rules import notation
 
 #: The most room on each side, in neighbourhood steps.
 MAX_ROOM = 256
@@ -73,14 +74,12 @@ class Pattern:
             grid = known.grid([size] * start.ndim if np.ndim(size) == 0 else size, boundary)
             return Model(self.rule, grid, placed(start, grid.shape), self.name)
         unbounded = tuple(side == 0 for side in known.sides)
-        if any(unbounded) and _born_of_nothing(self.rule):
+        if any(unbounded) and has_b0(self.rule):
             raise InputError(
                 f"Under {self.text} dead cells come alive with no neighbours, so an unbounded "
                 "plane would fill at once. Give a size."
             )
-        reach = (
-            known.radius if isinstance(known.neighborhood, str) else int(np.max(known.neighborhood))
-        )
+        reach = known.range
         steps = min(math.ceil(checks.parameter("time", time, 0)), MAX_ROOM)
         room = (
             min(steps * reach, max(MAX_ROOM, 4 * reach))
@@ -146,7 +145,3 @@ def placed(cells: np.ndarray, shape: tuple[int, ...], wanted: Any = None) -> np.
         tuple(slice(max(at, 0), max(at, 0) + n) for at, n in zip(corner, part.shape, strict=True))
     ] = part
     return grid
-
-
-def _born_of_nothing(rule: Any) -> bool:
-    return bool(rule.number & 1) if isinstance(rule, Elementary) else rule.text.startswith("B0")

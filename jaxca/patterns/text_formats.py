@@ -26,6 +26,8 @@ class Drawing(NamedTuple):
     rule: str | None = None
     #: The (y, x) of its first cell, if the file gives one.
     position: tuple[int, int] | None = None
+    #: The generation at which Golly saved it.
+    generation: int = 0
 
 
 class _Canvas:
@@ -75,8 +77,10 @@ def read(text: str) -> Drawing:
         return _coordinates(lines)
     if not body:
         raise InputError("There is no pattern in it.")
-    if not re.fullmatch(r"[.O*o]+", body[0]) or any(re.search(r"[$!\db]", line) for line in body):
-        return _run_lengths(lines)
+    # Without a header or a "$", several lines are rows of a drawing and not one long run.
+    marks = r"[=$!]" if len(body) > 1 else r"[^.O*o]"
+    if any(re.search(marks, line) for line in body):
+        return _run_lengths(lines, ends_with_newline=not every[-1].strip())
     indents = {len(line) - len(line.lstrip()) for line in every if line.strip()[:1] not in "#!"}
     if len(indents) > 1:
         raise InputError(
@@ -91,13 +95,16 @@ def _number(digits: str) -> int:
     return int(digits)
 
 
-def _run_lengths(lines: Lines) -> Drawing:
+def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
+    generation, finished = 0, False
     rule, position, claimed, body = None, None, (0, 0), list[tuple[int, str]]()
     for number, line in lines:
         if line.startswith("#"):
             rule = line[2:].strip() if line.startswith("#r ") else rule
             if line.startswith("#CXRLE") and (found := re.search(r"Pos=(-?\d+),(-?\d+)", line)):
                 position = _number(found[2]), _number(found[1])
+            if line.startswith("#CXRLE") and (found := re.search(r"Gen=(\d{1,4000})", line)):
+                generation = int(found[1])
         elif line[0] == "!" and not body and claimed == (0, 0):
             continue
         elif not body and re.match(r"x\s*=", line, re.IGNORECASE):
@@ -110,6 +117,7 @@ def _run_lengths(lines: Lines) -> Drawing:
         else:
             body.append((number, "".join(line.partition("!")[0].split())))
             if "!" in line:
+                finished = True
                 break
     canvas, y, x = _Canvas(), 0, 0
     canvas.add(0, 0, 0, 0)
@@ -128,11 +136,31 @@ def _run_lengths(lines: Lines) -> Drawing:
             raise InputError(
                 f"Line {body[place][0]} has {token[0]!r}, which is not a run of cells."
             )
+    ends_alive = any(line[-1:] not in "b.$" for _, line in body[-1:])
+    if not finished and not _seems_whole((y, x), claimed, ends_alive, ends_with_newline):
+        of_rows = f" of {claimed[0]}" if claimed[0] else ""
+        raise InputError(
+            f"It stops in row {y + 1}{of_rows} with no final '!', so it seems to be cut off. Copy "
+            "the whole pattern again or, if this is all of it, add the '!'."
+        )
     if claimed[0] * claimed[1] <= max(_MAX_EMPTY, 4 * canvas.area):
         canvas.add(max(claimed[0] - 1, 0), 0, claimed[1], 0)
     elif position is None:
         position = -(claimed[0] // 2), -(claimed[1] // 2)
-    return Drawing(canvas.drawn()[0], rule, position)
+    return Drawing(canvas.drawn()[0], rule, position, generation)
+
+
+def _seems_whole(
+    end: tuple[int, int], claimed: tuple[int, int], ends_alive: bool, ends_with_newline: bool
+) -> bool:
+    """Whether runs that stop at the (y, x) `end`, with no final "!", are all of the pattern."""
+    height, width = claimed
+    if not height or not width:
+        return ends_alive
+    if end >= (height - 1, width):
+        return True
+    # The last row may leave out its final dead cells. A cut rarely falls on a line break.
+    return end[0] == height - 1 and ends_alive and ends_with_newline
 
 
 def _letters(state: int) -> str:
@@ -141,6 +169,8 @@ def _letters(state: int) -> str:
 
 
 _STATES = {_letters(state): state for state in range(256)} | {"b": 0, "o": 1}
+# Old files mark some live cells with x or y. Golly reads any prefix on its own as a live cell.
+_STATES |= dict.fromkeys("pqrstuvwxy", 1)
 
 
 def _row(canvas: _Canvas, number: int, line: str, y: int, x: int) -> None:

@@ -31,6 +31,13 @@ class Notation(NamedTuple):
     def dimensions(self) -> int:
         return 1 if isinstance(self.rule, Elementary) else 2
 
+    @property
+    def range(self) -> int:
+        """How many cells away, along an axis, the furthest neighbour is."""
+        if isinstance(self.neighborhood, str):
+            return self.radius
+        return max(map(max, self.neighborhood))
+
     def grid(self, shape: Any, boundary: str | None = None, **more: Any) -> Grid:
         return Grid(
             shape, self.neighborhood, self.radius, boundary or self.boundary or "periodic", **more
@@ -41,6 +48,10 @@ def is_notation(text: str) -> bool:
     """Whether the text looks like a rule, and not like a name."""
     body = "".join(text.lower().split()).partition(":")[0]
     return bool(_LIFE_LIKE.fullmatch(body) or re.match(r"[wr]\d", body))
+
+
+def is_larger_than_life(text: str) -> bool:
+    return bool(re.match(r"r\d|\d+(,\d+){4}(:|$)", "".join(str(text).lower().split())))
 
 
 def parse(text: str) -> Notation:
@@ -65,7 +76,16 @@ def parse(text: str) -> Notation:
             f"The rule {text.partition(':')[0].strip()} is not supported. jaxca reads Life-like, "
             "Generations, isotropic non-totalistic, Larger than Life and elementary rules."
         )
-    return _bounded(found, suffix) if colon else found
+    if not colon:
+        return found
+    found = _bounded(found, suffix)
+    if is_larger_than_life(body) and min(found.sides) < 2 * found.range:
+        raise InputError(
+            f"The grid :{suffix.upper()} is too narrow for Larger than Life with range "
+            f"{found.range}: Golly widens a shorter side, even one of 0, to {2 * found.range}. "
+            f"Give two sides of more than {2 * found.range}, or no grid for an unbounded plane."
+        )
+    return found
 
 
 def _life_like(body: str) -> Notation:

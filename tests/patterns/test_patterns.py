@@ -1,7 +1,9 @@
 import gzip
 import itertools
 import json
+import struct
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +44,8 @@ def test_each_format_as_people_save_it(tmp_path, name):
         text.replace("\n", "\r\n"),
         text.replace("\n", "\r"),
         "\ufeff" + text,
-        text.rstrip("!\n"),
+        # Only its "!" shows that a pattern much smaller than its header is whole.
+        text.rstrip("\n" if name == "c.rle" else "!\n"),
     ]
     variants += [
         f"\n\n{text}\n \n",
@@ -77,6 +80,89 @@ def test_states_past_24_take_two_letters_and_empty_rows_count(tmp_path):
     assert read(tmp_path, "O\n\n.O\n", "p.cells").cells.tolist() == [[1, 0], [0, 0], [0, 1]]
 
 
+def test_a_lone_prefix_letter_is_a_live_cell_as_in_golly(tmp_path):
+    for text in ("oxo!", "x = 3, y = 1\noxo!", "x = 3, y = 1\n2yx!"):
+        assert read(tmp_path, text).cells.tolist() == [[1, 1, 1]]
+    assert read(tmp_path, "bx$2by$oxo!").cells.tolist() == GLIDER
+
+
+def test_a_file_cut_off_anywhere_is_refused(tmp_path):
+    header, runs = "x = 12, y = 3, rule = B3/S23\n", "bo9bo$2bo$3o2b2obo"
+    whole = read(tmp_path, f"{header}{runs}!").cells.tolist()
+    for length in range(len(runs) + 1):
+        with pytest.raises(jaxca.InputError, match=r"cut off|not a run of cells"):
+            read(tmp_path, header + runs[:length])
+    for complete in (f"{runs}\n", f"{runs}3b", f"{runs}$"):
+        assert read(tmp_path, header + complete).cells.tolist() == whole
+
+
+@pytest.mark.parametrize(
+    ("rule", "reversal"),
+    [
+        ("B0123478/S01234678:T16,16", "B3/S23:T16,16"),
+        ("B0123478/S34678:P16,16", "B3678/S23:P16,16"),
+        ("B01/S34V", "B234/S012V"),
+        ("B0124/S1236H:T16,16", "B126/S013H:T16,16"),
+    ],
+)
+def test_a_rule_that_golly_stores_inverted_is_refused_with_the_rule_that_it_runs(
+    tmp_path, rule, reversal
+):
+    with pytest.raises(jaxca.InputError, match=f"inverted, and runs them with rule={reversal}"):
+        read(tmp_path, RLE.replace("B3/S23", rule))
+    assert jaxca.read_pattern(tmp_path / "p.rle", rule).rule == rules.parse(rule).rule
+    with pytest.raises(jaxca.InputError, match="would misread"):
+        jaxca.write_pattern(tmp_path / "out.rle", GLIDER, rule)
+
+
+@pytest.mark.parametrize(
+    ("rule", "populations"),
+    [
+        # From bgolly 3.3, which shows the odd generations of this rule inverted.
+        ("B03/S23:T8,8", [5, 64 - 17, 6, 64 - 24]),
+        ("R1,C0,M1,S3..6,B0..4,NM:T12,12", [5, 141, 1, 143]),
+    ],
+)
+def test_other_rules_with_b0_run_as_in_golly(tmp_path, rule, populations):
+    model = read(tmp_path, RLE.replace("B3/S23", rule)).model()
+    runs = jaxca.simulate(model, "synchronous", 3, observe="population")
+    assert runs["population"].values[0].tolist() == populations
+
+
+def test_b0_on_an_unbounded_plane_needs_a_size(tmp_path):
+    for rule in ("B03/S23", "B2a0/S23"):
+        with pytest.raises(jaxca.InputError, match="Give a size"):
+            read(tmp_path, RLE.replace("B3/S23", rule)).model()
+
+
+@pytest.mark.parametrize(
+    ("dark", "light"),
+    [
+        (np.uint16(0), np.uint16(1)),
+        (np.uint16(1000), np.uint16(1001)),
+        (np.uint16(0), np.uint16(65535)),
+        (np.uint8(0), np.uint8(1)),
+        (np.uint8([0, 0, 0]), np.uint8([0, 0, 1])),
+        # Both have the grey level 76.
+        (np.uint8([255, 0, 0]), np.uint8([0, 130, 0])),
+    ],
+)
+def test_any_two_shades_are_two_states(tmp_path, dark, light):
+    Image.fromarray(np.array([light, dark])[GLIDER]).save(tmp_path / "p.png")
+    assert jaxca.read_pattern(tmp_path / "p.png").cells.tolist() == GLIDER
+
+
+def test_16_bit_colour_whose_shades_would_be_lost_is_refused(tmp_path):
+    def chunk(kind, data):
+        return struct.pack(f">I4s{len(data)}sI", len(data), kind, data, zlib.crc32(kind + data))
+
+    # Pillow cannot write this: two RGB pixels, of 0 and of 1.
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 1, 16, 2, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(struct.pack(">B6H", 0, 0, 0, 0, 1, 1, 1)))
+    with pytest.raises(jaxca.InputError, match="16-bit colour"):
+        read(tmp_path, b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b""), "p.png")
+
+
 def test_arrays_and_images(tmp_path):
     cells = np.array(GLIDER, np.uint8)
     np.save(tmp_path / "p.npy", cells == 1)
@@ -102,6 +188,17 @@ def test_arrays_and_images(tmp_path):
         ("x = 3, y = 3, rule = B3/S23\nB!", "state 2, but B3/S23 has 0 to 1"),
         ("x = 3, y = 3\nbo$\n2z!", "Line 3 has '2z'"),
         ("x = 3, y = 3\nbo$12", "Line 2 has '12'"),
+        ("x = 3, y = 3\nbob$2b", "stops in row 2 of 3 with no final '!'"),
+        ("x = 3, y = 3\nbob$2bo\n", "stops in row 2 of 3"),
+        ("bob$2b", "cut off"),
+        (".x.\n..x\nxxx\n", "Line 1 has 'x', where a cell is"),
+        (".A.\n..A\nAAA\n", "Line 1 has 'A', where a cell is"),
+        ("x = 1, y = 1, rule = R2,C0,M1,S3..6,B3..4,NM:T12,0\no!", "even one of 0, to 4"),
+        ("x = 1, y = 1, rule = 2,3,4,3,6:P3,12\no!", "too narrow"),
+        ("x = 1, y = 1, rule = R3,C0,M1,S3..6,B3..4,NC:T0\no!", "even one of 0, to 6"),
+        ("x = 1, y = 1, rule = B02-a/S18:T8,8\no!", "black/white reversal"),
+        ("#CXRLE Pos=0,0 Gen=7\nx = 1, y = 1, rule = B03/S23:T8,8\no!", "odd generation"),
+        ("x = 1, y = 1, rule = B03/S23:P8,8\no!", "outside the plane"),
         ("[M2] (golly 2.0)\n$$..*$", "macrocell"),
         ("", "no pattern"),
         (" O\n  O\nOOO", "different numbers of spaces"),
