@@ -39,6 +39,20 @@ class Batch(NamedTuple):
     #: What the schedule carries from step to step.
     memory: Any = None
     ending: Ending | None = None
+    #: How many more events each run may take in this compiled call. If None, any number.
+    budget: Array | None = None
+
+    @property
+    def within_budget(self) -> Array | bool:
+        return self.budget is None or self.budget > 0
+
+    @property
+    def needs_recount(self) -> bool:
+        """Whether a step in which a run is absorbed must be counted again, up to that moment."""
+        return self.ending is not None and "opportunities" in self.tallies
+
+    def spend(self, events: Array) -> "Batch":
+        return self if self.budget is None else self._replace(budget=self.budget - events)
 
 
 def blank_tally(name: str, runs: int, transition: Transition) -> Array:

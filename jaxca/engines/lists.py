@@ -56,7 +56,8 @@ class Lists(Dynamics):
 
         events = jax.vmap(occasions)(cue, agenda)
         remaining = cursor.limit[:, 0].astype(jnp.int32) - start
-        layout, log = self.engine.run_list(batch.layout, events, jnp.clip(remaining, 0, size))
+        counts = jnp.clip(remaining, 0, size)
+        layout, log = self.engine.run_list(batch.layout, events, counts)
 
         last = jnp.maximum(cursor.last, as_marks(jnp.where(log.changed, indices + 1, 0).max(1)))
         cursor = Cursor(remaining > size, last, cursor.limit, (cue, agenda, start + size))
@@ -67,7 +68,7 @@ class Lists(Dynamics):
             else None
         )
         columns = jax.tree.map(lambda array: array[..., None], (events.site, log, ticks))
-        return batch._replace(layout=layout), cursor, as_rows(*columns)
+        return batch._replace(layout=layout).spend(counts.max()), cursor, as_rows(*columns)
 
 
 @eqx.filter_jit

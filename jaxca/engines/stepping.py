@@ -36,6 +36,11 @@ class Dynamics(eqx.Module):
     engine: Engine
     timetable: Timetable
 
+    @property
+    def takes_budget(self) -> bool:
+        """Whether a step can be left between two chunks, when the batch's budget is spent."""
+        return True
+
     def remember(self, batch: Batch) -> Batch:
         """A new batch with its memory."""
         return batch
@@ -68,47 +73,67 @@ class Dynamics(eqx.Module):
         return batch._replace(step=batch.step + 1)
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
-        """Run the next step, or only its events at or before `tick`."""
-        ending, limits = batch.ending, self.limits(batch, tick)
-        running = jnp.ones(len(limits), bool) if ending is None else ~ending.absorbed
-        after, last = self._run(batch, limits, running)
-        if ending is None:
+        """Run the next step, or only its events at or before `tick`.
+
+        If this spends the batch's budget the step may be unfinished, and the result is of no use.
+        """
+        reached, cursor = self.run_chunks(batch, self.begin(batch, tick))
+        after = self.conclude(reached, cursor)
+        if not batch.needs_recount:
             return after
-        ends_now = self.absorbed(after) & running
-        if "opportunities" in batch.tallies:
-            # A run that ends in this step counts only up to its last change, which is now known.
-            stops = jnp.where(ends_now[:, None], last, limits)
-            tallies = lax.cond(
-                jnp.any(ends_now),
-                lambda: self._run(batch, stops, running)[0].tallies,
-                lambda: after.tallies,
-            )
-            after = after._replace(tallies=tallies)
-        return after._replace(ending=ending.including(ends_now, batch.step, last))
+        tallies = lax.cond(
+            jnp.any(_running(batch) & ~_running(after)),
+            lambda: self.run_chunks(batch, self.begin_recount(batch, after, cursor))[0].tallies,
+            lambda: after.tallies,
+        )
+        return after._replace(tallies=tallies)
 
     def advance_to(self, batch: Batch, step: Array) -> Batch:
-        """Run whole steps up to this one, or until every run is absorbed."""
+        """Run whole steps up to this one, or until every run is absorbed or the budget is spent."""
 
         def unfinished(batch: Batch) -> Array:
-            return (batch.step < step) & (batch.ending is None or ~jnp.all(batch.ending.absorbed))
+            return (batch.step < step) & jnp.any(_running(batch)) & batch.within_budget
 
         return lax.while_loop(unfinished, lambda runs: self.advance(runs), batch)
 
-    def _run(self, batch: Batch, limits: Array, running: Array) -> tuple[Batch, Array]:
+    def begin(self, batch: Batch, tick: Array | None) -> Cursor:
+        return self.open(batch, self.limits(batch, tick), _running(batch))
+
+    def begin_recount(self, batch: Batch, after: Batch, cursor: Cursor) -> Cursor:
+        """The step once more. A run that ended in it counts only up to its last change."""
+        limits = jnp.where(_running(after)[:, None], cursor.limit, cursor.last)
+        return self.open(batch, limits, _running(batch))
+
+    def run_chunks(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
+        """Go on to the cursor's limit, or until the budget is spent."""
+
+        def unfinished(carry: tuple[Batch, Cursor]) -> Array:
+            return jnp.any(carry[1].more) & carry[0].within_budget
+
         def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
             batch, cursor, rows = self.chunk(*carry)
             tallies = add_rows(batch, rows, self.timetable.length, self.engine.transition.scorer)
             return batch._replace(tallies=tallies), cursor
 
-        start = batch, self.open(batch, limits, running)
-        batch, cursor = lax.while_loop(lambda carry: jnp.any(carry[1].more), run_chunk, start)
-        return self.close(batch, cursor), cursor.last
+        return lax.while_loop(unfinished, run_chunk, (batch, cursor))
+
+    def conclude(self, batch: Batch, cursor: Cursor) -> Batch:
+        """Close a step whose chunks have all run, and note the runs that it absorbed."""
+        after = self.close(batch, cursor)
+        if batch.ending is None:
+            return after
+        ends_now = self.absorbed(after) & _running(batch)
+        return after._replace(ending=batch.ending.including(ends_now, batch.step, cursor.last))
 
 
 class Sweeps(Dynamics):
     """Whole sweeps of a rule that writes only its own site. These need no log to keep tallies."""
 
     timetable: Sweep
+
+    @property
+    def takes_budget(self) -> bool:
+        return False
 
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
         cue, timetable = self.cues(batch), self.timetable
@@ -199,6 +224,10 @@ class Sweeps(Dynamics):
         alpha = self.timetable.share.astype(jnp.float32) / np.float32(CERTAIN)
         picked, could = (jnp.sum(marks, 1, jnp.float32) for marks in (matters & acted, matters))
         return score.at[:, -1].set(picked - alpha * could)
+
+
+def _running(batch: Batch) -> Array:
+    return jnp.ones(len(batch.keys.order), bool) if batch.ending is None else ~batch.ending.absorbed
 
 
 def as_marks(whole: Array) -> Array:

@@ -123,7 +123,7 @@ class Turns(Dynamics):
             (jnp.zeros(shape[:2], jnp.uint32),) * 2,
         )
         run = world._replace(state=batch.layout), source, found
-        _, (world, source, found), more, last, (sites, changes, ticks) = lax.while_loop(
+        done, (world, source, found), more, last, (sites, changes, ticks) = lax.while_loop(
             lambda carry: (carry[0] < passes) & jnp.any(carry[2]),
             go_on if self.engine.on_cpu else whole_chunk,
             (jnp.int32(0), run, cursor.more, cursor.last, log),
@@ -132,7 +132,8 @@ class Turns(Dynamics):
             more, last, cursor.limit, (cue, (world._replace(state=None), source, found))
         )
         ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
-        return batch._replace(layout=world.state), cursor, as_rows(sites, changes, ticks)
+        batch = batch._replace(layout=world.state).spend(done * width)
+        return batch, cursor, as_rows(sites, changes, ticks)
 
     def _read(
         self, world: World, source: dict[str, Any], cue: Cue, limit: Array, running: Array

@@ -1,5 +1,6 @@
 """The compiled part of a run: start a batch, advance it, and measure it."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -110,6 +111,15 @@ class Program(eqx.Module):
         """`through`, compiled. The batch is used up."""
         return self.through(*arguments)
 
+    @eqx.filter_jit
+    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+        """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
+        return self.through(*arguments)
+
+    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(program, *arguments)`. A Bundle has several points, and a program is one."""
+        return function(self, *arguments)
+
     def through(
         self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
@@ -131,6 +141,7 @@ class Program(eqx.Module):
             if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
                 fault = jnp.minimum(fault, self.fault(seen))
+                batch = batch._replace(budget=seen.budget)
             record = self.record(seen._replace(step=batch.step), tick)
             records = jax.tree.map(lambda rows, row: rows.at[index].set(row), records, record)
             return batch, records, fault

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
 from jaxca.observables import Frame
 from jaxca.schedules.timetables import Draws
+from jaxca.simulation import long_steps
+from jaxca.simulation.long_steps import OpenStep
+from jaxca.simulation.pacing import Pace
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.program import Program, QueueFull, Record, current_device, explain
 from jaxca.simulation.progress import Report
@@ -26,9 +29,8 @@ from jaxca.simulation.timeline import Timeline
 
 # The sites in a batch that fill an accelerator.
 _ACCELERATOR_SITES = 1 << 27
-# A compiled call lasts about this long, so that progress moves and Ctrl-C is heard.
-_CALL_SECONDS = 0.2
 _MAX_STOPS, _RECORD_BUFFER_BYTES = 128, 1 << 24
+_NO_STEPS = np.zeros(0, np.int32)
 
 
 class Outcome(NamedTuple):
@@ -43,6 +45,8 @@ class Place(NamedTuple):
 
     records: int
     step: int
+    #: The progress into the next step, on the way to its end or to a record inside it.
+    open_step: OpenStep | None = None
 
 
 class Runner:
@@ -62,7 +66,7 @@ class Runner:
         self._spread = self.program.dynamics.engine.devices > 1
         shares_cores = self.device.platform == "cpu" and not self._spread
         self._workers = workers or (cores() if shares_cores else 1)
-        self._steps_per_call, self._requested = 1, batch_size
+        self._requested = batch_size
         self._abandoned = threading.Event()
 
         timeline.check_length(self.clock)
@@ -70,6 +74,7 @@ class Runner:
         self._check_tallies()
         batch, record = self._shapes()
         self.batch_size = self._fit_batch(runs, batch_size, _bytes_a_run(batch.memory))
+        self._pace = Pace(self.batch_size)
         buffer = self.batch_size * _bytes_a_run(record)
         self._stops = int(np.clip(_RECORD_BUFFER_BYTES // max(buffer, 1), 1, _MAX_STOPS))
         empty = jax.tree.map(lambda leaf: np.zeros((1, 0, *leaf.shape[1:]), leaf.dtype), record)
@@ -130,7 +135,7 @@ class Runner:
             # These settings belong to a thread, and are part of the key to compiled code.
             with jax.default_device(self.device), jax.enable_x64(x64), streams.fixed_settings():
                 if compile_only:
-                    self._visit(self.program, start(first), np.zeros(0, np.int32), 0)
+                    self._visit(self.program, start(first), _NO_STEPS, 0, 1)
                     return
                 rows = slice(first, min(first + size, len(labels)))
                 weight = (rows.stop - first) / len(labels)
@@ -174,19 +179,49 @@ class Runner:
 
         `program` is this runner's, or one of the same structure on the same clock.
         """
-        steps, used = self._places[0], rows.stop - rows.start
-        (recorded, step), ending, reported = place, None, 0.0
-        while recorded < len(steps) and not self._abandoned.is_set():
-            horizon = step + self._steps_per_call
+        steps, used, pace = self._places[0], rows.stop - rows.start, self._pace
+        recorded, step, resumed = place
+        ending, reported = None, 0.0
+
+        def check_in(position: float, open_step: OpenStep | None = None) -> None:
+            nonlocal reported
+            if self._abandoned.is_set():
+                raise CancelledError
+            done = 1.0 if recorded == len(steps) else position / (int(steps[-1]) + 1)
+            if done > reported or open_step is not None:
+                report(max(done - reported, 0))
+                reported = max(done, reported)
+            if pause is not None and recorded < len(steps):
+                pause(batch, Place(recorded, step, open_step))
+
+        if self.program.dynamics.takes_budget and not pace.measured:
+            # Compile first, or the events would seem slow enough to divide every step.
+            self._visit(program, batch, _NO_STEPS, 0, 1)
+        step_began = time.perf_counter()
+        while recorded < len(steps):
+            in_pieces = pace.long_steps or resumed is not None
             due = steps[recorded : recorded + self._stops]
-            due = due[due <= min(horizon, checks.INT32_MAX)]
-            began = time.perf_counter()
-            batch, records = self._visit(
-                program, batch, due if len(due) else np.array([horizon]), recorded
-            )
-            reached = int(due[-1]) if len(due) else horizon
-            self._pace(reached - step, time.perf_counter() - began)
-            step = reached
+            if in_pieces and due[0] > step:
+                batch = self._in_pieces(program, batch, step, None, check_in, resumed)
+                pace.after_long_step(time.perf_counter() - step_began)
+                due, step, step_began = _NO_STEPS, step + 1, time.perf_counter()
+                # With no budget, a visit only measures and looks for faults.
+                self._visit(program, batch, due, recorded, 0)
+            elif in_pieces:
+                seen, due, ticks = batch, due[:1], self._places[1]
+                if ticks is not None and ticks[recorded].any():
+                    seen = self._in_pieces(program, batch, step, ticks[recorded], check_in, resumed)
+                records = self._visit(program, seen._replace(step=batch.step), due, recorded, 0)[1]
+            else:
+                horizon = min(step + pace.steps, checks.INT32_MAX)
+                due = due[due <= horizon]
+                targets = due if len(due) else np.array([horizon])
+                if arrived := self._timed_visit(program, batch, step, targets, recorded):
+                    (batch, records), step = arrived, int(targets[-1])
+                else:
+                    due = _NO_STEPS
+                step_began = time.perf_counter()
+            resumed = None
 
             if len(due):
                 kept = jax.tree.map(itemgetter(np.s_[: len(due), :used]), records)
@@ -199,17 +234,47 @@ class Runner:
                     recorded = len(steps)
             elif batch.ending is not None and np.all(batch.ending.absorbed):
                 step = int(steps[recorded])
-            done = 1.0 if recorded == len(steps) else step / (int(steps[-1]) + 1)
-            report(done - reported)
-            reported = done
-            if pause is not None and recorded < len(steps):
-                pause(batch, Place(recorded, step))
+            check_in(step)
         if ending is not None and outcome.absorption_times is not None:
             outcome.absorption_times[rows] = self._absorption_times(batch, ending)[:used]
 
+    def _in_pieces(
+        self,
+        program: Any,
+        batch: Batch,
+        step: int,
+        tick: np.ndarray | None,
+        check_in: Callable[[float, OpenStep], None],
+        resumed: OpenStep | None,
+    ) -> Batch:
+        """The batch after its next step, or at `tick` in it, by as many calls as that takes."""
+        extent = 1 if tick is None else tick[0] / float(self.clock.ticks)
+
+        def between(open_step: OpenStep) -> None:
+            check_in(step + extent * open_step.share_done(), open_step)
+
+        return long_steps.advance(program, batch, tick, self._pace, between, resumed)
+
+    def _timed_visit(
+        self, program: Any, batch: Batch, step: int, targets: np.ndarray, first: int
+    ) -> tuple[Batch, Record] | None:
+        """The batch at the last target and the records, or None if the budget ran out before."""
+        pace, budget, began = self._pace, self._pace.budget, time.perf_counter()
+        batch, records, left = self._visit(program, batch, targets, first, budget)
+        seconds = time.perf_counter() - began
+        if left <= 0:
+            pace.after_overrun(budget - left, seconds)
+            return None
+        pace.after_steps(int(targets[-1]) - step, budget - left, seconds)
+        if self._spread:
+            # Processes that share a grid must make the very same calls.
+            pace.steps = int(cluster.agree(pace.steps))
+        return batch, records
+
     def _visit(
-        self, program: Any, batch: Batch, targets: np.ndarray, first: int
-    ) -> tuple[Batch, Record]:
+        self, program: Any, batch: Batch, targets: np.ndarray, first: int, budget: int
+    ) -> tuple[Batch, Record, int]:
+        """One compiled call through the targets. Also gives what is left of the budget."""
         steps = np.zeros(self._stops, np.int32)
         steps[: len(targets)] = targets
         ticks = None
@@ -217,19 +282,16 @@ class Runner:
             ticks = np.zeros((self._stops, 2), np.uint32)
             if len(targets) and targets[0] == self._places[0][first]:
                 ticks[: len(targets)] = wanted[first : first + len(targets)]
-        stops = np.array(len(targets), np.int32)
-        batch, records, fault = program.visit(batch, steps, ticks, stops)
+        stops, left = np.array(len(targets), np.int32), budget
+        if self.program.dynamics.takes_budget:
+            batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
+            batch, records, fault = program.attempt(batch, steps, ticks, stops)
+            batch, left = batch._replace(budget=None), int(batch.budget)  # type: ignore[arg-type]
+        else:
+            batch, records, fault = program.visit(batch, steps, ticks, stops)
         if fault:
             raise explain(int(fault), self.plan.model.rule, self.program.transition)
-        return batch, jax.device_get(records)
-
-    def _pace(self, steps: int, seconds: float) -> None:
-        if steps:
-            wanted = steps * _CALL_SECONDS / max(seconds, 1e-6)
-            self._steps_per_call = max(1, min(int(wanted), 8 * self._steps_per_call, 1 << 24))
-        if self._spread:
-            # Processes that share a grid must make the very same calls.
-            self._steps_per_call = int(cluster.agree(self._steps_per_call))
+        return batch, jax.device_get(records), left
 
     def _finish(self, measured: dict[str, Any], times: np.ndarray) -> dict[str, np.ndarray]:
         frame = Frame(self._space, times[:, None], float(self.clock.period))

@@ -14,7 +14,7 @@ from jaxca.simulation.program import Program, Record
 
 
 class Bundle(eqx.Module):
-    """Has `start` and `visit`, like a Program. A batch holds one point's runs after another's."""
+    """It is run like a Program. A batch holds one point's runs after another's."""
 
     #: Each array has a first axis of points.
     stacked: Program
@@ -33,19 +33,45 @@ class Bundle(eqx.Module):
         return _joined(batch), jnp.all(possible)
 
     @eqx.filter_jit(donate="all-except-first")
-    def visit(
+    def visit(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+        return self._through(*arguments)
+
+    @eqx.filter_jit
+    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+        return self._through(*arguments)
+
+    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(program, *arguments)` for each point's program and its part of the arguments.
+
+        Batches are divided by their runs. Any other argument or result has a first axis of points.
+        """
+
+        def apart(value: Any) -> Any:
+            if not _is_batch(value):
+                return value
+            return jax.tree.map(
+                lambda array: array.reshape(self.points, -1, *array.shape[1:]), _of_runs(value)
+            )
+
+        def with_shared(part: Any, whole: Any) -> Any:
+            return part._replace(step=whole.step, budget=whole.budget) if _is_batch(part) else part
+
+        results = self._each(
+            lambda program, parts: function(program, *map(with_shared, parts, arguments)),
+            tuple(map(apart, arguments)),
+        )
+        return jax.tree.map(
+            lambda value: _joined(value) if _is_batch(value) else value, results, is_leaf=_is_batch
+        )
+
+    def _through(
         self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
-        def one(program: Program, own: Batch) -> Any:
-            return program.through(own._replace(step=batch.step), steps, ticks, stops)
-
-        apart = jax.tree.map(
-            lambda array: array.reshape(self.points, -1, *array.shape[1:]),
-            batch._replace(step=None),  # type: ignore[arg-type]
+        after, records, faults = self.at_each_point(
+            lambda program, own: program.through(own, steps, ticks, stops), batch
         )
-        after, records, faults = self._each(one, apart)
         records = jax.tree.map(lambda array: lax.collapse(array.swapaxes(0, 1), 1, 3), records)
-        return _joined(after), records, faults.min()
+        return after, records, faults.min()
 
     def _each(self, function: Callable[[Program, Any], Any], arguments: Any) -> Any:
         arrays, structure = eqx.partition(self.stacked, eqx.is_array)
@@ -58,7 +84,16 @@ class Bundle(eqx.Module):
         return lax.map(one, (arrays, arguments)) if on_cpu else jax.vmap(one)((arrays, arguments))
 
 
+def _is_batch(value: Any) -> bool:
+    return isinstance(value, Batch)
+
+
+def _of_runs(batch: Batch) -> Batch:
+    """The parts of a batch that have an axis of runs."""
+    return batch._replace(step=None, budget=None)  # type: ignore[arg-type]
+
+
 def _joined(batch: Batch) -> Batch:
+    runs = jax.tree.map(lambda array: lax.collapse(array, 0, 2), _of_runs(batch))
     # Only a point whose runs are all absorbed stops early, and its step no longer matters.
-    runs = jax.tree.map(lambda array: lax.collapse(array, 0, 2), batch._replace(step=None))  # type: ignore[arg-type]
-    return runs._replace(step=batch.step.max())
+    return runs._replace(step=batch.step.max(), budget=jax.tree.map(jnp.min, batch.budget))

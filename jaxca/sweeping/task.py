@@ -14,6 +14,7 @@ import xarray as xr
 from jaxca import cluster, streams
 from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
+from jaxca.simulation import long_steps
 from jaxca.simulation.runner import Outcome, Place, Runner
 from jaxca.sweeping import moments
 from jaxca.sweeping.bundle import Bundle
@@ -22,6 +23,7 @@ from jaxca.sweeping.study import Study, structure_of
 from jaxca.sweeping.tiling import Chunk, inner_runs
 
 _ABSORPTION = "absorption_time"
+_OPEN_STEP = "open_step"
 
 
 class Stopped(Exception):
@@ -140,6 +142,10 @@ class Task:
         if restored := _unpacked(saved, "batch", (batch, outcome)):
             batch = jax.tree.map(_placed_like, batch, restored[0])
             outcome, place = restored[1], Place(*saved["place"].tolist())
+            if _OPEN_STEP + "0" in saved:
+                like = long_steps.begin(program, batch, None)
+                if open_step := _unpacked(saved, _OPEN_STEP, like):
+                    place = place._replace(open_step=jax.tree.map(_placed_like, like, open_step))
 
         def pause(batch: Batch, place: Place) -> None:
             due = time.monotonic() - self._saved_at >= self._context.checkpoint_seconds
@@ -181,10 +187,11 @@ class Task:
         arrays = {
             "shape": [self._size, self._width],
             "lot": self._number,
-            "place": place,
+            "place": [place.records, place.step],
             "failures": json.dumps(self._failures),
             **_packed("done", self._values),
             **_packed("batch", (jax.tree.map(cluster.gather, batch), outcome)),
+            **_packed(_OPEN_STEP, place.open_step),
         }
         if not self._together or jax.process_index() == 0:
             self._context.store.write_checkpoint(self.chunk, arrays)

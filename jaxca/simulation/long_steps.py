@@ -1,0 +1,97 @@
+"""A step with too many events for one compiled call, run in pieces from the host.
+
+The pieces are the chunks that `Dynamics.advance` would run, so the result is the same bit for bit.
+A `program` here is a Program, or a Bundle of them.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxca.engines.batch import Batch
+from jaxca.engines.stepping import Cursor
+from jaxca.simulation.pacing import Pace
+
+
+class OpenStep(NamedTuple):
+    """A copy of a batch, part of the way through a step."""
+
+    batch: Batch
+    cursor: Cursor
+
+    def share_done(self) -> float:
+        """Roughly how far the slowest run has got, judged by its last change."""
+        more, last, limit = jax.device_get(self.cursor[:3])
+        return float(np.min(last[..., 0] / np.maximum(limit[..., 0], 1), where=more, initial=1))
+
+
+def advance(
+    program: Any,
+    batch: Batch,
+    tick: np.ndarray | None,
+    pace: Pace,
+    between: Callable[[OpenStep], None],
+    resumed: OpenStep | None = None,
+) -> Batch:
+    """What `Dynamics.advance` gives. `between` sees what can be `resumed`, and may raise."""
+    step = _finish(program, resumed or begin(program, batch, tick), pace, between)
+    after = _conclude(program, step)
+    if batch.needs_recount and np.any(after.ending.absorbed != batch.ending.absorbed):  # type: ignore[union-attr]
+        # A checkpoint keeps the first pass, which is finished, and the recount starts again.
+        again = _begin_recount(program, batch, after, step.cursor)
+        again = _finish(program, again, pace, lambda _: between(step))
+        after = after._replace(tallies=again.batch.tallies)
+    return after
+
+
+def _finish(
+    program: Any, step: OpenStep, pace: Pace, between: Callable[[OpenStep], None]
+) -> OpenStep:
+    while True:
+        budget, began = pace.budget, time.perf_counter()
+        step, left = _run_piece(program, step, np.array(budget, np.int32))
+        if not np.asarray(step.cursor.more).any():
+            return step
+        pace.after_piece(budget - int(left), time.perf_counter() - began)
+        between(step)
+
+
+@eqx.filter_jit
+def begin(program: Any, batch: Batch, tick: Any) -> OpenStep:
+    def one(own: Any, batch: Batch) -> OpenStep:
+        return OpenStep(batch, own.dynamics.begin(batch, tick))
+
+    # A copy, since each piece uses up its input and the batch is needed again.
+    return jax.tree.map(jnp.copy, program.at_each_point(one, batch))
+
+
+@eqx.filter_jit
+def _begin_recount(program: Any, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
+    def one(own: Any, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
+        return OpenStep(batch, own.dynamics.begin_recount(batch, after, cursor))
+
+    return jax.tree.map(jnp.copy, program.at_each_point(one, batch, after, cursor))
+
+
+@eqx.filter_jit(donate="all-except-first")
+def _run_piece(program: Any, step: OpenStep, budget: Any) -> tuple[OpenStep, Any]:
+    """The step after about `budget` more events of each run, and what is left of the budget."""
+
+    def one(own: Any, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
+        return own.dynamics.run_chunks(batch, cursor)
+
+    batch, cursor = program.at_each_point(one, step.batch._replace(budget=budget), step.cursor)
+    return OpenStep(batch._replace(budget=None), cursor), batch.budget
+
+
+@eqx.filter_jit
+def _conclude(program: Any, step: OpenStep) -> Batch:
+    def one(own: Any, batch: Batch, cursor: Cursor) -> Batch:
+        return own.dynamics.conclude(batch, cursor)
+
+    return program.at_each_point(one, *step)

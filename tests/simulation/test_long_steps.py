@@ -1,0 +1,111 @@
+"""A step with many events is spread over several compiled calls, and nothing else changes."""
+
+import pytest
+import xarray as xr
+
+import jaxca
+from jaxca import initial, rules, schedules
+from jaxca.simulation import long_steps, pacing
+from jaxca.sweeping.store import Store
+
+slow = pytest.mark.slow
+
+
+def contact(rate=1.0, sites=40):
+    return jaxca.Model(rules.Contact(rate), jaxca.Grid(sites), initial.Bernoulli(0.2))
+
+
+def divide_steps(monkeypatch):
+    """From now on a call runs one chunk of events. Gives the list of the pieces that were run."""
+    monkeypatch.setattr(pacing, "_FIRST_EVENTS", 1)
+    monkeypatch.setattr(pacing, "_LONGEST_SECONDS", 0)
+    monkeypatch.setattr(pacing, "_CALL_SECONDS", 0)
+    pieces, run_piece = [], long_steps._run_piece
+    monkeypatch.setattr(long_steps, "_run_piece", lambda *a: pieces.append(1) or run_piece(*a))
+    return pieces
+
+
+@jaxca.local_rule(states=2, rates=True)
+def flicker(cell, neighbors):
+    return [1e6, 1e6]
+
+
+@pytest.mark.parametrize(
+    ("model", "schedule", "options"),
+    [
+        pytest.param(
+            contact(8.0, 400), "gillespie", {"observe": ["state", "changes"]}, id="gillespie"
+        ),
+        pytest.param(
+            contact(0.5, 12),
+            schedules.Thinning(30.0),
+            {"observe": ["opportunities", "time_average"], "stop_at_absorption": True},
+            marks=slow,
+            id="counted-until-absorption",
+        ),
+        pytest.param(
+            contact(8.0, 400),
+            schedules.Delayed("gillespie", 0.25, 0.5),
+            {"observe": ["state"]},
+            marks=slow,
+            id="delayed",
+        ),
+    ],
+)
+def test_steps_in_pieces_give_the_same_runs(model, schedule, options, monkeypatch):
+    def run():
+        return jaxca.simulate(model, schedule, 4.5, 4, 0, every=0.75, batch_size=2, **options)
+
+    whole = run()
+    pieces = divide_steps(monkeypatch)
+    xr.testing.assert_identical(run(), whole)
+    assert len(pieces) > 30
+    if "censored" in whole:
+        assert not whole["censored"].all()
+
+
+def test_the_host_gets_its_turn_in_a_step_of_a_billion_events(monkeypatch):
+    def interrupt(open_step):
+        assert 0 < share_done(open_step) < 0.5
+        raise KeyboardInterrupt
+
+    share_done = long_steps.OpenStep.share_done
+    monkeypatch.setattr(long_steps.OpenStep, "share_done", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        jaxca.simulate(
+            jaxca.Model(flicker, jaxca.Grid(1000), initial.Bernoulli(0.5)), "gillespie", 1
+        )
+
+
+@slow
+@pytest.mark.parametrize("time", [2, 0.9])
+def test_a_sweep_resumes_from_the_middle_of_a_step(time, tmp_path, monkeypatch):
+    def run(name):
+        options = {"time": time, "seed": 0, "realizations": 2, "batch_size": 4, "chunk_runs": 4}
+        axes = {"infection": [9.0, 12.0]}
+        jaxca.sweep(
+            contact(sites=1000),
+            axes,
+            tmp_path / name,
+            observe="state",
+            checkpoint_seconds=0,
+            **options,
+        )
+        return jaxca.load(tmp_path / name)
+
+    def saves_and_is_interrupted(store, chunk, arrays):
+        write(store, chunk, arrays)
+        if len(pieces) >= 3:
+            raise KeyboardInterrupt
+
+    whole, write, pieces = run("whole"), Store.write_checkpoint, divide_steps(monkeypatch)
+    run("unbroken")
+    needed = len(pieces)
+    pieces.clear()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "write_checkpoint", saves_and_is_interrupted)
+        run("broken")
+    assert len(pieces) == 3 < needed
+    xr.testing.assert_equal(run("broken"), whole)
+    # No piece was run twice.
+    assert len(pieces) == needed
