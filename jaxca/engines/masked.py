@@ -1,9 +1,11 @@
 """Rounds of parallel updates that respect the order of events."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
@@ -12,9 +14,12 @@ from jaxca.engines.base import Engine, ListEngine
 from jaxca.engines.transition import Decision, Occasion, Transition
 from jaxca.engines.writing import Change, apply, empty_log, settle
 from jaxca.schedules.timetables import Cue, Sweep
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, Neighbors
 from jaxca_kernels.executors import by_reservation, fixed_point
 from jaxca_kernels.wide import Wide
+
+# No state, so that the sites past a fixed edge are never taken for marked.
+_MARKED = -1
 
 
 class SweepInputs(NamedTuple):
@@ -63,12 +68,43 @@ def _round_by_site(engine: Engine, inputs: SweepInputs, new: Any) -> Decision:
     return jax.vmap(decide)(events)
 
 
+def _unsettled_on_lattice(transition: Transition, grid: Grid, ranks: Wide, marks: Array) -> Array:
+    """The sites that read a marked one of lower rank."""
+    offsets = transition.traits.footprint or ()
+    earlier, marked = lattice.earlier_at(grid, ranks, offsets), grid.shifted(marks, offsets, False)
+    return reduce(jnp.logical_or, (earlier[o] & marked[o] for o in offsets), jnp.zeros_like(marks))
+
+
+def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Array:
+    """The sites that have a marked one of lower rank within the rule's reach."""
+    space, reach = transition.space, transition.rule.reach
+
+    def any_marked(around: Neighbors, steps: int) -> Array:
+        def visit(found: Array, mark: Array, view: Neighbors) -> Array:
+            found |= mark == _MARKED
+            return found | any_marked(view, steps - 1) if steps > 1 else found
+
+        return around.fold(visit, jnp.asarray(False))
+
+    def at_site(site: Array) -> Array:
+        seen = lattice.as_of(site, jnp.zeros_like(marks), jnp.where(marks, _MARKED, 0), ranks)
+        return any_marked(space.neighbors(site, seen, reach), reach)
+
+    return jax.vmap(at_site)(jnp.arange(space.size, dtype=jnp.int32))
+
+
 def _settled(
-    improve: Callable[[Any], Any], inputs: SweepInputs, rounds: int, across: str | None = None
+    improve: Callable[[Any], Any],
+    unsettled: Callable[[Wide, Array], Array],
+    inputs: SweepInputs,
+    rounds: int,
+    across: str | None = None,
 ) -> Any:
     if inputs.ranks is None:
         return cells.where(inputs.acting, improve(inputs.old), inputs.old)
-    return fixed_point(improve, inputs.old, rounds, across)
+    if all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(inputs.old)):
+        return fixed_point(improve, inputs.old, rounds, across)
+    return fixed_point(improve, inputs.old, rounds, across, partial(unsettled, inputs.ranks))
 
 
 def on_lattice(
@@ -77,7 +113,8 @@ def on_lattice(
     """One sweep of a rule that reads fixed offsets."""
     inputs = cells.reshape(inputs, *grid.shape)
     improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
-    return cells.reshape(_settled(improve, inputs, rounds, across), -1)
+    unsettled = partial(_unsettled_on_lattice, transition, grid)
+    return cells.reshape(_settled(improve, unsettled, inputs, rounds, across), -1)
 
 
 def revisit(engine: Engine, timetable: Sweep, old: Any, new: Any, cue: Cue) -> Decision:
@@ -105,7 +142,12 @@ class Masked(ListEngine):
             if inputs.ranks is None:
                 new = lattice.rule_everywhere(transition.next_state, transition, old, inputs.events)
                 return cells.where(inputs.acting, new, old)
-            return _settled(lambda new: _round_by_site(self, inputs, new).cell, inputs, rounds)
+            return _settled(
+                lambda new: _round_by_site(self, inputs, new).cell,
+                partial(_unsettled_by_site, transition),
+                inputs,
+                rounds,
+            )
 
         return jax.vmap(one)(layout, cue)
 

@@ -15,19 +15,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, observables, parameters, streams, user_code
+from jaxca import cells, checks, observables, parameters, streams, user_code
 from jaxca.engines.lists import Lists
 from jaxca.engines.stepping import Sweeps
 from jaxca.engines.transition import Occasion, Transition, as_32_bits
 from jaxca.errors import InputError
-from jaxca.gradients import dependence, ensembles
+from jaxca.gradients import dependence, ensembles, traced
 from jaxca.gradients.ensembles import Question
 from jaxca.gradients.knobs import Knob, Setup
 from jaxca.observables import Observable
+from jaxca.rules import RateRule
 from jaxca.schedules.timetables import Cue, Draws, Sweep
 from jaxca.simulation.program import Program
 from jaxca_kernels import wide
-from jaxca_kernels.executors import fixed_point
+from jaxca_kernels.executors import neumann_series
+
+# A gradient below this share of those around it may be no more than rounding.
+_ROUNDING = 1e-4
 
 
 class _Step(NamedTuple):
@@ -145,8 +149,7 @@ class Paths(eqx.Module):
             cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
             taken = self._take(state, cue, tick)
             new, more = jax.vmap(lambda *run: self._spread(soft, *run))(state, shifts, taken)
-            ends = jax.vmap(lambda old, own: cells.read(_joined(old, own.after), own.last))
-            after = ends(state, taken), new, score + more
+            after = *_at_end(state, new, taken), score + more
             return cells.where(whole, after, carry), self._record(*after)
 
         def block(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
@@ -160,6 +163,97 @@ class Paths(eqx.Module):
         )
         gains = (values - values.mean(0)[None]) / max(self.runs - 1, 1)
         return means + jnp.einsum("rtn,tr->tn", gains, scores)
+
+    def unless_mean_jumps(self, gradient: Any, setup: Setup, seed: Any) -> Any:
+        """The gradient as it is, or an error if the runs show that the mean has none.
+
+        An opportunity shares one time unit among the outcomes that change something. If the
+        parameters turn an idle outcome into a change, however small, it takes its whole share from
+        the others at once.
+        """
+        transition = self.program.transition
+        converted = isinstance(transition.rule, RateRule) and transition.conversion == "exponential"
+        if not (self.moved and converted and self._has_several_outcomes(setup)):
+            return gradient
+        message = (
+            f"The mean has no gradient in {' or '.join(knob.name for knob in self.knobs)} here. An "
+            f"outcome of {setup.model.rule.describe()} changes nothing at these values and "
+            f"something at any value near them, so under {setup.schedule.name} its rate would "
+            "begin to compete with the others in a jump. Use thinning, or move the values a little."
+        )
+
+        def refuse(jumps: Any) -> float:
+            if jumps:
+                raise InputError(message)
+            return 1.0
+
+        jumps = self._wakes_an_outcome(setup, seed)
+        if checks.is_traced(jumps):
+            one = traced.on_host(refuse, jax.ShapeDtypeStruct((), np.float32), jumps)
+        else:
+            one = refuse(jumps)
+        # A callback whose result is not used would be left out of compiled code.
+        return jax.tree.map(lambda part: part * one, gradient)
+
+    def _has_several_outcomes(self, setup: Setup) -> bool:
+        def weights(soft: Transition) -> Array:
+            view = self.views.shape[1]
+            blank = cells.as_type(soft.blank, jnp.int32)
+            seen = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, view), blank)
+            found, _, _ = self._prospects(soft, Occasion(jnp.int32(0)), seen)
+            return jnp.stack([option.weight for option in found.options])
+
+        return eqx.filter_eval_shape(weights, self._soft(setup)).size > 1
+
+    @eqx.filter_jit
+    def _wakes_an_outcome(self, setup: Setup, seed: Any) -> Array:
+        """Whether the parameters move an idle outcome of some event that has other outcomes too."""
+        batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
+        given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in self.knobs]
+        # The parameters move along one direction, with no pattern in which their effects cancel.
+        generator = np.random.default_rng(0)
+        direction = [jnp.asarray(generator.uniform(1, 2, v.shape), jnp.float32) for v in given]
+
+        def at(values: list[Array]) -> Setup:
+            return setup.with_values(dict(zip(self.knobs, values, strict=True)))
+
+        def of_run(old: Any, tangents: Array, step: _Step) -> tuple[Array, Array]:
+            def follow(values: list[Array], shifts: Array) -> tuple[Array, Array]:
+                soft = self._soft(at(values))
+                shifts, _ = self._spread(soft, old, shifts, step)
+                seen = jax.vmap(self._shifted)(_seen(old, step), shifts[step.sources])
+                return shifts, jax.vmap(partial(self._idle_changes, soft))(step.events, seen)
+
+            still = jnp.zeros_like(tangents)
+            _, (tangents, changes) = jax.jvp(follow, (given, still), (direction, tangents))
+            noise = _ROUNDING * jnp.abs(tangents[step.sources]).max(1)
+            woken = (jnp.abs(changes) > noise[:, None]).any((1, 2))
+            return tangents, jnp.any(woken & step.happens)
+
+        def one_pass(carry: tuple, where: tuple) -> tuple[tuple, Array]:
+            (state, tangents), (step, tick, whole) = carry, where
+            cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
+            taken = self._take(state, cue, tick)
+            new, woken = jax.vmap(of_run)(state, tangents, taken)
+            return cells.where(whole, _at_end(state, new, taken), carry), woken.any()
+
+        _, tangents = jax.jvp(
+            lambda values: self._at_start(at(values), batch.layout)[0], (given,), (direction,)
+        )
+        passes = jax.tree.map(lambda array: lax.collapse(array, 0, 2), self.passes)
+        return lax.scan(one_pass, (batch.layout, tangents), passes)[1].any()
+
+    def _idle_changes(self, soft: Transition, event: Occasion, seen: Any) -> Array:
+        """Along (outcome, field), the change made by each idle outcome that is not the only one."""
+        found, own, _ = self._prospects(soft, event, seen)
+        idle = found.idle_outcomes(soft.conversion)
+        possible = jnp.stack([option.weight > 0 for option in idle])
+        changes = jnp.stack([self._fields(option.cell) - self._fields(own) for option in idle])
+        competes = (found.total > 0) | (possible.sum() > 1)
+        return jnp.where((possible & competes)[:, None], changes, 0)
+
+    def _fields(self, cell: Any) -> Array:
+        return jnp.stack([cells.field(cell, name) for name in self.moved])
 
     def _soft(self, setup: Setup) -> Transition:
         rule = parameters.flattened(setup.model.rule)
@@ -226,8 +320,8 @@ class Paths(eqx.Module):
     def _spread(
         self, soft: Transition, old: Any, shifts: Array, step: _Step
     ) -> tuple[Array, Array]:
-        """Every site's shift after the step, and the log probability of the step."""
-        seen = cells.as_type(cells.read(_joined(old, step.after), step.sources), jnp.int32)
+        """The shift of every numbered value, and the log probability of the step."""
+        seen = _seen(old, step)
         local = self._of_fields if self.moved else self._of_states
         own, slopes = jax.vmap(lambda *event: local(soft, *event))(step.events, seen)
         own, slopes = jnp.where(step.happens[:, None], own, 0), lax.stop_gradient(slopes)
@@ -242,7 +336,7 @@ class Paths(eqx.Module):
             nothing = jnp.zeros_like(lax.stop_gradient(shifts))
             written = _solved(lambda x: passed_on(nothing, x)[:, :-1], written)
         score = jnp.sum((own + passed_on(shifts, written))[:, -1])
-        return jnp.concatenate([shifts, written])[step.last], score
+        return jnp.concatenate([shifts, written]), score
 
     def _prospects(
         self, transition: Transition, event: Occasion, seen: Any
@@ -261,18 +355,16 @@ class Paths(eqx.Module):
         prospects, cell, neighbors = self._prospects(hard, event, seen)
         chosen = None if prospects.certain else hard.choose(prospects, cell, neighbors, event)[0]
 
-        def fields(cell: Any) -> Array:
-            return jnp.stack([cells.field(cell, name) for name in self.moved])
-
         def outcome(transition: Transition, shifts: Array) -> Array:
             found, own, _ = self._prospects(transition, event, self._shifted(seen, shifts))
             if chosen is None:
-                return jnp.append(fields(found.options[0].cell), 0)
-            new, weight = fields(found.cell_of(chosen)), found.weights(hard.conversion)[chosen]
+                return jnp.append(self._fields(found.options[0].cell), 0)
+            new = self._fields(found.cell_of(chosen))
+            weight = found.weights(hard.conversion)[chosen]
             # An outcome such as x + d counts as staying where d is 0, and yet it has a slope.
             for share, idle, _ in found.idle_outcomes(hard.conversion):
                 share = lax.stop_gradient(share) * (chosen == len(found.options))
-                new += jnp.where(share > 0, share * (fields(idle) - fields(own)), 0)
+                new += jnp.where(share > 0, share * (self._fields(idle) - self._fields(own)), 0)
             # What is drawn for an event that does not happen may have no probability.
             return jnp.append(new, jnp.log(jnp.where(weight > 0, weight, 1)))
 
@@ -336,18 +428,29 @@ class Paths(eqx.Module):
 def _solved(passed_on: Any, given: Array) -> Array:
     """The x that equals `given + passed_on(x)`. An event depends only on earlier ones."""
 
-    def iterate(step: Any, start: Array) -> Array:
-        return fixed_point(lambda x: start + step(x), start, 1)
-
     def passed_back(x: Array) -> Array:
         return jax.linear_transpose(passed_on, x)(x)[0]
 
     return lax.custom_linear_solve(
         lambda x: x - passed_on(x),
         given,
-        lambda _, start: iterate(passed_on, start),
-        lambda _, start: iterate(passed_back, start),
+        lambda _, start: neumann_series(passed_on, start),
+        lambda _, start: neumann_series(passed_back, start),
     )
+
+
+def _seen(old: Any, step: _Step) -> Any:
+    """The cells in the view of each event."""
+    return cells.as_type(cells.read(_joined(old, step.after), step.sources), jnp.int32)
+
+
+def _at_end(old: Any, shifts: Array, steps: _Step) -> tuple[Any, Array]:
+    """Each run's cells after its step, and their shifts, given those of every numbered value."""
+
+    def one(old: Any, shifts: Array, step: _Step) -> tuple[Any, Array]:
+        return cells.read(_joined(old, step.after), step.last), shifts[step.last]
+
+    return jax.vmap(one)(old, shifts, steps)
 
 
 def _joined(old: Any, written: Any) -> Any:

@@ -61,23 +61,48 @@ def fixed_point(
     guess: State,
     rounds_per_check: int,
     across: str | None = None,
+    unsettled: Callable[[Array], Array] | None = None,
 ) -> State:
     """Apply `improve` until it changes nothing.
 
     When each site's value depends only on earlier sites, round k settles every site with at most k
     predecessors in a chain. So the loop ends, at the one solution, which is the sequential result.
     Inside `shard_map`, `across` names the devices that must all have settled.
+
+    A sum of floats need not give the same bits twice on an accelerator. For such values,
+    `unsettled(marks)` marks the sites that have a marked predecessor, and the loop also ends once
+    the longest chain has been gone through.
     """
 
-    def block(carry: tuple[State, Array]) -> tuple[State, Array]:
-        current = carry[0]
+    def block(carry: tuple[State, Any, Array]) -> tuple[State, Any, Array]:
+        current, marks, _ = carry
         for _ in range(rounds_per_check):
             previous, current = current, improve(current)
+            marks = None if unsettled is None else unsettled(marks)
         changes = jax.tree.map(_any_bit_differs, current, previous)
-        changed = jnp.any(jnp.stack(jax.tree.leaves(changes)))
-        return current, changed if across is None else lax.pmax(jnp.int32(changed), across) > 0
+        goes_on = anywhere(jnp.stack(jax.tree.leaves(changes)))
+        return current, marks, goes_on if marks is None else goes_on & anywhere(marks)
 
-    return lax.while_loop(lambda carry: carry[1], block, (guess, jnp.asarray(True)))[0]
+    def anywhere(flags: Array) -> Array:
+        here = jnp.any(flags)
+        return here if across is None else lax.pmax(jnp.int32(here), across) > 0
+
+    marks = None if unsettled is None else jnp.ones_like(jax.tree.leaves(guess)[0], bool)
+    return lax.while_loop(lambda carry: carry[2], block, (guess, marks, jnp.asarray(True)))[0]
+
+
+def neumann_series(step: Callable[[Array], Array], start: Array) -> Array:
+    """`start + step(start) + step(step(start)) + …`, until a term adds nothing.
+
+    `step` is linear and passes values only to later events, so the terms end in exact zeros, in
+    whatever order a device adds floats. Repeating `start + step(x)` might never give the same bits.
+    """
+
+    def add_term(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        total, term = carry[0], step(carry[1])
+        return total + term, term, jnp.any((total + term != total) & ~jnp.isnan(total))
+
+    return lax.while_loop(lambda carry: carry[2], add_term, (start, start, jnp.asarray(True)))[0]
 
 
 def _any_bit_differs(first: Array, second: Array) -> Array:
