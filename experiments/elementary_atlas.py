@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy import stats
 
 import jaxca
 from experiments.harness import Row, main
@@ -31,9 +32,11 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     axes = {"schedule": SCHEDULES[: 4 if quick else None], "number": range(256)}
     options = {"time": time, "every": None, "realizations": starts, "orders": orders, "seed": 0}
     final = jaxca.sweep(model, axes, folder / "sweep", keep="moments", **options).isel(time=-1)
-    mean, error = final["density_mean"], (final["density_mean_high"] - final["density_mean"]) / 2
+    mean = final["density_mean"]
+    error = np.sqrt((final["density_var_initial"] + final["density_var_order"] / orders) / starts)
+    margin = stats.t.isf(0.025, starts - 1) * error
     spread = mean.max("schedule") - mean.min("schedule")
-    gap = final["density_mean_low"].max("schedule") - final["density_mean_high"].min("schedule")
+    gap = (mean - margin).max("schedule") - (mean + margin).min("schedule")
     order = final["density_var_order"].sel(schedule="random-permutation", drop=True)
     atlas = xr.Dataset({"mean": mean, "spread": spread, "var_order": final["density_var_order"]})
     jaxca.save(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from jaxca.auditing.findings import Finding, counted, not_examined
-from jaxca.comparison.estimates import mean_interval
+from jaxca.comparison.estimates import shift_interval
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import InputError
@@ -188,9 +188,7 @@ class Laws:
         parts = [independent_units(np.clip(s[..., None], cuts[:-1], cuts[1:])) for s in samples]
         paired = top_level(samples[0]) == top_level(samples[1])
         tests = max(len(cuts) - 1, 1) * (len(self.schedules) - 1)
-        _, low, high = mean_interval(
-            parts[1] - parts[0] if paired else parts[1], None if paired else parts[0], tests
-        )
+        _, low, high = shift_interval(parts[0], parts[1], paired, (cuts[:-1], cuts[1:]), tests)
         least = np.maximum(np.maximum(low, -high), 0).sum()
         outcome = "changes" if least > (self.tolerance or 0) + _EXACTLY else "no change seen"
         statement = f"{subject} is at a distance of about {distance:.3g}, and at least {least:.3g}."

@@ -12,7 +12,8 @@ from jaxca import storage
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
 from jaxca.comparison.design import usual_schedule
-from jaxca.comparison.estimates import mean_interval
+from jaxca.comparison.ensembles import final_mean
+from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.errors import InputError
 from jaxca.patterns.files import rule_text
 from jaxca.tables import table
@@ -66,8 +67,10 @@ def _summarize(result: xr.Dataset) -> dict[str, Any]:
     final, means = result.isel(time=-1), {}
     for name, array in final.data_vars.items():
         if "time" in result[name].dims and set(array.dims) <= {"realization", "value"}:
+            estimate = final_mean(result, str(name))
             for index in np.ndindex(array.shape[1:]):
-                means["_".join(map(str, (name, *index)))] = _mean(array.values[:, *index])
+                own = Estimate(*(part[index] for part in estimate))
+                means["_".join(map(str, (name, *index)))] = _as_dict(own, len(array))
     summary = {
         "time": final["time"].item(),
         "realizations": result.sizes["realization"],
@@ -77,14 +80,17 @@ def _summarize(result: xr.Dataset) -> dict[str, Any]:
         times = result["absorption_time"].values[~result["censored"].values]
         summary["absorbed"] = len(times)
         summary["censored"] = result.sizes["realization"] - len(times)
-        summary["absorption_time_if_absorbed"] = _mean(times) if len(times) else None
+        summary["absorption_time_if_absorbed"] = None
+        if len(times):
+            certain = result.attrs["random_levels"] == "none"
+            estimate = mean_interval(times, (0, summary["time"]), certain=certain)
+            summary["absorption_time_if_absorbed"] = _as_dict(estimate, len(times))
     return summary
 
 
-def _mean(values: np.ndarray) -> dict[str, float | None]:
-    with np.errstate(invalid="ignore"):
-        mean, *limits = map(float, mean_interval(values.astype(float)))
-    low, high = limits if len(values) > 1 else (None, None)
+def _as_dict(estimate: Estimate, runs: int) -> dict[str, float | None]:
+    mean, *limits = map(float, estimate)
+    low, high = limits if runs > 1 else (None, None)
     return {"mean": mean, "mean_low": low, "mean_high": high}
 
 

@@ -48,15 +48,13 @@ def labelled(schedules: Any, model: Model) -> dict[str, Schedule]:
 
 def shape_of(planned: Plan, initials: Any, orders: Any, noises: Any) -> tuple[int, ...]:
     """How many replicates each level gets. One that is not random is run once."""
-    from_random = planned.model.initial.random
+    random = planned.random_levels
+    if noises is None:
+        noises = 4 if "initial" in random else 32
     return (
-        _replicates("initials", initials, from_random),
-        _replicates("orders", orders, planned.random_order),
-        _replicates(
-            "noises",
-            (4 if from_random else 32) if noises is None else noises,
-            planned.program.transition.uses_noise,
-        ),
+        _replicates("initials", initials, "initial" in random),
+        _replicates("orders", orders, "order" in random),
+        _replicates("noises", noises, "noise" in random),
     )
 
 

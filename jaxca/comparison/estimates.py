@@ -1,20 +1,56 @@
-"""Means and variances with intervals. Each works along one axis and keeps the rest."""
+"""Means with intervals that hold for rare outcomes too. Every study takes its intervals from here.
 
-from typing import NamedTuple
+An interval is Student's, lengthened in two ways. A skewed sample has a larger variance on the side
+of its tail, so that side is extended as in Wilson's interval for a proportion. And a sample whose
+values all agree, or nearly all, leaves room for outcomes that were too rare to be seen.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 CONFIDENCE = 0.95
 
-#: The least and the most that a value can be.
-Limits = tuple[float, float]
+#: The least and the most that a value can be: numbers, or arrays in the shape of the values.
+Limits = tuple[Any, Any]
+UNLIMITED: Limits = (-np.inf, np.inf)
+
+# Normal data have a kurtosis of 3. At no sample size do they pass this more than once in 5,000.
+_EXTREME_KURTOSIS = 10
 
 
 class Estimate(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+
+class Moments(NamedTuple):
+    """A sample's size and mean, and the sums of powers of the distances from that mean."""
+
+    size: int
+    mean: np.ndarray
+    squares: np.ndarray
+    #: These two are NaN where they are not known.
+    cubes: np.ndarray
+    fourths: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, axis: int = 0) -> "Moments":
+        values = np.asarray(values, float)
+        centre = mean(values, axis)
+        distances = values - np.expand_dims(centre, axis)
+        squares = distances**2
+        sums = [power.sum(axis) for power in (squares, squares * distances, squares**2)]
+        return cls(values.shape[axis], centre, *sums)
+
+    @property
+    def rests_on_few(self) -> np.ndarray:
+        """Whether the values all agree, or fewer than three of many carry all the variance."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            kurtosis = self.size * self.fourths / self.squares**2
+        return (self.squares == 0) | is_extreme(kurtosis, self.size)
 
 
 def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -28,58 +64,75 @@ def variance(values: np.ndarray, axis: int = 0) -> np.ndarray:
     return (values - values.take([0], axis)).var(axis, ddof=1)
 
 
-def is_lumpy(units: np.ndarray) -> np.ndarray:
-    """Whether a few units carry all the variance, or there is none.
+def is_extreme(kurtosis: np.ndarray, size: int) -> np.ndarray:
+    """If k values of many stand apart from the rest, the kurtosis is about `size` / k."""
+    return kurtosis > max(_EXTREME_KURTOSIS, size / 3)
 
-    Such a sample is no guide to its own error: outcomes just a little rarer have gone unseen.
+
+def unseen_share(size: int, simultaneous: int = 1) -> float:
+    """The most probability that can lie with outcomes that a sample of this size did not show."""
+    return 1 - _tail(simultaneous) ** (1 / size)
+
+
+def interval(
+    moments: Moments, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: Any = False
+) -> Estimate:
+    """The interval of a mean, as one of `simultaneous` (Bonferroni). One value gives NaN.
+
+    `certain` marks the values that chance has no part in, so that their agreement is exact. Other
+    values that all agree could be anywhere on a side that has no limit.
     """
-    squares = (units - mean(units)) ** 2
+    size, centre, squares, cubes, _ = moments
+    freedom = size - 1 if size > 1 else np.nan
+    spread, tail = squares / freedom, _tail(simultaneous)
     with np.errstate(invalid="ignore", divide="ignore"):
-        # This counts the units that matter, and is a third of them for normal data.
-        carriers = 1 / np.sum((squares / squares.sum(0)) ** 2, 0)
-    return (len(units) > 1) & ((squares.sum(0) == 0) | (carriers < min(10, len(units) / 6)))
+        below, above = np.maximum(centre - limits[0], 0), np.maximum(limits[1] - centre, 0)
+        student = stats.t.isf(tail, freedom) * np.sqrt(spread / size)
+        # How fast the variance grows with the mean. Without a third moment it is taken to be
+        # proportional to the distance from each limit, as that of a proportion is.
+        growth = np.where(np.isnan(cubes), spread / below - spread / above, cubes / squares)
+        lean = stats.norm.isf(tail) ** 2 * np.where(squares > 0, growth, 0) / (2 * size)
+        doubtful = moments.rests_on_few & ~np.asarray(certain)
 
+        def reach(lean: np.ndarray, room: np.ndarray) -> np.ndarray:
+            seen = np.maximum(student, lean + np.hypot(lean, student))
+            allowed = doubtful & (np.isfinite(room) | (squares == 0))
+            unseen = np.where(allowed, unseen_share(size, simultaneous) * room, 0)
+            return np.minimum(np.maximum(seen, unseen), room)
 
-def unseen_share(units: int, simultaneous: int = 1) -> float:
-    """The most probability that can lie with outcomes that so many units did not show."""
-    return 1 - ((1 - CONFIDENCE) / (2 * simultaneous)) ** (1 / units)
-
-
-def widened(estimate: Estimate, share: np.ndarray | float, limits: Limits) -> Estimate:
-    """The interval with room for a `share` of outcomes at either limit."""
-    value, low, high = estimate
-    if not np.any((value < limits[0]) | (value > limits[1])):
-        low = np.maximum(low - share * (value - limits[0]), limits[0])
-        high = np.minimum(high + share * (limits[1] - value), limits[1])
-    return Estimate(value, low, high)
-
-
-def careful_interval(units: np.ndarray, limits: Limits | None) -> Estimate:
-    """`mean_interval` within the limits, and wider if a few units carry the variance."""
-    estimate = mean_interval(units)
-    if limits is None or len(units) == 1:
-        return estimate
-    doubtful = is_lumpy(units) & (variance(units) > 0)
-    return widened(estimate, doubtful * unseen_share(len(units)), limits)
+        return Estimate(centre, centre - reach(-lean, below), centre + reach(lean, above))
 
 
 def mean_interval(
-    units: np.ndarray, minus: np.ndarray | None = None, simultaneous: int = 1
+    units: np.ndarray, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: Any = False
 ) -> Estimate:
-    """Student's interval for the mean of independent units, or Welch's for a difference of means.
+    """`interval`, from independent units along the first axis. A single unit is an exact value."""
+    with np.errstate(invalid="ignore"):
+        moments = Moments.of(units)
+    if moments.size == 1:
+        return Estimate(moments.mean, moments.mean, moments.mean)
+    return interval(moments, limits, simultaneous, certain)
 
-    A single unit is an exact value. The interval is one of `simultaneous` (Bonferroni).
-    """
-    samples = [units] if minus is None else [units, minus]
-    centre = mean(units) - (0 if minus is None else mean(minus))
-    sampled = [
-        (variance(sample) / len(sample), len(sample)) for sample in samples if len(sample) > 1
-    ]
-    if not sampled:
-        return Estimate(centre, centre, centre)
-    squared_error = sum(part for part, _ in sampled)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        freedom = 1 / sum((part / squared_error) ** 2 / (n - 1) for part, n in sampled)
-    tail = (1 - CONFIDENCE) / (2 * simultaneous)
-    half = stats.t.isf(tail, np.where(squared_error > 0, freedom, 1)) * np.sqrt(squared_error)
-    return Estimate(centre, centre - half, centre + half)
+
+def shift_interval(
+    first: np.ndarray,
+    second: np.ndarray,
+    paired: bool,
+    limits: Limits = UNLIMITED,
+    simultaneous: int = 1,
+    certain: Any = False,
+) -> Estimate:
+    """The interval of the second sample's mean minus the first's."""
+    if paired:
+        width = limits[1] - limits[0]
+        return mean_interval(second - first, (-width, width), simultaneous, certain)
+    # Independent errors add in squares, on each side separately.
+    one, two = (mean_interval(units, limits, simultaneous, certain) for units in (first, second))
+    shift = two.value - one.value
+    below = np.hypot(two.value - two.low, one.high - one.value)
+    above = np.hypot(two.high - two.value, one.value - one.low)
+    return Estimate(shift, shift - below, shift + above)
+
+
+def _tail(simultaneous: int) -> float:
+    return (1 - CONFIDENCE) / (2 * simultaneous)

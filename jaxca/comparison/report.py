@@ -94,8 +94,10 @@ def _interval(row: dict[str, Any], name: str, form: str) -> str:
 
 
 def _variance(row: dict[str, Any], level: str) -> str:
-    shown = _interval(row, f"var_{level}", ".2e")
-    return "none seen" if shown == "0" and row[f"{level}s"] > 1 else shown
+    name = f"var_{level}"
+    if row[name] == row[f"{name}_low"] == 0 and row[f"{level}s"] > 1:
+        return f"none seen [0, {row[f'{name}_high']:.2e}]"
+    return _interval(row, name, ".2e")
 
 
 def _share_due_to_order(row: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from jaxca import storage
 from jaxca.comparison import report, variance, verdict
-from jaxca.comparison.estimates import Estimate, Limits, careful_interval
+from jaxca.comparison.estimates import Estimate, Limits, mean_interval
 from jaxca.comparison.variance import LEVELS
 from jaxca.model import Model
 from jaxca.observables import Observable
@@ -168,10 +168,14 @@ def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Find
     return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
 
 
-def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits | None) -> xr.Dataset:
+def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits) -> xr.Dataset:
     dims, values = ("schedule", "time"), [arm.values for arm in arms.values()]
-    means = [careful_interval(variance.independent_units(runs), limits) for runs in values]
-    splits = [variance.split(runs) for runs in values]
+    means, splits = [], []
+    for runs in values:
+        random = [level for level, count in zip(LEVELS, runs.shape, strict=False) if count > 1]
+        certain = variance.is_certain(random, times)
+        means.append(mean_interval(variance.independent_units(runs), limits, certain=certain))
+        splits.append(variance.split(runs, limits, at_start=times == 0))
     variables = _columns("mean", dims, means)
     coordinates: dict[str, Any] = {"schedule": list(arms), "time": times}
     for axis, level in enumerate(LEVELS):
@@ -205,11 +209,11 @@ def _notes(
             )
     if (summary["initials"] == 1).all():
         notes.append("The start is fixed, so it is run once and the verdict holds for it alone.")
-    lumpy = [label for label, arm in arms.items() if variance.rests_on_few(arm.values[..., -1])]
-    if lumpy:
+    few = [label for label, arm in arms.items() if variance.rests_on_few(arm.values[..., -1])]
+    if few:
         notes.append(
-            f"Under {', '.join(lumpy)} a variance is zero or comes from a few replicates. Rarer "
-            "outcomes may have been missed, so its interval can be far too narrow."
+            f"Under {', '.join(few)} a variance is zero or comes from a few replicates. Its "
+            "interval allows for rarer outcomes that may have been missed."
         )
     if judgement.further:
         notes.append(

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxca import checks, memory, observables, streams
 from jaxca.comparison import design
+from jaxca.comparison.estimates import UNLIMITED
 from jaxca.comparison.result import Arm, Comparison, Source, analyse
 from jaxca.comparison.verdict import Claim, Question
 from jaxca.errors import InputError, spelling
@@ -85,7 +86,7 @@ def compare(
     )
 
     question, times, arms = (
-        Question(name, observable.limits, tolerance, parsed),
+        Question(name, observable.limits or UNLIMITED, tolerance, parsed),
         timeline.times(),
         {},
     )

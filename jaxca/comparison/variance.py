@@ -3,15 +3,26 @@
 Estimates are those of the analysis of variance, so they are unbiased and can be negative. Intervals
 use the modified large-sample method (Ting, Burdick, Graybill, Jeyaratnam and Lu, 1990). That method
 assumes normal data, so each mean square's degrees of freedom are first cut to match how much it
-really varies between the independent top-level units.
+really varies between the independent top-level units. A mean square that is zero, or rests on a few
+units, leaves room for unseen outcomes as the interval of a mean does.
 """
 
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from jaxca.comparison.estimates import CONFIDENCE, Estimate, is_lumpy, mean, variance
+from jaxca.comparison.estimates import (
+    CONFIDENCE,
+    UNLIMITED,
+    Estimate,
+    Limits,
+    is_extreme,
+    mean,
+    unseen_share,
+    variance,
+)
 
 LEVELS = ("initial", "order", "noise")
 
@@ -45,19 +56,50 @@ def independent_units(values: np.ndarray) -> np.ndarray:
     return values.reshape(-1, *values.shape[len(LEVELS) :])
 
 
+def is_certain(random_levels: Collection[str], times: Any) -> np.ndarray:
+    """Whether chance has had no part in a run by each time, given which `LEVELS` are random."""
+    return ((np.asarray(times) == 0) | (not random_levels)) & ("initial" not in random_levels)
+
+
 def rests_on_few(values: np.ndarray) -> bool:
     """Whether the variance of some level is zero, or is carried by a few top-level units."""
-    values = values.squeeze()
-    while values.ndim > 1:
-        spreads = variance(values, values.ndim - 1).reshape(len(values), -1).mean(1)
-        if np.count_nonzero(spreads) < min(10, len(values) / 6):
-            return True
-        values = mean(values, values.ndim - 1)
-    return bool(values.ndim and is_lumpy(values))
+    levels = _levels(values)
+    return any(_rests_on_few(level, levels[0].replicates) for level in levels)
 
 
-def split(values: np.ndarray) -> dict[str, Estimate]:
+def split(
+    values: np.ndarray, limits: Limits = UNLIMITED, at_start: Any = False
+) -> dict[str, Estimate]:
     """Each level's variance. A level of length one is not random, and has exactly none."""
+    return components(_levels(values), values.shape[len(LEVELS) :], limits, False, at_start)
+
+
+def components(
+    levels: list[Level], shape: tuple[int, ...], limits: Limits, certain: Any, at_start: Any
+) -> dict[str, Estimate]:
+    """`split`, from the random levels, the outermost first.
+
+    `certain` marks the values that chance has no part in. `at_start` marks those of time 0, on
+    which only the start can have had an effect.
+    """
+    found, inherited = {name: Estimate(*np.zeros((3, *shape))) for name in LEVELS}, None
+    widest = np.square(limits[1] - limits[0], dtype=float)
+    for axis, level in reversed(list(enumerate(levels))):
+        units = levels[0].replicates
+        nominal = np.prod([outer.replicates for outer in levels[:axis]]) * (level.replicates - 1)
+        square = _mean_square(level, units, nominal)
+        value, low, high = _difference(square, inherited)
+
+        doubtful = _rests_on_few(level, units) & (np.isfinite(widest) | (square.value == 0))
+        doubtful &= ~np.asarray(certain if level.name == "initial" else certain | at_start)
+        high = np.where(doubtful, np.maximum(high, unseen_share(units) * widest), high)
+        # No variance exceeds a quarter of the squared range, though an unbiased estimate may.
+        found[level.name] = Estimate(value, low, np.minimum(high, np.maximum(widest / 4, value)))
+        inherited = square._replace(value=square.value / level.replicates)
+    return found
+
+
+def _levels(values: np.ndarray) -> list[Level]:
     rest = values.shape[len(LEVELS) :]
     random = [(name, n) for name, n in zip(LEVELS, values.shape, strict=False) if n > 1]
     values, levels = values.reshape((*(n for _, n in random), *rest)), []
@@ -68,18 +110,13 @@ def split(values: np.ndarray) -> dict[str, Estimate]:
             each = variance(values, axis).mean(tuple(range(1, axis)))
         levels.append(Level(name, n, each.mean(0), variance(each)))
         values = mean(values, axis)
-    return components(levels[::-1], rest)
+    return levels[::-1]
 
 
-def components(levels: list[Level], shape: tuple[int, ...]) -> dict[str, Estimate]:
-    """`split`, from the random levels, the outermost first."""
-    found, inherited = {name: Estimate(*np.zeros((3, *shape))) for name in LEVELS}, None
-    for axis, level in reversed(list(enumerate(levels))):
-        nominal = np.prod([outer.replicates for outer in levels[:axis]]) * (level.replicates - 1)
-        square = _mean_square(level, levels[0].replicates, nominal)
-        found[level.name] = _difference(square, inherited)
-        inherited = square._replace(value=square.value / level.replicates)
-    return found
+def _rests_on_few(level: Level, units: int) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        kurtosis = 1 + level.scatter * (units - 1) / units / level.mean_square**2
+    return (level.mean_square == 0) | is_extreme(kurtosis, units)
 
 
 def _mean_square(level: Level, units: int, nominal: float) -> _MeanSquare:
@@ -95,7 +132,10 @@ def _difference(first: _MeanSquare, second: _MeanSquare | None) -> Estimate:
     def margins(square: _MeanSquare) -> tuple[np.ndarray, np.ndarray]:
         """The relative distances from a mean square down and up to its own limits."""
         n = square.freedom
-        return 1 - n / stats.chi2.isf(_TAIL, n), n / stats.chi2.ppf(_TAIL, n) - 1
+        quantile = stats.chi2.ppf(_TAIL, n) / n
+        # The lower limit is that of a count of rare events. It lies a little below that of a
+        # normal variance, which is far too high for outcomes that take few values.
+        return 1 - quantile, 1 / quantile - 1
 
     a, (a_down, a_up) = first.value, margins(first)
     if second is None:

@@ -8,12 +8,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jaxca.comparison.estimates import (
+    UNLIMITED,
     Estimate,
     Limits,
-    is_lumpy,
+    Moments,
     mean_interval,
+    shift_interval,
     unseen_share,
-    widened,
 )
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import InputError
@@ -56,7 +57,7 @@ class Finding(NamedTuple):
     estimate: Estimate
     status: str
     #: Whether the interval had to allow for outcomes too rare to have been seen.
-    lumpy: bool
+    rests_on_few: bool
 
 
 class Verdict(NamedTuple):
@@ -68,7 +69,7 @@ class Question(NamedTuple):
     """What is asked of an observable's mean: to keep within a tolerance, or to meet a claim."""
 
     observable: str
-    limits: Limits | None
+    limits: Limits
     tolerance: float | None
     claim: Claim | None
 
@@ -106,44 +107,52 @@ class Judgement(NamedTuple):
     @property
     def hangs_on_rare_outcomes(self) -> bool:
         return self.word == "undecided" and any(
-            f.lumpy and f.status == "undecided" for f in self.findings
+            f.rests_on_few and f.status == "undecided" for f in self.findings
         )
 
 
 def shifts(
-    finals: dict[str, np.ndarray], tolerance: float | None, limits: Limits | None = None
+    finals: dict[str, np.ndarray],
+    tolerance: float | None,
+    limits: Limits = UNLIMITED,
+    observables: int = 1,
 ) -> dict[tuple[str, str], Finding]:
-    """For each pair of schedules, the second's mean minus the first's."""
+    """For each pair of schedules, the second's mean minus the first's.
+
+    The intervals hold for all pairs at once, and for so many `observables` at once.
+    """
     pairs = list(itertools.combinations(finals, 2))
-    either_way = limits and (limits[0] - limits[1], limits[1] - limits[0])
-    findings = {}
+    simultaneous, findings = len(pairs) * observables, {}
     for first, second in pairs:
-        samples = [independent_units(finals[name]) for name in (second, first)]
-        if top_level(finals[first]) == top_level(finals[second]):
-            samples = [samples[0] - samples[1]]
-        estimate, lumpy, evidence = _interval(samples, len(pairs), either_way)
+        one, two = (independent_units(finals[name]) for name in (first, second))
+        paired = top_level(finals[first]) == top_level(finals[second])
+        samples = [two - one] if paired else [one, two]
+        certain = _agreement_counts(samples, limits, simultaneous)
+        estimate = shift_interval(one, two, paired, limits, simultaneous, certain)
         status = "undecided"
-        if tolerance is not None and evidence:
+        if tolerance is not None:
             most = tolerance * _ROUNDING
             if estimate.low > most or estimate.high < -most:
                 status = "different"
             elif -most <= estimate.low and estimate.high <= most:
                 status = "equivalent"
-        findings[first, second] = Finding(estimate, status, lumpy)
+        findings[first, second] = Finding(estimate, status, _rest_on_few(samples))
     return findings
 
 
 def claims(
-    finals: dict[str, np.ndarray], claim: Claim, limits: Limits | None = None
+    finals: dict[str, np.ndarray], claim: Claim, limits: Limits = UNLIMITED
 ) -> dict[str, Finding]:
     """Whether the claim holds under each schedule."""
     findings = {}
     for name, values in finals.items():
-        estimate, lumpy, evidence = _interval([independent_units(values)], len(finals), limits)
+        units = independent_units(values)
+        certain = _agreement_counts([units], limits, len(finals))
+        estimate = mean_interval(units, limits, len(finals), certain)
         ends = [_RELATIONS[claim.relation](end, claim.bound) for end in estimate[1:]]
-        decided = ends[0] == ends[1] and np.isfinite(estimate).all() and evidence
+        decided = ends[0] == ends[1] and not np.isnan(estimate).any()
         status = "undecided" if not decided else "holds" if ends[0] else "fails"
-        findings[name] = Finding(estimate, status, lumpy)
+        findings[name] = Finding(estimate, status, _rest_on_few([units]))
     return findings
 
 
@@ -197,15 +206,12 @@ def on_claim(findings: dict[str, Finding], subject: str, claim: Claim) -> Verdic
     return Verdict("persists", reason)
 
 
-def _interval(
-    samples: list[np.ndarray], simultaneous: int, limits: Limits | None
-) -> tuple[Estimate, bool, bool]:
-    """The interval, whether its sample is lumpy, and whether it can count as evidence."""
-    estimate = mean_interval(samples[0], samples[1] if len(samples) > 1 else None, simultaneous)
-    lumpy = [sample for sample in samples if is_lumpy(sample)]
-    share = sum(unseen_share(len(sample), simultaneous) for sample in lumpy)
-    if limits is not None:
-        return widened(estimate, share, limits), bool(lumpy), True
-    room = share * max((np.ptp(sample) for sample in lumpy), default=0)
-    wider = Estimate(estimate.value, estimate.low - room, estimate.high + room)
-    return wider, bool(lumpy), bool(room > 0 or share <= _RARE)
+def _rest_on_few(samples: list[np.ndarray]) -> bool:
+    return any(len(sample) > 1 and Moments.of(sample).rests_on_few for sample in samples)
+
+
+def _agreement_counts(samples: list[np.ndarray], limits: Limits, simultaneous: int) -> bool:
+    """Whether samples whose values all agree are taken as exact, for want of limits."""
+    sizes = [len(sample) for sample in samples if len(sample) > 1 and not np.ptp(sample)]
+    unseen = sum(unseen_share(size, simultaneous) for size in sizes)
+    return limits == UNLIMITED and unseen <= _RARE

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca.comparison.estimates import mean_interval
+from jaxca.comparison.ensembles import final_mean
 from jaxca.comparison.variance import LEVELS
 from jaxca.describing.scheduling import amount
 from jaxca.describing.wording import Wording, inline, table
@@ -23,7 +23,7 @@ def describe(say: Wording, result: xr.Dataset) -> list[str]:
     if "design" in facts:
         return [opening, *_sweep(say, final)]
     rows = [
-        [inline(name), _interval(*mean_interval(values.values.astype(float)))]
+        [inline(name), _interval(*final_mean(result, str(name)))]
         for name, values in final.data_vars.items()
         if values.dims == ("realization",) and "time" in result[name].dims
     ]

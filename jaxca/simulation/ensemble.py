@@ -55,17 +55,18 @@ def simulate(
     with bars(progress) as bar:
         outcome = runner.run(seed, labels, bar(planned.schedule.name))
 
-    variables: dict[str, Any] = {
-        name: (("realization", "time", *observed[name].dims(name, array.shape[2:], space)), array)
-        for name, array in outcome.values.items()
-    }
+    variables: dict[str, Any] = {}
+    for name, array in outcome.values.items():
+        dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], space))
+        limits = np.array(observed[name].limits or (-np.inf, np.inf), float)
+        variables[name] = dims, array, {"limits": limits}
     if outcome.absorption_times is not None:
         variables["absorption_time"] = ("realization", outcome.absorption_times)
         variables["censored"] = ("realization", np.isnan(outcome.absorption_times))
     result = xr.Dataset(
         variables,
         {"realization": np.arange(realizations), "time": timeline.times()},
-        planned.facts(seed),
+        planned.facts(seed) | {"random_levels": ",".join(planned.random_levels) or "none"},
     )
     if room.NAME in observed and (
         remark := room.remark(outcome.values[room.NAME], planned.schedule.name)

@@ -61,6 +61,16 @@ class Plan(NamedTuple):
             self.conflicts is not None and self.conflicts.policy == "random"
         )
 
+    @property
+    def random_levels(self) -> list[str]:
+        """Where chance enters a run: in any of "initial", "order" and "noise"."""
+        levels = {
+            "initial": self.model.initial.random,
+            "order": self.random_order,
+            "noise": self.program.transition.uses_noise,
+        }
+        return [level for level, random in levels.items() if random]
+
     def with_more_room(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
         dynamics: Any = self.program.dynamics

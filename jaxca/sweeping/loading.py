@@ -11,7 +11,7 @@ import xarray as xr
 
 from jaxca import memory
 from jaxca.errors import InputError
-from jaxca.sweeping import moments
+from jaxca.sweeping import moments, outcomes
 from jaxca.sweeping.store import Damaged, Store
 from jaxca.sweeping.tiling import Chunk
 
@@ -79,7 +79,7 @@ class _Collector:
         kept = kept if runs and self._has_runs else {}
         # The moments of whole grids are worth their memory only where they are all there is.
         summed = {
-            name: (count, *((3, 4) if self._split else (1, 2)), *own)
+            name: (count, 3 if self._split else 1, moments.MOMENTS, *own)
             for name, (dims, own, _) in self._variables.items()
             if not self._has_runs or not set(dims) & {"x", "node"}
         }
@@ -112,7 +112,10 @@ class _Collector:
                 place = (points, slice(chunk.first, chunk.end), *map(slice, values.shape[2:4]))
                 self._runs[name][place], self._present[place] = values, True
             if name in self._moments:
-                own = moments.of_runs(values, self._split) if self._has_runs else values
+                if self._has_runs:
+                    own = moments.of_runs(values, self._split)
+                else:
+                    own = moments.completed(values)
                 before = self._moments[name][points], self._finished[points]
                 self._moments[name][points] = moments.merged(*before, own, chunk.end - chunk.first)
         self._finished[points] += chunk.end - chunk.first
@@ -136,7 +139,7 @@ class _Collector:
                 values if nested else values[:, :, 0, 0],
             )
         for name in self._moments:
-            for statistic, values in self._statistics(self._moments[name]).items():
+            for statistic, values in self._statistics(name).items():
                 put(f"{name}_{statistic}", self._variables[name][0], values)
         put("finished", (), self._finished)
         put("complete", (), self._finished == self._wanted)
@@ -151,15 +154,17 @@ class _Collector:
         }
         return result.assign_coords(counted)
 
-    def _statistics(self, summed: np.ndarray) -> dict[str, np.ndarray]:
+    def _statistics(self, name: str) -> dict[str, np.ndarray]:
+        summed, groups = self._moments[name], self._points["group"].values.ravel()
         found: dict[str, np.ndarray] = defaultdict(lambda: np.full(summed[:, 0, 0].shape, np.nan))
-        levels = np.array(self._manifest["levels"])[self._points["group"].values.ravel()]
         kinds, kind_of = np.unique(
-            np.column_stack([self._finished, levels]), axis=0, return_inverse=True
+            np.column_stack([self._finished, groups]), axis=0, return_inverse=True
         )
-        for index, (count, *nesting) in enumerate(kinds.tolist()):
-            alike = kind_of.ravel() == index
-            for statistic, values in moments.summary(summed[alike], max(count, 1), nesting).items():
+        for index, (count, group) in enumerate(kinds.tolist()):
+            alike, levels = kind_of.ravel() == index, self._manifest["levels"][group]
+            known = outcomes.recalled(self._manifest, group, name)
+            statistics = moments.summary(summed[alike], max(count, 1), levels, *known)
+            for statistic, values in statistics.items():
                 found[statistic][alike] = values if count else np.nan
         return found
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from jaxca.comparison import estimates, variance
-from jaxca.comparison.estimates import CONFIDENCE, Estimate
+from jaxca.comparison.estimates import Estimate, Limits, Moments
 from jaxca.comparison.variance import LEVELS
+
+MOMENTS = 4
 
 
 def of_runs(values: np.ndarray, split: bool) -> np.ndarray:
@@ -15,7 +16,7 @@ def of_runs(values: np.ndarray, split: bool) -> np.ndarray:
 
     The quantities are a realization's mean, and its variances between orders and between noises.
     The moments are their mean, and the sums of the second to fourth powers of the distances from
-    it. Without the split only the first quantity and two moments are needed.
+    it. Without the split only the first quantity is needed.
     """
     values = values.astype(float)
     with np.errstate(invalid="ignore"):
@@ -23,10 +24,13 @@ def of_runs(values: np.ndarray, split: bool) -> np.ndarray:
         quantities = [estimates.mean(by_order, 2)]
         if split:
             quantities += [_spread(by_order, 2), _spread(values, 3).mean(2)]
-        units = np.stack(quantities, 1)
-        mean = estimates.mean(units, 2)
-        distances = units - mean[:, :, None]
-        return np.stack([mean, *((distances**p).sum(2) for p in (2, 3, 4)[: 1 + 2 * split])], 2)
+        return np.stack(Moments.of(np.stack(quantities, 1), 2)[1:], 2)
+
+
+def completed(stored: np.ndarray) -> np.ndarray:
+    """With NaN for the third and fourth moments, which a store of format 1 may lack."""
+    missing = np.full((*stored.shape[:2], MOMENTS - stored.shape[2], *stored.shape[3:]), np.nan)
+    return np.concatenate([stored, missing], 2)
 
 
 def merged(first: np.ndarray, count: Any, second: np.ndarray, more: int) -> np.ndarray:
@@ -35,24 +39,27 @@ def merged(first: np.ndarray, count: Any, second: np.ndarray, more: int) -> np.n
     one, two, n = np.moveaxis(first, 2, 0), np.moveaxis(second, 2, 0), a + b
     with np.errstate(invalid="ignore"):
         gap = two[0] - one[0]
-        both = [one[0] + gap * (b / n), one[1] + two[1] + gap**2 * a * b / n]
-        if len(one) > 2:
-            cubes = gap**3 * a * b * (a - b) / n**2 + 3 * gap * (a * two[1] - b * one[1]) / n
-            fourths = gap**4 * a * b * (a * a - a * b + b * b) / n**3
-            fourths += 6 * gap**2 * (a * a * two[1] + b * b * one[1]) / n**2
-            fourths += 4 * gap * (a * two[2] - b * one[2]) / n
-            both += [one[2] + two[2] + cubes, one[3] + two[3] + fourths]
-    return np.stack(both, 2)
+        mean, squares = one[0] + gap * (b / n), one[1] + two[1] + gap**2 * a * b / n
+        cubes = gap**3 * a * b * (a - b) / n**2 + 3 * gap * (a * two[1] - b * one[1]) / n
+        fourths = gap**4 * a * b * (a * a - a * b + b * b) / n**3
+        fourths += 6 * gap**2 * (a * a * two[1] + b * b * one[1]) / n**2
+        fourths += 4 * gap * (a * two[2] - b * one[2]) / n
+        return np.stack([mean, squares, one[2] + two[2] + cubes, one[3] + two[3] + fourths], 2)
 
 
-def summary(moments: np.ndarray, count: int, levels: Any) -> dict[str, np.ndarray]:
-    """Statistics of points that each have `count` realizations, nested as `levels` says."""
+def summary(
+    moments: np.ndarray, count: int, levels: Any, limits: Limits, certain: Any, at_start: Any
+) -> dict[str, np.ndarray]:
+    """Statistics of points that each have `count` realizations, nested as `levels` says.
+
+    `certain` marks the values that chance has no part in, and `at_start` those of time 0.
+    """
     quantities = np.moveaxis(moments, 0, 2)
     mean, squares = quantities[0, :2]
     # One realization says nothing of the spread.
     freedom = count - 1 if count > 1 else np.nan
-    half = stats.t.isf((1 - CONFIDENCE) / 2, freedom) * np.sqrt(squares / freedom / count)
-    found = _named("mean", Estimate(mean, mean - half, mean + half))
+    estimate = estimates.interval(Moments(count, *quantities[0]), limits, certain=certain)
+    found = _named("mean", estimate)
     if len(quantities) == 1:
         return found | {"var": squares / freedom}
     with np.errstate(invalid="ignore"):
@@ -66,7 +73,7 @@ def summary(moments: np.ndarray, count: int, levels: Any) -> dict[str, np.ndarra
             elif size > 1:
                 own = quantities[axis]
                 nested.append(variance.Level(level, size, own[0], own[1] / freedom))
-        parts = variance.components(nested, mean.shape)
+        parts = variance.components(nested, mean.shape, limits, certain, at_start)
     for level, estimate in parts.items():
         found |= _named(f"var_{level}", estimate)
     return found | {"var": np.sum([part.value for part in parts.values()], axis=0)}

@@ -9,6 +9,7 @@ import xarray as xr
 import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.comparison import verdict
+from jaxca.comparison.estimates import UNLIMITED
 
 LIFE = jaxca.Model(rules.Life(), jaxca.Grid((16, 16)), initial.Bernoulli(0.5))
 TWO_AGENTS = jaxca.Model(rules.Voter(), jaxca.Graph([(0, 1)]), [0, 1])
@@ -65,7 +66,7 @@ def test_no_significant_difference_is_not_persistence():
     assert jaxca.compare(LIFE, initials=32, orders=16, **options).verdict == "persists"
 
 
-@pytest.mark.parametrize("limits", [(0, 1), None])
+@pytest.mark.parametrize("limits", [(0, 1), UNLIMITED])
 @pytest.mark.parametrize(("starts", "word"), [(64, "undecided"), (1000, "persists")])
 def test_exact_agreement_counts_only_with_enough_replicates(starts, word, limits):
     finals = {name: np.linspace(0, 1, starts).reshape(-1, 1, 1) for name in "ab"}

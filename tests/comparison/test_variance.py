@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxca.comparison import variance, verdict
-from jaxca.comparison.estimates import mean_interval
+from jaxca.comparison.estimates import mean_interval, shift_interval
 from tests.statistics import assert_mean
 
 EXPERIMENTS = 2000
@@ -64,8 +64,9 @@ def test_a_negative_estimate_is_kept():
     assert estimate.low < estimate.value < estimate.high
 
 
-def test_equal_values_have_exactly_no_variance():
-    assert not np.any(list(variance.split(np.full((7, 3, 3), 0.1)).values()))
+def test_equal_values_have_exactly_no_variance_but_leave_room_for_some():
+    for value, low, high in variance.split(np.full((7, 3, 3), 0.1), (0, 1)).values():
+        assert (value, low, high) == (0, 0, 0.25)
 
 
 def test_shifts_are_paired_and_cover_together():
@@ -82,7 +83,7 @@ def test_shifts_are_paired_and_cover_together():
 def test_unpaired_shifts_cover():
     first, second = draw((1, 1, 6), (0, 0, 9)), draw((1, 20, 2), (0, 1, 1), seed=1)
     units = map(variance.independent_units, (first, second))
-    assert 0.93 <= coverage(mean_interval(*units), 0) <= 0.97
+    assert 0.93 <= coverage(shift_interval(*units, paired=False), 0) <= 0.97
 
 
 @pytest.mark.parametrize("rare", [0.01, 0.03, 0.1])

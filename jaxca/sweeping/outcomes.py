@@ -1,0 +1,40 @@
+"""What is known about a sweep's outcomes before any run, which the intervals make use of."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxca import observables
+from jaxca.comparison.estimates import UNLIMITED, Limits
+from jaxca.comparison.variance import LEVELS, is_certain
+
+
+def recalled(manifest: dict[str, Any], group: int, name: str) -> tuple[Limits, Any, Any]:
+    """A variable's limits in a group of points, where it is certain, and where the time is 0."""
+    if name not in manifest["variables"]:
+        times: Any = np.inf
+        limits = (0, 1) if name == "censored" else (0, manifest["times"][-1])
+    else:
+        times = np.reshape(manifest["times"], (-1, *[1] * len(manifest["variables"][name]["dims"])))
+        limits = _limits(manifest, group, name)
+    return limits, is_certain(_random_levels(manifest, group), times), np.equal(times, 0)
+
+
+def _limits(manifest: dict[str, Any], group: int, name: str) -> Limits:
+    if "outcomes" in manifest:
+        low, high = map(float, manifest["outcomes"][group]["limits"][name])
+        return low, high
+    # Format 1 gives only the name and the type.
+    if manifest["variables"][name]["type"] == "bool":
+        return 0, 1
+    built_in = observables.BUILT_IN.get(manifest["study"].get(f"meaning of {name}", name))
+    return (built_in and built_in.limits) or UNLIMITED
+
+
+def _random_levels(manifest: dict[str, Any], group: int) -> list[str]:
+    if "outcomes" in manifest:
+        return manifest["outcomes"][group]["random"]
+    # Format 1 tells only where the variance is split. Otherwise any level may be random.
+    if manifest["study"]["orders"] is None:
+        return list(LEVELS)
+    return [level for level, n in zip(LEVELS, manifest["levels"][group], strict=True) if n != 1]
