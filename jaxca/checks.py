@@ -58,10 +58,23 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def unmasked(name: str, values: Any) -> None:
+    """Refuse masked entries, since NumPy would hand over whatever lies under the mask."""
+    rows = values if isinstance(values, list | tuple) else [values]
+    masked = sum(np.ma.count_masked(row) for row in rows if isinstance(row, np.ma.MaskedArray))
+    if masked:
+        raise InputError(
+            f"{name} comes from a masked array with {masked:,} masked "
+            f"{'entry' if masked == 1 else 'entries'}, where it has no value. Say what belongs "
+            "there, as in array.filled(0)."
+        )
+
+
 def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
     """Finite numbers within bounds, as a float64 array of their own."""
     if is_traced(values):
         raise InputError(f"{name} must be known outside jit, vmap and grad, but is being traced.")
+    unmasked(name, values)
     try:
         array = np.asarray(values)
         # pandas' nullable columns arrive as objects.
@@ -95,7 +108,7 @@ def integers(name: str, values: Any, low: int = 0, high: int = INT32_MAX) -> np.
 
 def states(name: str, values: Any, highest: int = INT32_MAX) -> np.ndarray:
     """`integers` from 0 on, as single bytes if they fit, with no wider copy on the way."""
-    whole = isinstance(values, np.ndarray) and values.dtype.kind in "biu" and values.size
+    whole = type(values) in (np.ndarray, np.memmap) and values.dtype.kind in "biu" and values.size
     if not (whole and values.min() >= 0 and values.max() <= highest):
         values = integers(name, values, 0, highest)
     return values.astype(np.int8 if values.max(initial=0) < 128 else np.int32)
@@ -124,7 +137,8 @@ def show(value: Any) -> str:
     """A parameter in a description. An array is given by its shape and checksum."""
     if is_traced(value):
         return "<traced>"
-    array = np.asarray(value)
+    # Values by label keep their array apart from the labels.
+    array = np.asarray(getattr(value, "values", value))
     if array.ndim:
         checksum = zlib.crc32(np.ascontiguousarray(array).data)
         return f"<{'x'.join(map(str, array.shape))} array {checksum:08x}>"

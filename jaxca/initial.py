@@ -13,6 +13,7 @@ from jax import Array
 from jaxca import cells, checks, parameters, streams, user_code
 from jaxca.errors import InputError
 from jaxca.spaces import Space
+from jaxca.spaces.labels import Labels, replaced, split
 from jaxca_kernels import random_planes, sampling, wide
 from jaxca_kernels.strips import Strips
 from jaxca_kernels.threefry import subkey, words
@@ -48,6 +49,14 @@ class Initial(eqx.Module):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    def on(self, space: Space) -> "Initial":
+        """This start with any values that have labels put in the order of the space's sites."""
+        return self
+
+    def numbered(self, space: Space) -> "Initial":
+        """This start for `space.numbered()`, with positions in place of labels."""
+        return self
 
     def check_fits(self, space: Space, states: int) -> None:
         """Raise InputError if this start cannot be used on the space. A field has 0 `states`."""
@@ -167,47 +176,69 @@ class ExactCount(Initial):
 
 
 class SingleSeed(Initial):
-    """One site, by default the middle one, is in `state`, and the rest are in `background`."""
+    """One site, by default the middle one, is in `state`, and the rest are in `background`.
+
+    `at` gives the coordinates of a site on a grid, or the label of a node on a graph.
+    """
 
     state: int = eqx.field(static=True)
     background: int = eqx.field(static=True)
-    at: tuple[int, ...] | None = eqx.field(static=True)
+    at: tuple[Any, ...] | None = eqx.field(static=True)
     random = False
 
-    def __init__(
-        self, state: int = 1, background: int = 0, at: int | Sequence[int] | None = None
-    ) -> None:
+    def __init__(self, state: int = 1, background: int = 0, at: Any = None) -> None:
         self.state = checks.whole("state", state)
         self.background = checks.whole("background", background)
-        self.at = None if at is None else tuple(checks.integers("at", at).reshape(-1).tolist())
+        self.at = None if at is None else _as_place(at)
+
+    def site(self, space: Space) -> int:
+        """The flat index of the seed."""
+        if self.at is None:
+            return int(np.ravel_multi_index([side // 2 for side in space.shape], space.shape))
+        return space.site_at(self.at)
+
+    def numbered(self, space: Space) -> Initial:
+        if self.at is None:
+            return self
+        place = np.unravel_index(self.site(space), space.shape)
+        return SingleSeed(self.state, self.background, place)
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        position = self.at or tuple(side // 2 for side in space.shape)
-        site = np.ravel_multi_index(position, space.shape)
-        return jnp.where(jnp.arange(space.size) == site, self.state, self.background)
+        return jnp.where(jnp.arange(space.size) == self.site(space), self.state, self.background)
 
     def check_fits(self, space: Space, states: int) -> None:
         _check_states(max(self.state, self.background), states)
-        if self.at is not None and (
-            len(self.at) != len(space.shape) or np.greater_equal(self.at, space.shape).any()
-        ):
-            raise InputError(f"The seed at {self.at} is not in a space of shape {space.shape}.")
+        self.site(space)
 
     def describe(self) -> str:
         return f"SingleSeed(state={self.state}, background={self.background}, at={self.at})"
 
 
 class Given(Initial):
-    """Every realization starts from this array, or with this number at every site."""
+    """Every realization starts from this array, or with this number at every site.
+
+    A mapping, a pandas Series or a DataArray gives the value of each node under its label.
+    """
 
     cells: Any
+    labels: Labels | None = eqx.field(static=True)
     random = False
 
     def __init__(self, cells: Any, field: str = "state") -> None:
+        cells, self.labels = split(cells)
         if field == "state" and not checks.is_traced(cells):
             self.cells = checks.states("A state of the start", cells)
         else:
             self.cells = parameters.as_array(f"The start of {field}", cells)
+
+    def on(self, space: Space) -> Initial:
+        if self.labels is None:
+            return self
+        values, labels = space.in_site_order("The start", self.cells, self.labels)
+        return replaced(self, cells=values, labels=labels)
+
+    def numbered(self, space: Space) -> Initial:
+        return replaced(self, labels=None)
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
         return jnp.broadcast_to(self.cells, space.shape).reshape(-1)
@@ -253,7 +284,10 @@ class Fields(Initial):
     starts: dict[str, Initial]
 
     def __init__(self, starts: Mapping[str, Any]) -> None:
-        self.starts = {name: resolve(start, name) for name, start in {"state": 0, **starts}.items()}
+        self.starts = {
+            name: Given(start, name) if isinstance(start, Mapping) else resolve(start, name)
+            for name, start in {"state": 0, **starts}.items()
+        }
         for name, start in self.starts.items():
             if isinstance(start, Fields) or (name != "state" and isinstance(start, Uniform)):
                 raise InputError(
@@ -267,6 +301,12 @@ class Fields(Initial):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.starts)
+
+    def on(self, space: Space) -> Initial:
+        return replaced(self, starts={name: part.on(space) for name, part in self.starts.items()})
+
+    def numbered(self, space: Space) -> Initial:
+        return replaced(self, starts={n: part.numbered(space) for n, part in self.starts.items()})
 
     def sample(self, keys: Array, space: Space, states: int) -> cells.Cell:
         # Keys go by name, so that adding a field leaves the others' draws as they were.
@@ -301,6 +341,16 @@ def resolve(start: Any, field: str = "state") -> Initial:
     if isinstance(start, type):
         raise InputError(f"The start is a class. Call it: {start.__name__}(...).")
     return FromFunction(start) if callable(start) else Given(start, field)
+
+
+def _as_place(at: Any) -> tuple[Any, ...]:
+    """Coordinates or a label as a tuple of plain Python values."""
+    if hasattr(at, "shape"):
+        at = np.ravel(at).tolist()
+        at = at[0] if len(at) == 1 else at
+    parts = at if isinstance(at, list | tuple) else [at]
+    plain = (part.item() if getattr(part, "shape", None) == () else part for part in parts)
+    return tuple(int(p) if isinstance(p, float) and p.is_integer() else p for p in plain)
 
 
 def _check_shape(shape: tuple[int, ...], space: Space) -> None:

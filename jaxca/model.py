@@ -1,5 +1,6 @@
 """A model: everything about a run but its schedule."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
@@ -9,13 +10,14 @@ from jaxca import cells, checks, parameters
 from jaxca import initial as starts
 from jaxca.errors import InputError
 from jaxca.rules import Rule
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Graph, Grid, Space
 
 
 class Model(eqx.Module):
     """A rule, a space and a start: an `Initial`, an array, or `function(key, shape)`.
 
-    For a rule with fields the start may be a mapping from "state" and fields' names to starts.
+    On a graph the start may give each node's state by label, as a mapping, a pandas Series or a
+    DataArray. For a rule with fields it may be a mapping from "state" and fields' names to starts.
     `name` is what reports call it.
     """
 
@@ -35,7 +37,16 @@ class Model(eqx.Module):
             )
         if not isinstance(space, Space):
             raise InputError(f"A model's space is a Grid or a Graph, not {type(space).__name__}.")
-        self.rule, self.space, self.initial = rule, space, starts.resolve(initial)
+        if space.weighted and rule.built_in and not rule.uses_weights:
+            raise InputError(
+                f"{rule.describe()} has no meaning for the weights of edges. Make the graph "
+                "without weights, or write a rule that reads them."
+            )
+        if _is_by_label(initial, rule, space):
+            initial = starts.Given(initial)
+        if any(part.labels for part in parameters.find(rule, parameters.PerSite)):
+            rule = parameters.substitute(rule, parameters.PerSite, lambda part: part.on(space))
+        self.rule, self.space, self.initial = rule, space, starts.resolve(initial).on(space)
         rule.check_fits(space)
         for parameter in parameters.find(rule, parameters.PerSite):
             space.per_site("A per-site parameter", parameter.values)
@@ -70,4 +81,13 @@ class Model(eqx.Module):
             "rule": rule,
             "space": space,
             "start": start,
+            **self.space.remarks(),
         }
+
+
+def _is_by_label(start: Any, rule: Rule, space: Space) -> bool:
+    """Whether a start maps the labels of nodes to states, and not the names of fields to starts."""
+    if not isinstance(start, Mapping) or not isinstance(space, Graph):
+        return False
+    fields = {"state", *rule.fields}
+    return not start.keys() & fields or bool(np.any(space.labels.isin(start.keys() - fields)))

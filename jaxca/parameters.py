@@ -16,6 +16,8 @@ from jax import Array
 from jaxca import checks
 from jaxca.clock import Clock
 from jaxca.errors import InputError, choice
+from jaxca.spaces import Space
+from jaxca.spaces.labels import Labels, split
 from jaxca_kernels import instants
 from jaxca_kernels.wide import Wide
 
@@ -30,12 +32,32 @@ class Varying(eqx.Module):
 
 
 class PerSite(Varying):
-    """A parameter with one value for each site. A rule gets that of the site that acts."""
+    """A parameter with one value for each site. A rule gets that of the site that acts.
+
+    A mapping, a pandas Series or a DataArray gives the value of each node under its label. An array
+    follows the order of the sites, or that of `labels`.
+    """
 
     values: Any
+    labels: Labels | None = eqx.field(static=True)
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Any, labels: Any = None) -> None:
+        values, own = split(values)
         self.values = as_array("A per-site parameter", values)
+        labels = own if labels is None else labels
+        self.labels = labels if isinstance(labels, Labels | None) else Labels(labels)
+        if self.labels is not None and self.values.shape != (len(self.labels),):
+            raise InputError("A per-site parameter must have one number for each label.")
+
+    @property
+    def ndim(self) -> int:
+        return self.values.ndim
+
+    def on(self, space: Space, name: str = "A per-site parameter") -> "PerSite":
+        """With any labels, and their values, in the order of the space's sites."""
+        if self.labels is None:
+            return self
+        return PerSite(*space.in_site_order(name, self.values, self.labels))
 
     def describe(self) -> str:
         return f"PerSite({checks.show(self.values)})"
@@ -159,11 +181,19 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
     if hasattr(value, "iloc") and value.ndim == 1:
         raise InputError(f"{name} could vary over time or by site. Wrap it in Series or PerSite.")
     if not isinstance(value, Varying):
+        value, labels = split(value)
         value = value if checks.is_traced(value) else checks.numbers(name, value, low, high)
-        return PerSite(value) if np.ndim(value) else value
+        return PerSite(value, labels) if labels or np.ndim(value) else value
     if not checks.is_traced(value):
         checks.numbers(name, value.values, low, high)
     return value
+
+
+def keeping_labels(check: Callable[..., Any], name: str, given: Any, *bounds: Any) -> Any:
+    """`check(name, values, *bounds)` of a schedule's values. With labels, they become a PerSite."""
+    values, labels = (given.values, given.labels) if isinstance(given, PerSite) else split(given)
+    values = check(name, values, *bounds)
+    return values if labels is None else PerSite(values, labels)
 
 
 def largest(*parameters: Any) -> Any:

@@ -48,7 +48,7 @@ GENERATOR = np.random.default_rng(0)
 WEALTH = {"fields": {"wealth": 1.0, "age": 0}}
 
 CASES = {
-    "leaves out node 0": lambda: Graph([(1, 2), (2, 3)]),
+    "nodes leaves out 3": lambda: Graph([(1, 2), (2, 3)], nodes=[1, 2]),
     "32-bit integer": lambda: local_rule()(lambda c, n, code=2**40: c),
     "traced once": lambda: run_rule(lambda c, n: c ^ (GENERATOR.random() < 1e-9)),
     "10^15 records": lambda: run(every=1e-320),
@@ -126,9 +126,9 @@ CASES = {
     "outside the grid is 2": lambda: Model(
         rules.Voter(), Grid(5, boundary="fixed", outside=2), HALF
     ),
-    "edge list must be numeric": lambda: Graph([("a", "b")]),
-    "pairs of node numbers": lambda: Graph(np.eye(3)),
-    "at least 0, not -1": lambda: Graph([(0, -1)]),
+    "a fraction or a missing value": lambda: Graph([(0, 0.5)]),
+    "pairs of nodes": lambda: Graph(np.eye(3)),
+    "counts nodes that are numbered from 0": lambda: Graph([(0, -1)], nodes=2),
     "no nodes": lambda: Graph([]),
     "not symmetric": lambda: Graph(sparse.csr_array([[0, 1], [0, 0]])),
     "must be square": lambda: Graph(sparse.csr_array([[0, 1]])),
@@ -163,7 +163,7 @@ CASES = {
     "alpha must be a finite number from 0 to 1": lambda: run("alpha:1.5"),
     "alpha must be at least": lambda: run("alpha:0"),
     "needs a number": lambda: run("alpha"),
-    "site 2 is missing": lambda: schedules.FixedSweep([0, 1, 1]),
+    "label 1 is given twice": lambda: schedules.FixedSweep([0, 1, 1]),
     "lists 2 sites, but the space has 16": lambda: run(schedules.FixedSweep([1, 0])),
     "not -1 at index 1": lambda: schedules.Poisson([1, -1]),
     "At least one weight": lambda: schedules.WithReplacement([0, 0]),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxca import cells
-from jaxca.auditing.findings import Finding, counted, listed, site_name
+from jaxca.auditing.findings import Finding, counted, listed
 from jaxca.engines.outcomes import NOBODY, Lister, Outcomes
 from jaxca.model import Model
 from jaxca.simulation.replay import History, allows, cell_text, pick, same
@@ -33,7 +33,7 @@ def _first_difference(first: History, second: History, model: Model) -> tuple[in
     )
     for index in np.flatnonzero((sites != other_sites) | ~same(afters, other_afters, True))[:1]:
         one, other = (
-            f"site {site_name(model.space, where[index])} to {cell_text(pick(what, index))}"
+            f"site {model.space.site_name(where[index])} to {cell_text(pick(what, index))}"
             for where, what in ((sites, afters), (other_sites, other_afters))
         )
         return int(rows[1][index]), f"Change {index} sets {other}, and not {one}."
@@ -58,7 +58,7 @@ def between_schedules(
         np.maximum.at(last, second.log.site[: horizons[1]], second.rows[: horizons[1]])
         last[last < second.before_time(np.array(time - 1 + 2e-9))] = horizons[1]
         site = int(np.flatnonzero(apart)[np.argmin(last[apart])])
-        name, event = site_name(model.space, site), int(last[site])
+        name, event = model.space.site_name(site), int(last[site])
         cause, figures = f"Site {name} gets no turn and stays at", {"time": float(time)}
         if event < horizons[1]:
             cause = f"Event {event}, at time {second.log.time[event]:.6g}, leaves site {name} at"
@@ -94,7 +94,7 @@ def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding
             "explain it."
         )
         witness = (
-            f"Event {row} sets site {site_name(model.space, log.site[row])} to "
+            f"Event {row} sets site {model.space.site_name(log.site[row])} to "
             f"{cell_text(pick(log.after, row))}, where this rule gives "
             f"{listed(sorted(could), 'or')}."
         )

@@ -4,10 +4,6 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Literal
 
-import numpy as np
-
-from jaxca.spaces import Grid, Space
-
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
@@ -31,12 +27,6 @@ class Finding:
 
 def not_examined(topic: str, reason: str, schedule: str = "") -> Finding:
     return Finding(topic, "not examined", reason, "not examined", schedule=schedule)
-
-
-def site_name(space: Space, site: int) -> str:
-    if isinstance(space, Grid) and len(space.shape) > 1:
-        return str(tuple(map(int, np.unravel_index(site, space.shape))))
-    return str(site)
 
 
 def counted(number: int, noun: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from jaxca import schedules
-from jaxca.auditing.findings import Finding, counted, not_examined, site_name
+from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.auditing.reads import Decisions
 from jaxca.schedules.calendar import Renewal
 from jaxca.schedules.sweeps import Sweeping
@@ -70,7 +70,7 @@ class Turnout:
             return self._observed("opportunities", "as in theory", statement, figures=figures)
         worst = int(np.argmin(tails))
         witness = (
-            f"Site {site_name(self._space, worst)} had {counts[worst]} opportunities, where "
+            f"Site {self._space.site_name(worst)} had {counts[worst]} opportunities, where "
             f"{mean[worst]:.4g} were expected."
         )
         statement = f"The opportunities do not match the schedule's name. {statement}"
@@ -130,7 +130,7 @@ class Turnout:
         if eligible is not None and not np.all(eligible):
             barred = np.flatnonzero(~np.asarray(eligible))
             statement = f"The schedule is unfair: {counted(len(barred), 'site')} can never act."
-            witness = f"Site {site_name(self._space, barred[0])} has the weight or rate 0."
+            witness = f"Site {self._space.site_name(barred[0])} has the weight or rate 0."
             return Finding("fairness", "unfair", statement, "proved", scope, witness)
         own = type(schedule).__module__.startswith("jaxca.schedules.")
         if own and not isinstance(schedule, schedules.Clocks) and not getattr(timetable, "gate", 0):
@@ -146,7 +146,7 @@ class Turnout:
             f"when the average site had {late.mean():.3g}."
         )
         by_chance = len(late) * np.exp(-late.mean()) > 1e-3
-        witness = f"Site {site_name(self._space, silent[0])}."
+        witness = f"Site {self._space.site_name(silent[0])}."
         return self._observed(
             "fairness", "undecided" if by_chance else "unfair", statement, witness
         )

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxca import cells, parameters
-from jaxca.auditing.findings import site_name
 from jaxca.engines.outcomes import Lister, Outcomes, spread_over_vacancies
 from jaxca.simulation.replay import History, cell_text, pick, same
 from jaxca.spaces import Grid
@@ -126,7 +125,7 @@ class Patches:
             whole[patch] = values
             return self.space.label(whole)
         filled = np.flatnonzero(~same(values, self.lister.model.blank if since is None else since))
-        parts = (f"{site_name(self.space, patch[n])}: {cell_text(pick(values, n))}" for n in filled)
+        parts = (f"{self.space.site_name(patch[n])}: {cell_text(pick(values, n))}" for n in filled)
         if not len(filled):
             return "all zeros" if since is None else "no change"
         return f"{'' if since is None else 'the changes '}{{{', '.join(parts)}}}"

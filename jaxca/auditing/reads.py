@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxca.auditing.findings import Finding, counted, not_examined, site_name
+from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.engines.outcomes import Lister, Outcomes
 from jaxca.schedules import Delayed, Synchronous
 from jaxca.schedules.timetables import Sweep
@@ -61,7 +61,7 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
 
     def event(index: Any) -> str:
         row = rows[index]
-        return f"Event {row} (site {site_name(space, log.site[row])}, time {log.time[row]:.6g})"  # type: ignore[index]
+        return f"Event {row} (site {space.site_name(log.site[row])}, time {log.time[row]:.6g})"  # type: ignore[index]
 
     if not possible.all():
         statement = f"Some events cannot have come from the {view} state, which the schedule names."
@@ -107,7 +107,7 @@ def traversal(planned: Plan, history: History, seed: int, time: int) -> Finding:
         other = History(history.start, Log.of_trace(events, model))
         for step, site in np.argwhere(~same(other.held(sites, other.before_time(ends)), expected)):
             statement = "A synchronous step depends on the order in which its sites are visited."
-            witness = f"Site {site_name(model.space, site)} at time {step + 1}."
+            witness = f"Site {model.space.site_name(site)} at time {step + 1}."
             return Finding("traversal", "dependent", statement, "proved", scope, witness)
     statement = "A synchronous step is the same in whatever order its sites are visited."
     return Finding("traversal", "independent", statement, "observed", scope)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxca import cells
-from jaxca.auditing.findings import Finding, counted, not_examined, site_name
+from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.auditing.patches import Branches, Patches
 from jaxca.simulation.replay import pick
 
@@ -62,8 +62,7 @@ def validity(patches: Patches) -> Finding:
                 "validity",
                 "faulty",
                 patches.lister.explain(patches.outcomes(site, patch, witness).fault[0]),
-                f"Site {site_name(patches.space, site)} in "
-                f"{patches.text(patch, pick(witness, 0))}.",
+                f"Site {patches.space.site_name(site)} in {patches.text(patch, pick(witness, 0))}.",
             )
     return survey.conclude("validity", "valid", "The rule always gives a possible outcome.")
 
@@ -110,7 +109,7 @@ def closure(patches: Patches) -> Finding:
     survey, top = _sites(patches), patches.rule.states - 1
     witnesses: dict[str, str] = {}
     for (site,), patch, values in survey:
-        name, here = site_name(patches.space, site), np.searchsorted(patch, site)
+        name, here = patches.space.site_name(site), np.searchsorted(patch, site)
 
         def next_state(values: np.ndarray) -> np.ndarray:
             return patches.outcomes(site, patch, values).cell[:, 0]  # noqa: B023
@@ -126,7 +125,7 @@ def closure(patches: Patches) -> Finding:
         for (kind, place), test in tests.items():
             if kind not in witnesses and (shows := test(values)).any():
                 shown = patches.text(patch, patches.smallest(values, shows, test)[0])
-                other = site_name(patches.space, patch[place])
+                other = patches.space.site_name(patch[place])
                 witnesses[kind] = (
                     f"In {shown}, raising site {other} lowers the next state of site {name}."
                     if kind == "inverts"
@@ -201,7 +200,7 @@ def _depends_on_order(patches: Patches, pair: Any, patch: np.ndarray, values: An
 
 def _both_orders(patches: Patches, pair: tuple[int, ...], patch: np.ndarray, witness: Any) -> str:
     both, forwards, backwards = _gaps(patches, pair, patch, witness)
-    first, second = (site_name(patches.space, site) for site in pair)
+    first, second = (patches.space.site_name(site) for site in pair)
     start = f"From {patches.text(patch, pick(witness, 0))}, updating {first} and then {second}"
     favoured, other = np.argmax(forwards - backwards), np.argmin(forwards - backwards)
     end, other_end = (

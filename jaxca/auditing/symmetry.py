@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from jaxca.auditing.findings import Finding, listed, not_examined, site_name
+from jaxca.auditing.findings import Finding, listed, not_examined
 from jaxca.auditing.miniatures import Miniatures
 from jaxca.errors import InputError
 from jaxca.simulation.planning import Plan
@@ -151,7 +151,7 @@ def _favourite(rota: Rota, space: Space) -> str:
         ranks, advantage = rota.precedence, "wins a tie against"
     elif rota.kind != "ordered":
         advantage = "never acts together with"
-    first, second = (site_name(space, int(site)) for site in (ranks.argmin(), ranks.argmax()))
+    first, second = (space.site_name(int(site)) for site in (ranks.argmin(), ranks.argmax()))
     return f"Site {first} {advantage} site {second}."
 
 

@@ -40,7 +40,8 @@ class Lister:
     """Lists a model's outcomes for many cases at once. A case is a site and what lies around it."""
 
     def __init__(self, model: Model) -> None:
-        self.model, space = model, model.space
+        self.model, space = model, model.space.numbered()
+        self._space = space
         # Numbers stay as the user gave them, so that they can be used in double precision.
         self._rule = parameters.substitute(
             model.rule, PerSite, lambda p: PerSite(space.per_site("A parameter", p.values))
@@ -48,7 +49,7 @@ class Lister:
         self.driven = bool(parameters.find(model.rule, Series))
         one_site = parameters.substitute(self._rule, Series, lambda series: series.values[0])
         self.traits = probe(jax.tree.map(as_32_bits, one_site), space, model.blank)
-        self._bound = model.rule.bound if isinstance(model.rule, RateRule) else None
+        self._bound = model.rule.bound_on(space) if isinstance(model.rule, RateRule) else None
 
     def list(
         self, acting: Any, sites: np.ndarray, values: Any, room: Any = True, time: Any = 0.0
@@ -85,7 +86,7 @@ class Lister:
         fixed = (
             _for_cases(rule, acting, time, np.int32),
             None,
-            self.model.space,
+            self._space,
             self.traits.fingerprint,
         )
         return _list(
@@ -109,7 +110,7 @@ class Lister:
             seen = jax.tree.map(lambda array: array[rows][:, columns], (sites, values))  # noqa: B023
             rule = _for_cases(self._rule, acting[rows], time[rows], whole)
             found = _list(
-                (rule, self._bound, self.model.space, self.traits.fingerprint),
+                (rule, self._bound, self._space, self.traits.fingerprint),
                 acting[rows].astype(np.int32),
                 seen[0].astype(np.int32),
                 cells.as_type(seen[1], whole),
@@ -172,7 +173,7 @@ class _Wide(Neighbors):
     """A view whose counts have 64 bits, since JAX divides 32-bit ones in single precision."""
 
     def __init__(self, view: Neighbors) -> None:
-        self._view = view
+        self._view, self.weighted = view, view.weighted
 
     def fold(self, visit: Any, initial: Any) -> Any:
         return self._view.fold(lambda carry, cell, view: visit(carry, cell, _Wide(view)), initial)
@@ -197,6 +198,10 @@ class _Wide(Neighbors):
     @property
     def degree(self) -> Array:
         return self._view.degree.astype(jnp.int64)
+
+    @property
+    def weight(self) -> Array:
+        return self._view.weight
 
     def _index(self) -> Array:
         return self._view._index()

@@ -38,12 +38,17 @@ class Answers(Neighbors):
 
     def __init__(self, space: Space, states: int, answer: Callable[[Query], Array]) -> None:
         self._space, self._states, self._answer = space, states, answer
+        self.weighted = space.weighted
 
     @property
     def cell(self) -> Array:
         return self._answer(Query("cell", (), self._states))
 
     def fold(self, visit: Any, initial: Any) -> Any:
+        raise Unlisted
+
+    @property
+    def weight(self) -> Array:
         raise Unlisted
 
     @property

@@ -86,11 +86,11 @@ class Transition(eqx.Module):
         )
         thinned = "exponential" if self.thinned_from is None else "thinned"
         self.conversion = "forced" if isinstance(timetable, Race) else thinned  # type: ignore[assignment]
-        self.bound = model.rule.bound if isinstance(model.rule, RateRule) else None
+        self.bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else None
         self.rule, self.gate, self.bound, self.blank = jax.tree.map(
             as_32_bits, (rule, self.gate, self.bound, model.blank)
         )
-        self.space = model.space
+        self.space = model.space.numbered()
         self.traits = probe(self.rule, self.space, self.blank)
         self.thresholds = self.scorer = None
         if (

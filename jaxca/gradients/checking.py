@@ -41,7 +41,10 @@ def check_gradient(
     Along `parameter` the result has the mean `gradient`, the `variance` of one estimate, the
     `reference` with its own `reference_variance`, the `bias` and that one's `standard_error`.
     """
-    setup, seed = Setup(check_model(model), schedules.resolve(schedule)), streams.resolve_seed(seed)
+    setup, seed = (
+        Setup(check_model(model), schedules.resolve(schedule).on(model.space)),
+        streams.resolve_seed(seed),
+    )
     knobs = list(setup.named([parameters] if isinstance(parameters, str) else parameters).values())
     setup = setup.with_values({knob: np.asarray(setup.value(knob), float) for knob in knobs})
     observed, repeats = observables.resolve(observable, model), checks.whole("repeats", repeats, 2)

@@ -139,7 +139,7 @@ class _Alike(Neighbors):
     """A view in which every site is the same, and which needs no loop."""
 
     def __init__(self, cell: Any, space: Space) -> None:
-        self._cell, self._space = cell, space
+        self._cell, self._space, self.weighted = cell, space, space.weighted
 
     def fold(self, visit: Any, initial: Any) -> Any:
         return visit(visit(initial, self._cell, self), self._cell, self)
@@ -149,6 +149,10 @@ class _Alike(Neighbors):
 
     def has(self, *offset: int) -> jax.Array:
         return jnp.asarray(True)
+
+    @property
+    def weight(self) -> jax.Array:
+        return jnp.float32(1) if self.weighted else super().weight
 
     @property
     def offsets(self) -> tuple[tuple[int, ...], ...]:

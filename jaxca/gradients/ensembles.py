@@ -14,7 +14,9 @@ from jaxca.engines.stepping import Sweeps
 from jaxca.errors import InputError
 from jaxca.gradients import traced
 from jaxca.gradients.knobs import Knob, Setup
+from jaxca.model import Model
 from jaxca.observables import Observable, Sample
+from jaxca.rules import RateRule
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -51,7 +53,7 @@ def planned(setup: Setup, question: Question, knobs: Sequence[Knob] = ()) -> Pla
     """With knobs, its runs record what their scores need."""
     model, schedule = setup
     schedule = parameters.substitute(
-        schedule, schedules.Thinning, lambda own: _with_headroom(own, model.rule)
+        schedule, schedules.Thinning, lambda own: _with_headroom(own, model)
     )
     schedule = traced.Late(schedule) if checks.is_traced(schedule) else traced.checked(schedule)
     observed, scorer = {f"_{n}": item for n, item in enumerate(question.observables.values())}, None
@@ -81,8 +83,10 @@ def planned(setup: Setup, question: Question, knobs: Sequence[Knob] = ()) -> Pla
     return made()
 
 
-def _with_headroom(schedule: schedules.Thinning, rule: Any) -> schedules.Thinning:
-    bound = getattr(rule, "bound", 1.0) if schedule.bound is None else schedule.bound
+def _with_headroom(schedule: schedules.Thinning, model: Model) -> schedules.Thinning:
+    bound = schedule.bound
+    if bound is None:
+        bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else 1.0
     if bound is None:
         return schedule
     library: Any = jax.numpy if checks.is_traced(bound) else np

@@ -40,7 +40,7 @@ def expectation(
     is unbiased. "straight-through" is biased, but has far less variance where there are many
     parameters; `check_gradient` measures both.
     """
-    setup = Setup(check_model(model), schedules.resolve(schedule))
+    setup = Setup(check_model(model), schedules.resolve(schedule).on(model.space))
     observed = observables.resolve(observable, model)
     if len(observed) != 1:
         raise InputError(f"expectation takes one observable, not {len(observed)}.")

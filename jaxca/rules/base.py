@@ -49,6 +49,8 @@ class Rule(eqx.Module):
     observables: ClassVar[tuple[str, ...]] = ()
     #: What `compare` looks at by default. Density would say nothing where it is conserved.
     headline: ClassVar[str] = "density"
+    #: Whether a built-in rule has a meaning on a graph with weights. If not, it is refused there.
+    uses_weights: ClassVar[bool] = False
     #: What to use for gradients if a parameter acts through a threshold.
     smooth_alternative: ClassVar[str] = (
         "a rule that gives a probability, such as jax.nn.sigmoid(sharpness * margin)"
@@ -113,6 +115,19 @@ class RateRule(Rule):
     def bound(self) -> Any:
         """The most that the rates of a site's changes add up to, or None if that is not stated."""
         return None
+
+    def bound_on(self, space: Space) -> Any:
+        """`bound` on a space, for a rule whose rates grow with the number of neighbours."""
+        return self.bound
+
+
+def check_not_signed(rule: Rule, space: Space) -> None:
+    """For a rule that takes the weights of edges as shares or as rates."""
+    if getattr(space, "signed", False):
+        raise InputError(
+            f"{rule.describe()} takes weights as shares or rates, but some edges have negative "
+            "weights. Make the graph without weights, or without those edges."
+        )
 
 
 def signature(name: str, values: dict[str, Any]) -> str:

@@ -25,12 +25,11 @@ class Competition(DeterministicRule):
     headline = "winner"
 
     def __init__(self, prize: Any = (0, 1, 0), agents: int = 2) -> None:
-        marks = checks.integers(
-            "prize", prize.values if isinstance(prize, parameters.PerSite) else prize, 0, 1
-        )
+        self.prize = prize if isinstance(prize, parameters.PerSite) else parameters.PerSite(prize)
+        marks = checks.integers("prize", self.prize.values, 0, 1)
         if marks.sum() != 1 or not marks.ndim:
             raise InputError("prize must be 1 at exactly one site, and 0 at the others.")
-        self.prize = parameters.PerSite(marks)
+        self.prize = parameters.PerSite(marks, self.prize.labels)
         self.agents = checks.whole("agents", agents, 1, checks.INT32_MAX - 1)
 
     @property

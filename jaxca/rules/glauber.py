@@ -11,16 +11,19 @@ from jax import Array
 from jaxca import checks, parameters
 from jaxca.rules.base import StochasticRule
 from jaxca.spaces import Neighbors
+from jaxca.spaces.base import WEIGHT_ROUNDING
 
 
 class Glauber(StochasticRule):
     """State 1 is spin up, taken with probability 1 / (1 + exp(-2β(Σ neighbours' spins + field))).
 
-    `beta=math.inf` is zero temperature, where a tie is decided by a fair coin.
+    `beta=math.inf` is zero temperature, where a tie is decided by a fair coin. On a graph with
+    weights each spin counts times the weight of its edge, which may be negative.
     """
 
     beta: Any
     field: Any
+    uses_weights = True
 
     def __init__(self, beta: Any, field: Any = 0.0) -> None:
         frozen = isinstance(beta, float | np.ndarray) and np.array_equal(beta, math.inf)
@@ -28,8 +31,13 @@ class Glauber(StochasticRule):
         self.field = parameters.checked("field", field)
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
-        local = 2 * neighbors.sum() - neighbors.degree + self.field
-        cold = [(1 + jnp.sign(sign * local)) / 2 for sign in (-1, 1)]
+        local = 2 * neighbors.weighted_sum() - neighbors.strength + self.field
+        decisive = local
+        if neighbors.weighted:
+            # Weights of 0.1 and 0.2 tie with one of 0.3, whichever way float32 rounds them.
+            size = neighbors.fold(lambda total, _, view: total + jnp.abs(view.weight), 0.0)
+            decisive = jnp.where(jnp.abs(local) <= 2 * WEIGHT_ROUNDING * size, 0, local)
+        cold = [(1 + jnp.sign(sign * decisive)) / 2 for sign in (-1, 1)]
         if not checks.is_traced(self.beta) and np.isinf(self.beta):
             # Without the unused smooth branch, the field is seen to have no gradient.
             return cold

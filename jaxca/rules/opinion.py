@@ -9,24 +9,30 @@ from jax import Array
 
 from jaxca import checks, parameters
 from jaxca.errors import InputError
-from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule
+from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule, check_not_signed
 from jaxca.spaces import Neighbors, Space
+from jaxca.spaces.base import WEIGHT_ROUNDING
 
 
 class Voter(StochasticRule):
-    """Copy a neighbour picked uniformly. A site with no neighbours keeps its state."""
+    """Copy a neighbour picked uniformly, or by weight. A site with none keeps its state."""
 
     states: int = eqx.field(static=True, default=2)
+    uses_weights = True
 
     def __init__(self, states: int = 2) -> None:
         self.states = checks.whole("states", states, 2, MAX_OUTCOMES)
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
-        degree = neighbors.degree
+        total = neighbors.strength
+        divisor = jnp.where(total > 0, total, 1)
         return [
-            jnp.where(degree > 0, neighbors.count(state) / jnp.maximum(degree, 1), cell == state)
+            jnp.where(total > 0, neighbors.weighted_count(state) / divisor, cell == state)
             for state in range(self.states)
         ]
+
+    def check_fits(self, space: Space) -> None:
+        check_not_signed(self, space)
 
 
 class Majority(DeterministicRule):
@@ -47,32 +53,44 @@ class Majority(DeterministicRule):
 
 
 class Threshold(DeterministicRule):
-    """Turn to 1 for good once at least `count` neighbours, or a `fraction` of them, are 1."""
+    """Turn to 1 for good once at least `count` neighbours, or a `fraction` of them, are 1.
+
+    On a graph with weights each neighbour counts as much as its weight, and `count` is any number.
+    """
 
     count: Any
     fraction: Any
+    uses_weights = True
 
     def __init__(self, count: Any = None, *, fraction: Any = None) -> None:
         if (count is None) == (fraction is None):
             raise InputError("Threshold takes either a count or a fraction of neighbours.")
-        if count is not None and not checks.is_traced(count):
-            checks.integers(
-                "count", count.values if isinstance(count, parameters.Varying) else count
-            )
-        self.count = None if count is None else parameters.checked("count", count)
+        self.count = None if count is None else parameters.checked("count", count, 0)
         self.fraction = None if fraction is None else parameters.checked("fraction", fraction, 0, 1)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
-        active = neighbors.sum()
+        active = neighbors.weighted_sum()
+        # The margins let 3 of 10 meet 0.3, and 0.1 + 0.7 meet 0.8, whichever way float32 rounds.
+        if neighbors.weighted:
+            active += WEIGHT_ROUNDING * jnp.abs(active)
         if self.count is not None:
             return (cell == 1) | (active >= self.count)
-        # The margin lets 3 of 10 meet 0.3, whichever way float32 rounds the product.
-        needed = self.fraction * (1 - 2**-22) * jnp.maximum(neighbors.degree, 1)
+        total = neighbors.strength
+        needed = self.fraction * (1 - 2**-22) * jnp.where(total > 0, total, 1)
         return (cell == 1) | (active >= needed)
 
     def check_fits(self, space: Space) -> None:
-        if isinstance(self.count, np.ndarray) and self.count > space.max_degree:
+        if self.count is None:
+            check_not_signed(self, space)
+        if self.count is None or checks.is_traced((self.count, space)):
+            return
+        if not space.weighted:
+            checks.integers("count", getattr(self.count, "values", self.count))
+        if not isinstance(self.count, np.ndarray) or getattr(space, "signed", False):
+            return
+        if self.count > space.max_strength * (1 + WEIGHT_ROUNDING):
             raise InputError(
                 f"{self.describe()} can never be met: a site of the {space.describe()} has at "
-                f"most {space.max_degree} neighbours."
+                f"most {checks.show(space.max_strength)} neighbours"
+                f"{', counted by weight' if space.weighted else ''}."
             )

@@ -1,38 +1,27 @@
 """The susceptible–infected–recovered epidemic."""
 
-from typing import Any
-
-import jax.numpy as jnp
 from jax import Array
 
-from jaxca import parameters
-from jaxca.rules.base import RateRule
+from jaxca.rules.epidemic import Epidemic, nonzero_strength
 from jaxca.spaces import Neighbors
 
 SUSCEPTIBLE, INFECTED, RECOVERED = range(3)
 
 
-class SIR(RateRule):
+class SIR(Epidemic):
     """States 0, 1 and 2 are susceptible, infected and recovered for good.
 
-    A site falls ill at the rate `infection` times the infected share of its neighbours.
+    A site falls ill at the rate `infection` times the infected share of its neighbours, or at the
+    rate `transmission` for each infected neighbour. Neighbours count by any weights.
     """
 
-    infection: Any
-    recovery: Any
     states = 3
 
-    def __init__(self, infection: Any, recovery: Any = 1.0) -> None:
-        self.infection = parameters.checked("infection", infection, 0)
-        self.recovery = parameters.checked("recovery", recovery, 0)
-
     def rates(self, cell: Array, neighbors: Neighbors) -> list[tuple[Array, int]]:
-        exposure = neighbors.count(INFECTED) / jnp.maximum(neighbors.degree, 1)
+        rate, exposure = self.transmission, neighbors.weighted_count(INFECTED)
+        if rate is None:
+            rate, exposure = self.infection, exposure / nonzero_strength(neighbors)
         return [
-            ((cell == SUSCEPTIBLE) * self.infection * exposure, INFECTED),
+            ((cell == SUSCEPTIBLE) * rate * exposure, INFECTED),
             ((cell == INFECTED) * self.recovery, RECOVERED),
         ]
-
-    @property
-    def bound(self) -> Any:
-        return parameters.largest(self.infection, self.recovery)

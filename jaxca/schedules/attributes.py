@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxca import cells, checks, user_code
 from jaxca.errors import InputError, choice
+from jaxca.parameters import keeping_labels
 from jaxca.spaces import Space
 from jaxca_kernels import matching, wide
 from jaxca_kernels.wide import Wide
@@ -65,8 +66,10 @@ class Conflicts(eqx.Module):
             raise InputError(f"A priority needs conflicts='priority', not {self.policy!r}.")
         if isinstance(priority, str) or callable(priority):
             self.priority = Attribute(priority)
+        elif priority is None:
+            self.priority = None
         else:
-            self.priority = None if priority is None else checks.numbers("A priority", priority)
+            self.priority = keeping_labels(checks.numbers, "A priority", priority)
 
     def on(self, space: Space) -> "Conflicts":
         """With any priorities of sites checked, and turned into flat ranks."""

@@ -6,10 +6,13 @@ from typing import Any
 
 import equinox as eqx
 
+from jaxca import parameters
 from jaxca.clock import Clock
 from jaxca.errors import InputError
+from jaxca.parameters import PerSite
 from jaxca.schedules.timetables import Timetable
 from jaxca.spaces import Space
+from jaxca.spaces.labels import Labels
 
 
 class Schedule(eqx.Module):
@@ -32,6 +35,18 @@ class Schedule(eqx.Module):
     @abstractmethod
     def timetable(self, space: Space) -> Timetable:
         """The events on this space, in the form that engines execute."""
+
+    def on(self, space: Space) -> "Schedule":
+        """This schedule with positions in the space in place of any labels of nodes."""
+
+        def placed(part: PerSite | Labels) -> Any:
+            if isinstance(part, Labels):
+                return space.every_site("The order", part)
+            return part.on(space, "A per-site value of the schedule").values
+
+        if not parameters.find(self, PerSite | Labels):
+            return self
+        return parameters.substitute(self, PerSite | Labels, placed)
 
     @property
     def undelayed(self) -> "Schedule":

@@ -15,6 +15,7 @@ from jax import Array
 from jaxca import checks, streams, user_code
 from jaxca.clock import Clock
 from jaxca.errors import InputError, choice
+from jaxca.parameters import PerSite, keeping_labels
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.sweeps import TIES
@@ -162,11 +163,11 @@ class Periodic(Renewal):
     label = "periodic"
 
     def __init__(self, period: Any = 1.0, phase: Any = 0.0, **ties: Any) -> None:
-        values = {"period": checks.numbers("A period", period, _SHORTEST)}
+        values = {"period": _numbers("A period", period, _SHORTEST)}
         if isinstance(phase, str):
             choice("phase", phase, ["random"])
         else:
-            values["phase"] = checks.numbers("A phase", phase, 0)
+            values["phase"] = _numbers("A phase", phase, 0)
         super().__init__(values, **ties)
 
     @property
@@ -204,9 +205,7 @@ class Gamma(Renewal):
     label = "gamma"
 
     def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
-        super().__init__(
-            {"shape": checks.numbers("A shape", shape, 0.01), "mean": _mean(mean)}, **ties
-        )
+        super().__init__({"shape": _numbers("A shape", shape, 0.01), "mean": _mean(mean)}, **ties)
 
     def _law(self) -> Callable[..., Any]:
         return _gamma
@@ -218,9 +217,7 @@ class Weibull(Renewal):
     label = "weibull"
 
     def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
-        super().__init__(
-            {"shape": checks.numbers("A shape", shape, 0.1), "mean": _mean(mean)}, **ties
-        )
+        super().__init__({"shape": _numbers("A shape", shape, 0.1), "mean": _mean(mean)}, **ties)
 
     def _law(self) -> Callable[..., Any]:
         return _weibull
@@ -232,11 +229,20 @@ class Refractory(Renewal):
     label = "refractory"
 
     def __init__(self, period: Any, mean: Any = 1.0, **ties: Any) -> None:
-        values = {"period": checks.numbers("A refractory period", period, 0), "mean": _mean(mean)}
-        period, mean = (value.ravel() for value in values.values())
+        values = {"period": _numbers("A refractory period", period, 0), "mean": _mean(mean)}
+        super().__init__(values, **ties)
+        # Values by label can be compared only once a space has put them in one order.
+        if not any(isinstance(value, PerSite) for value in values.values()):
+            self._check_periods()
+
+    def timetable(self, space: Space) -> Calendar:
+        self._check_periods()
+        return super().timetable(space)
+
+    def _check_periods(self) -> None:
+        period, mean = (self.parameters[name].ravel() for name in ("period", "mean"))
         if (len(period) == len(mean) or 1 in (len(period), len(mean))) and np.any(period >= mean):
             raise InputError("A refractory period must be shorter than the mean wait. Raise mean=.")
-        super().__init__(values, **ties)
 
     def _law(self) -> Callable[..., Any]:
         return _refractory
@@ -253,7 +259,7 @@ class Clocks(Renewal):
     ) -> None:
         self.law = _Sampler(sampler)
         given = (parameters or {}).items()
-        super().__init__({name: checks.numbers(name, value) for name, value in given}, **ties)
+        super().__init__({name: _numbers(name, value) for name, value in given}, **ties)
 
     @property
     def law_name(self) -> str:
@@ -311,8 +317,12 @@ def _refractory(key: Array, period: Array, mean: Array) -> Array:
     return period + (mean - period) * sampling.exponential(*key)
 
 
-def _mean(mean: Any) -> np.ndarray:
-    return checks.numbers("A mean wait", mean, _SHORTEST)
+def _numbers(name: str, values: Any, low: float = -math.inf) -> Any:
+    return keeping_labels(checks.numbers, name, values, low)
+
+
+def _mean(mean: Any) -> Any:
+    return _numbers("A mean wait", mean, _SHORTEST)
 
 
 def _flat(name: str, value: np.ndarray, space: Space) -> np.ndarray:

@@ -12,7 +12,7 @@ from jax import Array
 from jaxca import checks, user_code
 from jaxca.clock import Clock
 from jaxca.errors import InputError
-from jaxca.parameters import Drive, Series
+from jaxca.parameters import Drive, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.timetables import Draws, Gate
@@ -28,7 +28,7 @@ class WithReplacement(Schedule):
     random = True
 
     def __init__(self, weights: Any = None) -> None:
-        self.weights = None if weights is None else _not_all_zero("weight", weights)
+        self.weights = None if weights is None else keeping_labels(_not_all_zero, "weight", weights)
 
     @property
     def name(self) -> str:
@@ -65,7 +65,7 @@ class Poisson(Schedule):
     ) -> None:
         if isinstance(rates, Series) and over_time is None:
             rates, over_time = 1.0, rates
-        self.rates = _not_all_zero("rate", rates)
+        self.rates = keeping_labels(_not_all_zero, "rate", rates)
         self.by, self.over_time = None if by is None else Attribute(by), over_time
         if isinstance(over_time, Series):
             highest = _not_all_zero("rate", over_time.values).max()

@@ -1,19 +1,21 @@
 """Schedules under which a site acts at most once a step."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from jaxca import checks
+from jaxca import checks, parameters
 from jaxca.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.timetables import Sweep
 from jaxca.spaces import Grid, Space
+from jaxca.spaces.labels import Labels, are_positions
 from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Strips
 
@@ -120,8 +122,8 @@ class AlphaAsynchronous(Sweeping):
 class FixedSweep(Sweeping):
     """Sites act one at a time, in the same order in every time unit.
 
-    `order` is "row-major", "reversed", "random" (drawn once for each realization), or the flat
-    indices of the sites from the first to act to the last.
+    `order` is "row-major", "reversed", "random" (drawn once for each realization), or the sites
+    from the first to act to the last: their flat indices, or on a graph their labels.
     """
 
     kind: str = eqx.field(static=True)
@@ -132,25 +134,24 @@ class FixedSweep(Sweeping):
         if isinstance(order, str):
             self.kind, self.order = choice("sweep order", order, _NAMED_ORDERS), None
             return
-        self.kind, self.order = "given", checks.integers("The order", order)
-        if self.order.ndim != 1:
-            raise InputError(f"The order must be a flat list of sites, not {self.order.shape}.")
-        missing = np.setdiff1d(np.arange(len(self.order)), self.order)
-        if missing.size:
-            raise InputError(
-                f"The order is not a permutation of 0 to {len(self.order) - 1}: site {missing[0]} "
-                "is missing."
-            )
+        checks.unmasked("The order", order)
+        if getattr(order, "ndim", 1) != 1 or not isinstance(order, Iterable):
+            raise InputError(f"The order must be a flat list of sites, not {np.shape(order)}.")
+        sites = np.asarray(order) if hasattr(order, "ndim") else list(order)
+        # No graph with labels has just the labels 0 to N - 1, so these can only be positions.
+        by_position = are_positions(sites)
+        self.kind, self.order = "given", np.array(sites, np.int32) if by_position else Labels(sites)
 
     @property
     def random(self) -> bool:
         return self.kind == "random"
 
     def _plain(self) -> tuple[str, str]:
-        name, order = _NAMED_ORDERS.get(self.kind) or (
-            "given-sweep",
-            f"in the given order {checks.show(self.order)}",
-        )
+        if self.kind == "given":
+            shown = repr(self.order) if isinstance(self.order, Labels) else checks.show(self.order)
+            name, order = "given-sweep", f"in the given order {shown}"
+        else:
+            name, order = _NAMED_ORDERS[self.kind]
         return name, (
             f"In each time unit the sites act one at a time, {order}, and each sees all earlier "
             "changes."
@@ -255,8 +256,7 @@ class Blocks(Sweeping):
         priority: Any = None,
     ) -> None:
         super().__init__(visit, conflicts, priority)
-        labels = checks.integers("The block labels", labels, -checks.INT32_MAX)
-        self.labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
+        self.labels = parameters.keeping_labels(_block_numbers, "The block labels", labels)
         self.order = choice("block order", order, ("fixed", "random"))
 
     @property
@@ -273,6 +273,11 @@ class Blocks(Sweeping):
     def _ranking(self, space: Space) -> dict[str, Any]:
         labels = space.per_site("The array of block labels", self.labels)
         return {"blocks": labels, "shuffle": "each step" if self.random else "never"}
+
+
+def _block_numbers(name: str, labels: Any) -> np.ndarray:
+    labels = checks.integers(name, labels, -checks.INT32_MAX)
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
 class Checkerboard(Sweeping):

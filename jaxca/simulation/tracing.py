@@ -37,6 +37,7 @@ def trace(
 
     The result lies along `event` and has `time`, `site` (flat, row-major), `before` and `after`,
     and FIELD_before and FIELD_after for each field. Setting each site to `after` replays the run.
+    On a graph, `node` is the label of that site.
 
     A move has a row for each of its sites, with the other as `partner`. An execution delay gives
     one row to the decision and one to its effect. `acted` marks the rows that are opportunities.
@@ -75,6 +76,8 @@ def trace(
     columns = {
         name: ("event", np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]
     }
+    for dim, labels in model.space.coordinates().items():
+        columns[dim] = ("event", labels[columns["site"][1]])
     attributes = {**planned.facts(seed), "realization": realization}
     return xr.Dataset(columns, attrs=attributes).drop_vars(unused)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -12,10 +12,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxca import cells
+from jaxca import cells, checks
 from jaxca.errors import InputError
+from jaxca.spaces.labels import Labels
 
 Carry = TypeVar("Carry")
+
+#: Sums of weights that differ by less than this share are equal but for rounding to 32 bits.
+WEIGHT_ROUNDING = 2**-22
 
 #: Gives the state of the site with a flat index.
 Reader = Callable[[Array], Any]
@@ -23,6 +27,9 @@ Reader = Callable[[Array], Any]
 
 class Neighbors(ABC):
     """The neighbours of one site, as its rule sees them. A cell is an int32 state, or a `Cell`."""
+
+    #: Whether the links have weights. If not, every weight is the whole number 1.
+    weighted = False
 
     @abstractmethod
     def fold(self, visit: Callable[[Carry, Any, "Neighbors"], Carry], initial: Carry) -> Carry:
@@ -64,6 +71,38 @@ class Neighbors(ABC):
     def degree(self) -> Array:
         """How many neighbours there are."""
         return self.fold(lambda n, cell, _: n + 1, jnp.int32(0))
+
+    @property
+    def weight(self) -> Array:
+        """Inside `fold`, on a neighbour's view: the weight of the edge from that neighbour."""
+        return jnp.int32(1)
+
+    def weighted_count(self, state: ArrayLike = 1) -> Array:
+        """The total weight of the neighbours that are in the state."""
+        if not self.weighted:
+            return self.count(state)
+        return self._weighted_total(lambda cell: cells.state_of(cell) == state)
+
+    def weighted_sum(self, field: str = "state") -> Array:
+        """The sum of the neighbours' states, or of one of their fields, each times its weight."""
+        if not self.weighted:
+            return self.sum(field)
+        return self._weighted_total(lambda cell: cells.field(cell, field))
+
+    @property
+    def strength(self) -> Array:
+        """The total weight of all the neighbours."""
+        return self._weighted_total(lambda cell: 1) if self.weighted else self.degree
+
+    def _weighted_total(self, value_of: Callable[[Any], Any]) -> Array:
+        # Kahan's summation keeps the sum at a hub as precise as that at any other node.
+        def add(sums: tuple[Array, Array], cell: Any, view: "Neighbors") -> tuple[Array, Array]:
+            total, excess = sums
+            term = view.weight * value_of(cell) - excess
+            raised = total + term
+            return raised, (raised - total) - term
+
+        return self.fold(add, (jnp.asarray(0.0), jnp.asarray(0.0)))[0]
 
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
@@ -149,6 +188,77 @@ class Space(eqx.Module):
         separator = "," if state.max(initial=0) > 9 else ""
         rows = state.reshape(-1, self.shape[-1]).tolist()
         return "/".join(separator.join(map(str, row)) for row in rows)
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the links have weights."""
+        return False
+
+    @property
+    def max_strength(self) -> Any:
+        """The largest total weight of a site's neighbours."""
+        return self.max_degree
+
+    def numbered(self) -> "Space":
+        """This space as compiled code takes it: with no labels, so that they never key it."""
+        return self
+
+    def coordinates(self) -> dict[str, np.ndarray]:
+        """The labels along those of `dims` that have any."""
+        return {}
+
+    def remarks(self) -> dict[str, str]:
+        """What a result should say about the space, besides its description."""
+        return {}
+
+    def site_at(self, place: tuple[Any, ...]) -> int:
+        """The flat index of the site with these coordinates, or on a graph with this label."""
+        index = checks.integers("The place of a seed", place)
+        if index.shape != (len(self.shape),) or np.any(index >= self.shape):
+            raise InputError(f"The seed at {place} is not in a space of shape {self.shape}.")
+        return int(np.ravel_multi_index(tuple(index), self.shape))
+
+    def site_name(self, site: int) -> str:
+        """A site as a message names it."""
+        place = tuple(map(int, np.unravel_index(site, self.shape)))
+        return str(place if len(place) > 1 else site)
+
+    def sites(self, name: str, labels: Iterable[Any]) -> np.ndarray:
+        """The flat index of the site with each label. Sites that have no labels go by number."""
+        known, labels = self._labels(), labels if hasattr(labels, "shape") else list(labels)
+        found = known.find(labels)
+        if np.any(found < 0):
+            stray = Labels([list(labels)[np.argmax(found < 0)]])
+            raise InputError(
+                f"{name} has the label {stray}, which is not in the space. Its labels are {known}."
+            )
+        return found.astype(np.int32)
+
+    def every_site(self, name: str, labels: Labels) -> np.ndarray:
+        """`sites` for labels that must name all of them."""
+        try:
+            found = self.sites(name, labels.index)
+        except InputError as error:
+            raise InputError(f"{error} To go by position, give a plain array.") from None
+        if len(found) < self.size:
+            absent = np.setdiff1d(np.arange(self.size), found)
+            raise InputError(
+                f"{name} leaves out {len(absent):,} of the {self.size:,} sites "
+                f"({Labels(self._labels().index[absent])}). It must cover each of them."
+            )
+        return found
+
+    def _labels(self) -> Labels:
+        return Labels(range(self.size))
+
+    def in_site_order(self, name: str, values: Any, labels: Labels) -> tuple[Any, Labels]:
+        """Values that have labels, and those labels, both in the order of the sites."""
+        known = self._labels()
+        if values.ndim != 1:
+            raise InputError(f"{name} must have one number for each label.")
+        if labels != known:
+            values = values[np.argsort(self.every_site(name, labels))]
+        return values, known
 
     def per_site(self, name: str, values: Any) -> Any:
         """One value a site, flat, from an array that is flat or has the shape of the space."""

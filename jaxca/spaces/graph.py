@@ -1,18 +1,23 @@
 """Networks, stored as compressed rows so that memory grows with the edges alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import checks
+from jaxca import cells, checks
 from jaxca.errors import InputError
 from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_reach, where_present
+from jaxca.spaces.edges import Edges, gather, link_weights, without_weights
+from jaxca.spaces.labels import Labels, replaced
 from jaxca_kernels.executors import read as read_entry
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Above this many visits, a loop over a node's own edges beats padding every node to the largest.
 _UNROLL_LIMIT = 8
@@ -27,11 +32,15 @@ class _Rows(NamedTuple):
 
 
 class Graph(Space):
-    """A network, from a list of node pairs, a SciPy sparse matrix or a NetworkX graph.
+    """A network, from a list or DataFrame of edges, a SciPy sparse matrix or a NetworkX graph.
 
-    A directed edge (u, v), or the entry [u, v], means that v sees u. Weights are not used, and a
-    repeated edge counts once. `nodes` gives the size when an edge list leaves nodes out. NetworkX
-    nodes keep their numbers if these are 0 to N - 1, and else take their order in `graph.nodes`.
+    Nodes keep their labels, which may be whole numbers, strings or tuples. `nodes` lists all the
+    labels, to add nodes with no edge or to name the rows of a matrix. It may also be a count, if
+    the nodes are numbered from 0.
+
+    A directed edge (u, v), or the entry [u, v], means that v sees u. An edge of weight 0 is no
+    edge. Other weights are left out, and a repeated edge counts once, unless `weights` is true or
+    names the edge attribute that holds them. Then repeated edges add up.
     """
 
     shape: tuple[int, ...] = eqx.field(static=True)
@@ -40,36 +49,79 @@ class Graph(Space):
     min_degree: int = eqx.field(static=True)
     rows: _Rows
     either_way: _Rows
+    #: The weight of each entry of `rows.nodes`, or None.
+    weights: Any
+    #: The largest sum of the weights that one node sees, or None.
+    _max_strength: Any
+    #: Whether some weight is negative.
+    signed: bool = eqx.field(static=True)
+    #: Whether the edges came with weights that are not used.
+    weights_left_out: bool = eqx.field(static=True)
+    #: None if the nodes are numbered from 0.
+    node_labels: Labels | None = eqx.field(static=True)
 
-    def __init__(self, edges: Any, directed: bool | None = None, nodes: int | None = None) -> None:
-        from scipy import sparse
-
-        least = 0
-        if sparse.issparse(edges):
-            pairs, least = _from_matrix(edges, must_be_symmetric=directed is None)
-        elif hasattr(edges, "is_directed"):
-            if directed and not edges.is_directed():
-                raise InputError("directed=True needs a NetworkX DiGraph, not an undirected graph.")
-            directed = edges.is_directed() if directed is None else directed
-            pairs, least = _from_networkx(edges)
-        else:
-            pairs = _from_list(edges)
-            if nodes is None and pairs.size and len(used := np.unique(pairs)) <= used[-1]:
-                raise InputError(
-                    f"The edge list leaves out node {np.argmax(used != np.arange(len(used)))}. "
-                    f"Number the nodes from 0 with no gaps, or pass nodes={used[-1] + 1}."
-                )
-        least = max(least, int(pairs.max(initial=-1)) + 1)
-        size = least if nodes is None else checks.whole("nodes", nodes, least)
+    def __init__(
+        self,
+        edges: Any,
+        directed: bool | None = None,
+        nodes: Any = None,
+        *,
+        weights: bool | str = False,
+    ) -> None:
+        attribute = weights if isinstance(weights, str) else None
+        weighted = attribute is not None or checks.flag("weights", weights)
+        if not isinstance(edges, Edges):
+            directed = None if directed is None else checks.flag("directed", directed)
+            edges = gather(edges, directed, nodes, attribute)
+        size = edges.size
         if size == 0:
             raise InputError("The graph has no nodes.")
+        self.shape, self.directed, self.node_labels = (size,), edges.directed, edges.labels
 
-        self.shape = (size,)
-        self.directed = bool(directed)
+        if weighted:
+            matrix = link_weights(edges)
+            pairs = np.column_stack(matrix.tocoo().coords[::-1])
+            self.weights = np.append(matrix.data, 0)
+            self._max_strength = np.array(matrix.sum(axis=1).max())
+            self.signed, self.weights_left_out = bool(np.any(matrix.data < 0)), False
+        else:
+            pairs, self.weights_left_out = without_weights(edges)
+            self.weights, self._max_strength, self.signed = None, None, False
         self.either_way = _compress(np.concatenate([pairs, pairs[:, ::-1]]), size)
-        self.rows = _compress(pairs, size) if directed else self.either_way
+        self.rows = _compress(pairs, size) if self.directed else self.either_way
         degrees = np.diff(self.rows.starts)
         self.max_degree, self.min_degree = int(degrees.max()), int(degrees.min())
+
+    @property
+    def labels(self) -> "pd.Index":
+        """The label of each node, in the order that every array of nodes follows."""
+        return self._labels().index
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def max_strength(self) -> Any:
+        return self._max_strength if self.weighted else self.max_degree
+
+    def numbered(self) -> "Graph":
+        return replaced(self, node_labels=None, weights_left_out=False)
+
+    def coordinates(self) -> dict[str, np.ndarray]:
+        return {"node": self.labels.to_numpy()}
+
+    def site_at(self, place: tuple[Any, ...]) -> int:
+        label = place[0] if len(place) == 1 else place
+        if self.node_labels is None and isinstance(label, int) and 0 <= label < self.size:
+            return label
+        return int(self.sites("The seed", [label])[0])
+
+    def site_name(self, site: int) -> str:
+        return str(site if self.node_labels is None else self.labels[int(site)])
+
+    def _labels(self) -> Labels:
+        return self.node_labels or super()._labels()
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -81,7 +133,7 @@ class Graph(Space):
 
     def neighbors(self, site: Array, read: Reader, reach: int) -> Neighbors:
         padded_to = self.max_degree if self.max_degree**reach <= _UNROLL_LIMIT else None
-        return _GraphNeighbors(self.rows, padded_to, site, read, reach)
+        return _GraphNeighbors(self.rows, self.weights, padded_to, site, read, reach)
 
     def lowest_near(self, values: Array, site: Array, reach: int, moves: bool) -> Array:
         reach += moves
@@ -93,7 +145,9 @@ class Graph(Space):
                 lambda low, value, view: jnp.minimum(low, lowest(value, view, steps - 1)), own
             )
 
-        around = _GraphNeighbors(self.either_way, None, site, lambda node: values[node], reach)
+        around = _GraphNeighbors(
+            self.either_way, None, None, site, lambda node: values[node], reach
+        )
         return lowest(values[site], around, reach)
 
     def readers(self, reach: int) -> Readers:
@@ -119,7 +173,13 @@ class Graph(Space):
     def describe(self) -> str:
         kind = "directed" if self.directed else "undirected"
         links = checks.show(np.concatenate(self.rows))
-        return f"{kind} graph ({self.size} nodes, links {links})"
+        weights = f", weights {checks.show(self.weights[:-1])}" if self.weighted else ""
+        return f"{kind} graph ({self.size} nodes, links {links}{weights})"
+
+    def remarks(self) -> dict[str, str]:
+        if not self.weights_left_out:
+            return {}
+        return {"edge_weights": "The edges have weights, which were left out of this run."}
 
 
 class _GraphReaders(Readers):
@@ -138,12 +198,15 @@ class _GraphNeighbors(Neighbors):
     def __init__(
         self,
         rows: _Rows,
+        weights: Any,
         padded_to: int | None,
         node: Array,
         read: Reader,
         reach: int,
         depth: int = 0,
+        weight: Array | None = None,
     ) -> None:
+        self._weights, self._weight, self.weighted = weights, weight, weights is not None
         self._rows, self._padded_to, self._node = rows, padded_to, node
         self._read, self._reach, self._depth = read, reach, depth
 
@@ -152,10 +215,20 @@ class _GraphNeighbors(Neighbors):
 
         def include(edge: Array, carry: Carry) -> Carry:
             node = read_entry(self._rows.nodes, edge)
+            cell, weight = self._read(node), None
+            if self.weighted:
+                weight = read_entry(self._weights, edge).astype(cells.real_type(cell))
             around = _GraphNeighbors(
-                self._rows, self._padded_to, node, self._read, self._reach, self._depth + 1
+                self._rows,
+                self._weights,
+                self._padded_to,
+                node,
+                self._read,
+                self._reach,
+                self._depth + 1,
+                weight,
             )
-            return visit(carry, self._read(node), around)
+            return visit(carry, cell, around)
 
         if self._padded_to is None:
             return lax.fori_loop(first, end, include, initial)
@@ -170,6 +243,15 @@ class _GraphNeighbors(Neighbors):
         first, end = self._span()
         return end - first
 
+    @property
+    def weight(self) -> Array:
+        if self._depth == 0:
+            raise InputError(
+                "weight belongs to one edge, so it is read inside fold(), from the view of the "
+                "neighbour. For totals use strength, weighted_count() or weighted_sum()."
+            )
+        return super().weight if self._weight is None else self._weight
+
     def _index(self) -> Array:
         return self._node
 
@@ -181,43 +263,10 @@ class _GraphNeighbors(Neighbors):
 
 
 def _compress(pairs: np.ndarray, size: int) -> _Rows:
-    seer, seen = np.divmod(np.unique(pairs[:, 1].astype(np.int64) * size + pairs[:, 0]), size)
+    # Sorting is several times faster than np.unique, which hashes.
+    links = np.sort(pairs[:, 1].astype(np.int64) * size + pairs[:, 0])
+    seer, seen = np.divmod(links[np.diff(links, prepend=-1) > 0], size)
     checks.whole("The number of links", len(seen))
     starts = np.searchsorted(seer, np.arange(size + 1))
     # A spare entry keeps reads valid in a graph with no edges.
     return _Rows(starts.astype(np.int32), np.append(seen, 0).astype(np.int32))
-
-
-def _from_list(edges: Any) -> np.ndarray:
-    listed = list(edges) if isinstance(edges, Iterable) and not hasattr(edges, "shape") else edges
-    pairs = checks.integers("The edge list", listed)
-    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
-        raise InputError(
-            f"An edge list holds pairs of node numbers, but this has shape {pairs.shape}. Pass an "
-            "adjacency matrix as scipy.sparse.csr_array(matrix)."
-        )
-    return pairs.reshape(-1, 2)
-
-
-def _from_matrix(matrix: Any, must_be_symmetric: bool) -> tuple[np.ndarray, int]:
-    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"An adjacency matrix must be square, not {matrix.shape}.")
-    matrix = matrix.tocsr()
-    checks.numbers("Each entry of the adjacency matrix", matrix.data, 0)
-    linked = matrix != 0
-    if must_be_symmetric and (linked != linked.T).nnz:
-        raise InputError(
-            "The adjacency matrix is not symmetric. Pass directed=True to keep its directions, or "
-            "directed=False to make every link mutual."
-        )
-    return np.column_stack(linked.nonzero()), matrix.shape[0]
-
-
-def _from_networkx(graph: Any) -> tuple[np.ndarray, int]:
-    labels = list(graph.nodes)
-    numbered = all(
-        isinstance(node, int | np.integer) and 0 <= node < len(labels) for node in labels
-    )
-    index = {node: node if numbered else place for place, node in enumerate(labels)}
-    pairs = [(index[u], index[v]) for u, v in graph.edges()]
-    return np.array(pairs, np.int32).reshape(-1, 2), len(labels)

@@ -36,7 +36,7 @@ def test_every_source_gives_the_same_graph(directed, seen):
         assert who_is_seen(graph) == seen
 
 
-def test_named_nodes_are_numbered_in_their_order():
+def test_named_nodes_keep_their_order():
     assert who_is_seen(jaxca.Graph(nx.Graph([("b", "a"), ("b", "c")]))) == [6, 1, 1]
 
 

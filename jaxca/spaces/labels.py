@@ -1,0 +1,83 @@
+"""The names that users give to sites, and values that come with such names."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from jaxca.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+Module = TypeVar("Module")
+
+
+class Labels:
+    """Distinct labels in an order. Unlike a pandas Index, this can be a static field."""
+
+    def __init__(self, labels: Iterable[Any]) -> None:
+        import pandas as pd
+
+        if isinstance(labels, pd.MultiIndex):
+            labels = labels.to_flat_index()
+        given = labels if isinstance(labels, pd.Index | np.ndarray | range) else list(labels)
+        self.index: pd.Index = pd.Index(given, tupleize_cols=False, copy=True).infer_objects()
+        try:
+            repeated = self.index[self.index.duplicated()]
+        except TypeError as error:
+            raise InputError("A label is a number, a string or a tuple, not a list.") from error
+        if len(repeated):
+            raise InputError(f"The label {repeated.tolist()[0]!r} is given twice.")
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __hash__(self) -> int:
+        return len(self.index)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and self.index.equals(other.index)
+
+    def __repr__(self) -> str:
+        first = ", ".join(map(repr, self.index[:4].tolist()))
+        return f"{first}, …" if len(self) > 4 else first
+
+    def find(self, wanted: Iterable[Any]) -> np.ndarray:
+        """The position of each of some labels, or -1 for one that is not here."""
+        import pandas as pd
+
+        given = wanted if isinstance(wanted, pd.Index | np.ndarray) else list(wanted)
+        return self.index.get_indexer(pd.Index(given, tupleize_cols=False))
+
+
+def split(given: Any) -> tuple[Any, Labels | None]:
+    """The values of a mapping, a pandas Series or a DataArray on one axis, and their labels.
+
+    Anything else has no labels, and comes back as it is.
+    """
+    if isinstance(given, Mapping):
+        return list(given.values()), Labels(given)
+    if hasattr(given, "iloc") and given.ndim == 1:
+        return given.to_numpy(), Labels(given.index)
+    if hasattr(given, "indexes") and given.ndim == 1 and given.dims[0] in given.indexes:
+        return given.to_numpy(), Labels(given.indexes[given.dims[0]])
+    return given, None
+
+
+def replaced(module: Module, **fields: Any) -> Module:
+    """A copy with other values for some fields. Unlike `eqx.tree_at`, this reaches static ones."""
+    changed = copy.copy(module)
+    for name, value in fields.items():
+        object.__setattr__(changed, name, value)
+    return changed
+
+
+def are_positions(labels: Any) -> bool:
+    """Whether some labels are the numbers 0 to N - 1, in any order."""
+    if not isinstance(labels, np.ndarray) or labels.dtype == object:
+        if not all(isinstance(label, int | np.integer) for label in labels):
+            return False
+        labels = np.array(list(labels))
+    return np.array_equal(np.sort(labels), np.arange(len(labels)))
