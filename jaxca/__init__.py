@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from jaxca.simulation.tracing import trace
     from jaxca.solving.chain import Chain, exact
     from jaxca.spaces import Graph, Grid
+    from jaxca.spaces.graph_files import read_graph
     from jaxca.storage import save
     from jaxca.sweeping.figure import plot_sweep
     from jaxca.sweeping.loading import load
@@ -61,6 +62,7 @@ __all__ = [
     "odd",
     "pictures",
     "plot_sweep",
+    "read_graph",
     "read_pattern",
     "rules",
     "save",
@@ -96,6 +98,7 @@ _HOMES = {
     "local_rule": "rules",
     "odd": "describing.protocol",
     "plot_sweep": "sweeping.figure",
+    "read_graph": "spaces.graph_files",
     "read_pattern": "patterns.files",
     "save": "storage",
     "simulate": "simulation.ensemble",

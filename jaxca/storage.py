@@ -35,6 +35,11 @@ def save(
             f"save takes a Dataset, not {type(result).__name__}. A comparison has .save()."
         )
     target = check_target(path, overwrite)
+    if "node" in result.variables and result["node"].dtype == object:
+        # Neither format has tuples, or a column of mixed types.
+        labels = np.array([str(label) for label in result["node"].values.ravel()], str)
+        result = result.copy()
+        result["node"] = result["node"].dims, labels.reshape(result["node"].shape)
     if target.suffix.lower() == ".csv":
         write_table(result, target, overwrite)
         write_json(result.attrs, _sidecar(target), overwrite)

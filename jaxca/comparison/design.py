@@ -43,7 +43,7 @@ def labelled(schedules: Any, model: Model) -> dict[str, Schedule]:
             found[f"{schedule.name}-{alike + 1}" if alike else schedule.name] = schedule
     if not found:
         raise InputError("At least one schedule is needed.")
-    return found
+    return {label: schedule.on(model.space) for label, schedule in found.items()}
 
 
 def shape_of(planned: Plan, initials: Any, orders: Any, noises: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections import OrderedDict
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -80,7 +81,9 @@ class Renewal(Schedule):
         conflicts: str = "random",
         priority: Any = None,
     ) -> None:
-        self.parameters, self.ties = parameters, choice("rule for ties", ties, TIES)
+        # JAX would sort the keys of a plain dict, and the name depends on their order.
+        self.parameters = OrderedDict(parameters)
+        self.ties = choice("rule for ties", ties, TIES)
         self.conflicts = Conflicts(conflicts, priority)
         if self.ties != "together" and self.conflicts.policy != "random":
             raise InputError(

@@ -73,6 +73,8 @@ def simulate(
     ):
         result.attrs["warning"] = remark
         warnings.warn(remark, stacklevel=2)
+    if set(space.dims) <= set(result.dims):
+        result = result.assign_coords(space.coordinates())
     if "value" in result.dims:
         result = result.assign_coords(value=np.arange(model.rule.states))
     return result

@@ -140,11 +140,11 @@ def plan(
     """With `timed`, the logs of the program have the tick of every event."""
     space, chosen, observables = (
         check_model(model).space,
-        schedules.resolve(schedule),
+        schedules.resolve(schedule).on(model.space),
         observables or {},
     )
     if isinstance(model.rule, RateRule):
-        chosen = chosen.for_rates(model.rule.bound)
+        chosen = chosen.for_rates(model.rule.bound_on(space))
     if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
         raise InputError(_TOO_LARGE)
     timetable = chosen.timetable(space)
@@ -171,7 +171,8 @@ def plan(
         raise InputError("time_average would round differently on each number of devices.")
     # On the device once, so that no call copies a large start, graph or table again.
     dynamics, start = jax.tree.map(
-        lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, (dynamics, model.initial)
+        lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf,
+        (dynamics, model.initial.numbered(space)),
     )
     program = Program(
         dynamics,

@@ -78,7 +78,12 @@ def without_weights(edges: Edges) -> tuple[np.ndarray, bool]:
     except (TypeError, ValueError):
         return edges.pairs, True
     linked = weights != 0
-    return edges.pairs[linked], bool(np.any(weights[linked] != 1))
+    pairs = edges.pairs[linked]
+    if np.any(weights[linked] != 1):
+        return pairs, True
+    # The weights of a repeated edge would add up.
+    links = np.sort(pairs[:, 0].astype(np.int64) * edges.size + pairs[:, 1])
+    return pairs, bool(np.any(np.diff(links) == 0))
 
 
 def link_weights(edges: Edges) -> Any:
