@@ -66,9 +66,9 @@ def slopes(
     )
     forwards = sum(value.size for value in given) < values[0].size
     with streams.fixed_settings():
-        found = _jacobian(
-            paths, setup, given, streams.seed_words(seed), values.astype(np.float32), forwards
-        )
+        words = streams.seed_words(seed)
+        found = _jacobian(paths, setup, given, words, values.astype(np.float32), forwards)
+        found = paths.unless_mean_jumps(found, setup, words)
     return Estimate(values, [np.asarray(part, float) for part in found])
 
 
@@ -141,7 +141,9 @@ def _pushed(setup: Setup, seed: Any, tangents: dict[Knob, Array], way: _Way) -> 
 
     given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in knobs]
     with streams.fixed_settings():
-        return _mean(values), jax.jvp(surrogate, given, list(tangents.values()))[1]
+        gradient = jax.jvp(surrogate, given, list(tangents.values()))[1]
+        gradient = paths.unless_mean_jumps(gradient, setup, streams.traced_seed_words(seed))
+    return _mean(values), gradient
 
 
 def _mean(values: Any) -> Array:

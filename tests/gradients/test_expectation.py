@@ -246,3 +246,57 @@ def test_an_outcome_that_changes_nothing_yet_has_a_slope(kind, slope):
         return jaxca.expectation(model, "synchronous", "mean_x", 2, 2, 0)
 
     assert jax.grad(position)(0.0) == pytest.approx(slope)
+
+
+@jaxca.local_rule(states=2, rates=True, bound=1, fields={"x": 0.0})
+def drift_or_flip(cell, neighbors, step=0.0):
+    return [(0.5, cell.replace(x=cell.x + step)), (0.5, cell.replace(state=1 - cell.state))]
+
+
+@jaxca.local_rule(states=2, rates=True, bound=1, fields={"x": 0.0})
+def copy_or_flip(cell, neighbors):
+    return [(0.5, cell.replace(x=neighbors.at(1).x)), (0.5, cell.replace(state=1 - cell.state))]
+
+
+@jaxca.local_rule(states=1, rates=True, fields={"x": 0.0})
+def drift_or_rest(cell, neighbors, step=0.0):
+    return [(0.5, cell.replace(x=cell.x + step)), (2.0, cell)]
+
+
+def mean_position(step, seed=0, rule=drift_or_flip, schedule="synchronous"):
+    model = jaxca.Model(rule.with_parameters(step=step), LINE, 0)
+    return jaxca.expectation(model, schedule, "mean_x", 1, 256, seed)
+
+
+def test_a_mean_that_jumps_where_a_rate_begins_to_compete_has_no_gradient():
+    with pytest.raises(jaxca.InputError, match=r"no gradient in step.*Use thinning"):
+        jax.grad(mean_position)(0.0)
+
+
+@pytest.mark.slow
+def test_a_jump_is_found_under_jit_and_beside_an_outcome_that_stays_idle():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="no gradient in step"):
+        jax.jit(jax.grad(mean_position))(0.0).block_until_ready()
+    with pytest.raises(jaxca.InputError, match="no gradient in step"):
+        jax.grad(mean_position)(0.0, 0, drift_or_rest, "with-replacement")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("step", "schedule", "expected"),
+    [(0.1, "synchronous", (1 - np.exp(-1)) / 2), (0.0, "thinning", 0.5)],
+)
+def test_there_is_a_gradient_beside_the_jump_and_in_continuous_time(step, schedule, expected):
+    gradients = repeated(lambda x, seed: mean_position(x, seed, schedule=schedule), step)
+    assert_mean(gradients, expected)
+
+
+@pytest.mark.slow
+def test_copying_an_equal_value_is_a_jump_only_if_the_two_can_come_apart():
+    def position(start):
+        model = jaxca.Model(copy_or_flip, jaxca.Grid(4), {"x": start})
+        return jaxca.expectation(model, "random-permutation", "mean_x", 2, 16, 0)
+
+    assert jax.grad(position)(0.5) == pytest.approx(1)
+    with pytest.raises(jaxca.InputError, match="no gradient in initial_x"):
+        jax.grad(position)(jnp.full(4, 0.5))
