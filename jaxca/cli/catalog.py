@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxca import checks, initial, rules
+from jaxca.cli import networks
 from jaxca.errors import InputError, choice, first_line, spelling
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.patterns.files import read_drawing, read_pattern
 from jaxca.patterns.pattern import placed
 from jaxca.rules import notation
-from jaxca.spaces import Grid
+from jaxca.spaces import Graph, Grid
 
 
 class Entry(NamedTuple):
@@ -36,6 +37,8 @@ _DEFAULTS: dict[str, Any] = {
 FILE = re.compile(r"(.+\.(?:csv|npy))(?::(.+))?", re.IGNORECASE)
 PATTERN = re.compile(r".+\.(?:rle|cells|life?|l|txt|mcl?|zip)(?:\.gz)?", re.IGNORECASE)
 IMAGE = re.compile(r".+\.(?:png|npy)", re.IGNORECASE)
+# Two ways to give one parameter.
+_ALTERNATIVES = ({"count", "fraction"}, {"infection", "transmission"})
 _HALF = {"initial": "bernoulli:0.5"}
 _SQUARE = {"neighborhood": "von-neumann"}
 
@@ -88,7 +91,7 @@ def build(described: dict[str, Any]) -> Model:
         return _from_notation(rules.parse(text), described)
     entry = MODELS[name]
     accepted = list(inspect.signature(entry.rule.__init__).parameters)[1:]
-    known = ["rule", *_DEFAULTS, *accepted]
+    known = ["rule", *_DEFAULTS, *networks.KEYS, *accepted]
     given = {choice(f"setting of {name}", key, known): item for key, item in described.items()}
     settings = _DEFAULTS | entry.settings | given
 
@@ -98,13 +101,19 @@ def build(described: dict[str, Any]) -> Model:
             f"{key} is given twice: after the colon in {described['rule']!r}, and by name."
         )
     parameters |= {key: given[key] for key in accepted if key in given}
-    parameters = {key: from_file(item) for key, item in parameters.items()}
-    # A threshold's fraction takes the place of its default count.
-    defaults = {} if "fraction" in parameters else entry.parameters
+    graph = networks.graph_of(given)
+    parameters = {key: networks.by_label(from_file(v), graph) for key, v in parameters.items()}
+    defaults = without_alternatives(entry.parameters, parameters)
     rule = entry.rule(**defaults | parameters)
     if isinstance(rule, rules.Schelling) and "initial" not in given:
         settings["initial"] = "bernoulli:0.1" + f",{0.9 / rule.groups}" * rule.groups
-    return _assembled(rule, settings, sized="size" in given)
+    return _assembled(rule, settings, graph, sized="size" in given)
+
+
+def without_alternatives(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Some settings, without those whose place one of the later settings takes."""
+    replaced = {key for keys in _ALTERNATIVES if keys & later.keys() for key in keys}
+    return {key: value for key, value in earlier.items() if key not in replaced}
 
 
 def from_pattern(described: dict[str, Any], time: float) -> Model:
@@ -119,7 +128,9 @@ def from_pattern(described: dict[str, Any], time: float) -> Model:
 
 def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model:
     given = {
-        choice(f"setting of {known.rule.describe()}", key, ["rule", *_DEFAULTS]): item
+        choice(
+            f"setting of {known.rule.describe()}", key, ["rule", *_DEFAULTS, *networks.KEYS]
+        ): item
         for key, item in described.items()
     }
     own = {
@@ -130,11 +141,16 @@ def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model
     own |= {"initial": "bernoulli:0.5", "boundary": known.boundary or "periodic"}
     if bounded := any(known.sides):
         own["size"] = [side or 64 for side in known.sides]
-    return _assembled(known.rule, _DEFAULTS | own | given, sized=bounded or "size" in given)
+    graph = networks.graph_of(given)
+    return _assembled(known.rule, _DEFAULTS | own | given, graph, sized=bounded or "size" in given)
 
 
-def _assembled(rule: rules.Rule, settings: dict[str, Any], sized: bool) -> Model:
-    start = _start(settings["initial"])
+def _assembled(
+    rule: rules.Rule, settings: dict[str, Any], graph: Graph | None, sized: bool
+) -> Model:
+    start = _start(settings["initial"], graph)
+    if graph is not None:
+        return Model(rule, graph, start)
     if isinstance(start, np.ndarray) and start.ndim:
         is_pattern = PATTERN.fullmatch(str(settings["initial"]))
         if is_pattern:
@@ -182,7 +198,11 @@ def _single_seed(state: int = 1) -> initial.Initial:
     return initial.SingleSeed(state, background=int(state == 0))
 
 
-def _start(start: Any) -> Any:
+def _start(start: Any, graph: Graph | None) -> Any:
+    if networks.names_nodes(start):
+        return networks.start_at_nodes(start, graph)
+    if isinstance(start, dict):
+        return initial.Given(networks.by_label(start, graph))
     if not isinstance(start, str):
         return initial.Given(start).cells
     if start.lower().endswith((".npy", ".png")) or PATTERN.fullmatch(start):

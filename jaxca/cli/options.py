@@ -20,10 +20,22 @@ Size = Annotated[str | None, Option(help="Grid sides, such as 64x64.")]
 Neighborhood = Annotated[str | None, Option(help="moore, von-neumann or hexagonal.")]
 Radius = Annotated[int | None, Option(help="Radius of the neighbourhood.")]
 Boundary = Annotated[str | None, Option(help="periodic, fixed, reflect or open.")]
+Graph = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A network in place of the grid: an edge list, GraphML or GML."),
+]
+Directed = Annotated[
+    bool | None,
+    Option("--directed/--undirected", help="How to take its edges.  [default: as the file says]"),
+]
+Weights = Annotated[
+    bool | None, Option("--weights/--no-weights", help="Use the weights of its edges.")
+]
 Initial = Annotated[
     str | None,
     Option(
-        help="bernoulli:P, count:N, single-seed, uniform, one state, or a file: .npy, .png or .rle."
+        help="bernoulli:P, count:N, single-seed, node:LABEL, uniform, one state, or a file: .npy, "
+        ".png or .rle."
     ),
 ]
 Parameters = Annotated[

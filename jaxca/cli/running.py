@@ -107,7 +107,7 @@ def _text(summary: dict[str, Any]) -> str:
         f"{count} realization{'s' * (count > 1)}, seed {summary['seed']}",
         *(
             textwrap.fill(summary[term], 100)
-            for term in ("rate_conversion", "conflicts")
+            for term in ("rate_conversion", "conflicts", "edge_weights")
             if term in summary
         ),
         table(f"At time {summary['time']:g}" + " [95% interval]" * (count > 1), rows),

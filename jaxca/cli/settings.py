@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from jaxca import user_code
-from jaxca.cli import catalog, study_file
+from jaxca.cli import catalog, networks, study_file
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.model import Model
 from jaxca.patterns.files import read_drawing
 from jaxca.schedules import Delayed
 
-_MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial")
-# Two ways to give a threshold, so one on the command line replaces the other in a file.
-_EITHER = {"count", "fraction"}
+_MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
 
 
@@ -43,9 +41,8 @@ class Request:
             described, stored = study_file.read(Path(source))
             if given.keys() & {"claim", "tolerance"}:
                 stored = {key: stored[key] for key in stored.keys() - {"claim", "tolerance"}}
-            if parameters.keys() & _EITHER:
-                described = {key: described[key] for key in described if key not in _EITHER}
-        changes = {key: given[key] for key in _MODEL_OPTIONS if key in given}
+            described = catalog.without_alternatives(described, parameters)
+        changes = {key: given[key] for key in (*_MODEL_OPTIONS, *networks.KEYS) if key in given}
         self.settings: dict[str, Any] = stored | given
         self._title = described.pop("name", None)
         self._described = described | changes | parameters
@@ -152,7 +149,8 @@ def _imported(path: Path, name: str) -> Any:
 
 def _from_script(source: str, model: Any, described: dict[str, Any]) -> Model:
     """From a Model, or from a function of the parameters."""
-    parameters = {key: catalog.from_file(value) for key, value in described.items()}
+    # A function gets the path of a graph, even if that is a CSV file.
+    parameters = {k: v if k == "graph" else catalog.from_file(v) for k, v in described.items()}
     if callable(model):
         with user_code.explained(source):
             model, parameters = model(**parameters), {}

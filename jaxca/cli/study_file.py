@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import pydantic
 
 from jaxca.cli.catalog import FILE, IMAGE, PATTERN
+from jaxca.cli.networks import names_nodes
 from jaxca.errors import InputError, choice, spelling
 
 _Names = Annotated[
@@ -100,7 +101,7 @@ def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], d
     model = _respelt(model, "key", [key.lower() for key in model])
     if not isinstance(model.get("rule", model.get("pattern")), str):
         raise InputError('The table [model] needs a rule or a pattern, as in rule = "life".')
-    model = {key: v if key == "name" else _located(v, folder) for key, v in model.items()}
+    model = {key: v if key == "name" else _located(v, folder, key) for key, v in model.items()}
     settings: dict[str, Any] = {"answers": tables.pop("odd", {})}
     if "sweep" in tables:
         axes = _snake_case(tables["sweep"])
@@ -134,11 +135,11 @@ def _axis(name: str, values: Any, folder: Path) -> Any:
     if isinstance(values, dict) and "start" not in map(spelling, values):
         raise InputError(f"The range of {name} needs a start and a stop, not {', '.join(values)}.")
     if isinstance(values, list | dict):
-        return _located(values, folder)
+        return _located(values, folder, name)
     # One value is more likely a misspelt setting than an axis.
     if name != "schedule" and (near := get_close_matches(name, _Sweep.model_fields, 1, 0.75)):
         raise InputError(f"Unknown key in [sweep] {name!r}. Did you mean {near[0]!r}?")
-    return [_located(values, folder)]
+    return [_located(values, folder, name)]
 
 
 class _Located(str):
@@ -152,15 +153,16 @@ class _Located(str):
         return located
 
 
-def _located(value: Any, folder: Path) -> Any:
-    """With paths taken from the study file's folder."""
+def _located(value: Any, folder: Path, name: str = "") -> Any:
+    """With paths taken from the study file's folder. `name` is the key of the value."""
     if isinstance(value, list):
-        return [_located(item, folder) for item in value]
+        return [_located(item, folder, name) for item in value]
     if isinstance(value, dict):
-        return {key: _located(item, folder) for key, item in value.items()}
-    is_path = isinstance(value, str) and any(
-        kind.fullmatch(value) for kind in (FILE, IMAGE, PATTERN, SCRIPT)
-    )
+        return {key: _located(item, folder, name or key) for key, item in value.items()}
+    if not isinstance(value, str) or names_nodes(value):
+        return value
+    # The file of a graph may have any name.
+    is_path = name == "graph" or any(k.fullmatch(value) for k in (FILE, IMAGE, PATTERN, SCRIPT))
     return _Located(value, folder) if is_path else value
 
 

@@ -19,6 +19,8 @@ def check_model(data: Any, model: Model) -> None:
     if not isinstance(data, xr.Dataset) or "model" not in data.attrs or "time" not in data.dims:
         raise InputError("The result must be one of simulate, compare, audit or sweep.")
     axes, given = set(axes_of(data)), [model.descriptions()]
+    # A sweep records the start by position.
+    given.append(given[0] | {"start": model.initial.numbered(model.space).describe()})
     if own := axes & model.rule.parameter_values().keys():
         with suppress(InputError):
             first = {axis: data[axis].values[0] for axis in own}

@@ -26,6 +26,7 @@ from jaxca.spaces import Grid, Space
 
 # State 0 is the paper. Two states are white and dark blue, and more take Okabe and Ito's colours.
 _STATE_COLOURS = ("#FFFFFF", "#0B3C6F", COLOURS[1], COLOURS[3], *COLOURS[4:])
+_MOST_NAMED = 144
 
 
 class Film(NamedTuple):
@@ -36,6 +37,8 @@ class Film(NamedTuple):
     palette: np.ndarray | None
     limits: tuple[float, float]
     seed: int
+    #: The label of each pixel, row by row, if those are the nodes of a small graph.
+    names: tuple[str, ...]
 
 
 class Thumbnail(Observable):
@@ -108,8 +111,10 @@ def film(
                 warnings.warn(remark, stacklevel=3)
     if palette is not None and len(space.shape) == 2 and all(getattr(space, "unbounded", [False])):
         images = _cropped(images)
+    legible = not isinstance(space, Grid) and space.size <= _MOST_NAMED and max(shape) <= pixels
+    names = tuple(map(space.site_name, range(space.size))) if legible else ()
     if palette is not None:
-        return Film(timeline.times(), images, palette, (0, states - 1), seed)
+        return Film(timeline.times(), images, palette, (0, states - 1), seed, names)
     low, high = (float(end([end(image) for image in images.values()])) for end in (np.min, np.max))
     scale = colors.Normalize(low, high if high > low else low + 1)
     images = {
@@ -118,7 +123,7 @@ def film(
         )
         for label, image in images.items()
     }
-    return Film(timeline.times(), images, None, (low, float(scale.vmax or 0)), seed)
+    return Film(timeline.times(), images, None, (low, float(scale.vmax or 0)), seed, names)
 
 
 def _cropped(images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

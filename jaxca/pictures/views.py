@@ -13,6 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from jaxca import checks, plotting, storage
@@ -147,6 +148,25 @@ def _wrapped(title: str, figure: Figure) -> str:
     return textwrap.fill(title, int(12 * figure.get_figwidth()))
 
 
+def _write_names(axes: Any, names: tuple[str, ...], columns: int, inches: float) -> None:
+    """Each node's label on its square, outlined so that it shows on any colour."""
+    lines = [textwrap.wrap(name, 10, max_lines=3, placeholder="…") or [""] for name in names]
+    longest = max((len(line) for own in lines for line in own), default=0)
+    points = min(10, 90 * inches / columns / max(longest, 3))
+    for place, own in enumerate(lines):
+        row, column = divmod(place, columns)
+        axes.text(
+            column,
+            row,
+            "\n".join(own),
+            fontsize=points,
+            ha="center",
+            va="center",
+            parse_math=False,
+            path_effects=[withStroke(linewidth=points / 4, foreground="white")],
+        )
+
+
 @plotting.styled()
 def _draw(
     panels: list[tuple[str, np.ndarray]], title: str, shot: Film, field: str, extent: Any = None
@@ -160,6 +180,7 @@ def _draw(
     for number, (label, image) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1, title=label)
         axes.imshow(image, extent=extent, aspect="auto" if extent or height == 1 else "equal")
+        _write_names(axes, shot.names, width, inches)
         axes.spines[:].set(visible=True, color="#999999")
         if extent:
             axes.set(xlabel="site", ylabel="" if number % columns else "time")

@@ -55,7 +55,7 @@ class Maker:
             with user_code.explained(f"The model's function {user_code.name_of(model)}"):
                 model = check_model(model(**own))
         model = varied(model, changes) if changes else model
-        return model, self._schedule_at(point, model)
+        return model, self._schedule_at(point, model).on(model.space)
 
     def _schedule_at(self, point: dict[str, Any], model: Model) -> Schedule:
         given = point.get("schedule", self._schedule) or usual_schedule(model)
