@@ -7,8 +7,9 @@ import equinox as eqx
 import numpy as np
 
 from jaxca import checks, initial, parameters, user_code
+from jaxca.describing import code
 from jaxca.describing.scheduling import amount
-from jaxca.describing.wording import Wording, inline, source, table
+from jaxca.describing.wording import Wording, inline, table
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import DeterministicRule, Generations, RateRule, Rule
@@ -75,8 +76,8 @@ def start(say: Wording, given: initial.Initial, shape: tuple[int, ...]) -> str:
         return say(
             "start.given" if given.cells.ndim else "start.constant", cells=amount(say, given.cells)
         )
-    code = source(getattr(given, "function", type(given)))
-    return "\n\n".join([say("start.function", name=inline(given.describe())), *code])
+    listing = code.listing(say, getattr(given, "function", type(given)))
+    return "\n\n".join([say("start.function", name=inline(given.describe())), listing])
 
 
 def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
@@ -96,9 +97,7 @@ def submodel(say: Wording, rule: Rule, random: bool) -> list[str]:
     listed = (
         table([say("words.parameter"), say("words.value")], rows) if rows else say("submodels.none")
     )
-    method = next(name for name in ("update", "probabilities", "rates") if hasattr(rule, name))
-    code = source(rule.function if isinstance(rule, FunctionRule) else getattr(type(rule), method))
-    return [text, listed, *([say("submodels.code"), *code] if code else [])]
+    return [text, listed, say("submodels.code"), code.of_rule(say, rule)]
 
 
 def _parameters(rule: Rule) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxca import checks, parameters, schedules, user_code
-from jaxca.describing.wording import Wording, fenced, inline, source
+from jaxca.describing.code import listing
+from jaxca.describing.wording import Wording, fenced, inline
 from jaxca.parameters import Series
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
@@ -46,7 +47,7 @@ def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
             getattr(own, "over_time", None),
         ]
         used += [item.source for item in parameters.find(own, Attribute)]
-        shown = [block for function in used if callable(function) for block in source(function)]
+        shown = [listing(say, function) for function in used if callable(function)]
         paragraphs += [say("procedure.code", digest=digest), *shown] * any(map(callable, used))
     return paragraphs
 

@@ -1,10 +1,7 @@
 """The texts of a language, and users' words made safe for Markdown."""
 
-import inspect
 import re
-import textwrap
 import tomllib
-from contextlib import suppress
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -49,10 +46,3 @@ def fenced(code: str, language: str) -> str:
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
-
-
-def source(function: Any) -> list[str]:
-    # A function typed at a prompt has no source to show.
-    with suppress(OSError, TypeError):
-        return [fenced(textwrap.dedent(inspect.getsource(function)), "python")]
-    return []

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,8 @@ from jaxca.comparison import figure, report
 from jaxca.comparison.result import Comparison
 from jaxca.errors import InputError
 from jaxca.pictures.views import is_line
-from jaxca.schedules import Schedule, resolve
+from jaxca.reports.listing.definitions import NoSource
+from jaxca.reports.repeating import script_of
 
 if TYPE_CHECKING:
     from jaxca.auditing.result import Audit
@@ -46,7 +48,8 @@ def write(
     content = _content(study, audit) | {
         "snapshots": snapshots,
         "methods": _methods(study, audit),
-        "command": command or _call(study, audit),
+        "command": command,
+        **_repeating(study, audit),
     }
     with storage.new_file(target, overwrite) as partial:
         partial.write_text(_TEMPLATES.get_template("page.html").render(content), encoding="utf-8")
@@ -110,25 +113,12 @@ def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
     return paragraphs
 
 
-def _call(study: Comparison, audit: "Audit | None") -> str:
-    """The Python call that repeats the run. What cannot be written out goes by a name."""
-    source = study.source
-    named = all(map(_is_named, source.schedules, source.schedules.values()))
-    arguments = {"schedules": repr(list(source.schedules)) if named else "schedules"}
-    for name, value in (source.arguments | (audit.options if audit else {})).items():
-        value = (
-            str(value)
-            if isinstance(value, PathLike)
-            else getattr(value, "item", lambda v=value: v)()
-        )
-        if value is not None:
-            arguments[name] = repr(value) if isinstance(value, str | int | float) else name
-    listed = "".join(f"    {name}={value},\n" for name, value in arguments.items())
-    return f"jaxca.{'audit' if audit else 'compare'}(\n    model,\n{listed})"
-
-
-def _is_named(label: str, schedule: Schedule) -> bool:
+def _repeating(study: Comparison, audit: "Audit | None") -> dict[str, str | None]:
     try:
-        return resolve(label).describe() == schedule.describe()
-    except InputError:
-        return False
+        return {"script": script_of(study, audit), "obstacle": None}
+    except NoSource as error:
+        given = study.source.arguments | (audit.options if audit else {})
+        settings = [
+            f"{name}={value}" for name, value in given.items() if isinstance(value, Real | str)
+        ]
+        return {"script": None, "obstacle": str(error), "settings": ", ".join(settings)}

@@ -59,7 +59,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(jaxca_command, browser):
     assert "already exists" in jaxca_command("", *line, status=2).err
 
 
-def test_names_stay_text_in_spreadsheets_and_notebooks_and_the_call_repeats_the_run(tmp_path):
+def test_names_stay_text_in_spreadsheets_and_notebooks(tmp_path):
     pair = catalog.build({"rule": "two-agents"})
     model = jaxca.Model(pair.rule, pair.space, pair.initial, "=1+1")
     audit = jaxca.audit(model, {"<b>": "synchronous", "@A1": "random-permutation"}, 4, orders=8)
@@ -70,8 +70,3 @@ def test_names_stay_text_in_spreadsheets_and_notebooks_and_the_call_repeats_the_
     for shown in (audit._repr_html_(), audit.comparison._repr_html_()):
         assert "&lt;b&gt;" in shown
         assert "<b>" not in shown
-
-    study = jaxca.compare(model, ["synchronous", "random-permutation"], 4, orders=8)
-    page = study.report(tmp_path / "page.html").read_text()
-    call = page.split("<pre>")[1].split("</pre>")[0].replace("&#39;", "'")
-    assert eval(call, {"jaxca": jaxca, "model": model}).runs.equals(study.runs)

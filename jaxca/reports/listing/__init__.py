@@ -1,0 +1,1 @@
+"""Objects and the functions of users, written out as Python source."""

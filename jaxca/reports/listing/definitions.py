@@ -1,0 +1,151 @@
+"""The source text of a function or class, and the outside names that it reads."""
+
+import ast
+import dis
+import inspect
+import symtable
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType
+from typing import Any, NamedTuple
+
+
+class NoSource(Exception):
+    """A value cannot be written as Python. The message says why."""
+
+
+class Definition(NamedTuple):
+    text: str
+    #: The present value of each global or enclosing variable that the text reads.
+    reads: dict[str, Any]
+    #: The names that follow a dot anywhere in the text.
+    attributes: list[str]
+
+
+def of_function(function: Any, decorated: bool = False) -> Definition:
+    """A `def`, with its decorators if `decorated`, or a lambda as an expression."""
+    source, node = _find(function)
+    if isinstance(node, ast.Lambda):
+        text = ast.unparse(node)
+    else:
+        first = node.decorator_list[0] if decorated and node.decorator_list else node
+        text = _dedented("".join(source[first.lineno - 1 : node.end_lineno]))
+    # A default was evaluated once, perhaps from a variable that no longer exists.
+    written = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    defaults = {
+        default.id: value
+        for default, value in zip(written, values, strict=True)
+        if isinstance(default, ast.Name)
+    }
+    return _definition(text, function.__globals__ | defaults | _enclosing(function))
+
+
+def of_class(kind: type) -> Definition:
+    try:
+        text = _dedented(inspect.getsource(kind))
+    except (OSError, TypeError) as error:
+        raise NoSource(f"Python has kept no source text of the class {kind.__name__}") from error
+    scope = dict(vars(sys.modules[kind.__module__]))
+    scope |= {base.__name__: base for base in kind.__bases__}
+    for member in vars(kind).values():
+        method = inspect.unwrap(getattr(member, "fget", member))
+        if inspect.isfunction(method) and method.__module__ == kind.__module__:
+            scope |= _enclosing(method)
+    return _definition(text, scope)
+
+
+def has_decorators(function: Any) -> bool:
+    return bool(getattr(_find(function)[1], "decorator_list", None))
+
+
+def _find(function: Any) -> tuple[list[str], ast.FunctionDef | ast.Lambda]:
+    """The lines of a function's file, and the function in their syntax tree."""
+    code, name = function.__code__, function.__name__
+    try:
+        source, _ = inspect.findsource(code)
+        tree = ast.parse("".join(source))
+        compiled = compile(tree, code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    except (OSError, SyntaxError) as error:
+        raise NoSource(f"Python has kept no source text of the function {name}") from error
+    found = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.Lambda) and _is_source_of(node, code)
+    ]
+    if not found or _operands(code) not in map(_operands, _functions_in(compiled)):
+        raise NoSource(f"the file of the function {name} has changed since it was loaded")
+    # The walk goes from the outside in, and a lambda may hold another.
+    return source, found[-1]
+
+
+def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = (node.decorator_list[0] if node.decorator_list else node).lineno
+        return (node.name, first) == (code.co_name, code.co_firstlineno)
+    if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
+        return False
+    # Several lambdas may share a line, so go by where the instructions come from.
+    body: Any = node.body
+    return all(
+        (body.lineno, body.col_offset) <= (line, column) <= (body.end_lineno, body.end_col_offset)
+        for line, _, column, end_column in code.co_positions()
+        if end_column
+    )
+
+
+def _functions_in(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _functions_in(constant)
+
+
+def _operands(code: CodeType) -> list[Any]:
+    """Its names, constants and operators. The rest of the bytecode varies with how it was run."""
+    steps = (step for part in (code, *_functions_in(code)) for step in dis.get_instructions(part))
+    return [
+        step.argval
+        for step in steps
+        if step.opname.startswith(("LOAD", "BINARY", "COMPARE"))
+        and not isinstance(step.argval, CodeType)
+    ]
+
+
+def _dedented(source: str) -> str:
+    text = textwrap.dedent(source).rstrip()
+    if not text[0].isspace():
+        return text
+    # A comment or a string at the margin kept the block indented.
+    block: Any = ast.parse(f"if True:\n{source}").body[0]
+    return ast.unparse(block.body[0])
+
+
+def _enclosing(function: Any) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        # A variable that has not been assigned yet has an empty cell.
+        with suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
+
+
+def _definition(text: str, scope: dict[str, Any]) -> Definition:
+    try:
+        names = _global_names(symtable.symtable(text, "<definition>", "exec"))
+    except SyntaxError as error:
+        raise NoSource(f"a function cannot stand on its own ({error.msg})") from error
+    reads = {name: scope[name] for name in names if name in scope and name[:2] != "__"}
+    nodes = ast.walk(ast.parse(text))
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return Definition(text, reads, sorted(attributes))
+
+
+def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
+    for symbol in table.get_symbols():
+        if symbol.is_global() and symbol.is_referenced():
+            yield symbol.get_name()
+    for inner in table.get_children():
+        yield from _global_names(inner)
