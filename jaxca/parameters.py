@@ -66,6 +66,8 @@ class PerSite(Varying):
 class Series(Varying):
     """A parameter that changes over time. `times` defaults to 0, 1, 2, …
 
+    Times that are dates count days from the first.
+
     With `between="hold"` a value governs the events after its time, up to and including the next
     time, and the last holds for as long as the one before it. With "linear" values are
     interpolated, and the series ends at its last time.
@@ -81,7 +83,12 @@ class Series(Varying):
             raise InputError(f"A series needs a list of 2 or more values, not {self.values.shape}.")
         if times is None and hasattr(values, "iloc"):
             times = values.index
-        times = np.arange(len(self.values)) if times is None else times
+        if times is None:
+            times = np.arange(len(self.values))
+        else:
+            from jaxca.tabular.table import as_times
+
+            times = as_times(times)
         self.times = checks.numbers("A time of the series", times)
         if getattr(times, "dtype", None) == np.float32:
             self.times = np.asarray(times).astype(str).astype(float)
@@ -96,12 +103,20 @@ class Series(Varying):
 
     @classmethod
     def from_csv(
-        cls, path: str | PathLike[str], column: str | None = None, between: str = "hold"
+        cls,
+        path: str | PathLike[str],
+        column: str | None = None,
+        between: str = "hold",
+        *,
+        time: str | None = None,
     ) -> "Series":
-        """From a table with a column headed "time". Name the `column` if there are several more."""
-        from jaxca.csv_file import read_series
+        """From a table with a column of times or dates. Name the `column` if there are several.
 
-        times, values = read_series(path, column)
+        `time` names the column of times, if it has no usual heading such as time, day or date.
+        """
+        from jaxca.tabular.series import read_series
+
+        times, values = read_series(path, column, time)
         return cls(values, times, between)
 
     @property

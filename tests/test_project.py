@@ -22,7 +22,7 @@ LAYERS = [
     {"simulation", "storage"},
     {"engines"},
     {"model", "rules", "spaces", "schedules", "initial", "observables", "streams"}
-    | {"cells", "clock", "moves", "parameters", "csv_file"},
+    | {"cells", "clock", "moves", "parameters", "tabular"},
     {
         "checks",
         "cluster",

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxca import storage, streams
+from jaxca import storage
 from jaxca.calibration.bounds import FARTHEST
-from jaxca.calibration.objective import Objective
+from jaxca.calibration.objective import Conclusion, Objective
 from jaxca.errors import InputError, first_line
 
 #: This share of the steps comes last, and is averaged.
@@ -130,27 +130,35 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
 
+class Descent(NamedTuple):
+    objective: Objective
+    #: The mean of the last `averaged` steps.
+    coordinates: np.ndarray
+    averaged: int
+    state: State
+    conclusion: Conclusion
+
+
 def descend(
     objective: Objective,
     optimizer: Any,
-    steps: int,
-    seed: int,
+    start: np.ndarray,
+    seeds: list[int],
     checkpoint: Checkpoint,
     key: int,
     report: Callable[[float], None],
-) -> tuple[np.ndarray, State, int]:
-    """The coordinates that were found, the last state, and the number of steps averaged."""
+) -> Descent:
+    """One step from `start` for each of the seeds."""
+    steps = len(seeds)
     bounds, optimizer = objective.bounds, optax.with_extra_args_support(optimizer)
-    unknown = np.full(steps, np.nan), np.full((steps, len(bounds.start)), np.nan)
-    state = checkpoint.restore(
-        key, State(bounds.start, optimizer.init(jnp.float32(bounds.start)), *unknown, {})
-    )
+    unknown = np.full(steps, np.nan), np.full((steps, len(start)), np.nan)
+    state = checkpoint.restore(key, State(start, optimizer.init(jnp.float32(start)), *unknown, {}))
     averaged = max(int(steps * AVERAGED), 1) if objective.noisy else 1
     done = int(np.isfinite(state.losses).sum())
     report(done / steps)
     try:
         for step in range(done, steps):
-            here, own_seed = state.coordinates, streams.child_seed(seed, step)
+            here, own_seed = state.coordinates, seeds[step]
             loss, gradient, curvature, pooled = objective.evaluate(bounds.values(here), own_seed)
             slopes = bounds.slopes(here)
             extra = {} if curvature is None else {"curvature": curvature * np.outer(slopes, slopes)}
@@ -176,7 +184,9 @@ def descend(
         checkpoint.keep(key, state, now=True)
         raise
     checkpoint.keep(key, state, now=True)
-    return state.path[-averaged:].mean(0), state, averaged
+    found = state.path[-averaged:].mean(0)
+    conclusion = objective.conclude(bounds.values(found), state.pooled, averaged)
+    return Descent(objective, found, averaged, state, conclusion)
 
 
 def _update(

@@ -1,8 +1,9 @@
 """`calibrate`: fit parameters to data, under one schedule or several."""
 
 import hashlib
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,10 @@ def calibrate(
     """Fit the parameters in `fit` within their bounds, starting from the model's own values.
 
     Series of observables (CSV, netCDF, xarray or pandas) are fitted by the means of `realizations`
-    runs a step; `columns` maps their names to observables. Consecutive snapshots, or a log of
-    events, are fitted by exact likelihood. With several schedules the result says which of them
-    the data can tell apart. With a `checkpoint` file, the same call resumes.
+    runs a step, and of more where those are too few. `columns` maps headings to observables, to
+    "time" or to "replicate". Consecutive snapshots, or a log of events, are fitted by exact
+    likelihood. With several schedules the result says which of them the data can tell apart. With
+    a `checkpoint` file, the same call resumes.
     """
     check_model(model)
     if not isinstance(fit, Mapping) or not fit:
@@ -90,8 +92,10 @@ def calibrate(
             try:
                 objective = _objective(bounds, given, realizations, relaxed, seed)
                 chosen = optimizer or descent.default(objective, curved, count)
-                found = descent.descend(objective, chosen, count, seed, saved, key, bar(label))
-                fits[label] = judged(objective, *found)
+                keys = itertools.count(key, len(every))
+                fits[label] = judged(
+                    _descents(objective, chosen, count, seed, saved, keys, label, bar)
+                )
             except InputError as error:
                 refusals[label] = error
     if not fits:
@@ -99,6 +103,29 @@ def calibrate(
     return Calibration(
         fits, {label: str(error) for label, error in refusals.items()}, model_facts(model, seed)
     )
+
+
+def _descents(
+    objective: Objective,
+    optimizer: Any,
+    steps: int,
+    seed: int,
+    saved: descent.Checkpoint,
+    keys: Iterator[int],
+    label: str,
+    bar: Callable[[str], Callable[[float], None]],
+) -> list[descent.Descent]:
+    """A descent, and more from where it ended for as long as its own runs are too few."""
+    done: list[descent.Descent] = []
+    start, report = objective.bounds.start, bar(label)
+    while True:
+        seeds = [streams.child_seed(seed, len(done) * steps + step) for step in range(steps)]
+        done.append(descent.descend(objective, optimizer, start, seeds, saved, next(keys), report))
+        larger = objective.with_more_runs() if done[-1].conclusion.lacks_runs else None
+        if larger is None:
+            return done
+        objective, start = larger, done[-1].coordinates
+        report = bar(f"{label}, {objective.realizations:,} runs a step")
 
 
 def _bounds(setups: dict[str, Setup], fit: Any) -> dict[str, Bounds]:

@@ -1,5 +1,6 @@
 """Fitting the means of an ensemble to series of observables."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import linalg, optimize, stats
 
 from jaxca import streams
 from jaxca.calibration.bounds import Bounds
-from jaxca.calibration.data import Curves
+from jaxca.calibration.curves import Curves
 from jaxca.calibration.objective import (
     MOST_FOR_CURVATURE,
     Conclusion,
@@ -15,6 +16,7 @@ from jaxca.calibration.objective import (
     Objective,
     correlation_of,
     inverse,
+    unseen,
 )
 from jaxca.errors import InputError
 from jaxca.gradients.ensembles import Question
@@ -26,6 +28,8 @@ MAX_CELLS = 2000
 LEVEL = 0.01
 # No value is taken to be known to better than this share of its column's size.
 _RESOLUTION = 1e-3
+# A fit that lacks runs goes on with this many times more, up to a limit.
+_GROWTH, _MOST_BATCHES = 4, 16
 
 
 class LeastSquares(Objective):
@@ -44,6 +48,7 @@ class LeastSquares(Objective):
             realizations // 2,
             relaxed,
         )
+        self._batches, self.realizations = 1, 2 * self._half
         present = np.isfinite(data.values)
         self._when, self._column = np.nonzero(present.any(0))
         if len(self._when) > MAX_CELLS:
@@ -64,10 +69,20 @@ class LeastSquares(Objective):
         self._number = (firsts[:-1] + [index for _, index in data.columns.values()])[self._column]
         self._observed = dict(zip(data.columns, items, strict=True))
 
+    def with_more_runs(self) -> "LeastSquares | None":
+        if self._batches >= _MOST_BATCHES:
+            return None
+        # More batches of the same size need no more memory, and no compiling.
+        larger = copy.copy(self)
+        larger._batches, larger.realizations = _GROWTH * self._batches, _GROWTH * self.realizations
+        return larger
+
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation:
-        (runs_a, slopes_a), (runs_b, slopes_b) = (
-            self._sample(values, streams.child_seed(seed, n)) for n in (0, 1)
-        )
+        batches = [
+            self._sample(values, streams.child_seed(seed, n)) for n in range(2 * self._batches)
+        ]
+        runs_a, runs_b = (np.concatenate([runs for runs, _ in batches[n::2]]) for n in (0, 1))
+        slopes_a, slopes_b = (np.mean([part for _, part in batches[n::2]], 0) for n in (0, 1))
         gap_a, gap_b = runs_a.mean(0) - self._target, runs_b.mean(0) - self._target
         gradient = (self._weights * gap_a) @ slopes_b + (self._weights * gap_b) @ slopes_a
         runs, both = np.concatenate([runs_a, runs_b]), (slopes_a + slopes_b) / 2
@@ -104,7 +119,7 @@ class LeastSquares(Objective):
         return runs, np.concatenate([np.zeros((len(times), 0)), *parts], 1)
 
     def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
-        gap, runs = pooled["mean"] - self._target, 2 * self._half * count
+        gap, runs = pooled["mean"] - self._target, self.realizations * count
         # The data are taken to be runs of the model, of which some may have gaps.
         shared = self._present.T @ self._present / np.outer(self._counts, self._counts)
         scatter, shown = pooled["covariance"] * (shared + 1 / runs), self._shown(pooled)
@@ -137,7 +152,21 @@ class LeastSquares(Objective):
             figures,
             shown,
             tuple(notes),
+            self._lacks_runs(both, noise, scatter, blind),
         )
+
+    def _lacks_runs(
+        self, slopes: np.ndarray, noise: np.ndarray, scatter: np.ndarray, blind: np.ndarray
+    ) -> bool:
+        """Whether the noise of the slopes could hide one that would narrow an interval."""
+        if np.linalg.matrix_rank(slopes) <= slopes.shape[1] - len(blind):
+            return False
+        # The most that the curvature could be, at three standard errors of the slopes.
+        most = slopes.T @ (self._weights[:, None] * slopes) + 9 * noise
+        most += np.diag(1e-12 * np.diag(most) + 1e-100)
+        variance = np.mean(self._weights * np.diag(scatter))
+        narrowest = 2 * stats.norm.isf(0.025) * np.sqrt(variance * np.diag(np.linalg.inv(most)))
+        return bool(np.any(unseen(blind) & (narrowest < self.bounds.high - self.bounds.low)))
 
     def _goodness(
         self, gap: np.ndarray, scatter: np.ndarray, slopes: np.ndarray, runs: int

@@ -36,6 +36,8 @@ class Conclusion(NamedTuple):
     #: The fit beside the data, as variables of a Dataset.
     shown: dict[str, Any]
     notes: tuple[str, ...] = ()
+    #: Whether a blind direction may be due to too few runs, and not to the data.
+    lacks_runs: bool = False
 
     @classmethod
     def without_intervals(
@@ -52,6 +54,8 @@ class Objective(ABC):
     name: str
     #: For a likelihood, what it is the probability of.
     subject = ""
+    #: The runs behind one evaluation.
+    realizations = 0
 
     @abstractmethod
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation: ...
@@ -59,6 +63,10 @@ class Objective(ABC):
     @abstractmethod
     def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
         """`pooled` is averaged over `count` steps, whose mean point is `values`."""
+
+    def with_more_runs(self) -> "Objective | None":
+        """The same with less noise, or None if that is not to be had."""
+        return None
 
 
 def inverse(
@@ -74,6 +82,11 @@ def inverse(
     seen = strengths > 9 * floors + 1e-6
     kept = directions[:, seen] / scale[:, None]
     return kept / strengths[seen] @ kept.T, directions[:, ~seen].T
+
+
+def unseen(blind: np.ndarray) -> np.ndarray:
+    """Which parameters have a part in the directions along which the data say nothing."""
+    return np.sum(blind**2, axis=0) > 0.04
 
 
 def correlation_of(covariance: np.ndarray) -> np.ndarray:

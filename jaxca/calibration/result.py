@@ -11,9 +11,9 @@ import xarray as xr
 from scipy import special
 
 from jaxca import storage
-from jaxca.calibration.descent import State
+from jaxca.calibration.descent import Descent
 from jaxca.calibration.least_squares import LEVEL
-from jaxca.calibration.objective import MOST_FOR_CURVATURE, Conclusion, Objective
+from jaxca.calibration.objective import MOST_FOR_CURVATURE, Conclusion, unseen
 from jaxca.errors import InputError
 from jaxca.gradients import traced
 from jaxca.model import Model
@@ -43,7 +43,7 @@ class Fit:
     schedule: Schedule
     #: Along `parameter`: `estimate`, and the 95% limits `low` and `high`.
     estimates: xr.Dataset
-    #: `loss` and `path` along `step`, and the `fit` beside the `data`.
+    #: `loss`, `path` and for series `realizations` along `step`, and the `fit` beside the `data`.
     curves: xr.Dataset
     converged: bool
     #: Whether the data and the runs pin every parameter down.
@@ -56,13 +56,14 @@ class Fit:
     likelihood_of: str
 
 
-def judged(objective: Objective, coordinates: np.ndarray, state: State, averaged: int) -> Fit:
+def judged(descents: list[Descent]) -> Fit:
+    """The last of the descents gives the estimates, and all of them the history."""
+    objective, coordinates, averaged, state, found = descents[-1]
     bounds = objective.bounds
     values, labels = bounds.values(coordinates), np.array(bounds.labels, str)
-    found = objective.conclude(values, state.pooled, averaged)
     low, high = np.maximum(found.low, bounds.low), np.minimum(found.high, bounds.high)
-    notes, unseen = _inseparable(found, labels, objective.noisy)
-    low[unseen], high[unseen] = bounds.low[unseen], bounds.high[unseen]
+    notes, unknown = _inseparable(found, labels, objective.realizations)
+    low[unknown], high[unknown] = bounds.low[unknown], bounds.high[unknown]
     # What is left to go may lead past a bound, which the coordinates only ever approach.
     target, near = values - found.remaining, special.expit(-np.abs(coordinates))
     inside = np.where(coordinates > 0, bounds.high - target, target - bounds.low)
@@ -81,17 +82,22 @@ def judged(objective: Objective, coordinates: np.ndarray, state: State, averaged
         held = np.abs(found.correlation[on_bound]).max(0, initial=0) > 0.1
         drift = np.ptp([bounds.values(row) for row in state.path[-max(averaged, 3) :]], axis=0)
         far = np.where(held, drift > 4 * found.allowed, np.abs(found.remaining) > found.allowed)
-        moving = np.where(unseen, _is_falling(state.losses), far & ~on_bound)
+        moving = np.where(unknown, _is_falling(state.losses), far & ~on_bound)
     if moving.any():
         notes.insert(
             0, f"The fit has not converged in {_some(labels[moving])}. Give it more steps."
         )
     model, schedule = bounds.at(values)
     columns = {"estimate": values, "low": low, "high": high}
-    history = {
-        "loss": ("step", state.losses, {"long_name": objective.name}),
-        "path": (("step", "parameter"), np.array([bounds.values(row) for row in state.path])),
+    losses = np.concatenate([part.state.losses for part in descents])
+    path = np.array([bounds.values(row) for part in descents for row in part.state.path])
+    history: dict[str, Any] = {
+        "loss": ("step", losses, {"long_name": objective.name}),
+        "path": (("step", "parameter"), path),
     }
+    if objective.realizations:
+        runs = [part.objective.realizations for part in descents]
+        history["realizations"] = ("step", np.repeat(runs, len(state.losses)))
     return Fit(
         {knob.name: value[()] for knob, value in bounds.shaped(values).items()},
         model,
@@ -101,7 +107,7 @@ def judged(objective: Objective, coordinates: np.ndarray, state: State, averaged
         ),
         xr.Dataset(history | found.shown, {"parameter": labels}),
         not moving.any(),
-        not unseen.any(),
+        not unknown.any(),
         (*notes, *found.notes),
         found.figures,
         objective.subject,
@@ -118,28 +124,34 @@ def _is_falling(losses: np.ndarray) -> bool:
 
 
 def _inseparable(
-    found: Conclusion, labels: np.ndarray, sampled: bool
+    found: Conclusion, labels: np.ndarray, realizations: int
 ) -> tuple[list[str], np.ndarray]:
     """What the data cannot tell, and which parameters that leaves without an interval."""
-    notes, unseen = [], np.zeros(len(labels), bool)
-    if found.blind.size:
-        advice = " More realizations or more observables may help." * sampled
-        weights = np.sum(found.blind**2, axis=0)
-        unseen, alone = weights > 0.04, weights > 0.98
+    notes = []
+    unknown = unseen(found.blind) if found.blind.size else np.zeros(len(labels), bool)
+    if found.lacks_runs:
+        notes.append(
+            f"Even {realizations:,} runs a step were too few to show what the data say about "
+            f"{_some(labels[unknown])}, which may be little. Raise realizations, or fit more "
+            "observables."
+        )
+    elif unknown.any():
+        advice = " More observables may help." if realizations else ""
+        alone = np.sum(found.blind**2, axis=0) > 0.98
         if alone.any():
             notes.append(f"The data say too little about {_some(labels[alone])}.{advice}")
-        if (unseen & ~alone).any():
+        if (unknown & ~alone).any():
             notes.append(
-                f"The data cannot separate {_some(labels[unseen & ~alone])}: only a combination is "
-                f"known.{advice}"
+                f"The data cannot separate {_some(labels[unknown & ~alone])}: only a combination "
+                f"is known.{advice}"
             )
     for first, second in np.argwhere(np.triu(np.abs(found.correlation), 1) > _INSEPARABLE):
-        if not unseen[first] and not unseen[second]:
+        if not unknown[first] and not unknown[second]:
             notes.append(
                 f"The data can hardly separate {labels[first]} and {labels[second]}: their "
                 f"estimates have a correlation of {found.correlation[first, second]:.4f}."
             )
-    return notes, unseen
+    return notes, unknown
 
 
 def _some(labels: Any) -> str:

@@ -6,28 +6,55 @@ from typing import Any
 
 import numpy as np
 
-from jaxca import cells, checks, csv_file
+from jaxca import cells, checks
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.simulation.replay import Log
+from jaxca.tabular import headings, text_file
+from jaxca.tabular.table import Table
 
-_STATE_HEADINGS = ("after", "new state", "state", "new", "value")
+STATE_HEADINGS = ("after", "new state", "state", "new", "value")
 
 
 def read_log(source: Any, model: Model) -> Log:
     """From a CSV file, or from columns by name such as a DataFrame or the result of `trace`."""
-    if not isinstance(source, str | PathLike):
-        if not hasattr(source, "keys"):
-            raise InputError(f"A log is a CSV file or a table, not {type(source).__name__}.")
-        return _checked({name: source[name] for name in source}, model)
-    with csv_file.opened(source, "site", "site,state") as sheet:
-        fields = [name for field in model.rule.fields for name in (f"{field}_after", field)]
-        present = {
-            n: h
-            for n in ("site", "time", "partner", *_STATE_HEADINGS, *fields)
-            if (h := sheet.heading(n))
-        }
-        return _checked(dict(zip(present, sheet.numbers([*present.values()]), strict=True)), model)
+    if isinstance(source, str | PathLike):
+        with text_file.opened(source, ["site"], "Head the columns as in site,state.") as table:
+            return of_table(table, model)
+    if not hasattr(source, "keys"):
+        raise InputError(f"A log is a CSV file or a table, not {type(source).__name__}.")
+    if hasattr(source, "data_vars"):
+        source = {name: array.values for name, array in source.items() if array.ndim == 1}
+    return of_table(Table.of(source), model)
+
+
+def of_table(table: Table, model: Model, time: str | None = None) -> Log:
+    """`time` is the heading of the times, if that is not one of the usual ones."""
+    fields = [name for field in model.rule.fields for name in (f"{field}_after", field)]
+    present = {
+        name: heading
+        for name in ("site", "partner", *STATE_HEADINGS, *fields)
+        if (heading := table.heading(name))
+    }
+    if time is None:
+        time = table.time_heading([*present.values(), *_counters(table)])
+    else:
+        time = table.required(time)
+    names = ["time", *present] if time else list(present)
+    return _checked(
+        dict(zip(names, table.columns(time, list(present.values())), strict=True)), model
+    )
+
+
+def _counters(table: Table) -> list[str]:
+    """Columns of steps that number the rows, or count from 0, and so are not the events' times."""
+    counters = []
+    for name in table.names:
+        if headings.name(name) in headings.STEPS and table.holds_numbers(name):
+            (steps,) = table.columns(name)
+            if steps[0] == 0 or (len(steps) > 1 and (np.diff(steps) == 1).all()):
+                counters.append(name)
+    return counters
 
 
 def _checked(columns: Mapping[str, Any], model: Model) -> Log:
@@ -45,7 +72,7 @@ def _checked(columns: Mapping[str, Any], model: Model) -> Log:
             "by row."
         )
     states = checks.integers(
-        "A state in the log", column(*_STATE_HEADINGS), 0, model.rule.states - 1
+        "A state in the log", column(*STATE_HEADINGS), 0, model.rule.states - 1
     )
     fields = {
         name: checks.numbers(name, column(f"{name}_after", name)).astype(like.dtype)

@@ -1,0 +1,1 @@
+"""The one reader of tables, for series, calibration data and logs."""
