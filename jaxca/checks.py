@@ -52,9 +52,13 @@ def sides(size: Any) -> Any:
     return [int(side) for side in re.findall(r"\d+", size)]
 
 
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
-        raise InputError(f"{name} must be true or false, not {value!r}.")
+def flag(name: str, value: Any, advice: str = "") -> bool:
+    """True or false. Python would take a function, or the text "no", for true."""
+    if getattr(value, "shape", None) == () and not is_traced(value):
+        value = value.item()
+    if not isinstance(value, int) or value not in (0, 1):
+        shown = " ".join(reprlib.repr(value).split())
+        raise InputError(f"{name} must be true or false, not {shown}. {advice}".strip())
     return bool(value)
 
 

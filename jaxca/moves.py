@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 import equinox as eqx
 
+from jaxca import checks
+
 __all__ = ["Move", "hop", "swap", "to_vacancy"]
 
 
@@ -35,4 +37,5 @@ def swap(*offset: Any, chance: Any = True, becoming: Any = None) -> Move:
 
 def to_vacancy(*, anywhere: bool = False, chance: Any = True, becoming: Any = None) -> Move:
     """Move to a vacancy picked uniformly among the neighbours, or in the whole space."""
+    anywhere = checks.flag("anywhere", anywhere, "A condition for moving goes in chance=.")
     return Move("vacancies" if anywhere else "vacant neighbors", True, (), chance, becoming)

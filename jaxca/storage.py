@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxca import checks
 from jaxca.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def check_named(path: str | os.PathLike[str], overwrite: bool, *suffixes: str) -
 
 
 def check_writable(path: Path, overwrite: bool) -> Path:
-    path = path.expanduser()
+    path, overwrite = path.expanduser(), checks.flag("overwrite", overwrite)
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file should go.")
     if path.exists() and not overwrite:

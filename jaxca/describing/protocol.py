@@ -83,6 +83,7 @@ def odd(
     schedules, the time and the observables are those of the result.
     """
     say, data = Wording(choice("language", lang, LANGUAGES)), None
+    stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption)
     known = _built_in(say, check_model(model)) | _given(answers or {})
     if result is None:
         watched = list(observables.resolve(observe or model.rule.headline, model))

@@ -46,6 +46,7 @@ def snapshot(
     It is the same run as that `realization` of `simulate`. A grid with more than `pixels` sites a
     side is averaged over squares before it leaves the device.
     """
+    start = checks.flag("start", start)
     shot = film(model, schedules, Timeline.of(time), seed, realization, field, pixels, progress)
     panels = [("start", next(iter(shot.images.values()))[0])] * (start and len(shot.times) > 1)
     panels += [(label, images[-1]) for label, images in shot.images.items()]

@@ -99,6 +99,7 @@ def local_rule(
     """
     if callable(states):
         raise InputError("Write @jaxca.local_rule(states=2), with the parentheses.")
+    stochastic, rates = checks.flag("stochastic", stochastic), checks.flag("rates", rates)
     if stochastic and rates:
         raise InputError("A rule gives probabilities (stochastic=True) or rates, not both.")
     if bound is not None and not rates:

@@ -16,6 +16,11 @@ from jaxca.simulation.timeline import Timeline
 if TYPE_CHECKING:
     import xarray as xr
 
+_OWN_CONDITION = (
+    "It ends a run in which no site could change. For a condition of your own, observe it and find "
+    "the first record at which it holds, or step the run with Stepper."
+)
+
 
 def simulate(
     model: Model,
@@ -46,6 +51,7 @@ def simulate(
     space = check_model(model).space
     timeline = Timeline.of(time, every)
     realizations = checks.whole("realizations", realizations, 1)
+    stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption, _OWN_CONDITION)
     seed = streams.resolve_seed(seed)
     observed = observables.resolve(observe, model) | room.watch(model, schedule, timeline.end)
     planned = plan(model, schedule, engine, observed, stop_at_absorption)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from jaxca import checks
+
 #: Told of each further share of the work, from 0 to 1 in all.
 Report = Callable[[float], None]
 
@@ -10,7 +12,7 @@ Report = Callable[[float], None]
 @contextmanager
 def bars(shown: bool) -> Iterator[Callable[[str], Report]]:
     """Gives a function that starts a labelled bar."""
-    if not shown:
+    if not checks.flag("progress", shown):
         yield lambda label: lambda share: None
         return
     from rich import progress

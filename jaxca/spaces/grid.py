@@ -82,7 +82,12 @@ class Grid(Space):
                 f"A grid has at most 2^32 sites, with its longest side rounded up to a multiple of "
                 f"32, not {self.size:,}."
             )
-        self.unbounded = tuple(map(bool, np.broadcast_to(unbounded, len(self.shape))))
+        along_axes = list(unbounded) if np.ndim(unbounded) else [unbounded] * len(self.shape)
+        if len(along_axes) != len(self.shape):
+            raise InputError(
+                f"unbounded needs one value, or one for each of {len(self.shape)} axes."
+            )
+        self.unbounded = tuple(checks.flag("unbounded", value) for value in along_axes)
         self.boundary = choice("boundary", boundary, _HALO_MODES)
         self.outside = checks.whole("outside", outside)
         if self.outside and self.boundary != "fixed":
