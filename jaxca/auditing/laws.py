@@ -185,6 +185,9 @@ class Laws:
         distance = stats.wasserstein_distance(*(sample.ravel() for sample in samples))
         # Clipping moves no two values apart, so the shifts of the parts bound the distance below.
         cuts = np.unique(np.quantile(pooled, np.linspace(0, 1, _PARTS + 1)))
+        if len(cuts) == 1:
+            # Every run gave the same value, which makes one part of no width.
+            cuts = np.repeat(cuts, 2)
         parts = [independent_units(np.clip(s[..., None], cuts[:-1], cuts[1:])) for s in samples]
         paired = top_level(samples[0]) == top_level(samples[1])
         tests = max(len(cuts) - 1, 1) * (len(self.schedules) - 1)

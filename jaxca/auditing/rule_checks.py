@@ -100,7 +100,7 @@ def commutation(patches: Patches) -> Finding:
 
 
 def closure(patches: Patches) -> Finding:
-    """Whether the rule is monotone and irreversible, so that all fair schedules end alike."""
+    """Whether the rule is monotone and moves states one way, so that fair schedules end alike."""
     traits = patches.lister.traits
     if traits.stochastic or traits.moves or patches.from_runs:
         return not_examined(
@@ -132,21 +132,21 @@ def closure(patches: Patches) -> Finding:
                     else f"Site {name} {kind} in {shown}."
                 )
     faults = {
-        "reversible": [witnesses.get("rises"), witnesses.get("falls")],
-        "not monotone": [witnesses.get("inverts")],
+        "can both raise and lower a state": [witnesses.get("rises"), witnesses.get("falls")],
+        "is not monotone": [witnesses.get("inverts")],
     }
     faults = {word: shown for word, shown in faults.items() if all(shown)}
     if not faults:
         return survey.conclude(
             "closure",
             "one closure",
-            "The rule is monotone and irreversible, so from any start every fair schedule reaches "
-            "the same final state.",
+            "The rule is monotone and changes states in one direction only, so from any start "
+            "every fair schedule reaches the same final state.",
         )
     return survey.conclude(
         "closure",
         "no guarantee",
-        f"The rule is {' and '.join(faults)}, so fair schedules need not end alike.",
+        f"The rule {' and '.join(faults)}, so fair schedules need not end alike.",
         " ".join(str(text) for shown in faults.values() for text in shown),
     )
 

@@ -84,6 +84,9 @@ def test_life():
     assert outcomes(audit, "poisson", *topics) == ["current", *expected[1:4], "none"]
     found = outcomes(audit, "", "validity", "closure", "direction")
     assert found == ["valid", "no guarantee", "symmetric"]
+    # In this field "reversible" means one-to-one, which Life is not.
+    assert "reversible" not in str(audit)
+    assert "can both raise and lower a state" in audit.finding("closure").statement
     assert audit.at_time == {"poisson": "changes"}
     assert audit.finding("distribution", "poisson").basis == "observed"
 
