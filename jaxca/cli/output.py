@@ -1,7 +1,10 @@
 """Where a command's results go."""
 
+import hashlib
 import itertools
-from collections.abc import Callable
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,47 @@ from jaxca.errors import InputError
 
 
 def unused(stem: str, suffix: str) -> Path:
-    numbered = (Path(f"{stem}-{number}{suffix}") for number in itertools.count(2))
-    return next(p for p in itertools.chain([Path(stem + suffix)], numbered) if not p.exists())
+    return next(path for path in _numbered(stem, suffix) if not path.exists())
+
+
+def refresh(wanted: Path, write: Callable[[Path], None]) -> Path:
+    """Write a file that every run of a command writes anew, and give the name that it got.
+
+    Only what the command itself wrote is replaced. A file that someone has changed or put there is
+    kept, and the new one gets a number.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder) / wanted.name)
+        content = (Path(folder) / wanted.name).read_bytes()
+    names = _numbered(str(wanted.with_suffix("")), wanted.suffix)
+    target = next(path for path in names if _may_replace(path, content))
+    for path, data in ((target, content), (_record(target), _digest(content))):
+        with storage.new_file(path, overwrite=True) as partial:
+            partial.write_bytes(data)
+    if target != wanted:
+        print(f"{wanted} may have been edited, so it is kept as it is.", file=sys.stderr)
+    return target
+
+
+def _may_replace(path: Path, content: bytes) -> bool:
+    if not path.is_file():
+        return not path.exists()
+    present, record = path.read_bytes(), _record(path)
+    return present == content or (record.is_file() and record.read_bytes() == _digest(present))
+
+
+def _record(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _numbered(stem: str, suffix: str) -> Iterator[Path]:
+    yield Path(stem + suffix)
+    for number in itertools.count(2):
+        yield Path(f"{stem}-{number}{suffix}")
 
 
 def deliver(

@@ -13,6 +13,7 @@ import xarray as xr
 
 import jaxca
 from jaxca import checks, storage
+from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, choice, spelling, unknown
@@ -122,9 +123,11 @@ def _report(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> None:
         if done == points or options["plot"]:
             summary["files"] += _summarize(result, folder, options)
     finally:
+        where = " in this shard" if done < points else ""
         text = (
-            f"{done:,} of {points:,} points are complete, with {result.attrs['realizations']:,} "
-            f"realizations each and {result.attrs['random_numbers']} random numbers.\n"
+            f"{done:,} of {points:,} points are complete{where}, with "
+            f"{result.attrs['realizations']:,} realizations each and "
+            f"{result.attrs['random_numbers']} random numbers.\n"
             f"Saved {', '.join(summary['files'])}"
         )
         print(storage.to_json(summary) if options["json"] else text)
@@ -134,7 +137,7 @@ def _summarize(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> lis
     """A table of the last time, and a figure if one is asked for or plainly fits."""
     final = result.isel(time=-1)
     scalars = final[[name for name in final if final[name].dims == final["complete"].dims]]
-    storage.write_table(scalars, folder / "summary.csv", overwrite=True)
+    table = refresh(folder / "summary.csv", lambda path: storage.write_table(scalars, path, False))
     axes = axes_of(result)
     shown = [axis for axis in axes if result[axis].dtype.kind in "iuf" and result[axis].size > 1][
         :2
@@ -143,12 +146,12 @@ def _summarize(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> lis
         shown = [choice("axis", axis, axes) for axis in options["plot"].split(",")]
         if len(shown) > 2:
             raise InputError("--plot takes one axis or two.")
-    path, statistic = folder / "sweep.png", options["statistic"]
+    statistic = options["statistic"]
     try:
         figure = jaxca.plot_sweep(result, *shown or axes[:1] or [""], statistic=statistic or "mean")
     except InputError:
         if options["plot"] or statistic:
             raise
-        return [str(folder / "summary.csv")]
-    storage.write_figure(figure, path, overwrite=True)
-    return [str(folder / "summary.csv"), str(path)]
+        return [str(table)]
+    picture = refresh(folder / "sweep.png", lambda path: storage.write_figure(figure, path, False))
+    return [str(table), str(picture)]

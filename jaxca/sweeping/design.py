@@ -74,6 +74,18 @@ class Design:
             self.labels[name] = stored[name].values
             self.values[name] = self.labels[name].tolist()
 
+    def spread(self, count: int) -> np.ndarray:
+        """The first point, the last, and up to so many others that cover each axis, shuffled."""
+        generator = np.random.default_rng(0)
+        if self.size <= count:
+            numbers = generator.permutation(self.size)
+        else:
+            # A Latin hypercube, so that each value of a short axis gets its share.
+            sizes = tuple(self.sizes.values())
+            places = [generator.permutation(count) * size // count for size in sizes]
+            numbers = np.ravel_multi_index(tuple(places), sizes)
+        return np.array(list(dict.fromkeys([0, self.size - 1, *numbers.tolist()])))
+
     def point(self, number: int) -> dict[str, Any]:
         return {name: self.values[name][place] for name, place in self._places(number).items()}
 

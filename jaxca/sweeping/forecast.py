@@ -10,11 +10,13 @@ import numpy as np
 from jaxca import streams
 from jaxca.simulation.runner import Place
 from jaxca.sweeping.progress import duration
+from jaxca.sweeping.study import Study
 from jaxca.sweeping.task import Context, Stopped, Task
 from jaxca.sweeping.tiling import Chunk, inner_runs
 from jaxca.sweeping.workers import seats
 
-_TIMED_GROUPS, _TRIAL_SECONDS = 8, 1.0
+_TIMED_GROUPS, _TRIAL_SECONDS = 8, 1.5
+_TIMED_POINTS = 4
 # What a netCDF file takes before it holds anything.
 _FILE_BYTES = 16_000
 
@@ -29,14 +31,17 @@ class Forecast(NamedTuple):
     disk_bytes: int
     seconds: float
     workers: int
+    #: The points that were checked. If they are not all, the figures are estimated from them.
+    checked: int
 
     def __str__(self) -> str:
+        sampled = f"\nEstimated from {self.checked:,} of the points; the others were not checked."
         return (
             f"{self.points:,} points; {self.runs:,} runs to do, in {self.chunks:,} chunks\n"
             f"Memory: about {self.memory_bytes / 1e6:,.1f} MB, beside what JAX itself takes\n"
             f"Disk: about {self.disk_bytes / 1e6:,.1f} MB\n"
             f"Time: about {duration(self.seconds)} with {self.workers} at a time, from a short "
-            "trial"
+            f"trial{sampled if self.checked < self.points else ''}"
         )
 
 
@@ -50,31 +55,38 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
         rows = len(chunk.points) * (2 if study.settings.orders is None else 12)
         runs += own
         disk += _FILE_BYTES + group.output * (own if study.settings.keep == "runs" else rows)
-        work[chunk.group] += own * group.work
-        examples.setdefault(chunk.group, chunk)
+        index = int(study.group_of[chunk.points[0]])
+        work[index] += own * group.work
+        examples.setdefault(index, chunk)
     workers = max(min(len(seats(study)), len(chunks)), 1)
     timed = sorted(work, key=lambda group: -work[group])[:_TIMED_GROUPS]
-    trials = [_trial(context, examples[group]) for group in timed]
+    trials = [_trial(context, examples[group], _TRIAL_SECONDS / len(timed)) for group in timed]
     seconds = memory = 0.0
     if trials:
         rates, compiling, planning, needs = np.array(trials).T
         amounts = np.array([work[group] for group in timed])
         seconds = np.sum(amounts / rates) * sum(work.values()) / amounts.sum() / workers
-        seconds += compiling.mean() * len(work) + planning.mean() * sum(
-            len(c.points) for c in chunks
-        )
+        seconds += compiling.mean() * (len(work) + _unseen_groups(study))
+        seconds += planning.mean() * sum(len(chunk.points) for chunk in chunks)
         memory = needs.max() * workers
-    return Forecast(
-        study.design.size, runs, len(chunks), int(memory), disk, float(seconds), workers
-    )
+    points, checked = study.design.size, len(study.checked)
+    return Forecast(points, runs, len(chunks), int(memory), disk, float(seconds), workers, checked)
 
 
-def _trial(context: Context, chunk: Chunk) -> tuple[float, float, float, int]:
+def _unseen_groups(study: Study) -> float:
+    """Good and Turing's estimate, from the groups that a sample met only once."""
+    once = np.count_nonzero(np.bincount(study.group_of[study.checked]) == 1)
+    return once * (study.design.size / len(study.checked) - 1)
+
+
+def _trial(context: Context, chunk: Chunk, seconds: float) -> tuple[float, float, float, int]:
     """Site updates a second, the seconds to compile and to plan a point, and a worker's memory."""
     study, group = context.study, context.study.group(chunk.points[0])
+    alike = study.checked[study.group_of[study.checked] == study.group_of[chunk.points[0]]]
+    tried = chunk._replace(points=alike[:_TIMED_POINTS])
     began = time.perf_counter()
-    task = Task(context, chunk)
-    planning = (time.perf_counter() - began) / len(chunk.points)
+    task = Task(context, tried)
+    planning = (time.perf_counter() - began) / len(tried.points)
     runner = task.runner(0)
     size, program = task.batch_shape(runner)[0], task.plans[0].program
     labels = chunk.labels(group.levels).take(np.arange(size), 0, mode="clip")
@@ -82,12 +94,12 @@ def _trial(context: Context, chunk: Chunk) -> tuple[float, float, float, int]:
 
     def report(share: float) -> None:
         marks.append((time.perf_counter(), marks[-1][1] + share))
-        if marks[-1][0] - marks[1][0] > _TRIAL_SECONDS:
+        if marks[-1][0] - marks[1][0] > seconds:
             raise Stopped
 
     with suppress(Stopped), streams.fixed_settings():
         while True:
-            batch = program.checked_start(study.seed(chunk.points[0]), labels)
+            batch = program.checked_start(study.seed(tried.points[0]), labels)
             runner.run_batch(program, batch, outcome, slice(0, size), report, Place(0, 0))
     (begun, _), (compiled, first), (ended, last) = marks[0], marks[1], marks[-1]
     output = 3 * group.output * len(chunk.points) * chunk.depth * inner_runs(group.levels)

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import defaultdict
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 from jaxca import memory
 from jaxca.errors import InputError
 from jaxca.sweeping import moments, outcomes
+from jaxca.sweeping.coverage import Coverage, Piece
 from jaxca.sweeping.store import Damaged, Store
 from jaxca.sweeping.tiling import Chunk
 
@@ -28,7 +30,7 @@ def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
     store = Store(folder)
     if not store.read():
         raise InputError(f"{store.folder} is no sweep: it has no manifest.json.")
-    result = assemble(store, runs)
+    result, _ = assemble(store, Coverage(store, store.realizations).pieces(store.chunks()), runs)
     if (missing := int((~result["complete"]).sum())) > 0:
         causes = " ".join(result.attrs.get(key, "") for key in ("damaged", "failures"))
         warnings.warn(
@@ -45,23 +47,39 @@ def axes_of(result: xr.Dataset) -> list[str]:
     return list(filter(None, result.attrs.get("axes", "").split(",")))
 
 
-def assemble(store: Store, runs: bool) -> xr.Dataset:
-    collector = _Collector(store, runs)
-    for chunk in store.chunks():
+def assemble(
+    store: Store, pieces: list[Piece], runs: bool
+) -> tuple[xr.Dataset, list[tuple[Path, str]]]:
+    """The result, and each damaged file with what is wrong. Every file is read once."""
+    collector, damaged = _Collector(store, runs), []
+    by_file = defaultdict(list)
+    # A point's realizations go in order, so that its moments always round alike.
+    for piece in sorted(pieces, key=lambda piece: piece.stored.first):
+        by_file[store.path(piece.stored)].append(piece)
+    for own in by_file.values():
+        stored = own[0].stored
         try:
-            content = store.read_chunk(chunk)
+            content = store.read_chunk(stored)
         except Damaged as error:
+            damaged.append((store.path(stored), str(error)))
             collector.damaged.append(f"{error}; run the sweep again to compute it anew.")
             continue
-        if content is not None:
-            collector.add(chunk, content)
-    return collector.dataset()
+        if content is None:
+            continue
+        for _, used in own:
+            start = np.searchsorted(stored.points, used.points[0])
+            part = {
+                "point": slice(start, start + len(used.points)),
+                "realization": slice(used.first - stored.first, used.end - stored.first),
+            }
+            collector.add(used, content.isel(part, missing_dims="ignore"))
+    return collector.dataset(), damaged
 
 
 class _Collector:
     def __init__(self, store: Store, runs: bool) -> None:
         self._manifest, self._points, study = store.manifest, store.points, store.manifest["study"]
-        self._wanted, self._split = self._manifest["layers"][-1]["end"], study["orders"] is not None
+        self._wanted, self._split = store.realizations, study["orders"] is not None
         self._has_runs, count = study["keep"] == "runs", self._points["seed"].size
         times = len(self._manifest["times"])
         #: For each variable, its own dimensions, their sizes and its type.

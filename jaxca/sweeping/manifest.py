@@ -1,50 +1,92 @@
 """What a store records about its study, and the check that a study is still that one."""
 
+import hashlib
 import json
-import secrets
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 import xarray as xr
 
-from jaxca import storage
+from jaxca import storage, streams
 from jaxca.errors import InputError
 from jaxca.simulation.planning import model_facts
 from jaxca.simulation.program import current_device
 from jaxca.sweeping import tiling
+from jaxca.sweeping.coverage import Coverage
+from jaxca.sweeping.recomputing import check_stored_runs
 from jaxca.sweeping.store import Store
-from jaxca.sweeping.study import Study
+from jaxca.sweeping.study import CODE_PARTS, Study
+from jaxca.sweeping.task import Context
+from jaxca.version import __version__
 
 
-def settle(
-    store: Store, study: Study, realizations: int, chunk_runs: int | None, write: bool
-) -> None:
-    """Make the store hold this study with at least so many realizations, or refuse."""
-    points = None
-    if store.read():
-        _check_same(store, study)
-        manifest = store.manifest
-    else:
-        manifest, points = _manifest(study), _points(study)
-    done = manifest["layers"][-1]["end"] if manifest["layers"] else 0
-    if realizations < done:
-        raise InputError(
-            f"{store.folder} is for {done:,} realizations, and not {realizations:,}. Ask for at "
-            "least as many, and select the first from the result."
-        )
-    if realizations == done:
-        return
-    group_of = (store.points if points is None else points)["group"].values.ravel()
-    firsts = np.unique(group_of, return_index=True)[1]
-    groups = [study.group(first) for first in firsts]
-    on_cpu = current_device().platform == "cpu"
-    layer = tiling.new_layer(groups, group_of, range(done, realizations), on_cpu, chunk_runs)
-    manifest = manifest | {"layers": [*manifest["layers"], layer]}
+def settle(context: Context, realizations: int, chunk_runs: int | None, write: bool) -> None:
+    """Make the store hold this study with so many realizations, or refuse."""
+    store, study = context.store, context.study
+    if not store.read():
+        store.hold(_manifest(study), _points(study))
+        store.manifest["layers"] = _layers(context, realizations, chunk_runs)
+        # If another job was first, its manifest has been read, and is checked like any other.
+        if not write or store.create():
+            return
+    before = store.manifest
+    _check_same(store, study)
+    if not study.whole:
+        study.follow(store.group_of)
+    elif not _check_code(store, study) and write:
+        _check_by_recomputing(context)
+    layers = _layers(context, realizations, chunk_runs)
     if write:
-        store.write(manifest, points)
-    else:
-        store.manifest, store.points = manifest, store.points if points is None else points
+        store.manifest = store.manifest | {
+            "variables": _widened(store.manifest["variables"], study.variables),
+            "layers": _finished_beyond(store, realizations) or layers,
+        }
+        if store.version == 1:
+            store.upgrade(before["layers"], study.digests)
+        elif store.manifest != before:
+            store.write()
+    store.manifest = store.manifest | {"layers": layers}
+
+
+def digest_method() -> str:
+    """All that a digest of code depends on, beside the code."""
+    bits = 64 if jax.config.read("jax_enable_x64") else 32
+    return (
+        f"jaxca {__version__}, JAX {jax.__version__}, jaxlib {jaxlib.__version__}, {bits}-bit, "
+        f"{current_device().platform}"
+    )
+
+
+def _layers(context: Context, realizations: int, chunk_runs: int | None) -> list[dict[str, Any]]:
+    """The layers that fit within so many realizations, and a new one for the rest."""
+    store, study = context.store, context.study
+    layers = [layer for layer in store.manifest["layers"] if layer["end"] <= realizations]
+    span = range(layers[-1]["end"] if layers else 0, realizations)
+    if not span:
+        return layers
+    groups = [study.group(points[0]) for points in store.members]
+    on_cpu = current_device().platform == "cpu"
+    return [*layers, tiling.new_layer(groups, store.group_of, span, on_cpu, chunk_runs)]
+
+
+def _finished_beyond(store: Store, realizations: int) -> list[dict[str, Any]]:
+    """The layers of a larger sweep that was finished, which `load` should go on giving."""
+    layers = store.manifest["layers"]
+    while layers and layers[-1]["end"] > realizations:
+        if Coverage(store, layers[-1]["end"]).complete:
+            return layers
+        layers = layers[:-1]
+    return []
+
+
+def _widened(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """With types that also hold the new runs, which in 64-bit mode may be wider."""
+    return {
+        name: item | {"type": np.result_type(item["type"], now[name]["type"]).name}
+        for name, item in stored.items()
+    }
 
 
 def _definition(study: Study) -> dict[str, Any]:
@@ -69,14 +111,19 @@ def _manifest(study: Study) -> dict[str, Any]:
     facts = {key: facts[key] for key in facts if key not in ("rule", "space", "start")}
     facts["model"] += ", at the first point"
     facts["name"] = planned.model.name or facts["name"].split("(")[0]
+    definition, code = _definition(study), _code(study, study.group_of)
+    # Jobs that begin the same study give it the same id, even if they cannot see each other.
+    identity = hashlib.sha256(json.dumps([definition, code]).encode())
+    identity.update(study.digests.tobytes() + study.group_of.tobytes())
     return {
-        "id": secrets.token_hex(8),
+        "id": identity.hexdigest()[:16],
         "facts": json.loads(storage.to_json(facts)),
-        "study": _definition(study),
+        "study": definition,
+        "code": {digest_method(): code},
         "first_schedule": planned.schedule.name,
         "times": study.timeline.times().tolist(),
         "variables": study.variables,
-        "levels": [group.levels for group in study.groups],
+        "levels": [list(group.levels) for group in study.groups],
         "layers": [],
     }
 
@@ -92,27 +139,99 @@ def _points(study: Study) -> xr.Dataset:
     )
 
 
+def _code(study: Study, group_of: np.ndarray) -> list[dict[str, str]]:
+    """For each group and each part that is the user's, one digest of the code at all its points."""
+    return [
+        {
+            part: hashlib.sha256(digests[points].tobytes()).hexdigest()[:16]
+            for part, digests in study.code.items()
+            if digests[points].any()
+        }
+        for points in tiling.members(group_of)
+    ]
+
+
 def _check_same(store: Store, study: Study) -> None:
+    """Compares all but the user's code."""
     before, now = store.manifest["study"], _definition(study)
     changed = [key for key in before | now if _plain(key, before) != _plain(key, now)]
+    changed = [key for key in changed if not _is_code(key)]
     # The first point's description follows from the axes, and would only repeat their change.
     changed = [key for key in changed if key.startswith("ax")] or changed
     differences = [_difference(key, before.get(key), now.get(key)) for key in changed]
-    if not differences:
-        numbers = np.flatnonzero(store.points["digest"].values.ravel() != study.digests)
-        differences = [
-            f"the model, schedule or code at {study.design.name(number)} has changed, and the rule "
-            f"is now {study.describe(number)['rule']}"
-            for number in numbers[:1]
-        ]
-    if not differences:
-        return
-    began, current = store.manifest["facts"]["jax_version"], jax.__version__
-    hint = f" Code can also look changed because JAX was {began} and is {current}."
-    hint *= began != current and "code" in " ".join(differences)
-    raise InputError(
+    if differences:
+        raise _another_study(store, differences)
+    stored = store.points["digest"].values.ravel()
+    for number in study.checked[stored[study.checked] != study.digests[study.checked]]:
+        if store.version > 1 or _changed_since_format_1(store, study, number):
+            raise _another_study(
+                store,
+                [
+                    f"the model or schedule at {study.design.name(number)} has changed, and the "
+                    f"rule is now {study.describe(number)['rule']}"
+                ],
+            )
+
+
+def _changed_since_format_1(store: Store, study: Study, number: int) -> bool:
+    """There a point's digest took in those of its code, which were kept for the first point only.
+
+    Where that leaves it open, the answer is no, and recomputing has to tell.
+    """
+    now, first = study.describe(number), store.manifest["study"]
+    if not any(map(_is_code, now)):
+        return True
+    # The first point shows whether the parts, and the digests of their data, are as they were.
+    parts = [
+        {key: words[key] if key.startswith("data") else "" for key in filter(_is_code, words)}
+        for words in (first, study.describe(0))
+    ]
+    if store.group_of[number] != store.group_of[0] or parts[0] != parts[1]:
+        return False
+    then = {key: first.get(key) if key.startswith("code") else now[key] for key in now}
+    return streams.digest(then) != store.points["digest"].values.ravel()[number]
+
+
+def _is_code(key: str) -> bool:
+    return key.startswith(CODE_PARTS)
+
+
+def _check_code(store: Store, study: Study) -> bool:
+    """Refuses code that has changed. False if the store has no digests to compare with."""
+    stored = store.manifest.get("code", {}).get(digest_method())
+    if stored is None:
+        return False
+    for points, before, now in zip(
+        store.members, stored, _code(study, store.group_of), strict=True
+    ):
+        if changed := [part for part in before | now if before.get(part) != now.get(part)]:
+            where = f" at {study.design.name(points[0])}" if len(stored) > 1 else ""
+            raise _another_study(store, [f"the {part} has changed{where}" for part in changed])
+    return True
+
+
+def _check_by_recomputing(context: Context) -> None:
+    store, method = context.store, digest_method()
+    known, now = store.manifest.get("code", {}), _code(context.study, store.group_of)
+    groups = [
+        group
+        for group, parts in enumerate(now)
+        if parts or any(earlier[group] for earlier in known.values())
+    ]
+    began = next(iter(known), "an earlier jaxca")
+    reason = f"Digests made under {began} cannot be compared with those made under {method}"
+    if groups and (unchecked := check_stored_runs(context, groups, reason)):
+        # These groups go on with the present code, which need not be that of their checkpoints or
+        # of the earlier digests.
+        store.drop_checkpoints(unchecked)
+        known = {}
+    store.manifest = store.manifest | {"code": known | {method: now}}
+
+
+def _another_study(store: Store, differences: list[str]) -> InputError:
+    return InputError(
         f"{store.folder} holds another study: {'; '.join(differences)}. Undo the change, or choose "
-        f"a new folder.{hint}"
+        "a new folder."
     )
 
 
@@ -122,8 +241,6 @@ def _plain(key: str, definition: dict[str, Any]) -> Any:
 
 
 def _difference(key: str, before: Any, now: Any) -> str:
-    if key.startswith(("code", "data")):
-        return f"the {key} has changed"
     if isinstance(before, list) and isinstance(now, list) and len(before) + len(now) > 16:
         if len(before) != len(now):
             return f"the {key} had {len(before):,} values and now has {len(now):,}"

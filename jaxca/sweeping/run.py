@@ -5,10 +5,10 @@ import time as clock
 import warnings
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import xarray as xr
 
 from jaxca import checks, cluster, streams
@@ -16,12 +16,13 @@ from jaxca.engines import probing
 from jaxca.errors import InputError
 from jaxca.simulation import room
 from jaxca.sweeping import manifest
+from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.design import Design
 from jaxca.sweeping.forecast import Forecast, forecast
 from jaxca.sweeping.loading import assemble
 from jaxca.sweeping.points import Maker
 from jaxca.sweeping.progress import Meter
-from jaxca.sweeping.store import Damaged, Store
+from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import Settings, Study
 from jaxca.sweeping.task import Context
 from jaxca.sweeping.tiling import Chunk
@@ -62,7 +63,8 @@ def sweep(
     list that varies jointly, and `design` a sample. `orders` adds the variance split of `compare`.
 
     The same call resumes, and one with more `realizations` computes only the new ones. It returns
-    the means and variances; `load(out)` gives every run. With `dry_run` it returns a forecast.
+    the means and variances; `load(out)` gives every run. A `shard` returns those of its own runs,
+    unless it is the last to finish. With `dry_run` it returns a forecast.
     """
     store, (part, parts) = Store(out), _share(shard)
     store.check_usable()
@@ -80,17 +82,13 @@ def sweep(
     maker = Maker(model, schedule, layout.values.get("schedule", []), list(layout.dims))
 
     with probing.remembering():
-        study = Study(layout, maker, settings.checked(), observe, engine)
+        study = Study(layout, maker, settings.checked(), observe, engine, sample=dry_run)
         context = Context(study, store, batch_size, interval, bool, lambda updates: None)
+        manifest.settle(context, realizations, chunk_runs, write=not dry_run)
         if dry_run:
-            manifest.settle(store, study, realizations, chunk_runs, write=False)
-            return forecast(
-                context, [c for c in _of_share(store, part, parts) if not store.path(c).exists()]
-            )
-        with store.lock("manifest", wait=600):
-            manifest.settle(store, study, realizations, chunk_runs, write=True)
-        _run_share(context, part, parts, progress)
-    result = assemble(store, runs=False)
+            share = _of_share(store, part, parts)
+            return forecast(context, Coverage(store, realizations).missing(share))
+        result = _run_share(context, part, parts, progress)
     if (edge := result.get(f"{room.NAME}_mean")) is not None and (edge > 0).any():
         count = int((edge.isel(time=-1) > 0).sum())
         warnings.warn(f"At {count:,} of the points some runs {room.CONSEQUENCE}", stacklevel=2)
@@ -99,31 +97,56 @@ def sweep(
     return result
 
 
-def _run_share(context: Context, part: int, parts: int, progress: bool) -> None:
-    study, store = context.study, context.store
-    process, processes = jax.process_index(), jax.process_count()
+def _run_share(context: Context, part: int, parts: int, progress: bool) -> xr.Dataset:
+    store, process, processes = context.store, jax.process_index(), jax.process_count()
     if not cluster.all_equal(int(store.manifest["id"][:7], 16)):
         raise InputError(f"The processes do not all see the same {store.folder}. Use a shared one.")
-    shared = _of_share(store, part, parts)
-    own = shared if study.spans_devices else shared[process::processes]
+    share = _of_share(store, part, parts)
     name = f"shard-{part}-of-{parts}" + f"-process-{process}-of-{processes}" * (processes > 1)
-    with store.lock(name, wait=0):
+    with store.lock(name):
         store.tidy()
-        damaged: list[str] = []
-        missing = np.array([not _is_done(store, chunk, damaged) for chunk in own], bool)
-        # Nobody goes on until every process has cleared away its damaged chunks.
-        cluster.all_equal(0)
-        if study.spans_devices:
-            missing = cluster.agree(missing)
-        pending = [chunk for chunk, needed in zip(own, missing, strict=True) if needed]
-        meter = Meter(sum(_work(study, chunk) for chunk in pending), progress)
-        for reason in damaged:
-            meter.note(f"{reason}, so it is computed again.")
-        work_through(context._replace(report=meter.add), pending, meter)
+        notes: list[str] = []
+        repaired: set[Path] = set()
+        while True:
+            coverage = _compute(context, share, progress, notes)
+            # Until the last shard has finished, none reads what the others have written.
+            if cluster.agree(coverage.complete):
+                share = list(store.chunks())
+            result, damaged = assemble(store, coverage.pieces(share), runs=False)
+            if not cluster.agree(bool(damaged)):
+                return result
+            notes = [f"{reason}, so it is computed again." for _, reason in damaged]
+            for path, reason in damaged:
+                if path in repaired:
+                    raise InputError(f"{reason}, though it was just written. Check that disk.")
+                repaired.add(path)
+                path.unlink(missing_ok=True)
+            # Nobody goes on until every process has cleared away the damaged chunks.
+            cluster.all_equal(0)
+
+
+def _compute(context: Context, share: list[Chunk], progress: bool, notes: list[str]) -> Coverage:
+    """Compute this process's part of what the share lacks, and wait for the other processes."""
+    study, store = context.study, context.store
+    process, processes = jax.process_index(), jax.process_count()
+    own = share if study.spans_devices else share[process::processes]
+    pending = Coverage(store, store.realizations).missing(own)
+    names = [store.path(chunk).name for chunk in pending]
+    if study.spans_devices and not cluster.all_equal(streams.digest(names) >> 34):
+        raise InputError(
+            f"The processes see different chunks in {store.folder}. Wait for any other job that "
+            "writes there, and run the same command again."
+        )
+    meter = Meter(sum(_work(study, chunk) for chunk in pending), progress)
+    for note in notes:
+        meter.note(note)
+    work_through(context._replace(report=meter.add), pending, meter)
+    coverage = Coverage(store, store.realizations)
     # A process that left early would take the cluster down. If one dies, JAX ends the others.
-    for chunk in shared if processes > 1 else ():
-        while not store.path(chunk).exists():
-            clock.sleep(0.2)
+    while processes > 1 and coverage.missing(share):
+        clock.sleep(0.5)
+        coverage = Coverage(store, store.realizations)
+    return coverage
 
 
 def _share(shard: Any) -> tuple[int, int]:
@@ -139,15 +162,6 @@ def _share(shard: Any) -> tuple[int, int]:
 
 def _of_share(store: Store, part: int, parts: int) -> list[Chunk]:
     return [chunk for number, chunk in enumerate(store.chunks()) if number % parts == part]
-
-
-def _is_done(store: Store, chunk: Chunk, damaged: list[str]) -> bool:
-    try:
-        return store.read_chunk(chunk) is not None
-    except Damaged as error:
-        damaged.append(str(error))
-        store.path(chunk).unlink(missing_ok=True)
-        return False
 
 
 def _work(study: Study, chunk: Chunk) -> float:

@@ -1,5 +1,6 @@
 """A sweep's definition, checked point by point and summed up for the store."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,8 +22,13 @@ from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
 
+#: How the parts of a point's description begin that are digests of the user's own code and data.
+CODE_PARTS = ("code of", "data of")
 #: Names in a result that no axis or observable may take.
 _TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
+# A forecast checks every point of a design this small. Of a larger one it checks a sample, and ends
+# that early at so many groups, since each has to be traced.
+_SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 1024, 16
 
 
 class Settings(NamedTuple):
@@ -65,16 +71,26 @@ class Group(NamedTuple):
 
 
 class Study:
+    """With `sample`, only some points of a large design are checked. They stand for the rest."""
+
     def __init__(
-        self, design: Design, maker: Maker, settings: Settings, observe: Any, engine: str
+        self,
+        design: Design,
+        maker: Maker,
+        settings: Settings,
+        observe: Any,
+        engine: str,
+        sample: bool = False,
     ) -> None:
         self.design, self._maker, self.settings = design, maker, settings
         self._observe, self._engine = observe, engine
         self.timeline = Timeline.of(settings.time, settings.every)
         self.groups: list[Group] = []
-        #: For each point, its group and a digest of all that it runs.
+        #: For each point, its group and a digest of all that it runs, but for the user's code.
         self.group_of = np.zeros(design.size, np.int32)
         self.digests = np.zeros(design.size, np.uint64)
+        #: For each part that is the user's own, a digest at each point that has it, and else 0.
+        self.code: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(design.size, np.uint64))
         #: For each observable: its dimensions after time, their sizes and its type.
         self.variables: dict[str, dict[str, Any]] = {}
         self._observed: list[dict[str, observables.Observable]] = []
@@ -83,7 +99,13 @@ class Study:
         self.workers = checks.INT32_MAX
         self.spans_devices = False
         known: dict[Any, int] = {}
-        for number in range(design.size):
+        sample &= design.size > _SMALL_DESIGN
+        #: The points that were checked, in that order.
+        self.checked = design.spread(_SAMPLED_POINTS) if sample else np.arange(design.size)
+        for count, number in enumerate(map(int, self.checked)):
+            if sample and len(known) == _SAMPLED_GROUPS:
+                self.checked = self.checked[:count]
+                break
             with self.at(number):
                 model, schedule = maker(design.point(number))
                 key = structure_of((model, schedule)), model.initial.random, schedule.random
@@ -91,7 +113,17 @@ class Study:
                     known[key] = len(self.groups)
                     self._add_group(model, schedule)
                 self.group_of[number] = known[key]
-                self.digests[number] = streams.digest(self._describe(number, model, schedule))
+                self._note_digests(number, self._describe(number, model, schedule))
+        self.whole = len(self.checked) == design.size
+        others = np.delete(np.arange(design.size), self.checked)
+        self.group_of[others] = np.resize(self.group_of[self.checked], len(others))
+
+    def follow(self, stored_groups: np.ndarray) -> None:
+        """Put each point that was not checked with a checked one of its group in a store."""
+        groups, checked = np.zeros(stored_groups.max() + 1, np.int32), self.group_of[self.checked]
+        groups[stored_groups[self.checked]] = checked
+        self.group_of = groups[stored_groups]
+        self.group_of[self.checked] = checked
 
     def plan(self, number: int) -> Plan:
         with self.at(number):
@@ -176,6 +208,12 @@ class Study:
         for name, item in found.items():
             item["type"] = np.result_type(item["type"], first[name]["type"]).name
         self.variables = found
+
+    def _note_digests(self, number: int, parts: dict[str, str]) -> None:
+        # Those of code are kept apart, since they also change with JAX's version and precision.
+        for part in [part for part in parts if part.startswith(CODE_PARTS)]:
+            self.code[part][number] = streams.digest(parts.pop(part))
+        self.digests[number] = streams.digest(parts)
 
     def _describe(self, number: int, model: Model, schedule: Schedule) -> dict[str, str]:
         words, rule = model.descriptions(), model.rule

@@ -12,7 +12,11 @@ from jaxca.sweeping.study import Group
 _FILLING_SITES, _CHUNK_WORK = (2**17, 2**25), (2**31, 2**37)
 # Enough chunks to share out, unless each would then be less work than writing its file.
 _WANTED_CHUNKS, _LEAST_SHARE = 64, 1 / 16
-_MOST_BYTES, _MOST_RUNS, _MOST_POINTS = 2**22, 2**17, 256
+# The usual limits of a chunk: its bytes, its runs and its points.
+_USUAL_BYTES, _USUAL_RUNS, _USUAL_POINTS = 2**22, 2**17, 256
+# A parallel file system is slow with many files, so beyond this many the chunks grow instead, for
+# as long as one fits easily in memory.
+_MOST_CHUNKS, _MOST_BYTES, _BYTES_BESIDE_OUTPUT = 4096, 2**27, 32
 
 
 class Chunk(NamedTuple):
@@ -26,6 +30,11 @@ class Chunk(NamedTuple):
     @property
     def name(self) -> str:
         return f"p{self.points[0]:07d}-r{self.first:010d}"
+
+    def part(self, points: slice, first: int, end: int) -> "Chunk":
+        depth = min(self.depth, _power_of_two_from(end - first))
+        whole = (first, end) == (self.first, self.end)
+        return Chunk(self.group, self.points[points], first, end, self.depth if whole else depth)
 
     def runs(self, levels: Any) -> int:
         """Of all its points together."""
@@ -57,19 +66,34 @@ def new_layer(
     )
     work = np.clip(total / _WANTED_CHUNKS, _CHUNK_WORK[kind] * _LEAST_SHARE, _CHUNK_WORK[kind])
     widths, depths = [], []
-    for group in groups:
+    for count, group in zip(counts, groups, strict=True):
+        inner = inner_runs(group.levels)
         runs = max(work / group.work, _FILLING_SITES[kind] / group.sites)
-        runs = min(runs, _MOST_BYTES * 16**kind / max(group.output, 1), _MOST_RUNS * 16**kind)
-        realizations = max(int((chunk_runs or runs) // inner_runs(group.levels)), 1)
+        runs = min(runs, _USUAL_BYTES * 16**kind / max(group.output, 1), _USUAL_RUNS * 16**kind)
+        realizations = max(int((chunk_runs or runs) // inner), 1)
         # A power of two holds whole batches.
-        depths.append(min(1 << (realizations.bit_length() - 1), len(span)))
-        widths.append(int(np.clip(realizations // len(span), 1, _MOST_POINTS)))
+        depth = 1 << (realizations.bit_length() - 1)
+        width = int(np.clip(realizations // len(span), 1, _USUAL_POINTS))
+        if chunk_runs is None:
+            # Groups share the files half by their work, and half by their number of points.
+            share = (count * group.work * inner * len(span) / total + count / len(group_of)) / 2
+            least = math.ceil(count * len(span) / (share * _MOST_CHUNKS))
+            fitting = _MOST_BYTES // ((group.output + _BYTES_BESIDE_OUTPUT) * inner)
+            if least > width * min(depth, len(span)) and fitting > 1:
+                depth = max(depth, min(_power_of_two_from(least), _power_of_two_from(fitting) // 2))
+                width = max(width, min(math.ceil(least / len(span)), fitting // len(span)))
+        depths.append(min(depth, len(span)))
+        widths.append(int(width))
     return {"first": span.start, "end": span.stop, "points": widths, "realizations": depths}
 
 
-def chunks(layers: list[dict[str, Any]], group_of: np.ndarray) -> Iterator[Chunk]:
+def members(group_of: np.ndarray) -> list[np.ndarray]:
+    """The points of each group."""
     order = np.argsort(group_of, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)
+    return np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)
+
+
+def chunks(layers: list[dict[str, Any]], members: list[np.ndarray]) -> Iterator[Chunk]:
     for layer in layers:
         for group, points in enumerate(members):
             width, depth = layer["points"][group], layer["realizations"][group]
@@ -77,3 +101,7 @@ def chunks(layers: list[dict[str, Any]], group_of: np.ndarray) -> Iterator[Chunk
                 for first in range(layer["first"], layer["end"], depth):
                     end = min(first + depth, layer["end"])
                     yield Chunk(group, points[start : start + width], first, end, depth)
+
+
+def _power_of_two_from(number: int) -> int:
+    return 1 << (int(number) - 1).bit_length()

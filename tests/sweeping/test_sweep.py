@@ -12,21 +12,12 @@ from scipy.stats import qmc
 import jaxca
 from jaxca import initial, rules, streams
 from jaxca.sweeping.design import Design
-from jaxca.sweeping.task import Task
 
 RING = jaxca.Grid(12)
 GLAUBER = jaxca.Model(rules.Glauber(0.4), RING, initial.Bernoulli(0.5))
 BETAS = {"beta": [0.1, 0.5, 0.9]}
 RUN = {"time": 3, "realizations": 6, "seed": 5}
 STORED = Path(__file__).parent / "format-1"
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """The names of the chunks that get computed."""
-    names, run = [], Task.run
-    monkeypatch.setattr(Task, "run", lambda task: names.append(task.chunk.name) or run(task))
-    return names
 
 
 def test_each_point_equals_simulate_with_its_seed(tmp_path):
@@ -89,7 +80,7 @@ def test_more_realizations_compute_only_the_new_ones(tmp_path, computed):
     jaxca.sweep(GLAUBER, BETAS, tmp_path / "a", **RUN)
     jaxca.sweep(GLAUBER, BETAS, tmp_path / "a", time=3, realizations=6)
     jaxca.sweep(GLAUBER, BETAS, tmp_path / "a", **RUN | {"realizations": 12})
-    assert computed == ["p0000000-r0000000000", "p0000000-r0000000006"]
+    assert [chunk.name for chunk in computed] == ["p0000000-r0000000000", "p0000000-r0000000006"]
     jaxca.sweep(GLAUBER, BETAS, tmp_path / "b", **RUN | {"realizations": 12}, chunk_runs=18)
     grown, whole = jaxca.load(tmp_path / "a"), jaxca.load(tmp_path / "b")
     xr.testing.assert_equal(grown["density"], whole["density"])
@@ -107,7 +98,7 @@ def test_shards_fill_one_store_and_what_is_missing_is_marked(tmp_path, computed)
     for name in ("density", "density_mean"):
         assert half[name].isnull().values.reshape(3, -1).mean(1).tolist() == [0, 1, 0]
     assert jaxca.sweep(GLAUBER, BETAS, tmp_path / "s", **options, shard=(1, 2))["complete"].all()
-    assert len(computed) == len(set(computed)) == 3
+    assert len(computed) == len({chunk.name for chunk in computed}) == 3
 
 
 def noisy(weight):
@@ -137,7 +128,6 @@ def test_a_changed_study_is_refused_by_name_and_a_failed_point_spares_the_rest(
     refused("time was 3.0 and is now 4.0", time=4)
     refused("seed was 5 and is now 6", seed=6)
     refused("schedule was synchronous.* now poisson", schedule="poisson")
-    refused("for 6 realizations, and not 2", realizations=2)
     refused(
         "at p=0.5 has changed",
         lambda p: jaxca.Model(noisy(1).rule.with_parameters(p=min(p, 0.3)), RING, 1),
@@ -209,19 +199,20 @@ def test_a_study_file_as_people_save_it(jaxca_command):
     assert "Did you mean 'samples'" in jaxca_command("sweep typed.toml", status=2).err
 
 
-def test_a_store_of_format_1_opens_and_goes_on(jaxca_command, computed):
-    shutil.copytree(STORED, "old")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_each_format_opens_and_goes_on(jaxca_command, computed, version):
+    shutil.copytree(STORED.with_name(f"format-{version}"), "old")
     before = jaxca.load("old/store")
     point = before.sel(schedule="synchronous", beta=0.5)
     model = jaxca.Model(rules.Glauber(0.5), RING, GLAUBER.initial)
     runs = jaxca.simulate(model, "synchronous", 3, 6, point["seed"].item())
     np.testing.assert_array_equal(point["density"], runs["density"])
     jaxca_command("sweep old/study.toml --out old/store --realizations 12")
-    assert all(name.endswith("r0000000006") for name in computed)
+    assert {chunk.first for chunk in computed} == {6}
     xr.testing.assert_equal(jaxca.load("old/store")["density"][:, :, :6], before["density"])
 
     manifest = Path("old/store/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 9'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 9'))
     with pytest.raises(jaxca.InputError, match="format version 9"):
         jaxca.load("old/store")
 
