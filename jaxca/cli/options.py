@@ -73,7 +73,8 @@ Schedules = Annotated[
         "--schedules",
         "--schedule",
         help=f"From {SCHEDULES}. Repeat it, or use commas.  [default: synchronous, "
-        "fixed-sweep, random-permutation, with-replacement, and poisson or thinning]",
+        "fixed-sweep, random-permutation, with-replacement and poisson; for a rule with rates, "
+        "thinning in place of poisson, or gillespie if it has no bound]",
     ),
 ]
 Initials = Annotated[int | None, Option(help="Starts, shared by all.  [default: 64]")]
@@ -86,7 +87,11 @@ OneObservable = Annotated[
     Option(help="One that gives a number, as for run.  [default: density, for most rules]"),
 ]
 Tolerance = Annotated[
-    float | None, Option(help="The largest shift that does not matter.  [default: 0.01]")
+    float | None,
+    Option(
+        help="The largest shift that does not matter.  [default: 0.01 for a share or a "
+        "correlation, 1% of a pattern's cells, and otherwise none]"
+    ),
 ]
 Claim = Annotated[
     str | None, Option(help="Judge a claim in place of a tolerance: 'density > 0.1'.")

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca import checks, parameters
 from jaxca.errors import InputError
 from jaxca.rules.base import StochasticRule
 from jaxca.rules.life import Life
@@ -28,7 +28,7 @@ class NoisyLife(StochasticRule):
         conway = Life()
         self.birth = _table("birth", birth, conway.birth)
         self.survival = _table("survival", survival, conway.survival)
-        self.noise = checks.parameter("noise", noise, 0, 1)
+        self.noise = parameters.checked("noise", noise, 0, 1)
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> Array:
         alive = jnp.where(cell == 1, self.survival, self.birth)[neighbors.sum()]

@@ -117,3 +117,13 @@ def test_a_fraction_is_met_exactly():
         for fraction, adopts in [(active / 10, 1), (active / 10 + 1e-4, 0)]:
             model = jaxca.Model(rules.Threshold(fraction=min(fraction, 1)), star, start)
             assert final(model)[0, 0] == (adopts or fraction > 1)
+
+
+def test_the_noise_of_life_can_vary_by_site_and_over_time():
+    def states_under(noise):
+        model = jaxca.Model(rules.NoisyLife(noise=noise), jaxca.Grid((3, 3)), 0)
+        return jaxca.simulate(model, "synchronous", 2, observe="state")["state"].values[0]
+
+    corner = np.diag([1, 0, 0])
+    np.testing.assert_array_equal(states_under(jaxca.PerSite(corner))[1], corner)
+    assert states_under(jaxca.Series([0, 1])).sum((1, 2)).tolist() == [0, 0, 9]
