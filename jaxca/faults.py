@@ -17,6 +17,24 @@ QUEUE_FULL = -8
 SERIES_ENDED = -9
 BAD_FIELD = -10
 BAD_OFFSET = -11
+BAD_ATTRIBUTE = -12
+# What goes wrong with whole numbers in the user's code. One fault can lead to another, as an
+# overflow does to a wild index, and then the lowest code is reported.
+BAD_INDEX = -20
+NOT_WHOLE = -21
+DIVISION_BY_ZERO = -22
+OVERFLOW = -23
+
+_ARITHMETIC = {
+    BAD_INDEX: "used an index that is outside its array. Make the array longer, or limit the "
+    "index with jnp.clip.",
+    NOT_WHOLE: "made a whole number of a value that is NaN, infinite or too large.",
+    DIVISION_BY_ZERO: "divided a whole number by zero. Give that case a value with jnp.where.",
+    OVERFLOW: "computed a whole number that is too large for its type. Use real numbers, as in "
+    "x.astype(float) or a field whose default is a float. For arithmetic that should wrap around, "
+    "use uint32.",
+}
+_ANY_ARITHMETIC = "used an index outside its array, divided a whole number by zero or overflowed."
 
 _MESSAGES = {
     BAD_STATE: "The rule {rule} gave a state outside 0 to {highest}.",
@@ -25,8 +43,10 @@ _MESSAGES = {
     BAD_RATE: "The rule {rule} gave a rate that is negative, NaN or infinite.",
     ABOVE_BOUND: "The rule {rule} gave a site a total rate above the stated bound of {bound}.",
     TOO_FAST: "The rates of {rule} add up to over 2^30 a time unit. Rescale rates and time.",
-    BAD_CLOCK_RATE: "The factor on a clock's rate was negative, NaN or above the schedule's bound.",
-    BAD_WAIT: "The sampler of a clock gave a wait that is negative or NaN.",
+    BAD_CLOCK_RATE: "The factor on a clock's rate was negative, NaN or above the schedule's bound, "
+    "or its function " + _ANY_ARITHMETIC,
+    BAD_WAIT: "The sampler of a clock gave a wait that is negative or NaN, or " + _ANY_ARITHMETIC,
+    BAD_ATTRIBUTE: "The function that gives the schedule its order or priority " + _ANY_ARITHMETIC,
     QUEUE_FULL: "More changes were in transit than the delay has room for. Raise its capacity.",
     SERIES_ENDED: "The run went past the end of a series.",
     BAD_FIELD: "The rule {rule} gave a field a value that is NaN or infinite.",
@@ -36,7 +56,14 @@ _MESSAGES = {
 
 def message(fault: int, rule: str, states: int, *bounds: Any) -> str:
     """The fault in words. `bounds` are those on a site's total rate, or None."""
+    if fault in _ARITHMETIC:
+        return arithmetic_message(fault, f"The rule {rule}")
     least = min((float(bound) for bound in bounds if bound is not None), default=0)
     return _MESSAGES[fault].format(
         rule=rule, highest=states - 1, bound=f"{float(f'{least:.7g}'):.15g}"
     )
+
+
+def arithmetic_message(fault: int, what: str) -> str:
+    """`what` is the function of the user's in which the arithmetic failed."""
+    return f"{what} {_ARITHMETIC[fault]}"

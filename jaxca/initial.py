@@ -71,9 +71,13 @@ class Initial(eqx.Module):
         only = cells.state_of(self.sample(jnp.zeros((2, 2), jnp.uint32), space, states))
         return (configurations == np.asarray(only)).all(1).astype(float)
 
-    def fingerprint(self, space: Space) -> str:
-        """A digest of any code from the user that this start runs."""
-        return ""
+    def fingerprints(self, space: Space) -> tuple[user_code.Fingerprint, ...]:
+        """A digest of each function of the user's that this start runs."""
+        return ()
+
+    def fault(self, keys: Array, space: Space) -> Array:
+        """One of `faults`, if the arithmetic of such a function fails for these keys, or 0."""
+        return jnp.int32(0)
 
 
 class Bernoulli(Initial):
@@ -259,23 +263,35 @@ class FromFunction(Initial):
     random = True
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        drawn = jnp.asarray(streams.with_jax_key(self.function, keys[0], space.shape))
+        drawn = jnp.asarray(self._evaluated(keys, space).result)
         _check_shape(drawn.shape, space)
         return drawn.reshape(-1)
 
     def check_fits(self, space: Space, states: int) -> None:
-        self.fingerprint(space)
+        self.fingerprints(space)
 
-    def fingerprint(self, space: Space) -> str:
-        return user_code.fingerprint(
+    def fault(self, keys: Array, space: Space) -> Array:
+        fault = self._evaluated(keys, space).fault
+        return jnp.int32(0) if fault is None else fault
+
+    def fingerprints(self, space: Space) -> tuple[user_code.Fingerprint, ...]:
+        found = user_code.fingerprint(
             f"The start {self.describe()}",
             lambda keys: self.sample(keys, space, 0),
             np.zeros((2, 2), np.uint32),
             source=self.function,
         )
+        return (found,)
 
     def describe(self) -> str:
         return f"{user_code.name_of(self.function)}(key, shape)"
+
+    def _evaluated(self, keys: Array, space: Space) -> user_code.Checked:
+        def draw(key: Array) -> Array:
+            return jnp.asarray(self.function(key, space.shape))
+
+        what = f"The start {self.describe()}"
+        return streams.with_jax_key(lambda key: user_code.call(what, draw, key), keys[0])
 
 
 class Fields(Initial):
@@ -309,14 +325,13 @@ class Fields(Initial):
         return replaced(self, starts={n: part.numbered(space) for n, part in self.starts.items()})
 
     def sample(self, keys: Array, space: Space, states: int) -> cells.Cell:
-        # Keys go by name, so that adding a field leaves the others' draws as they were.
-        own = {
-            n: keys if n == "state" else subkey(keys, np.uint32(zlib.crc32(n.encode())), 0)
-            for n in self.starts
-        }
         return cells.Cell(
-            {n: start.sample(own[n], space, states) for n, start in self.starts.items()}
+            {n: start.sample(_keys_of(n, keys), space, states) for n, start in self.starts.items()}
         )
+
+    def fault(self, keys: Array, space: Space) -> Array:
+        each = [start.fault(_keys_of(name, keys), space) for name, start in self.starts.items()]
+        return jnp.min(jnp.stack(each))
 
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
         return self.starts["state"].probabilities(configurations, space, states)
@@ -325,11 +340,16 @@ class Fields(Initial):
         for name, start in self.starts.items():
             start.check_fits(space, states if name == "state" else 0)
 
-    def fingerprint(self, space: Space) -> str:
-        return "".join(start.fingerprint(space) for start in self.starts.values())
+    def fingerprints(self, space: Space) -> tuple[user_code.Fingerprint, ...]:
+        return tuple(item for start in self.starts.values() for item in start.fingerprints(space))
 
     def describe(self) -> str:
         return ", ".join(f"{name} {start.describe()}" for name, start in self.starts.items())
+
+
+def _keys_of(name: str, keys: Array) -> Array:
+    # Keys go by name, so that adding a field leaves the others' draws as they were.
+    return keys if name == "state" else subkey(keys, np.uint32(zlib.crc32(name.encode())), 0)
 
 
 def resolve(start: Any, field: str = "state") -> Initial:

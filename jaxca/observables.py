@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import cells, parameters, user_code
+from jaxca import cells, faults, parameters, user_code
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.spaces import Grid, Space
@@ -266,43 +266,94 @@ class State(Observable):
     def measure(self, sample: Sample) -> Array:
         return cells.field(sample.cells, self.field).reshape(sample.space.shape)
 
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return _in_64_bits(measured)
+
     def shape(self, model: Model) -> tuple[int, ...]:
         return model.space.shape
 
 
-class OfRule(Observable):
-    """One that the rule defines."""
+class UserDefined(Observable):
+    """A function of an int32 array in the shape of the space, or of a Cell of such arrays.
 
-    method: str = eqx.field(static=True)
+    Its whole numbers have 64 bits wherever they might need them.
+    """
 
-    def measure(self, sample: Sample) -> Array:
-        return jnp.asarray(getattr(sample.rule, self.method)(sample.shaped()))
+    name: eqx.AbstractVar[str]
+    fingerprint: eqx.AbstractVar[user_code.Fingerprint]
+
+    @abstractmethod
+    def apply(self, rule: Any, state: Any) -> Any: ...
+
+    def measure(self, sample: Sample) -> tuple[Any, Array]:
+        return self._evaluated(sample.rule, sample.states, sample.shaped())
+
+    def finish(self, measured: tuple[Any, np.ndarray], frame: Frame) -> np.ndarray:
+        values, fault = measured
+        if np.any(fault):
+            raise InputError(faults.arithmetic_message(int(fault.min()), self._what))
+        if isinstance(values, tuple):
+            high, low = values
+            return high.astype(np.int64) << 32 | low
+        return _in_64_bits(values)
 
     def shape(self, model: Model) -> tuple[int, ...]:
         rule = parameters.flattened(model.rule)
-        return _shape_of(lambda state: getattr(rule, self.method)(state), model)
+        with user_code.present_code():
+            return jax.eval_shape(lambda s: jnp.asarray(self.apply(rule, s)), _example(model)).shape
+
+    @property
+    def _what(self) -> str:
+        return f"The observable {self.name}"
+
+    def _evaluated(self, rule: Any, states: int, state: Any) -> tuple[Any, Array]:
+        def function() -> Array:
+            bounded = user_code.in_range(cells.state_of(state), 0, states - 1)
+            return jnp.asarray(self.apply(rule, cells.with_state(state, bounded)))
+
+        values, fault = user_code.call(self._what, function, wide=True)
+        if values.dtype == np.int64:
+            # Outside JAX's 64-bit mode, they can leave compiled code only as two words.
+            with jax.enable_x64(True):
+                values = (values >> 32).astype(jnp.int32), values.astype(jnp.uint32)
+        return values, jnp.int32(0) if fault is None else fault
+
+    def _fingerprint(self, model: Model, rule: Any, source: Any) -> user_code.Fingerprint:
+        arrays, rest = eqx.partition(parameters.flattened(rule), eqx.is_array)
+        states = model.rule.states
+
+        def evaluated(arrays: Any, state: Any) -> Any:
+            return self._evaluated(eqx.combine(arrays, rest), states, state)
+
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
+        return user_code.fingerprint(self._what, evaluated, shapes, _example(model), source=source)
 
 
-class Function(Observable):
-    """The user's function of an int32 array in the shape of the space, or of a Cell of arrays."""
+class OfRule(UserDefined):
+    """A method of the rule."""
 
+    name: str = eqx.field(static=True)
+    fingerprint: user_code.Fingerprint = eqx.field(static=True)
+
+    def __init__(self, name: str, model: Model) -> None:
+        self.name = name
+        self.fingerprint = self._fingerprint(model, model.rule, getattr(model.rule, name))
+
+    def apply(self, rule: Any, state: Any) -> Any:
+        return getattr(rule, self.name)(state)
+
+
+class Function(UserDefined):
+    name: str = eqx.field(static=True)
     function: Callable[[Array], Any] = eqx.field(static=True)
-    fingerprint: str = eqx.field(static=True)
+    fingerprint: user_code.Fingerprint = eqx.field(static=True)
 
     def __init__(self, name: str, function: Callable[[Array], Any], model: Model) -> None:
-        self.function = function
-        self.fingerprint = user_code.fingerprint(
-            f"The observable {name}",
-            lambda state: jnp.asarray(function(state)),
-            _example(model),
-            source=function,
-        )
+        self.name, self.function = name, function
+        self.fingerprint = self._fingerprint(model, None, function)
 
-    def measure(self, sample: Sample) -> Array:
-        return jnp.asarray(self.function(sample.shaped()))
-
-    def shape(self, model: Model) -> tuple[int, ...]:
-        return _shape_of(self.function, model)
+    def apply(self, rule: Any, state: Any) -> Any:
+        return self.function(state)
 
 
 def _example(model: Model) -> Any:
@@ -312,8 +363,12 @@ def _example(model: Model) -> Any:
     )
 
 
-def _shape_of(function: Callable[[Any], Any], model: Model) -> tuple[int, ...]:
-    return jax.eval_shape(lambda state: jnp.asarray(function(state)), _example(model)).shape
+def _in_64_bits(values: np.ndarray) -> np.ndarray:
+    """So that NumPy does not overflow in what the user goes on to compute.
+
+    Narrower types are there to save memory, and stay.
+    """
+    return values.astype(np.int64) if values.dtype in (np.int32, np.uint32) else values
 
 
 BUILT_IN: dict[str, Observable] = {
@@ -340,7 +395,7 @@ _RESERVED = {"realization", "time", "value", "absorption_time", "censored"}
 
 def named(model: Model) -> dict[str, Observable]:
     """All that can be observed by name."""
-    known = BUILT_IN | {name: OfRule(name) for name in model.rule.observables}
+    known = BUILT_IN | {name: OfRule(name, model) for name in model.rule.observables}
     for field in model.rule.fields:
         if field in known:
             raise InputError(f"The field {field!r} has the name of an observable. Rename it.")

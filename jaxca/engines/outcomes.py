@@ -16,6 +16,7 @@ from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import RateRule, Rule
 from jaxca.spaces import Neighbors, Space
+from jaxca.user_code import Fingerprint
 
 #: As a partner: no move, and a move to any vacancy with equal probability.
 NOBODY, ANY_VACANCY = -1, -2
@@ -129,8 +130,10 @@ def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: Any) -> 
 
 
 @eqx.filter_jit
-def _list(fixed: tuple[Rule, Any, Space, str], *cases: Any) -> Outcomes:
-    rule, bound, space, _ = fixed
+def _list(fixed: tuple[Rule, Any, Space, Fingerprint], *cases: Any) -> Outcomes:
+    rule, bound, space, fingerprint = fixed
+    if not rule.built_in:
+        fingerprint.verify()
 
     def one(case: Array, acting: Array, sites: Array, values: Any, room: Array) -> Outcomes:
         def read(site: Array) -> Any:
@@ -139,7 +142,8 @@ def _list(fixed: tuple[Rule, Any, Space, str], *cases: Any) -> Outcomes:
         own = parameters.substitute(rule, PerSite, lambda parameter: parameter.values[case])
         cell, view = read(acting), space.neighbors(acting, read, rule.reach)
         precise = cells.real_type(cell) == np.float64
-        prospects = Prospects(own, cell, _Wide(view) if precise else view, bound, None, room)
+        view = _Wide(view) if precise else view
+        prospects = Prospects(own, space, cell, view, bound, None, room)
         return _spell_out(prospects, cell, space.max_degree)
 
     return jax.vmap(one)(jnp.arange(len(cases[0])), *cases)

@@ -1,8 +1,10 @@
 """Trace a rule once, to check it and to learn what it reads and writes."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import reduce
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxca import cells, parameters, user_code
+from jaxca.engines import answering
 from jaxca.engines.prospects import Prospects
 from jaxca.engines.queries import Answers, Query, Unlisted, table_size
 from jaxca.parameters import Drive, PerSite
@@ -23,7 +26,7 @@ _TABLE_LIMIT = 1 << 16
 
 
 class Traits(NamedTuple):
-    fingerprint: str
+    fingerprint: user_code.Fingerprint
     #: Whether noise has a say in what happens.
     stochastic: bool
     #: Whether it gives the probability of each state.
@@ -87,21 +90,29 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
 
         def note(offset: Offset) -> tuple[Array, Any]:
             offsets.add(offset)
-            return cell(value + hash(offset) % 997), space.regular or value > 0
+            label = label_at(offset)
+            return cell(label), space.regular or label > 0
+
+        def label_at(offset: Offset) -> Array:
+            # Each step enters the trace as a constant, so the digest tells all offsets apart.
+            return reduce(operator.xor, offset, value)
 
         if stencil:
-            view: Any = GridNeighbors(space, note, rule.reach, lambda offset: value)
+            view: Any = GridNeighbors(space, note, rule.reach, label_at)
         else:
             view = space.neighbors(value, cell, rule.reach)
-        prospects = Prospects(rule, cell(value), view)
+        prospects = Prospects(rule, space, cell(value), view)
         forms.add(prospects.by_state is not None)
         moves.extend((ways.move.among, ways.random) for ways in prospects.moves)
         near = [ways.pick(None, None) for ways in prospects.moves if ways.move.among != "vacancies"]
-        return [option[:2] for option in prospects.options], prospects.fault, near
+        kinds = [(ways.move.among, ways.move.needs_vacancy) for ways in prospects.moves]
+        options = [option[:2] for option in prospects.options]
+        return options, prospects.fault, near, kinds, prospects.by_state, prospects.has_rates
 
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
     what = f"The rule {rule.describe()}"
-    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=rule)
+    source = answering.method_of(rule)
+    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=source)
     plain = not (moves or rule.fields or parameters.find(rule, PerSite | Drive))
     asked = _queries(rule, space) if plain else None
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
@@ -126,7 +137,7 @@ def _queries(rule: Rule, space: Space) -> tuple[Query, ...] | None:
             return value
 
         view = Answers(space, rule.states, note)
-        Prospects(rule, view.cell, view)
+        Prospects(rule, space, view.cell, view)
 
     with contextlib.suppress(Unlisted):
         jax.eval_shape(on_queries, np.int32(0))

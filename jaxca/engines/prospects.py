@@ -8,12 +8,13 @@ import numpy as np
 from jax import Array
 
 from jaxca import cells, faults
+from jaxca.engines import answering
 from jaxca.engines.destinations import Destinations
 from jaxca.errors import InputError
 from jaxca.moves import Move
-from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
+from jaxca.rules import DeterministicRule, RateRule, Rule
 from jaxca.rules.base import MAX_OUTCOMES
-from jaxca.spaces import Neighbors
+from jaxca.spaces import Neighbors, Space
 from jaxca_kernels import sampling
 
 #: What an event means for rates: a time unit of them, a candidate to thin, or a certain change.
@@ -37,6 +38,7 @@ class Prospects:
     def __init__(
         self,
         rule: Rule,
+        space: Space,
         cell: Any,
         neighbors: Neighbors,
         bound: Any = None,
@@ -47,10 +49,11 @@ class Prospects:
         self.has_rates, self._real = isinstance(rule, RateRule), cells.real_type(cell)
         #: The probability of each state, if the rule gave its answer in that form.
         self.by_state: list[Array] | None = None
-        self.fault: Any = jnp.int32(0)
+        answer, self._arithmetic = answering.answer(rule, space, cell, neighbors)
+        self.fault: Any = jnp.int32(0) if self._arithmetic is None else self._arithmetic
         self.options: list[Option] = []
         self._idle: list[Option] = []
-        for weight, outcome in self._answers(neighbors):
+        for weight, outcome in self._weighted_outcomes(answer):
             if isinstance(outcome, Move):
                 self._add_move(weight, outcome, neighbors, room)
             else:
@@ -132,13 +135,10 @@ class Prospects:
             rest = 1 - self.total
         return [Option(jnp.where(w > 0, w / rest, 0), cell) for w, cell, _ in self._idle]
 
-    def _answers(self, neighbors: Neighbors) -> list[tuple[Array, Any]]:
+    def _weighted_outcomes(self, answer: Any) -> list[tuple[Array, Any]]:
         rule = self._rule
         if isinstance(rule, DeterministicRule):
-            return [(jnp.ones((), self._real), rule.update(self._cell, neighbors))]
-        assert isinstance(rule, StochasticRule | RateRule)
-        ask = rule.rates if isinstance(rule, RateRule) else rule.probabilities
-        answer = ask(self._cell, neighbors)
+            return [(jnp.ones((), self._real), answer)]
         if answer is None or isinstance(answer, Move | cells.Cell):
             raise self._wrong_form(type(answer).__name__)
         listed = isinstance(answer, list | tuple) or jnp.ndim(answer) > 0
@@ -194,6 +194,8 @@ class Prospects:
         )
         for value in new.values():
             state = jnp.where(jnp.isfinite(value), state, faults.BAD_FIELD)
+        if self._arithmetic is not None:
+            state = jnp.where(self._arithmetic < 0, self._arithmetic, state)
         return cells.make(state, new)
 
     def _value(self, name: str, given: Any, dtype: Any) -> Array:

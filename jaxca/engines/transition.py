@@ -21,6 +21,7 @@ from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.parameters import Drive, PerSite, Series
 from jaxca.rules import RateRule, Rule
+from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.timetables import Cue, Draw, Gate, Race, Timetable
 from jaxca.spaces import Neighbors, Space
 from jaxca_kernels import sampling, wide
@@ -65,6 +66,8 @@ class Transition(eqx.Module):
     bound: Any
     thinned_from: Any
     gate: Gate | None
+    #: What the schedule reads from cells, for its order, its rates or its conflicts.
+    attributes: tuple[Attribute, ...]
     #: A stochastic rule's thresholds for each row of its table.
     thresholds: list[Array] | None
     scorer: Scorer | None
@@ -90,8 +93,12 @@ class Transition(eqx.Module):
         self.rule, self.gate, self.bound, self.blank = jax.tree.map(
             as_32_bits, (rule, self.gate, self.bound, model.blank)
         )
+        self.attributes = tuple(parameters.find(timetable, Attribute))
         self.space = model.space.numbered()
         self.traits = probe(self.rule, self.space, self.blank)
+        if any(attribute.may_fault(self.blank, self.rule.states) for attribute in self.attributes):
+            # Only `decide` reports such a fault, and a rule that has a table may never go there.
+            self.traits = self.traits._replace(queries=None)
         self.thresholds = self.scorer = None
         if (
             self.traits.stochastic or self.conversion == "thinned"
@@ -177,6 +184,13 @@ class Transition(eqx.Module):
                 wide.less(tuple(drive.end), occasion.instant), faults.SERIES_ENDED, fault
             )
 
+        for attribute in self.attributes:
+            wrong = attribute.evaluated(cell, self.rule.states).fault
+            if wrong is not None:
+                # Where agents move, a vacancy has no attributes to speak of.
+                counts = cells.state_of(cell) != 0 if self.traits.moves else True
+                fault = jnp.where((wrong < 0) & counts, faults.BAD_ATTRIBUTE, fault)
+
         old, state = cells.state_of(cell), cells.state_of(decision.cell)
         state = jnp.where(old < 0, old, jnp.where(fault < 0, fault, state))
         narrow = state.astype(cells.state_of(self.blank).dtype)
@@ -224,8 +238,10 @@ class Transition(eqx.Module):
     def prospects(
         self, cell: Any, neighbors: Neighbors, occasion: Occasion | None, room: Any = True
     ) -> Prospects:
-        rule = self._rule_at(occasion)
-        return Prospects(rule, cell, neighbors, self.bound, self.thinned_from, room)
+        return self._prospects_of(self._rule_at(occasion), cell, neighbors, room)
+
+    def _prospects_of(self, rule: Rule, cell: Any, neighbors: Neighbors, room: Any) -> Prospects:
+        return Prospects(rule, self.space, cell, neighbors, self.bound, self.thinned_from, room)
 
     def _mark(
         self,
@@ -243,7 +259,7 @@ class Transition(eqx.Module):
             return 1 + table_index(queries, cell, neighbors) * choices + chosen
 
         def weights(rule: Rule) -> Array:
-            prospects = Prospects(rule, cell, neighbors, self.bound, self.thinned_from, room)
+            prospects = self._prospects_of(rule, cell, neighbors, room)
             found = prospects.weights(self.conversion)
             for index, (_, _, ways) in enumerate(prospects.options):
                 if partner is not None and ways is not None and callable(ways.move.chance):
@@ -258,8 +274,7 @@ class Transition(eqx.Module):
     def _table_of_slopes(self, scorer: Scorer) -> Array:
         def row(view: Answers) -> Array:
             def weights(rule: Rule) -> Array:
-                prospects = Prospects(rule, view.cell, view, self.bound, self.thinned_from)
-                return prospects.weights(self.conversion)
+                return self._prospects_of(rule, view.cell, view, True).weights(self.conversion)
 
             return scorer.slopes(self.rule, weights)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxca import cells, parameters, user_code
+from jaxca.engines import answering
 from jaxca.errors import InputError
 from jaxca.gradients.knobs import Knob, Setup
 from jaxca.moves import Move
@@ -90,7 +91,7 @@ def moved_fields(setup: Setup, knobs: Sequence[Knob]) -> set[str]:
     def answer(values: list[Any], cell: Any) -> tuple[list[Any], list[dict[str, Any]]]:
         changed = setup.with_values(dict(zip(own, values, strict=True))).model.rule
         local = parameters.substitute(changed, parameters.Varying, lambda p: p.values.ravel()[0])
-        with user_code.explained(f"The rule {rule.describe()}"):
+        with user_code.explained(f"The rule {rule.describe()}"), user_code.present_code():
             return _spelt_out(local, cell, _Alike(cell, model.space))
 
     values, before = [jnp.asarray(setup.value(knob), jnp.float32) for knob in own], None
@@ -122,7 +123,7 @@ def _too_hard(name: str, rule: Any, smooth: bool, jumps: bool) -> InputError:
 
 def _spelt_out(rule: Any, cell: Any, view: Neighbors) -> tuple[list[Any], list[dict[str, Any]]]:
     """The rule's probabilities or rates, and the cells that it can give."""
-    ask = next(getattr(rule, n) for n in ("update", "probabilities", "rates") if hasattr(rule, n))
+    ask = answering.method_of(rule)
     weights, outcomes = [], []
     for part in jax.tree.leaves(ask(cell, view), lambda x: isinstance(x, Move | cells.Cell)):
         if isinstance(part, Move):

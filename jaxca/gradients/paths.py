@@ -412,9 +412,13 @@ class Paths(eqx.Module):
         else:
             state = state + shifts @ jnp.arange(1.0, transition.rule.states, dtype=jnp.float32)
         if isinstance(item, observables.Function):
-            return jnp.asarray(
-                item.function(cells.reshape(state, *transition.space.shape)), jnp.float32
+            shaped = cells.reshape(state, *transition.space.shape)
+            found = user_code.call(
+                f"The observable {item.name}",
+                lambda: jnp.asarray(item.function(shaped), jnp.float32),
+                wide=True,
             )
+            return found.result
         if isinstance(item, observables.Mean | observables.State):
             values = cells.field(state, item.field).astype(jnp.float32)
             return values.mean() if isinstance(item, observables.Mean) else values

@@ -31,18 +31,31 @@ class Attribute(eqx.Module):
             )
 
     def of(self, cell: Any) -> Array:
-        cell = cells.as_type(cell, jnp.int32)
-        named = isinstance(self.source, str)
-        value = jnp.asarray(cells.field(cell, self.source) if named else self.source(cell))  # type: ignore[arg-type,operator]
-        if value.shape != ():
+        return self.evaluated(cell).result
+
+    def evaluated(self, cell: Any, states: int = checks.INT32_MAX) -> user_code.Checked:
+        """The number, and any fault in the arithmetic of the user's function."""
+        cell, source = cells.as_type(cell, jnp.int32), self.source
+        if isinstance(source, str):
+            return user_code.Checked(jnp.asarray(cells.field(cell, source)), None)
+
+        def function() -> Array:
+            state = user_code.in_range(cells.state_of(cell), 0, states - 1)
+            return jnp.asarray(source(cells.with_state(cell, state)))
+
+        found = user_code.call(f"The attribute {self.describe()}", function)
+        if found.result.shape != ():
             raise InputError(f"The attribute {self.describe()} must be one number for each cell.")
-        return value
+        return found
+
+    def may_fault(self, like: Any, states: int) -> bool:
+        return jax.eval_shape(lambda cell: self.evaluated(cell, states), like).fault is not None
 
     def ranks(self, many: Any, highest_first: bool = True) -> Array:
         words = wide.sortable(jax.vmap(lambda cell: self.of(cell))(many))
         return ~words if highest_first else words
 
-    def fingerprint(self, like: Any) -> str:
+    def fingerprint(self, like: Any) -> user_code.Fingerprint:
         return user_code.fingerprint(
             f"The attribute {self.describe()}", self.of, like, source=self.source
         )

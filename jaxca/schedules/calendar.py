@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -36,7 +37,8 @@ class Calendar(Timetable):
 
     #: `law(key, **parameters)` draws a wait.
     law: Callable[..., Any] = eqx.field(static=True)
-    fingerprint: str = eqx.field(static=True)
+    #: Of the law, if it is the user's.
+    fingerprint: user_code.Fingerprint | None = eqx.field(static=True)
     #: Each is one number, or one a site.
     parameters: dict[str, Any]
     ties: str = eqx.field(static=True)
@@ -153,8 +155,8 @@ class Renewal(Schedule):
             *self._exact_spans(flat),
         )
 
-    def _fingerprint(self) -> str:
-        return ""
+    def _fingerprint(self) -> user_code.Fingerprint | None:
+        return None
 
     def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
         return None, None
@@ -271,11 +273,11 @@ class Clocks(Renewal):
     def _law(self) -> Callable[..., Any]:
         return self.law
 
-    def _fingerprint(self) -> str:
+    def _fingerprint(self) -> user_code.Fingerprint:
         values = {name: np.float32(0) for name in self.parameters}
         return user_code.fingerprint(
             f"The sampler {self.law_name}",
-            lambda key, values: jnp.reshape(self.law(key, **values), ()),
+            lambda key, values: self.law(key, **values),
             np.zeros(2, np.uint32),
             values,
             source=self.law.sampler,
@@ -300,7 +302,11 @@ class _Sampler(eqx.Module):
     sampler: Callable[..., Any] = eqx.field(static=True)
 
     def __call__(self, key: Array, **parameters: Any) -> Any:
-        return streams.with_jax_key(self.sampler, key, **parameters)
+        def draw(key: Array) -> Array:
+            what = f"The sampler {user_code.name_of(self.sampler)}"
+            return user_code.call(what, partial(self.sampler, **parameters), key).or_nan()
+
+        return streams.with_jax_key(draw, key)
 
 
 def _uniform_phase(key: Array, period: Array, phase: Any = None) -> Array:

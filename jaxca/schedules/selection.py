@@ -122,21 +122,26 @@ class Poisson(Schedule):
 
 class _FunctionOfTime(eqx.Module):
     function: Callable[[Array], Any] = eqx.field(static=True)
-    fingerprint: str = eqx.field(static=True)
+    fingerprint: user_code.Fingerprint = eqx.field(static=True)
     length: Any
     within_steps = True
 
     def __init__(self, function: Callable[[Array], Any], clock: Clock) -> None:
         self.function, self.length = function, clock.length
-        what = f"The rate {user_code.name_of(function)}(time)"
-        self.fingerprint = user_code.fingerprint(what, self._value, np.float32(0), source=function)
+        self.fingerprint = user_code.fingerprint(
+            self._what, self._value, np.float32(0), source=function
+        )
+
+    @property
+    def _what(self) -> str:
+        return f"The rate {user_code.name_of(self.function)}(time)"
 
     def at(self, instant: Wide) -> Array:
         step = instant[0].astype(jnp.float32)
         return self._value(step + instants.share_of_step(instant[1:], self.length))
 
     def _value(self, time: Array) -> Array:
-        return jnp.asarray(self.function(time), jnp.float32).reshape(())
+        return user_code.call(self._what, lambda: self.function(time)).or_nan()
 
 
 def _not_all_zero(kind: str, values: Any) -> Any:

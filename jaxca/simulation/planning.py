@@ -20,7 +20,9 @@ from jaxca.observables import Observable
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.delays import Delays
+from jaxca.schedules.timetables import Timetable
 from jaxca.simulation.program import Program, QueueFull, current_device
+from jaxca.user_code import Fingerprint
 from jaxca.version import __version__
 
 _CONVERSION = (
@@ -86,22 +88,12 @@ class Plan(NamedTuple):
 
     def code_digests(self) -> dict[str, str]:
         """A digest of each piece of the user's own code that runs."""
-        program, timetable = self.program, self.program.dynamics.timetable
-        over_time = getattr(getattr(timetable, "gate", None), "over_time", None)
-        laws = [getattr(part, "fingerprint", "") for part in (timetable, over_time)]
-        digests = {
-            "the rule": "" if self.model.rule.built_in else program.transition.traits.fingerprint,
-            "the start": program.initial_fingerprint,
-            "the schedule": "".join([*program.schedule_fingerprints, *laws]),
-            **{
-                name: getattr(item, "fingerprint", "") for name, item in program.observables.items()
-            },
-        }
-        return {f"code of {part}": digest for part, digest in digests.items() if digest}
+        parts = self.program.fingerprints
+        return {f"code of {part}": "".join(digests) for part, digests in parts.items()}
 
     def rule_digest(self) -> dict[str, str]:
         """For a rule of the user's, whose name does not say what it computes."""
-        digest = self.program.transition.traits.fingerprint
+        digest = str(self.program.transition.traits.fingerprint)
         return {} if self.model.rule.built_in else {"rule_digest": digest}
 
     def terms(self) -> dict[str, str]:
@@ -150,7 +142,7 @@ def plan(
     timetable = chosen.timetable(space)
     delays = timetable if isinstance(timetable, Delays) else None
     timetable = delays.inner if delays else timetable
-    digests = [item.fingerprint(model.blank) for item in parameters.find(timetable, Attribute)]
+    digests = _fingerprints(timetable, model)
 
     transition = Transition(model, timetable, lambda: chosen.clock(space), scorer)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
@@ -179,12 +171,20 @@ def plan(
         start,
         observables,
         bool(stop_at_absorption),
-        start.fingerprint(space),
-        tuple(digests),
+        start.fingerprints(space),
+        digests,
     )
     if space.size > checks.INT32_MAX and (timed or not program.stays_packed):
         raise InputError(_TOO_LARGE)
     return Plan(model, chosen, program)
+
+
+def _fingerprints(timetable: Timetable, model: Model) -> tuple[Fingerprint, ...]:
+    """Of the functions in a schedule: attributes, a sampler and a rate over time."""
+    found = [item.fingerprint(model.blank) for item in parameters.find(timetable, Attribute)]
+    over_time = getattr(getattr(timetable, "gate", None), "over_time", None)
+    found += [getattr(part, "fingerprint", None) for part in (timetable, over_time)]
+    return tuple(filter(None, found))
 
 
 def check_model(model: Any) -> Model:

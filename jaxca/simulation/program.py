@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -17,8 +18,9 @@ from jaxca.engines.stepping import Dynamics
 from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
 from jaxca.initial import Bernoulli, Given, Initial
-from jaxca.observables import Observable, Sample
+from jaxca.observables import Function, Observable, OfRule, Sample
 from jaxca.spaces import Grid, Space
+from jaxca.user_code import Fingerprint
 
 
 class Record(NamedTuple):
@@ -40,8 +42,27 @@ class Program(eqx.Module):
     observables: dict[str, Observable]
     stops_when_absorbed: bool = eqx.field(static=True)
     #: Digests of the user's functions, so that compiled code does not outlive a change in one.
-    initial_fingerprint: str = eqx.field(static=True)
-    schedule_fingerprints: tuple[str, ...] = eqx.field(static=True)
+    initial_fingerprints: tuple[Fingerprint, ...] = eqx.field(static=True)
+    schedule_fingerprints: tuple[Fingerprint, ...] = eqx.field(static=True)
+
+    @property
+    def fingerprints(self) -> dict[str, tuple[Fingerprint, ...]]:
+        """Those of all the user's own code that runs, by the part that it belongs to."""
+        transition = self.transition
+        found = {
+            "the rule": () if transition.rule.built_in else (transition.traits.fingerprint,),
+            "the start": self.initial_fingerprints,
+            "the schedule": self.schedule_fingerprints,
+        }
+        for name, item in self.observables.items():
+            if isinstance(item, Function) or (isinstance(item, OfRule) and found["the rule"]):
+                found[name] = (item.fingerprint,)
+        return {part: digests for part, digests in found.items() if digests}
+
+    def verify_code(self) -> None:
+        """Call this while compiling. It refuses code that has changed since the plan was made."""
+        for fingerprint in chain.from_iterable(self.fingerprints.values()):
+            fingerprint.verify()
 
     @property
     def transition(self) -> Transition:
@@ -74,7 +95,7 @@ class Program(eqx.Module):
             transition.space,
             transition.rule.states,
             transition.blank,
-            self.initial_fingerprint,
+            self.initial_fingerprints,
         )
         return self._load(state, keys), possible
 
@@ -83,15 +104,22 @@ class Program(eqx.Module):
         start = _start if self.dynamics.engine.devices > 1 else Program.start
         batch, possible = start(self, streams.seed_words(seed), labels)
         if not possible:
-            fields = ", or that its field cannot hold" * bool(self.transition.rule.fields)
-            raise InputError(
-                f"The start {self.initial.describe()} gave a value that is not one of the rule's "
-                f"states, 0 to {self.transition.rule.states - 1}{fields}."
-            )
+            raise InputError(self._why_impossible(batch.keys.start))
         return batch
+
+    def _why_impossible(self, keys: Array) -> str:
+        what, rule = f"The start {self.initial.describe()}", self.transition.rule
+        fault = jax.vmap(lambda own: self.initial.fault(own, self.transition.space))(keys).min()
+        if fault < 0:
+            return faults.arithmetic_message(int(fault), what)
+        message = (
+            f"{what} gave a value that is not one of the rule's states, 0 to {rule.states - 1}"
+        )
+        return f"{message}, or that its field cannot hold." if rule.fields else f"{message}."
 
     @eqx.filter_jit
     def _load(self, state: Any, keys: streams.Keys) -> Batch:
+        self.verify_code()
         engine: Any = self.dynamics.engine
         start: Any = self.initial
         runs = len(keys.start)
@@ -128,6 +156,7 @@ class Program(eqx.Module):
         A record that lies `ticks` into a step is taken from a copy, so that recording cannot
         disturb the run.
         """
+        self.verify_code()
         steps, ticks = jax.tree.map(jnp.asarray, (steps, ticks))
         advance = self.dynamics.advance
 
@@ -224,13 +253,22 @@ _derive = jax.jit(jax.vmap(streams.derive, (None, 0)))
 
 @eqx.filter_jit
 def _draw(
-    initial: Initial, keys: Array, space: Space, states: int, blank: Any, fingerprint: str
+    initial: Initial,
+    keys: Array,
+    space: Space,
+    states: int,
+    blank: Any,
+    fingerprints: tuple[Fingerprint, ...],
 ) -> tuple[Any, Array]:
-    del fingerprint  # only here to key the cache
+    for fingerprint in fingerprints:
+        fingerprint.verify()
 
     def one(keys: Array) -> Any:
         defaults = jax.tree.map(lambda value: jnp.full(space.size, value), blank)
         drawn = cells.by_name(initial.sample(keys, space, states))
+        if fingerprints:
+            wrong = initial.fault(keys, space) < 0
+            drawn["state"] = jnp.where(wrong, jnp.int32(faults.BAD_STATE), drawn["state"])
         return defaults.replace(**drawn) if isinstance(defaults, cells.Cell) else drawn["state"]
 
     state, possible = admit(jax.vmap(one)(keys), blank, states)

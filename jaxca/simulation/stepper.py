@@ -65,6 +65,7 @@ class Stepper(eqx.Module):
 
     @eqx.filter_jit
     def _step(self, run: Run) -> Run:
+        self.program.verify_code()
         transition, given = self.program.transition, cells.reshape(run.state, -1)
         state, _ = admit(given, transition.blank, transition.rule.states)
         marks = cells.state_of(given)

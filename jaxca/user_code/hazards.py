@@ -1,0 +1,182 @@
+"""Where JAX gives a wrong number with no error: overflow, indices out of range, division by zero.
+
+Each function here gives the faults of one operation, or None if its ranges rule them out.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import JaxprEqn
+
+from jaxca import faults
+from jaxca.user_code import ranges
+from jaxca.user_code.ranges import Range
+from jaxca.user_code.values import Value, bind, first, flagged, over_gathered
+
+#: Primitives whose whole result can be too large for its type.
+GROWING = {
+    *("add", "sub", "neg", "abs", "mul", "square", "integer_pow", "shift_left", "scatter-add"),
+    *("reduce_sum", "reduce_window_sum", "cumsum", "reduce_prod", "cumprod"),
+    *("dot_general", "conv_general_dilated"),
+}
+#: Those of them whose result in floating point has a small relative error.
+PRODUCTS = {"mul", "square", "integer_pow"}
+
+JAX_FOLDER = str(Path(jax.__file__).parent)
+
+
+def is_modular(dtype: Any) -> bool:
+    """Hashes and random numbers count on wide unsigned integers to wrap around."""
+    return dtype in (np.uint32, np.uint64)
+
+
+def overflow(equation: JaxprEqn, operands: Sequence[Value], result: Array) -> Value:
+    """The result of one of `GROWING` with its faults, and its estimate if it is a product."""
+    name = equation.primitive.name
+    if name in ("add", "sub") and jnp.issubdtype(result.dtype, jnp.signedinteger):
+        a, b = operands
+        if name == "add" and _is_signed_both_ways(b):
+            a, b = b, a
+        # A sum that wraps around moves the other way from the sign of its second term.
+        moved_down = result < a.array if name == "add" else result > a.array
+        wrong = moved_down if b.range and b.range.low >= 0 else moved_down != (b.array < 0)
+        return Value(result, None, flagged(wrong, faults.OVERFLOW))
+    # Wrapping around moves a number by at least the span of its type, far more than rounding does.
+    estimate = _in_floating_point(equation, operands)
+    half_span = np.float32(2.0 ** (jnp.iinfo(result.dtype).bits - 1))
+    wrong = ~(jnp.abs(estimate - result.astype(jnp.float32)) < half_span)
+    return Value(
+        result, None, flagged(wrong, faults.OVERFLOW), estimate if name in PRODUCTS else None
+    )
+
+
+def conversion(value: Value, dtype: Any) -> Array | None:
+    """Of numbers that a whole type cannot hold."""
+    held = ranges.of_type(dtype)
+    if held is None or dtype == np.bool_:
+        return None
+    if value.range is None:
+        real = jnp.trunc(jnp.real(value.array))
+        low, beyond = (np.asarray(end, real.dtype) for end in (float(held.low), held.high + 1.0))
+        return flagged(~((real >= low) & (real < beyond)), faults.NOT_WHOLE)
+    if is_modular(dtype) or is_modular(value.dtype):
+        return None
+    return _outside(value, held, faults.OVERFLOW)
+
+
+def division(divisor: Value) -> Array | None:
+    if divisor.range is None or not divisor.range.includes(0):
+        return None
+    return flagged(jnp.asarray(divisor.array == 0), faults.DIVISION_BY_ZERO)
+
+
+def quotient_overflow(dividend: Value, divisor: Value) -> Array | None:
+    """The lowest number of a signed type has no opposite."""
+    held = ranges.of_type(dividend.dtype)
+    if held is None or dividend.range is None or divisor.range is None:
+        return None
+    if not dividend.range.includes(held.low) or not divisor.range.includes(-1):
+        return None
+    lowest = dividend.array == np.asarray(held.low, dividend.dtype)
+    return flagged(jnp.asarray(lowest & (divisor.array == -1)), faults.OVERFLOW)
+
+
+def indexing(equation: JaxprEqn, operands: Sequence[Value]) -> Array | None:
+    """Of reads that JAX would clamp or fill, and of writes that it would drop."""
+    name, params = equation.primitive.name, equation.params
+    if params.get("mode") == lax.GatherScatterMode.CLIP:
+        return None
+    if name in ("dynamic_slice", "dynamic_update_slice"):
+        shape = operands[0].shape
+        sizes = params["slice_sizes"] if name == "dynamic_slice" else operands[1].shape
+        starts = operands[len(operands) - len(shape) :]
+        found = [
+            _outside(start, Range(0, side - size), faults.BAD_INDEX)
+            for start, side, size in zip(starts, shape, sizes, strict=True)
+        ]
+        return None if _asked_for(equation, "clip") else first(*found)
+    if name == "gather" and not _chose_fill(equation):
+        axes = params["dimension_numbers"].start_index_map
+        last = [operands[0].shape[axis] - params["slice_sizes"][axis] for axis in axes]
+        wrong = _outside_each(operands[1], last)
+        return None if wrong is None else over_gathered(equation, wrong)
+    if name.startswith("scatter") and not _asked_for(equation, "drop"):
+        axes = params["dimension_numbers"].scatter_dims_to_operand_dims
+        wrong = _outside_each(operands[1], [operands[0].shape[axis] - 1 for axis in axes])
+        return None if wrong is None else jnp.min(wrong, initial=0)
+    return None
+
+
+def _is_signed_both_ways(value: Value) -> bool:
+    return value.range is None or value.range.low < 0
+
+
+def _in_floating_point(equation: JaxprEqn, operands: Sequence[Value]) -> Array:
+    name, params = equation.primitive.name, equation.params
+    reals = [
+        value.estimate
+        if value.estimate is not None and name in PRODUCTS
+        else lax.convert_element_type(value.array, jnp.float32)
+        for value in operands
+    ]
+    if name == "shift_left":
+        return reals[0] * jnp.exp2(jnp.minimum(jnp.abs(reals[1]), np.float32(64)))
+    if name == "scatter-add":
+        indices, numbers = operands[1].array, params["dimension_numbers"]
+        return lax.scatter_add(reals[0], indices, reals[2], numbers, mode=params["mode"])
+    if "precision" in params:
+        highest = (lax.Precision.HIGHEST,) * 2
+        return bind(equation, reals, preferred_element_type=None, precision=highest)[0]
+    return bind(equation, reals)[0]
+
+
+def _outside(value: Value, allowed: Range, fault: int) -> Array | None:
+    assert value.range is not None
+    array, wrong = jnp.asarray(value.array), []
+    if value.range.low < allowed.low:
+        wrong.append(flagged(array < np.asarray(allowed.low, array.dtype), fault))
+    if value.range.high > allowed.high:
+        wrong.append(flagged(array > np.asarray(allowed.high, array.dtype), fault))
+    return first(*wrong)
+
+
+def _outside_each(indices: Value, last: Sequence[int]) -> Array | None:
+    """`last` has the highest valid index for each place along the last axis of `indices`."""
+    assert indices.range is not None
+    if not last or indices.range.within(Range(0, min(last))):
+        return None
+    highest = np.minimum(last, jnp.iinfo(indices.dtype).max).astype(indices.dtype)
+    array = jnp.asarray(indices.array)
+    wrong = (array < 0) | (array > jnp.broadcast_to(highest, array.shape))
+    return flagged(wrong, faults.BAD_INDEX)
+
+
+def _asked_for(equation: JaxprEqn, mode: str) -> bool:
+    """Whether the caller chose this `mode=` for an index out of range."""
+    # The equation is the same for `table[i]` as with `mode="clip"`, and for a plain `.at[i].set`
+    # as with `mode="drop"`. Only the code of the function that indexes tells them apart.
+    traceback = equation.source_info.traceback
+    for code in traceback.raw_frames()[0] if traceback else ():
+        if code.co_name == "__getitem__":
+            return False
+        if mode in code.co_consts:
+            return True
+        if not code.co_filename.startswith(JAX_FOLDER):
+            break
+    return False
+
+
+def _chose_fill(equation: JaxprEqn) -> bool:
+    """Whether a gather has a fill value other than JAX's own, which is NaN or an extreme."""
+    fill = equation.params["fill_value"]
+    if fill is None:
+        return False
+    whole = ranges.of_type(equation.outvars[0].aval.dtype)  # type: ignore[attr-defined]
+    if whole is None:
+        return not np.isnan(fill)
+    return int(fill) != (whole.low or whole.high)

@@ -1,0 +1,29 @@
+"""Name a function written by the user, and explain what goes wrong in it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+
+from jaxca.errors import InputError, first_line
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Turn a failure inside the user's function into one line. The cause stays attached."""
+    try:
+        yield
+    except InputError:
+        raise
+    except jax.errors.JAXTypeError as error:
+        raise InputError(
+            f"{what} treats a JAX array as a Python or NumPy value ({type(error).__name__}). Use "
+            "jax.numpy, jnp.where in place of if, and & | ~ in place of and, or, not."
+        ) from error
+    except Exception as error:
+        raise InputError(f"{what} failed with {first_line(error)}") from error
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__).strip("<>")

@@ -1,0 +1,37 @@
+"""Mark which operations of a traced program are the user's, and so need checks.
+
+A rule calls jaxca to read its neighbours, and jaxca calls the rule back in `fold`, so the two
+alternate. The innermost scope decides.
+"""
+
+import re
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+from jax.extend.core import JaxprEqn, jaxprs_in_params
+
+_SCOPE = re.compile("jaxca_(checked|trusted)")
+
+
+def checked_scope() -> AbstractContextManager[Any]:
+    return jax.named_scope("jaxca_checked")
+
+
+def trusted_scope() -> AbstractContextManager[Any]:
+    return jax.named_scope("jaxca_trusted")
+
+
+def is_checked(equation: JaxprEqn, outer: bool) -> bool:
+    """`outer` is the answer for the call, branch or loop that holds the equation."""
+    scopes = _SCOPE.findall(str(equation.source_info.name_stack))
+    return scopes[-1] == "checked" if scopes else outer
+
+
+def holds_checked_code(equation: JaxprEqn) -> bool:
+    """Whether a trusted call, branch or loop calls the user back."""
+    return any(
+        is_checked(inner, False) or holds_checked_code(inner)
+        for jaxpr in jaxprs_in_params(equation.params)
+        for inner in jaxpr.eqns
+    )

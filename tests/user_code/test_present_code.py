@@ -1,0 +1,138 @@
+"""A run uses the user's code as it is now, whatever JAX has kept from earlier runs."""
+
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxca
+from jaxca import initial, rules
+from jaxca.simulation.planning import plan
+
+LINE = jaxca.Grid(3)
+settings = types.SimpleNamespace(value=0)
+slow = pytest.mark.slow
+
+
+def after_one_step(rule, start=0, observe="state"):
+    runs = jaxca.simulate(jaxca.Model(rule, LINE, start), "synchronous", 1, seed=0, observe=observe)
+    return runs[next(iter(runs))].values[0, -1].tolist()
+
+
+def test_a_table_that_was_changed_in_place_is_read_anew():
+    birth, survival = np.zeros((2, 9), np.int64)
+    birth[3] = survival[2] = survival[3] = 1
+
+    def life(cell, neighbors):
+        alive = neighbors.count(1)
+        return jnp.where(cell == 1, jnp.asarray(survival)[alive], jnp.asarray(birth)[alive])
+
+    def run(rule):
+        model = jaxca.Model(rule, jaxca.Grid((32, 32)), initial.Bernoulli(0.5))
+        return jaxca.simulate(model, "synchronous", 20, 16, seed=0, every=None)
+
+    before = run(jaxca.local_rule()(life))
+    birth[6] = 1
+    after = run(jaxca.local_rule()(life))
+    assert round(after["density"][:, -1].mean().item(), 4) == 0.2175
+    assert after["density"].equals(run(rules.Life("B36/S23"))["density"])
+    assert after.rule_digest != before.rule_digest
+
+
+@jax.jit
+def jitted(cell):
+    return cell * 0 + settings.value
+
+
+def branch():
+    return jnp.int32(settings.value)
+
+
+def loop_body(_, value):
+    return 0 * value + settings.value
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda cell, neighbors: jitted(cell),
+        lambda cell, neighbors: lax.cond(cell == 0, branch, lambda: cell),
+        pytest.param(lambda cell, neighbors: lax.fori_loop(0, 2, loop_body, cell), marks=slow),
+    ],
+)
+def test_a_global_behind_a_function_that_jax_keeps_is_read_anew(function):
+    rule = jaxca.local_rule(states=3)(function)
+    for settings.value in (1, 2):
+        assert after_one_step(rule) == [settings.value] * 3
+
+
+@slow
+def test_so_it_is_in_starts_observables_and_exact():
+    class Counting(rules.DeterministicRule):
+        states = 3
+        observables = ("level",)
+
+        def update(self, cell, neighbors):
+            return jitted(cell)
+
+        def level(self, state):
+            return jitted(state[0]) + settings.offset
+
+    def start(key, shape):
+        return jitted(jnp.zeros(shape, int))
+
+    def level(state):
+        return jitted(state[0])
+
+    stays, counting = rules.Majority(3), Counting()
+    for settings.value, settings.offset in ((1, 0), (2, 0), (2, 5)):
+        assert after_one_step(stays, start) == [settings.value] * 3
+        assert after_one_step(stays, observe=level) == settings.value
+        assert after_one_step(counting, observe="level") == settings.value + settings.offset
+        chain = jaxca.exact(jaxca.Model(counting, LINE, 0), "synchronous")
+        assert chain.mean("mean", 1) == settings.value
+
+
+@slow
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_so_is_a_table_of_probabilities_in_a_closure_or_a_parameter(dtype):
+    table = np.zeros(2, dtype)
+    closed = jaxca.local_rule(stochastic=True)(lambda cell, neighbors: jnp.asarray(table)[cell])
+
+    def given(cell, neighbors, chances=table):
+        return chances[cell]
+
+    for table[0] in (0, 1):
+        assert after_one_step(closed) == [table[0]] * 3
+        assert after_one_step(jaxca.local_rule(stochastic=True)(given)) == [table[0]] * 3
+
+
+def test_a_stepper_refuses_code_that_changed_before_its_first_step():
+    settings.value = 1
+    rule = jaxca.local_rule(states=3)(lambda cell, neighbors: settings.value)
+    stepper = jaxca.Stepper(jaxca.Model(rule, LINE, 0), "synchronous")
+    start = stepper.init(0)
+    settings.value = 2
+    with pytest.raises(jaxca.InputError, match="changed after the run was set up"):
+        stepper.step(start)
+
+
+def digest(function, space, **options):
+    model = jaxca.Model(jaxca.local_rule(**options)(function), space, 0)
+    return plan(model, "synchronous", "sequential").rule_digest()["rule_digest"]
+
+
+def test_rules_that_differ_only_in_an_offset_have_other_digests():
+    edged = jaxca.Grid(8, radius=2, boundary="open")
+    digests = [
+        digest(lambda cell, neighbors: getattr(neighbors, method)(step), edged)  # noqa: B023
+        for method in ("has", "at")
+        for step in (1, -1, -2)
+    ]
+    digests.append(digest(lambda cell, neighbors: jaxca.moves.hop(-1), edged))
+    digests.append(digest(lambda cell, neighbors: jaxca.moves.swap(-1), edged))
+    assert len(set(digests)) == len(digests)
+    assert digest(lambda other_name, around: around.has(1), edged) == digests[0]
