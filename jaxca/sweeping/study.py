@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -21,6 +22,7 @@ from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
+from jaxca.user_code import Fingerprint
 
 #: How the parts of a point's description begin that are digests of the user's own code and data.
 CODE_PARTS = ("code of", "data of")
@@ -95,6 +97,7 @@ class Study:
         self.variables: dict[str, dict[str, Any]] = {}
         self._observed: list[dict[str, observables.Observable]] = []
         self._code: list[dict[str, str]] = []
+        self._fingerprints: list[list[Fingerprint]] = []
         #: The most runs of points side by side that memory allows.
         self.workers = checks.INT32_MAX
         self.spans_devices = False
@@ -113,7 +116,10 @@ class Study:
                     known[key] = len(self.groups)
                     self._add_group(model, schedule)
                 self.group_of[number] = known[key]
+                self._check_shared_state(known[key])
                 self._note_digests(number, self._describe(number, model, schedule))
+        for group in range(len(self.groups)):
+            self._check_shared_state(group)
         self.whole = len(self.checked) == design.size
         others = np.delete(np.arange(design.size), self.checked)
         self.group_of[others] = np.resize(self.group_of[self.checked], len(others))
@@ -149,6 +155,11 @@ class Study:
         except InputError as error:
             raise InputError(f"At {self.design.name(number)}: {error}") from error
 
+    def _check_shared_state(self, group: int) -> None:
+        """Points run side by side, so making one must not change what the code of another reads."""
+        for fingerprint in self._fingerprints[group]:
+            fingerprint.verify_if_touched()
+
     def _plan(self, model: Model, schedule: Schedule, observed: dict[str, Any]) -> Plan:
         return plan(model, schedule, self._engine, observed, self.settings.stop_at_absorption)
 
@@ -180,6 +191,7 @@ class Study:
             if usual.get(name) != item
         }
         self._code.append(planned.code_digests() | meanings)
+        self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
         self.workers = min(self.workers, runner.room_for)
         self.spans_devices |= planned.program.dynamics.engine.devices > 1
 

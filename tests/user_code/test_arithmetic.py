@@ -80,7 +80,9 @@ def test_an_index_past_the_end_is_refused_only_when_it_occurs(schedule):
 
 def test_exact_refuses_it_too():
     with pytest.raises(jaxca.InputError, match="outside its array"):
-        jaxca.exact(jaxca.Model(short_table, jaxca.Grid((3, 3)), 1), "synchronous").mean("density", 1)
+        jaxca.exact(jaxca.Model(short_table, jaxca.Grid((3, 3)), 1), "synchronous").mean(
+            "density", 1
+        )
 
 
 ISLAND = jaxca.Graph([(0, k) for k in range(1, 11)], nodes=12)

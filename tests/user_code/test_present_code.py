@@ -22,6 +22,11 @@ def after_one_step(rule, start=0, observe="state"):
     return runs[next(iter(runs))].values[0, -1].tolist()
 
 
+def sweep(model, axes, out, realizations=2):
+    options = {"time": 1, "seed": 0, "observe": "mean", "schedule": "synchronous"}
+    return jaxca.sweep(model, axes, out=out, realizations=realizations, **options)
+
+
 def test_a_table_that_was_changed_in_place_is_read_anew():
     birth, survival = np.zeros((2, 9), np.int64)
     birth[3] = survival[2] = survival[3] = 1
@@ -136,3 +141,46 @@ def test_rules_that_differ_only_in_an_offset_have_other_digests():
     digests.append(digest(lambda cell, neighbors: jaxca.moves.swap(-1), edged))
     assert len(set(digests)) == len(digests)
     assert digest(lambda other_name, around: around.has(1), edged) == digests[0]
+
+
+@jaxca.local_rule(states=3)
+def reads_settings(cell, neighbors):
+    return jitted(cell)
+
+
+def with_one_rule(value):
+    settings.value = value
+    return jaxca.Model(reads_settings, LINE, 0)
+
+
+def with_a_rule_each(value):
+    settings.value = value
+    return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: settings.value), LINE, 0)
+
+
+@pytest.mark.parametrize("model", [with_one_rule, with_a_rule_each])
+def test_a_sweep_whose_model_function_sets_a_global_is_refused(model, tmp_path):
+    with pytest.raises(jaxca.InputError, match="a parameter of the rule"):
+        sweep(model, {"value": [1, 2]}, tmp_path / "store")
+    assert not (tmp_path / "store").exists()
+
+
+@slow
+def test_a_closure_over_the_value_gives_each_point_its_own(tmp_path):
+    def model(value):
+        settings.calls = getattr(settings, "calls", 0) + 1
+        return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: value), LINE, 0)
+
+    means = sweep(model, {"value": [1, 2]}, tmp_path)["mean_mean"].isel(time=-1)
+    assert means.values.tolist() == [1, 2]
+
+
+def test_a_sweep_is_not_extended_with_a_rule_that_looks_the_other_way(tmp_path):
+    def model(step):
+        rule = jaxca.local_rule()(lambda cell, neighbors: neighbors.has(step))
+        return jaxca.Model(rule, jaxca.Grid(3, boundary="open"), 0)
+
+    axes = {"initial_density": [0.5]}
+    sweep(model(1), axes, tmp_path)
+    with pytest.raises(jaxca.InputError, match="the code of the rule has changed"):
+        sweep(model(-1), axes, tmp_path, realizations=4)
