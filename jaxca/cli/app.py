@@ -1,5 +1,6 @@
 """The `jaxca` command: its options and its errors. JAX loads only once a command runs."""
 
+import os
 import shlex
 import sys
 import warnings
@@ -11,7 +12,11 @@ from typer import Option
 
 from jaxca.cli import options
 from jaxca.errors import InputError
+from jaxca.simulation import interrupts
 from jaxca.version import __version__
+
+# The exit status after Ctrl-C, which is also the one that Typer gives.
+_INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -194,13 +199,19 @@ def sweep(
     quiet: options.Quiet = False,
 ) -> None:
     """Run many points into a folder. The same command resumes."""
+    import jax
+
     from jaxca.cluster import join_cluster
 
     # Before anything else is loaded, since JAX must not have computed yet.
     join_cluster(coordinator, processes, process, peer_timeout)
     from jaxca.cli import sweeping
 
-    raise typer.Exit(sweeping.sweep(context.params))
+    status = sweeping.sweep(context.params)
+    if status == _INTERRUPTED:
+        # Wait until the other processes have saved too, since they end as soon as one has gone.
+        jax.distributed.shutdown()
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -311,14 +322,20 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    owns_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         line = shlex.join(["jaxca", *arguments])
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), interrupts.never_lost():
             warnings.showwarning = _show_warning
             status = app(arguments, prog_name="jaxca", standalone_mode=False, obj=line)
     except (InputError, typer.TyperException, OSError) as error:
         message = getattr(error, "format_message", error.__str__)()
         print("Error:", *message.split(), file=sys.stderr)
         status = 1 if isinstance(error, OSError) else 2
+    if status == _INTERRUPTED and owns_process:
+        # XLA may still be compiling or computing. An ordinary exit would wait for it, or crash.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
     sys.exit(status or 0)

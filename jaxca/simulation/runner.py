@@ -19,7 +19,7 @@ from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
 from jaxca.observables import Frame
 from jaxca.schedules.timetables import Draws
-from jaxca.simulation import long_steps
+from jaxca.simulation import interrupts, long_steps
 from jaxca.simulation.long_steps import OpenStep
 from jaxca.simulation.pacing import Pace
 from jaxca.simulation.planning import Plan
@@ -90,6 +90,7 @@ class Runner:
             "Record less often (every=), observe less, or use fewer realizations.",
         )
 
+    @interrupts.never_lost()
     def run(self, seed: int, labels: np.ndarray, report: Report) -> Outcome:
         """One run for each row (start, order, noise) of `labels`."""
         try:
@@ -155,14 +156,16 @@ class Runner:
             return outcome
         # One compiled loop keeps to one core, so each core gets a thread and batches of its own.
         work(0, compile_only=True)
-        with ThreadPoolExecutor(self._workers) as pool:
-            try:
-                for done in as_completed([pool.submit(work, f) for f in firsts]):
-                    done.result()
-            except BaseException:
-                self._abandoned.set()
-                pool.shutdown(cancel_futures=True)
-                raise
+        pool = ThreadPoolExecutor(self._workers)
+        try:
+            for done in as_completed([pool.submit(work, f) for f in firsts]):
+                done.result()
+        except BaseException as error:
+            self._abandoned.set()
+            # After Ctrl-C the calls under way are left to end by themselves.
+            pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+            raise
+        pool.shutdown()
         return outcome
 
     def run_batch(

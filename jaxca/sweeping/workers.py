@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from jaxca import streams
+from jaxca.simulation import interrupts
 from jaxca.simulation.program import current_device
 from jaxca.simulation.runner import cores
 from jaxca.sweeping.progress import Meter
@@ -31,6 +32,8 @@ def seats(study: Study) -> list[Any]:
     return list(itertools.islice(itertools.cycle(devices), count))
 
 
+@interrupts.sigterm_as_ctrl_c()
+@interrupts.never_lost()
 def work_through(context: Context, chunks: Iterable[Chunk], meter: Meter) -> None:
     """On an error or an interruption, chunks under way are saved as checkpoints first."""
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()

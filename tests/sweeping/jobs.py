@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import time
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ import jaxca.cli.sweeping
 import jaxca.sweeping.run
 from jaxca import initial, rules
 from jaxca.cli.app import main
+from jaxca.sweeping.progress import Meter
 from jaxca.sweeping.store import Store
 
 
@@ -20,7 +22,11 @@ def start(function, cache, devices, *arguments):
     jax.config.update("jax_disable_most_optimizations", True)
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    function(*arguments)
+    try:
+        function(*arguments)
+    finally:
+        # JAX does this at exit, which a forked process skips.
+        jax.distributed.shutdown()
 
 
 def command(line, trap=None):
@@ -38,6 +44,32 @@ def command(line, trap=None):
         setattr(owner, name, trapped)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     main(line.split())
+
+
+def late_command(line, seconds, output):
+    """The process is late to its sweep, and its standard output goes to a file."""
+    os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT), 1)
+    read = Store.check_usable
+    Store.check_usable = lambda store: time.sleep(seconds) or read(store)
+    main(line.split())
+
+
+def python_sweep(address, process, out):
+    """A sweep without end, which gets SIGTERM when it would first show its progress."""
+    jaxca.join_cluster(address, 2, process)
+    calls = itertools.count()
+    Meter.show = lambda *_, **__: next(calls) or os.kill(os.getpid(), signal.SIGTERM)
+    model = jaxca.Model(rules.Voter(), jaxca.Grid((4, 4)), initial.Bernoulli(0.5))
+    axes = {"alpha": [0.25, 0.5]}
+    try:
+        jaxca.sweep(
+            model, axes, out, time=10**8, every=None, schedule="alpha", seed=0, chunk_runs=1
+        )
+    except KeyboardInterrupt:
+        jax.distributed.shutdown()
+        # Outside a sweep the signal ends the process, as in any other program.
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(10)
 
 
 @jaxca.local_rule(states=3, stochastic=True, fields={"heat": 1.0})

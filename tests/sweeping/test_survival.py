@@ -1,6 +1,7 @@
 """Sweeps that are killed, interrupted, short of disk, and spread over devices and processes."""
 
 import errno
+import json
 import multiprocessing
 import os
 import signal
@@ -61,10 +62,16 @@ class Lab:
     def sweep(self, out, options="", trap=None, devices=1):
         return self.start(jobs.command, self.line(out, options), trap, devices=devices)
 
-    def pair(self, out, options="", trap=None):
+    def address(self):
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        options += f" --coordinator 127.0.0.1:{port} --processes 2 --peer-timeout 4 --process"
+            return f"127.0.0.1:{probe.getsockname()[1]}"
+
+    def joining(self):
+        """The options of a job of two processes, but for the number of the process."""
+        return f"--coordinator {self.address()} --processes 2 --peer-timeout 4 --process"
+
+    def pair(self, out, options="", trap=None):
+        options += f" {self.joining()}"
         return [self.sweep(out, f"{options} 0"), self.sweep(out, f"{options} 1", trap)]
 
     def finish(self, process):
@@ -166,6 +173,29 @@ def test_two_processes_and_the_death_of_one(lab, tmp_path):
     assert list(map(lab.finish, lab.pair(tmp_path))) == [0, 0]
     assert kept.items() <= chunks(tmp_path).items()
     lab.check(tmp_path)
+
+
+@pytest.mark.slow
+def test_sigterm_after_join_cluster_in_python_saves_and_stops(lab, tmp_path):
+    address = lab.address()
+    pair = [lab.start(jobs.python_sweep, address, process, tmp_path) for process in (0, 1)]
+    assert list(map(lab.finish, pair)) == [-signal.SIGTERM] * 2
+    assert len(list(tmp_path.glob("checkpoints/*.npz"))) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("engine", "devices", "seconds"), [("auto", 1, 5), ("split", 2, 0)])
+def test_a_late_process_is_waited_for_and_json_stays_clean(lab, tmp_path, engine, devices, seconds):
+    # Gloo prints when it connects, which is also when it would give up on a late process.
+    line = lab.line(tmp_path / "out", f"--json --engine {engine} {lab.joining()}")
+    pair = [
+        lab.start(jobs.late_command, f"{line} {i}", i * seconds, tmp_path / str(i), devices=devices)
+        for i in (0, 1)
+    ]
+    assert list(map(lab.finish, pair)) == [0, 0]
+    assert json.loads((tmp_path / "0").read_text())["complete"] == 6
+    assert (tmp_path / "1").read_text() == ""
+    lab.check(tmp_path / "out")
 
 
 def test_one_grid_over_two_processes_goes_on_from_a_checkpoint_on_one(lab, tmp_path, jaxca_command):
