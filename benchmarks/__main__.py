@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 
 import jaxca
-from benchmarks import baselines, commands, gradients, sweeps
+from benchmarks import baselines, checks, commands, gradients, sweeps
 from benchmarks.cases import cases
 from benchmarks.timing import line, measure
 
@@ -27,7 +27,8 @@ def main() -> None:
     # Commands go first, since a child's peak memory includes this process's at the time.
     work = {name: partial(commands.measure, words) for name, words in commands.COMMANDS.items()}
     work["sweep of a million"] = sweeps.measure
-    work |= {case.name: partial(measure, case, options.repeats) for case in cases()}
+    for case in [*cases(), *checks.cases()]:
+        work[case.name] = partial(measure, case, options.repeats)
     for name in gradients.COSTS:
         work[f"gradient: {name}"] = partial(gradients.cost, name, options.repeats)
     for count in (2, 18):

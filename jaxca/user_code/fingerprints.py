@@ -35,9 +35,9 @@ class Fingerprint(str):
         if self._tracer.digest(References(self._tracer.source)) != self:
             raise InputError(
                 f"{self._tracer.what} reads a global variable, or other shared state, that changed "
-                "after the run was set up, as when a sweep's model function sets it. Make that value "
-                "a parameter of the rule, or define the function inside another that takes the "
-                "value as an argument."
+                "after the run was set up, as when a sweep's model function sets it. Make that "
+                "value a parameter of the rule, or define the function inside another that takes "
+                "the value as an argument."
             )
 
     def verify_if_touched(self) -> None:

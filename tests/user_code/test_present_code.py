@@ -148,30 +148,30 @@ def reads_settings(cell, neighbors):
     return jitted(cell)
 
 
-def with_one_rule(value):
-    settings.value = value
+def with_one_rule(level):
+    settings.value = level
     return jaxca.Model(reads_settings, LINE, 0)
 
 
-def with_a_rule_each(value):
-    settings.value = value
+def with_a_rule_each(level):
+    settings.value = level
     return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: settings.value), LINE, 0)
 
 
 @pytest.mark.parametrize("model", [with_one_rule, with_a_rule_each])
 def test_a_sweep_whose_model_function_sets_a_global_is_refused(model, tmp_path):
     with pytest.raises(jaxca.InputError, match="a parameter of the rule"):
-        sweep(model, {"value": [1, 2]}, tmp_path / "store")
+        sweep(model, {"level": [1, 2]}, tmp_path / "store")
     assert not (tmp_path / "store").exists()
 
 
 @slow
 def test_a_closure_over_the_value_gives_each_point_its_own(tmp_path):
-    def model(value):
+    def model(level):
         settings.calls = getattr(settings, "calls", 0) + 1
-        return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: value), LINE, 0)
+        return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: level), LINE, 0)
 
-    means = sweep(model, {"value": [1, 2]}, tmp_path)["mean_mean"].isel(time=-1)
+    means = sweep(model, {"level": [1, 2]}, tmp_path)["mean_mean"].isel(time=-1)
     assert means.values.tolist() == [1, 2]
 
 
