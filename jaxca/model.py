@@ -75,9 +75,10 @@ class Model(eqx.Module):
     def descriptions(self) -> dict[str, str]:
         """The whole model in words, and each of its parts."""
         rule, space, start = (part.describe() for part in (self.rule, self.space, self.initial))
+        article = "an" if space.startswith("undirected") else "a"
         return {
             "name": self.name or rule,
-            "model": f"{rule} on a {space}, from {start}",
+            "model": f"{rule} on {article} {space}, from {start}",
             "rule": rule,
             "space": space,
             "start": start,

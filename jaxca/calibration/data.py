@@ -16,6 +16,7 @@ from jaxca.errors import InputError, first_line, spelling
 from jaxca.model import Model
 from jaxca.simulation import log_file
 from jaxca.simulation.replay import Log
+from jaxca.spaces.labels import Labels
 from jaxca.tabular import headings, text_file
 from jaxca.tabular.table import Table, as_times
 
@@ -31,7 +32,7 @@ def read(data: Any, model: Model, columns: Mapping[str, Any] | None) -> Curves |
     if isinstance(data, str | PathLike):
         path = Path(data).expanduser()
         if path.suffix.lower() not in (".nc", ".npy"):
-            keys = [meanings.time] if meanings.time else [*headings.TIMES, "site"]
+            keys = [meanings.time] if meanings.time else [*headings.TIMES, *log_file.SITE_HEADINGS]
             with text_file.opened(path, keys, curves.TIME_ADVICE) as table:
                 return _from_table(table, model, meanings)
         try:
@@ -44,7 +45,7 @@ def read(data: Any, model: Model, columns: Mapping[str, Any] | None) -> Curves |
     if isinstance(data, pd.Series):
         data = data.to_frame(data.name or model.rule.headline)
     if isinstance(data, xr.Dataset):
-        if "site" in data.data_vars:
+        if any(name in data.data_vars for name in log_file.SITE_HEADINGS):
             return log_file.read_log(data, model)
         return _from_dataset(data, model, meanings)
     if isinstance(data, Mapping | pd.DataFrame):
@@ -58,7 +59,7 @@ def read(data: Any, model: Model, columns: Mapping[str, Any] | None) -> Curves |
 
 def _from_table(table: Table, model: Model, meanings: Meanings) -> Curves | Log:
     # In a table of series, a site is the place where the data were gathered.
-    site = table.heading("site")
+    site = table.heading(*log_file.SITE_HEADINGS)
     has_events = site and (table.heading(*log_file.STATE_HEADINGS) or table.holds_numbers(site))
     if has_events and not any(map(table.heading, meanings.observables)):
         return log_file.of_table(table, model, meanings.time)
@@ -77,6 +78,9 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
     outer = dimension(*([meanings.replicate] if meanings.replicate else replicates.HEADINGS))
     if "state" in data and not meanings.observables:
         times = np.asarray(as_times(data[time].values)) if time in data.coords else None
+        if "node" in data.indexes:
+            sites = model.space.every_site("The data", Labels(data.indexes["node"]))
+            data = data.isel(node=np.argsort(sites))
         return _snapshots(data["state"].transpose(*outer, time, ...).values, times, model)
     if time not in data.coords:
         raise InputError(f"The data need a coordinate {time!r}.")

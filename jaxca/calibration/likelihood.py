@@ -116,8 +116,9 @@ class Likelihood(Objective):
             return InputError(
                 f"The data are impossible under {name}, which never picks some site that acts."
             )
+        site = self._lister.model.space.site_name(cases.acting[case])
         return InputError(
-            f"The data are impossible under {name}: site {cases.acting[case]} could not have "
+            f"The data are impossible under {name}: site {site} could not have "
             f"become {cells.state_of(cases.after)[case]} near time {cases.time[case]:g}."
         )
 

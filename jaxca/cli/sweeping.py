@@ -13,6 +13,7 @@ import xarray as xr
 
 import jaxca
 from jaxca import checks, storage
+from jaxca.cli import networks
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
@@ -97,9 +98,11 @@ class _Models:
             #: The axes that are the model's own, as `Maker` asks.
             self.names = set(inspect.signature(request.function).parameters)
             return
-        self._first = request.model()
+        # Without its graph a model may not stand, and the graph may be given only as an axis.
+        graphs = axes.get("graph") or [point["graph"] for point in points[:1] if "graph" in point]
+        self._first = request.model(graph=graphs[0]) if graphs else request.model()
         self.names = set(self._first.rule.parameter_values())
-        known = sorted({*self.names, *OTHER_AXES, *_MODEL_KEYS})
+        known = sorted({*self.names, *OTHER_AXES, *_MODEL_KEYS, *networks.KEYS})
         for name in set(names).difference(known) if "rule" not in names else ():
             if near := get_close_matches(name, RUN_KEYS, 1, 0.8):
                 raise InputError(f"{name} is no axis. Did you mean {near[0]!r}, under [run]?")

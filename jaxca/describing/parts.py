@@ -1,6 +1,7 @@
 """A model's space, start, inputs and rule in words."""
 
 import dataclasses
+import re
 from typing import Any
 
 import equinox as eqx
@@ -20,10 +21,12 @@ from jaxca.spaces import Graph, Grid, Space
 
 def space(say: Wording, given: Space) -> str:
     if isinstance(given, Graph):
-        links = (len(given.rows.nodes) - 1) // (1 if given.directed else 2)
+        seers = np.repeat(np.arange(given.size), np.diff(given.rows.starts))
+        # A mutual link is stored in both directions, but a loop only once.
+        links = len(seers) if given.directed else int(np.sum(seers <= given.rows.nodes[:-1]))
         key = "space.directed" if given.directed else "space.undirected"
         text = say(key, sites=given.size, links=links, low=given.min_degree, high=given.max_degree)
-        return f"{text} {_links(say, given)}"
+        return " ".join([text, *_weights(say, given), _links(say, given)])
     assert isinstance(given, Grid)
     name, radius = given.neighborhood
     near = say(
@@ -38,15 +41,26 @@ def space(say: Wording, given: Space) -> str:
     )
 
 
+def _weights(say: Wording, graph: Graph) -> list[str]:
+    if graph.weighted and len(weights := graph.weights[:-1]):
+        low, high = checks.show(weights.min()), checks.show(weights.max())
+        return [say("space.weighted", low=low, high=high, digest=inline(checks.show(weights)))]
+    return [say("space.weights_left_out")] if graph.weights_left_out else []
+
+
 def _links(say: Wording, graph: Graph) -> str:
     if graph.size > 16:
         return say("space.digest", digest=inline(checks.show(np.concatenate(graph.rows))))
     starts, nodes = (np.asarray(part).tolist() for part in (graph.rows.starts, graph.rows.nodes))
+    names = [inline(graph.site_name(site)) for site in range(graph.size)]
+    ends = [names[node] for node in nodes]
+    if graph.weighted:
+        ends = [f"{end} ({checks.show(w)})" for end, w in zip(ends, graph.weights, strict=True)]
     seen = [
-        f"{n}: {', '.join(map(str, nodes[starts[n] : starts[n + 1]])) or '–'}"
-        for n in range(graph.size)
+        f"{name}: {', '.join(ends[starts[n] : starts[n + 1]]) or '–'}"
+        for n, name in enumerate(names)
     ]
-    return say("space.lists", lists="; ".join(seen))
+    return say("space.weighted_lists" if graph.weighted else "space.lists", lists="; ".join(seen))
 
 
 def variables(say: Wording, rule: Rule) -> str:
@@ -57,9 +71,9 @@ def variables(say: Wording, rule: Rule) -> str:
     return table([say("words.variable"), say("words.values")], rows)
 
 
-def start(say: Wording, given: initial.Initial, shape: tuple[int, ...]) -> str:
+def start(say: Wording, given: initial.Initial, sites: Space) -> str:
     if isinstance(given, initial.Fields):
-        each = (f"- {inline(n)}: {start(say, part, shape)}" for n, part in given.starts.items())
+        each = (f"- {inline(n)}: {start(say, part, sites)}" for n, part in given.starts.items())
         return "\n".join([say("start.fields"), "", *each])
     if isinstance(given, initial.Bernoulli):
         return say(
@@ -70,7 +84,7 @@ def start(say: Wording, given: initial.Initial, shape: tuple[int, ...]) -> str:
     if isinstance(given, initial.ExactCount):
         return say("start.count", counts=amount(say, given.counts))
     if isinstance(given, initial.SingleSeed):
-        at = ", ".join(map(str, given.at or (side // 2 for side in shape)))
+        at = inline(re.sub(r"^\((.*)\)$", r"\1", sites.site_name(given.site(sites))))
         return say("start.seed", at=at, state=given.state, background=given.background)
     if isinstance(given, initial.Given):
         return say(
@@ -87,12 +101,15 @@ def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
     return "\n".join([say("inputs.some"), "", *lines]) if lines else say("inputs.none")
 
 
-def submodel(say: Wording, rule: Rule, random: bool) -> list[str]:
+def submodel(say: Wording, model: Model, random: bool) -> list[str]:
+    rule = model.rule
     kind = "random_move" if random else "deterministic"
     kind = kind if isinstance(rule, DeterministicRule) else "stochastic"
     text = say(
         f"submodels.{'rates' if isinstance(rule, RateRule) else kind}", rule=inline(rule.describe())
     )
+    if rule.built_in and model.space.weighted:
+        text += f" {say('submodels.weighted')}"
     rows = [[inline(name), _value(say, value)] for name, value in _parameters(rule).items()]
     listed = (
         table([say("words.parameter"), say("words.value")], rows) if rows else say("submodels.none")

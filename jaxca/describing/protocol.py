@@ -145,7 +145,7 @@ class _Writer:
             ],
             "concepts": self._concepts(observation),
             "initialization": [
-                parts.start(say, model.initial, model.space.shape),
+                parts.start(say, model.initial, model.space),
                 *self._remark("initialization"),
             ],
             "input_data": [
@@ -154,7 +154,7 @@ class _Writer:
             ],
             "submodels": [
                 answer("submodels"),
-                *parts.submodel(say, model.rule, self._traits.stochastic),
+                *parts.submodel(say, model, self._traits.stochastic),
             ],
         }
         front = [

@@ -151,7 +151,7 @@ def _wrapped(title: str, figure: Figure) -> str:
 
 def _write_names(axes: Any, names: tuple[str, ...], columns: int, inches: float) -> None:
     """Each node's label on its square, outlined so that it shows on any colour."""
-    lines = [textwrap.wrap(name, 10, max_lines=3, placeholder="…") or [""] for name in names]
+    lines = [textwrap.wrap(name, 12, max_lines=3, placeholder="…") or [""] for name in names]
     longest = max((len(line) for own in lines for line in own), default=0)
     points = min(10, 90 * inches / columns / max(longest, 3))
     for place, own in enumerate(lines):

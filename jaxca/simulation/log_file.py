@@ -5,21 +5,25 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxca import cells, checks
+from jaxca.engines.outcomes import NOBODY
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.simulation.replay import Log
+from jaxca.spaces import Graph
 from jaxca.tabular import headings, text_file
 from jaxca.tabular.table import Table
 
+SITE_HEADINGS = ("site", "node")
 STATE_HEADINGS = ("after", "new state", "state", "new", "value")
 
 
 def read_log(source: Any, model: Model) -> Log:
     """From a CSV file, or from columns by name such as a DataFrame or the result of `trace`."""
     if isinstance(source, str | PathLike):
-        with text_file.opened(source, ["site"], "Head the columns as in site,state.") as table:
+        with text_file.opened(source, SITE_HEADINGS, "Head the columns as in site,state.") as table:
             return of_table(table, model)
     if not hasattr(source, "keys"):
         raise InputError(f"A log is a CSV file or a table, not {type(source).__name__}.")
@@ -33,17 +37,58 @@ def of_table(table: Table, model: Model, time: str | None = None) -> Log:
     fields = [name for field in model.rule.fields for name in (f"{field}_after", field)]
     present = {
         name: heading
-        for name in ("site", "partner", *STATE_HEADINGS, *fields)
+        for name in (*SITE_HEADINGS, "partner", *STATE_HEADINGS, *fields)
         if (heading := table.heading(name))
     }
     if time is None:
         time = table.time_heading([*present.values(), *_counters(table)])
     else:
         time = table.required(time)
+    sites = _by_label(table, present, model.space) if isinstance(model.space, Graph) else {}
+    present = {name: present[name] for name in present if name not in (*sites, "node")}
     names = ["time", *present] if time else list(present)
-    return _checked(
-        dict(zip(names, table.columns(time, list(present.values())), strict=True)), model
-    )
+    columns = dict(zip(names, table.columns(time, list(present.values())), strict=True))
+    return _checked(columns | sites, model)
+
+
+def _by_label(table: Table, present: dict[str, str], graph: Graph) -> dict[str, np.ndarray]:
+    """The sites, and any partners, if the log names them by label and not by position."""
+    # A saved trace has its labels as text, with a quote before any that looks like a formula.
+    known = {f"'{label}": site for site, label in enumerate(graph.labels)}
+    known |= {text[1:]: site for text, site in known.items()}
+
+    def sites(name: str) -> pd.Series:
+        texts = table.texts(present[name])
+        found = texts.map(known).fillna(texts.str.removesuffix(".0").map(known))
+        return found.mask(found.isna() & texts.isin(["", "-1"]) & (name == "partner"), NOBODY)
+
+    def checked(name: str) -> np.ndarray:
+        found = sites(name)
+        if found.isna().any():
+            row = found.isna().idxmax()
+            raise table.error(row, f"the graph has no node {table.texts(present[name])[row]!r}.")
+        return found.to_numpy(int)
+
+    if "node" not in present:
+        if "site" not in present or graph.node_labels is None:
+            return {}
+        numbers = pd.to_numeric(table.texts(present["site"]), errors="coerce")
+        if numbers.between(0, graph.size - 1).all():
+            if sites("site").notna().all() and not (sites("site") == numbers).all():
+                raise InputError(
+                    "The sites of the log could be the labels of nodes, or their positions in "
+                    'graph.labels. Give the labels, in a column headed "node".'
+                )
+            return {}
+    found = {"site": checked("node" if "node" in present else "site")}
+    if "partner" in present and {"node", "site"} <= present.keys():
+        # As in a trace, whose partners are positions like its sites.
+        (positions,) = table.columns(None, [present["site"]])
+        if np.any(positions != found["site"]):
+            raise InputError("The log was made on a graph whose nodes were in another order.")
+    elif "partner" in present:
+        found["partner"] = checked("partner")
+    return found
 
 
 def _counters(table: Table) -> list[str]:

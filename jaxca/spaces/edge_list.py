@@ -135,8 +135,18 @@ def _table(text: str, comments: str, weight_name: str) -> pd.DataFrame:
     if separator == ";":
         # Where semicolons part the columns, the comma is the decimal mark.
         for column in table.columns.drop(["source", "target"]):
-            table[column] = table[column].str.replace(",", ".")
+            table[column] = _with_decimal_points(table[column])
     return table
+
+
+def _with_decimal_points(column: pd.Series) -> pd.Series:
+    grouped = column.str.fullmatch(r"-?\d{1,3}\.\d{3}", na=False)
+    if grouped.any() and column.str.fullmatch(r"-?\d*,\d+", na=False).any():
+        raise InputError(
+            f"Line {grouped.idxmax()} has {column[grouped].iloc[0]!r} among numbers with a decimal "
+            "comma. Write it with no thousands separator."
+        )
+    return column.str.replace(",", ".")
 
 
 def _without_comments(body: str, comments: str) -> str:

@@ -66,6 +66,23 @@ def split(given: Any) -> tuple[Any, Labels | None]:
     return given, None
 
 
+def to_json(label: Any) -> Any:
+    """A label, or a list of them, as JSON holds it. One of an unusual type becomes text."""
+    if isinstance(label, list | tuple):
+        return [to_json(part) for part in label]
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, int | float | str) else str(label)
+
+
+def from_json(stored: list[Any]) -> np.ndarray:
+    """The labels that `to_json` gave, with their tuples back."""
+
+    def restored(label: Any) -> Any:
+        return tuple(map(restored, label)) if isinstance(label, list) else label
+
+    return Labels(map(restored, stored)).index.to_numpy()
+
+
 def replaced(module: Module, **fields: Any) -> Module:
     """A copy with other values for some fields. Unlike `eqx.tree_at`, this reaches static ones."""
     changed = copy.copy(module)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from jaxca import memory
 from jaxca.errors import InputError
+from jaxca.spaces import labels
 from jaxca.sweeping import moments, outcomes
 from jaxca.sweeping.coverage import Coverage, Piece
 from jaxca.sweeping.store import Damaged, Store
@@ -170,6 +171,8 @@ class _Collector:
         counted = {
             d: np.arange(result.sizes[d]) for d in ("realization", "value") if d in result.dims
         }
+        if "node" in result.dims and "nodes" in self._manifest:
+            counted["node"] = labels.from_json(self._manifest["nodes"])
         return result.assign_coords(counted)
 
     def _statistics(self, name: str) -> dict[str, np.ndarray]:

@@ -95,6 +95,8 @@ class Study:
         self.code: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(design.size, np.uint64))
         #: For each observable: its dimensions after time, their sizes and its type.
         self.variables: dict[str, dict[str, Any]] = {}
+        #: The labels along `node`, if some observable lies along it.
+        self.nodes: list[Any] | None = None
         self._observed: list[dict[str, observables.Observable]] = []
         self._code: list[dict[str, str]] = []
         self._fingerprints: list[list[Fingerprint]] = []
@@ -170,6 +172,7 @@ class Study:
         planned, settings = self._plan(model, schedule, observed), self.settings
         runner = Runner(planned, self.timeline, 1, None)
         self._note_variables(runner, observed, model)
+        self._note_nodes(model)
         levels: tuple[int, ...] = (-1, 1, 1)
         if settings.orders is not None:
             shape = shape_of(planned, 2, settings.orders, settings.noises)
@@ -221,6 +224,18 @@ class Study:
             item["type"] = np.result_type(item["type"], first[name]["type"]).name
         self.variables = found
 
+    def _note_nodes(self, model: Model) -> None:
+        if not any("node" in item["dims"] for item in self.variables.values()):
+            return
+        nodes = model.space.coordinates()["node"].tolist()
+        if self.nodes not in (None, nodes):
+            raise InputError(
+                "The graph has other labels than at the first point, or has them in another "
+                "order, so its results cannot lie along the same nodes. Give every graph the same "
+                "nodes=, or observe nothing node by node."
+            )
+        self.nodes = nodes
+
     def _note_digests(self, number: int, parts: dict[str, str]) -> None:
         # Those of code are kept apart, since they also change with JAX's version and precision.
         for part in [part for part in parts if part.startswith(CODE_PARTS)]:
@@ -228,9 +243,12 @@ class Study:
         self.digests[number] = streams.digest(parts)
 
     def _describe(self, number: int, model: Model, schedule: Schedule) -> dict[str, str]:
-        words, rule = model.descriptions(), model.rule
+        rule = model.rule
         return {
-            **{part: words[part] for part in ("rule", "space", "start")},
+            "rule": rule.describe(),
+            "space": model.space.describe(),
+            # By position, which is what decides the numbers.
+            "start": model.initial.numbered(model.space).describe(),
             "schedule": f"{schedule.name}: {schedule.describe()}",
             "states and fields": f"{rule.states} states, {dict(rule.fields)}",
             "bound on the rates": str(getattr(rule, "bound", None)),

@@ -166,6 +166,7 @@ def test_a_long_list_gives_the_graph_that_networkx_reads(tmp_path):
         ("1 2 1082040961\n", {"weights": True}, "looks like times"),
         ("1 2\n2 3\n", {"weights": True}, "no edge has a weight"),
         ("from,to,weight\n1,2,3\n2,3,\n", {"weights": True}, "Line 3 has '' where a weight"),
+        ("from;to;weight\n1;2;0,5\n2;3;1.200\n", {}, "no thousands separator"),
         ("hero,comic\nAna,Ben\nBen,Cy\n", {}, "Line 1 could be a heading"),
         ("A binds B\nB binds C\n", {}, "'B' where a weight"),
         ("0 1 2\n1 2\n", {}, "Line 2 has fewer fields"),
