@@ -28,7 +28,9 @@ class Bounds:
         given = [np.asarray(setup.value(knob), float) for knob in self.knobs]
         self.shapes = [value.shape for value in given]
         self.labels = [
-            n for k, shape in zip(self.knobs, self.shapes, strict=True) for n in k.labels(shape)
+            n
+            for k, shape in zip(self.knobs, self.shapes, strict=True)
+            for n in k.labels(shape, setup.model.space)
         ]
         ends = [np.zeros((0, 2))]
         for knob, value, pair in zip(self.knobs, given, fit.values(), strict=True):

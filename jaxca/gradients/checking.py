@@ -76,7 +76,9 @@ def check_gradient(
         {name: ("parameter", values) for name, values in columns.items()},
         {
             "parameter": [
-                label for knob in knobs for label in knob.labels(np.shape(setup.value(knob)))
+                label
+                for knob in knobs
+                for label in knob.labels(np.shape(setup.value(knob)), model.space)
             ]
         },
         {"estimator": estimator, "against": "score" if solved is None else "exact", "seed": seed},

@@ -11,6 +11,7 @@ import numpy as np
 from jaxca.errors import choice
 from jaxca.model import Model
 from jaxca.schedules import Schedule
+from jaxca.spaces import Space
 
 _OF_SCHEDULE = {".alpha": "alpha", ".rates": "rate", ".weights": "weights"}
 
@@ -51,8 +52,10 @@ class Knob(NamedTuple):
     place: int
     path: str = ""
 
-    def labels(self, shape: tuple[int, ...]) -> list[str]:
-        """A name for each of its numbers."""
+    def labels(self, shape: tuple[int, ...], space: Space) -> list[str]:
+        """A name for each of its numbers. On a graph, a node's number goes by its label."""
+        if shape == (space.size,) == space.shape and self.kind in ("per-site", "field", "schedule"):
+            return [f"{self.name}[{space.site_name(site)}]" for site in range(space.size)]
         return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
 
 
