@@ -13,8 +13,12 @@ from jax import Array
 from jaxca import cells, faults, parameters, user_code
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
+from jaxca.rules.base import MAX_STATES
 from jaxca.spaces import Grid, Space
 from jaxca_kernels import sampling, wide
+
+#: The default tolerance of a comparison, for an observable whose natural scale is 1.
+TOLERANCE = 0.01
 
 
 class Sample(NamedTuple):
@@ -30,6 +34,10 @@ class Sample(NamedTuple):
     change_chances: Callable[[], Array]
     #: Evaluates `function(cell, neighbors)` at every site, over the links between real sites.
     over_links: Callable[[Callable[..., Any]], Any]
+    #: Whether the rule moves agents, which makes state 0 a vacancy.
+    moves: bool
+    #: How many whole steps have been taken.
+    step: Array
 
     @property
     def state(self) -> Array:
@@ -59,7 +67,7 @@ class Frame(NamedTuple):
 
 
 class Observable(eqx.Module):
-    #: The limits of a value that is a share, for which a default tolerance means something.
+    #: The limits of a value that is a share or a correlation, whatever the model.
     limits: ClassVar[tuple[float, float] | None] = None
     #: Whether, with two states, it needs nothing but `Sample.occupied`.
     counts_only: ClassVar[bool] = False
@@ -68,6 +76,15 @@ class Observable(eqx.Module):
     def tally(self) -> str | None:
         """The running total that this needs, if any."""
         return None
+
+    @property
+    def tolerance(self) -> float | None:
+        """The largest shift that by default does not matter, if the value has a natural scale."""
+        return TOLERANCE if self.limits else None
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        """The least and the most that a value can be in this model, as far as that is known."""
+        return self.limits or (-np.inf, np.inf)
 
     @abstractmethod
     def measure(self, sample: Sample) -> Any:
@@ -106,6 +123,9 @@ class Population(Density):
 
     limits = None
 
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, model.space.size
+
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return measured.sum(-1, dtype=np.int64)
 
@@ -131,6 +151,9 @@ class Counts(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         others = measured.sum(-1, dtype=np.int64)
         return np.concatenate([frame.space.size - others.sum(-1, keepdims=True), others], -1)
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, model.space.size
 
     def shape(self, model: Model) -> tuple[int, ...]:
         return (model.rule.states,)
@@ -168,27 +191,44 @@ class Tally(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return measured.astype(np.int64) if self.per_site else wide.total(measured)
 
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, np.inf
+
     def shape(self, model: Model) -> tuple[int, ...]:
         return model.space.shape if self.per_site else ()
 
 
 class Current(Observable):
-    """Moves per site and time unit since time 0, in whatever direction."""
+    """The agents' net displacement along an axis, per site and time unit since time 0.
 
-    tally = "moves"
-    limits = (0, 1)
+    With no `axis` it is along the only one on which the rule moves them.
+    """
+
+    axis: str | None = eqx.field(static=True, default=None)
+    tally = "displacement"
+    tolerance = TOLERANCE
 
     def measure(self, sample: Sample) -> Array:
-        return wide.partial_sums(sample.tallies["moves"])
+        return sample.tallies["displacement"]
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        return frame.per_time(wide.total(measured) / frame.space.size)
+        totals = measured[..., 0].astype(np.int64) << 32 | measured[..., 1]
+        return frame.per_time(self.along(totals, frame.space) / frame.space.size)
+
+    def along(self, displacements: np.ndarray, space: Space) -> np.ndarray:
+        """This one's part of displacements whose last axis is for those of the space."""
+        if self.axis is None:
+            return displacements.sum(-1)
+        return displacements[..., space.dims.index(self.axis)]
 
 
 class ReachedEdge(Observable):
     """Whether any site that could affect what lies past an unbounded axis has ever changed."""
 
     tally = "changes"
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, 1
 
     def measure(self, sample: Sample) -> Array:
         space = sample.space
@@ -202,25 +242,40 @@ class ReachedEdge(Observable):
 
 
 class Mean(Observable):
-    """The mean of the state or of a field over the sites."""
+    """The mean of the state or of a field over the sites.
+
+    In a rule that moves, a field belongs to the agents. Its mean is then over those, and is NaN if
+    there are none.
+    """
 
     field: str = eqx.field(static=True, default="state")
 
-    def measure(self, sample: Sample) -> Array:
-        values = cells.field(sample.cells, self.field)
-        real = jnp.issubdtype(values.dtype, jnp.floating)
-        return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values))
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return _bounds_of(self.field, model)
 
-    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        if measured.dtype.kind == "f":
-            return measured.astype(float)
-        return (wide.total(measured) - (frame.space.size << 31)) / frame.space.size
+    def measure(self, sample: Sample) -> tuple[Array, Array | None]:
+        values, agents = cells.field(sample.cells, self.field), None
+        if sample.moves and self.field != "state":
+            values, agents = jnp.where(sample.state != 0, values, 0), sample.occupied
+        real = jnp.issubdtype(values.dtype, jnp.floating)
+        return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values)), agents
+
+    def finish(self, measured: tuple[np.ndarray, np.ndarray | None], frame: Frame) -> np.ndarray:
+        (values, agents), sites = measured, frame.space.size
+        count = sites if agents is None else agents.sum(-1, dtype=np.int64)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if values.dtype.kind == "f":
+                return values.astype(float) * (sites / count)
+            return (wide.total(values) - (sites << 31)) / count
 
 
 class TimeAverage(Observable):
     """The mean state, averaged over all the time since 0 and not just over the records."""
 
     tally = "lag"
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return _bounds_of("state", model)
 
     def measure(self, sample: Sample) -> tuple[Array, Array]:
         return wide.partial_sums(sample.state), sample.tallies["lag"]
@@ -237,10 +292,14 @@ class Correlation(Observable):
     """
 
     limits = (-1, 1)
+    most_states: ClassVar[int] = 64
 
     def measure(self, sample: Sample) -> Array:
-        if sample.states > 64:
-            raise InputError(f"correlation takes at most 64 states, not {sample.states}.")
+        if sample.states > self.most_states:
+            raise InputError(
+                f"correlation takes at most {self.most_states} states, not {sample.states}. "
+                "Observe agreement, which takes any number."
+            )
 
         def links(cell: Array, neighbors: Any) -> list[Array]:
             states = range(sample.states)
@@ -258,10 +317,28 @@ class Correlation(Observable):
             return (counts[..., 0] * links - (starts * ends).sum(-1)) / np.sqrt(np.prod(spreads, 0))
 
 
+class Agreement(Observable):
+    """The share of links whose two ends are in the same state. NaN if there are no links."""
+
+    limits = (0, 1)
+
+    def measure(self, sample: Sample) -> Array:
+        counts = sample.over_links(lambda cell, near: [near.count(cell), near.degree + 0 * cell])
+        return jnp.stack([wide.partial_sums(count) for count in counts])
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        counts = wide.total(measured)
+        with np.errstate(invalid="ignore"):
+            return counts[..., 0] / counts[..., 1]
+
+
 class State(Observable):
     """The state, or a field, of every site."""
 
     field: str = eqx.field(static=True, default="state")
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return _bounds_of(self.field, model)
 
     def measure(self, sample: Sample) -> Array:
         return cells.field(sample.cells, self.field).reshape(sample.space.shape)
@@ -297,10 +374,16 @@ class UserDefined(Observable):
             return high.astype(np.int64) << 32 | low
         return _in_64_bits(values)
 
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return (0, 1) if self._abstract_value(model).dtype == bool else (-np.inf, np.inf)
+
     def shape(self, model: Model) -> tuple[int, ...]:
+        return self._abstract_value(model).shape
+
+    def _abstract_value(self, model: Model) -> jax.ShapeDtypeStruct:
         rule = parameters.flattened(model.rule)
         with user_code.present_code():
-            return jax.eval_shape(lambda s: jnp.asarray(self.apply(rule, s)), _example(model)).shape
+            return jax.eval_shape(lambda s: jnp.asarray(self.apply(rule, s)), _example(model))
 
     @property
     def _what(self) -> str:
@@ -371,6 +454,13 @@ def _in_64_bits(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if values.dtype in (np.int32, np.uint32) else values
 
 
+def _bounds_of(field: str, model: Model) -> tuple[float, float]:
+    if field != "state":
+        return -np.inf, np.inf
+    # A rule that takes every state there is, such as a queue, has no largest one in mind.
+    return 0, np.inf if model.rule.states == MAX_STATES else model.rule.states - 1
+
+
 BUILT_IN: dict[str, Observable] = {
     "density": Density(),
     "population": Population(),
@@ -384,9 +474,11 @@ BUILT_IN: dict[str, Observable] = {
     "moves": Tally("moves", per_site=False),
     "moves_per_site": Tally("moves", per_site=True),
     "current": Current(),
+    **{f"current_{axis}": Current(axis) for axis in "xyz"},
     "mean": Mean(),
     "time_average": TimeAverage(),
     "correlation": Correlation(),
+    "agreement": Agreement(),
     "state": State(),
 }
 

@@ -52,7 +52,7 @@ class Audit:
             return {label: words.get(status, "undecided") for label, status in statuses.items()}
         return {
             label: "changes"
-            if self.finding("distribution", label).outcome == "changes"
+            if self.finding("distribution", label).outcome == "changes" or self._also_moved(label)
             else self.finding("mean", label).outcome
             for label in self._labels[1:]
         }
@@ -83,6 +83,14 @@ class Audit:
             return f"Only {reference} was examined, so there is nothing to compare with."
         subject = f"the {facts['observable']} found under {reference}"
         now = f"{subject} {_grouped(self.at_time)}"
+        moved = dict.fromkeys(
+            name for label in self._labels[1:] for name in self._also_moved(label)
+        )
+        if moved:
+            judged = listed([facts["observable"], *moved])
+            now = (
+                f"the result found under {reference}, judged by {judged}, {_grouped(self.at_time)}"
+            )
         if "claim" in facts:
             statuses = dict(zip(self._labels, self.comparison.summary["claim"].values, strict=True))
             now = f"the claim '{facts['claim']}' {_grouped(statuses, _OF_CLAIMS)}"
@@ -90,6 +98,12 @@ class Audit:
             f"At time {facts['time']:g}, {now}. At absorption, "
             f"{subject} {_grouped(self.at_absorption)}. No other schedule was examined."
         )
+
+    def _also_moved(self, label: str) -> list[str]:
+        """The observables beside the main one whose mean differs from that under the reference."""
+        others = self.comparison.judged.isel(observable=slice(1, None))
+        status = others["status"].isel(pair=self._labels.index(label) - 1)
+        return others["observable"].values[status.values == "different"].tolist()
 
     def __repr__(self) -> str:
         facts, lines = self.comparison.summary.attrs, []

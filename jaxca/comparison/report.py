@@ -1,5 +1,6 @@
 """A comparison as text and as JSON."""
 
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ def as_dict(study: "Comparison") -> dict[str, Any]:
         "schedules": study.summary["schedule"].values.tolist(),
         "summary": _rows(study.summary),
         "shifts": _rows(study.shifts),
+        "judged": {name: _judged(study, name) for name in _observables(study)},
         "notes": list(study.notes),
     }
 
@@ -62,6 +64,7 @@ def tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
         "means": (f"{facts['observable']} at time {facts['time']:g} [95% interval]", means),
         "variances": ("Variance between runs, by source [95% interval]", variances),
         "shifts": ("Shift of the mean between schedules [95% for all pairs at once]", pairs),
+        **_joint_tables(study),
     }
 
 
@@ -74,6 +77,42 @@ def as_text(study: "Comparison") -> str:
         _paragraph(f"Verdict: {study.verdict}. {study.reason}"),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _observables(study: "Comparison") -> list[str]:
+    return study.judged["observable"].values.tolist()
+
+
+def _judged(study: "Comparison", name: str) -> dict[str, Any]:
+    own = study.judged.sel(observable=name, drop=True)
+    tolerance = own["tolerance"].item()
+    return {
+        "verdict": own["verdict"].item(),
+        "tolerance": None if math.isnan(tolerance) else tolerance,
+        "means": _rows(own[["mean", "mean_low", "mean_high"]]),
+        "shifts": _rows(own[["shift", "shift_low", "shift_high", "status"]]),
+    }
+
+
+def _joint_tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
+    """These have no rows if one observable was judged alone."""
+    names, largest = _observables(study), []
+    means: dict[str, dict[str, str]] = {}
+    for name in names if len(names) > 1 else []:
+        judged = _judged(study, name)
+        for row in judged["means"] if name != names[0] else []:
+            label = row["schedule"]
+            means.setdefault(label, {"schedule": label})[name] = _interval(row, "mean", ".5g")
+        if judged["shifts"]:
+            row = max(judged["shifts"], key=lambda row: abs(row["shift"]))
+            pair = {"from": row["first"], "to": row["second"]}
+            shift = {"largest shift": _interval(row, "shift", "+.3g")}
+            largest.append({"observable": name, **pair, **shift, "verdict": judged["verdict"]})
+    time = study.summary.attrs["time"]
+    return {
+        "others": (f"Other observables at time {time:g} [95% interval]", list(means.values())),
+        "judged": ("Observables judged together [95% for all their pairs at once]", largest),
+    }
 
 
 def _paragraph(text: str) -> str:

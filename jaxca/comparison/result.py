@@ -55,6 +55,9 @@ class Comparison:
     curves: xr.Dataset
     #: Along `pair`: the `second` schedule's mean minus the `first`'s, with simultaneous intervals.
     shifts: xr.Dataset
+    #: Every observable that the verdict rests on, along `observable`: its `verdict` and
+    #: `tolerance`, its `mean` along `schedule`, and its `shift` and `status` along `pair`.
+    judged: xr.Dataset
     #: Every run, along (schedule, initial, order, noise, time). NaN where a level is run once.
     runs: xr.DataArray
     #: What a reader should know before quoting the numbers.
@@ -90,9 +93,9 @@ class Comparison:
     def to_dataset(self) -> xr.Dataset:
         """Everything in one Dataset. The summary is its last time."""
         claims = self.summary.drop_vars(list(self.curves.data_vars))
-        merged = xr.merge(
-            [self.curves, claims, self.shifts, self.runs.rename("runs")], compat="equals"
-        )
+        judged = self.judged.rename({name: f"judged_{name}" for name in self.judged.data_vars})
+        parts = [self.curves, claims, self.shifts, judged, self.runs.rename("runs")]
+        merged = xr.merge(parts, compat="equals")
         return merged.assign_attrs(self.summary.attrs)
 
     def plot(self) -> "Figure":
@@ -119,16 +122,29 @@ class Comparison:
 def analyse(
     arms: dict[str, Arm],
     times: np.ndarray,
-    question: verdict.Question,
-    judgement: verdict.Judgement,
+    judgements: dict[str, verdict.Judgement],
+    finals: dict[str, dict[str, np.ndarray]],
+    further: int | None,
     attributes: dict[str, Any],
     source: Source,
 ) -> Comparison:
-    observable, limits, tolerance, claim = question
-    word, reason, shifts, claims, _ = judgement
+    """The first judgement is that of the main observable, whose runs the arms hold.
+
+    `further` is the number of replicates that the judgements rest on, if not on the design's own.
+    """
+    question, _, _, shifts, claims = next(iter(judgements.values()))
+    observable, _, tolerance, claim = question
+    word, reason = verdict.together(judgements.values())
+    reason += f" Schedules examined: {', '.join(arms)}."
     with np.errstate(invalid="ignore"):
-        curves = _curves(arms, times, limits)
-        notes = _notes(curves.isel(time=-1), arms, judgement)
+        curves = _curves(arms, times, source.observable.bounds(source.model))
+        notes = _notes(curves.isel(time=-1), arms, further)
+    if "agreement" in judgements and "correlation" in finals.keys() - judgements.keys():
+        notes = (
+            "The correlation has no value in runs that end with all sites in one state, so the "
+            "share of links whose ends agree is judged in its place.",
+            *notes,
+        )
     if "rate_conversion" in attributes:
         notes += (
             f"Only gillespie and thinning run rates as they are. {attributes['rate_conversion']}",
@@ -150,6 +166,7 @@ def analyse(
         summary,
         curves,
         xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
+        _judged(judgements, finals, times[-1]).assign_coords(schedule=list(arms), **pairs),
         _runs(arms, times).rename(observable),
         notes,
         source,
@@ -168,14 +185,31 @@ def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Find
     return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
 
 
+def _judged(
+    judgements: dict[str, verdict.Judgement], finals: dict[str, dict[str, np.ndarray]], time: float
+) -> xr.Dataset:
+    parts = []
+    for name, judgement in judgements.items():
+        _, limits, tolerance, _ = judgement.question
+        means = [_mean(runs, limits, time) for runs in finals[name].values()]
+        variables = _columns("mean", "schedule", means)
+        variables |= _findings("pair", "shift", "status", judgement.shifts)
+        variables |= {"verdict": judgement.word, "tolerance": np.array(tolerance, float)}
+        parts.append(xr.Dataset(variables, {"observable": name}))
+    return xr.concat(parts, "observable")
+
+
+def _mean(runs: np.ndarray, limits: Limits, times: Any) -> Estimate:
+    random = [level for level, count in zip(LEVELS, runs.shape, strict=False) if count > 1]
+    with np.errstate(invalid="ignore"):
+        units = variance.independent_units(runs)
+    return mean_interval(units, limits, certain=variance.is_certain(random, times))
+
+
 def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits) -> xr.Dataset:
     dims, values = ("schedule", "time"), [arm.values for arm in arms.values()]
-    means, splits = [], []
-    for runs in values:
-        random = [level for level, count in zip(LEVELS, runs.shape, strict=False) if count > 1]
-        certain = variance.is_certain(random, times)
-        means.append(mean_interval(variance.independent_units(runs), limits, certain=certain))
-        splits.append(variance.split(runs, limits, at_start=times == 0))
+    means = [_mean(runs, limits, times) for runs in values]
+    splits = [variance.split(runs, limits, at_start=times == 0) for runs in values]
     variables = _columns("mean", dims, means)
     coordinates: dict[str, Any] = {"schedule": list(arms), "time": times}
     for axis, level in enumerate(LEVELS):
@@ -195,9 +229,7 @@ def _runs(arms: dict[str, Arm], times: np.ndarray) -> xr.DataArray:
     return xr.DataArray(padded, coordinates, ("schedule", *LEVELS, "time"))
 
 
-def _notes(
-    summary: xr.Dataset, arms: dict[str, Arm], judgement: verdict.Judgement
-) -> tuple[str, ...]:
+def _notes(summary: xr.Dataset, arms: dict[str, Arm], further: int | None) -> tuple[str, ...]:
     notes = [arm.remark for arm in arms.values() if arm.remark]
     for level in LEVELS:
         negative = summary["schedule"].values[summary[f"var_{level}"].values < 0]
@@ -215,9 +247,9 @@ def _notes(
             f"Under {', '.join(few)} a variance is zero or comes from a few replicates. Its "
             "interval allows for rarer outcomes that may have been missed."
         )
-    if judgement.further:
+    if further:
         notes.append(
             f"So many replicates agreed that a rare outcome could have decided the verdict. It and "
-            f"the shifts therefore rest on {judgement.further:,} further ones."
+            f"the shifts therefore rest on {further:,} further ones."
         )
     return tuple(notes)

@@ -3,6 +3,7 @@
 import itertools
 import operator
 import re
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -73,12 +74,15 @@ class Question(NamedTuple):
     tolerance: float | None
     claim: Claim | None
 
-    def judge(self, finals: dict[str, np.ndarray], time: float) -> "Judgement":
-        """`finals` holds each schedule's values, with the axes (initial, order, noise)."""
+    def judge(self, finals: dict[str, np.ndarray], time: float, observables: int) -> "Judgement":
+        """`finals` holds each schedule's values, with the axes (initial, order, noise).
+
+        This is one of so many `observables` that are judged together.
+        """
         subject = f"mean {self.observable} at time {time:g}"
         # Runs that give NaN or infinity spoil their statistics openly, and the reason says so.
         with np.errstate(invalid="ignore"):
-            moved = shifts(finals, self.tolerance, self.limits)
+            moved = shifts(finals, self.tolerance, self.limits, observables)
             met = claims(finals, self.claim, self.limits) if self.claim else {}
         word, reason = (
             on_claim(met, subject, self.claim)
@@ -89,26 +93,41 @@ class Question(NamedTuple):
         if undefined:
             gap = f"Some runs under {', '.join(undefined)} have no finite {self.observable}."
             reason = gap if word == "undecided" else f"{reason} {gap}"
-        return Judgement(word, f"{reason} Schedules examined: {', '.join(finals)}.", moved, met)
+        return Judgement(self, word, reason, moved, met)
 
 
 class Judgement(NamedTuple):
+    question: Question
     word: str
     reason: str
     shifts: dict[tuple[str, str], Finding]
     claims: dict[str, Finding]
-    #: The number of further replicates that this rests on, if not on the design's own.
-    further: int | None = None
 
     @property
     def findings(self) -> list[Finding]:
         return list((self.claims or self.shifts).values())
 
-    @property
-    def hangs_on_rare_outcomes(self) -> bool:
-        return self.word == "undecided" and any(
-            f.rests_on_few and f.status == "undecided" for f in self.findings
-        )
+
+def together(judgements: Collection[Judgement]) -> Verdict:
+    """One change is enough, while persistence needs every observable to persist."""
+    changed = [item for item in judgements if item.word == "changes"]
+    if changed:
+        return Verdict("changes", " ".join(item.reason for item in changed))
+    reason = " ".join(dict.fromkeys(item.reason for item in judgements))
+    if _MORE in reason:
+        reason = f"{reason.replace(f' {_MORE}', '')} {_MORE}"
+    persists = all(item.word == "persists" for item in judgements)
+    return Verdict("persists" if persists else "undecided", reason)
+
+
+def hangs_on_rare_outcomes(judgements: Collection[Judgement]) -> bool:
+    """Whether the verdict is open, and more replicates that agree could settle it."""
+    questions = [item.question for item in judgements]
+    if any(question.tolerance is None and question.claim is None for question in questions):
+        return False
+    findings = [finding for item in judgements for finding in item.findings]
+    open_for_rarity = any(item.rests_on_few and item.status == "undecided" for item in findings)
+    return open_for_rarity and together(judgements).word == "undecided"
 
 
 def shifts(

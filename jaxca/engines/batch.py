@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
-from jaxca.engines.scoring import Scorer
+from jaxca.engines import displacement
 from jaxca.engines.transition import Transition
 from jaxca.engines.writing import Rows
 from jaxca.streams import Keys
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     layout: Any
     keys: Keys
     step: Array
-    #: Any of "opportunities", "changes", "moves" (each per site), "lag" and "score".
+    #: Any of "opportunities", "changes", "moves" (per site), "displacement", "lag" and "score".
     tallies: dict[str, Array]
     #: What the schedule carries from step to step.
     memory: Any = None
@@ -58,12 +58,14 @@ class Batch(NamedTuple):
 def blank_tally(name: str, runs: int, transition: Transition) -> Array:
     if name == "score" and transition.scorer is not None:
         return transition.scorer.total(None, runs)
+    if name == "displacement":
+        return jnp.zeros((runs, len(transition.space.shape), 2), jnp.uint32)
     if name == "lag":
         return jnp.zeros((runs, 2), jnp.float32)
     return jnp.zeros((runs, transition.space.size), jnp.uint32)
 
 
-def add_rows(batch: Batch, rows: Rows, length: Array, scorer: Scorer | None) -> dict[str, Array]:
+def add_rows(batch: Batch, rows: Rows, length: Array, transition: Transition) -> dict[str, Array]:
     """The tallies after some more events."""
     counted = {
         "opportunities": rows.acted,
@@ -73,8 +75,10 @@ def add_rows(batch: Batch, rows: Rows, length: Array, scorer: Scorer | None) -> 
     add_at = jax.vmap(lambda tally, sites, marks: tally.at[sites].add(marks.astype(jnp.uint32)))
 
     def added(name: str, tally: Array) -> Array:
-        if name == "score" and scorer is not None:
-            return tally + scorer.total(rows.evidence, len(tally))
+        if name == "score" and transition.scorer is not None:
+            return tally + transition.scorer.total(rows.evidence, len(tally))
+        if name == "displacement":
+            return displacement.add(tally, rows, transition.space)
         if name == "lag":
             return add_lag(tally, rows.before, rows.after, batch.step, rows.ticks, length)
         return add_at(tally, rows.site, counted[name])

@@ -112,7 +112,7 @@ class Dynamics(eqx.Module):
 
         def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
             batch, cursor, rows = self.chunk(*carry)
-            tallies = add_rows(batch, rows, self.timetable.length, self.engine.transition.scorer)
+            tallies = add_rows(batch, rows, self.timetable.length, self.engine.transition)
             return batch._replace(tallies=tallies), cursor
 
         return lax.while_loop(unfinished, run_chunk, (batch, cursor))

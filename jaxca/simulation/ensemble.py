@@ -64,7 +64,7 @@ def simulate(
     variables: dict[str, Any] = {}
     for name, array in outcome.values.items():
         dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], space))
-        limits = np.array(observed[name].limits or (-np.inf, np.inf), float)
+        limits = np.array(observed[name].bounds(model), float)
         variables[name] = dims, array, {"limits": limits}
     if outcome.absorption_times is not None:
         variables["absorption_time"] = ("realization", outcome.absorption_times)

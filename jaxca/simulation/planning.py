@@ -11,12 +11,13 @@ import jaxlib
 
 from jaxca import checks, parameters, schedules, streams
 from jaxca.clock import Clock
+from jaxca.engines import displacement
 from jaxca.engines.scoring import Scorer
 from jaxca.engines.selection import select
 from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
 from jaxca.model import Model
-from jaxca.observables import Observable
+from jaxca.observables import Current, Observable
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.delays import Delays
@@ -153,9 +154,8 @@ def plan(
     timed |= transition.needs_ticks or transition.traits.moves_anywhere
     if timed or any(item.tally == "lag" for item in observables.values()):
         timetable = timetable.timed(chosen.clock(space))
-    if not transition.traits.moves:
-        for name in (name for name, item in observables.items() if item.tally == "moves"):
-            raise InputError(f"{name} counts moves, but {model.rule.describe()} moves no agents.")
+    for name, item in observables.items():
+        check_observable(name, item, transition)
     dynamics = select(
         engine, transition, timetable, delays, may_pack, current_device().platform == "cpu"
     )
@@ -203,3 +203,11 @@ def model_facts(model: Model, seed: int) -> dict[str, Any]:
         "jaxlib_version": jaxlib.__version__,
         "device": current_device().device_kind,
     }
+
+
+def check_observable(name: str, item: Observable, transition: Transition) -> None:
+    """Refuse an observable of moves that has no meaning for the rule."""
+    if isinstance(item, Current):
+        displacement.check(name, item.axis, transition)
+    if item.tally == "moves" and not transition.traits.moves:
+        raise InputError(f"{name} counts moves, but {transition.rule.describe()} moves no agents.")

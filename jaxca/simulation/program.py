@@ -206,6 +206,8 @@ class Program(eqx.Module):
                 lambda function: lattice.everywhere(
                     function, inner, 1, links, cells.state_of(state)
                 ),
+                transition.traits.moves,
+                batch.step,
             )
             return {name: item.measure(sample) for name, item in self.observables.items()}
 

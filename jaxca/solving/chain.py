@@ -14,7 +14,7 @@ from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables import Frame, Observable
-from jaxca.simulation.planning import Plan, check_model, plan
+from jaxca.simulation.planning import Plan, check_model, check_observable, plan
 from jaxca.simulation.program import Program
 from jaxca.solving import steps
 from jaxca.solving.classes import Closed, closed_classes, reach
@@ -68,8 +68,10 @@ class Chain:
     def mean(self, observable: Any, time: float) -> Any:
         """The expected value of an observable, by name or as a function of the state."""
         item = self._observable(observable)
-        if isinstance(item, observables.Current) or item == observables.BUILT_IN["moves"]:
-            return self._moves(time, per_site_and_time=isinstance(item, observables.Current))
+        if isinstance(item, observables.Current):
+            return self._current(item, time)
+        if item == observables.BUILT_IN["moves"]:
+            return self._moves(item, time)
         return np.tensordot(*self._possible(observable, time), 1)[()]
 
     def variance(self, observable: Any, time: float) -> Any:
@@ -220,16 +222,26 @@ class Chain:
         law = self.law(time)
         return law[law > 0], self.values(observable)[law > 0]
 
-    def _moves(self, time: float, per_site_and_time: bool) -> float:
-        if not self.table.lister.traits.moves:
-            raise InputError(f"{self.table.model.rule.describe()} moves no agents.")
+    def _moves(self, item: Observable, time: float) -> float:
+        check_observable("moves", item, self.plan.program.transition)
+        if time != math.inf:
+            return self._totals(self._at(time))[0]
+        if self._totals(self.step.forward(self._limit))[0]:
+            return math.inf
+        return self._totals(self.step.forward(self._visits))[0]
+
+    def _current(self, item: observables.Current, time: float) -> float:
+        check_observable("current", item, self.plan.program.transition)
         if time == math.inf:
-            rate = self.step.forward(self._limit).moves / float(self.step.period)
-            if per_site_and_time:
-                return rate / self.table.sites
-            return math.inf if rate else self.step.forward(self._visits).moves
-        moves = self._at(time).moves
-        return moves / (self.table.sites * time) if per_site_and_time and time else moves
+            passage, time = self.step.forward(self._limit), float(self.step.period)
+        else:
+            passage = self._at(time)
+        displacement = float(item.along(self._totals(passage)[1:], self.table.model.space))
+        return displacement / (self.table.sites * time) if time else 0.0
+
+    def _totals(self, passage: Passage) -> np.ndarray:
+        # Before any turn has been taken they are a plain 0.
+        return passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
 
     def _observable(self, observable: Any) -> Observable:
         resolved = observables.resolve(observable, self.table.model)

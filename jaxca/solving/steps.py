@@ -26,7 +26,8 @@ class Passage(NamedTuple):
     """A law after some time, and what added up on the way."""
 
     law: np.ndarray
-    moves: float = 0.0
+    #: The expected totals of `Turn.moves`.
+    moves: Any = 0.0
     #: The expected time spent in the states that were marked.
     waited: float = 0.0
 
@@ -197,7 +198,7 @@ def _side_by_side(each: list[Turn], picks: np.ndarray) -> Turn:
 
 
 def _one_site_a_step(table: Table, rota: Rota) -> Step:
-    matrix, moves = sparse.csr_array((table.size, table.size)), np.zeros(table.size)
+    matrix, moves = sparse.csr_array((table.size, table.size)), np.zeros((table.size, 1))
     for site, (found, weights) in enumerate(
         zip(table.outcomes, activity(table, rota), strict=True)
     ):

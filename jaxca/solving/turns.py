@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from jaxca.engines import displacement
 from jaxca.errors import InputError
 from jaxca.solving.rota import Rota
 from jaxca.solving.table import Table
+from jaxca.spaces import Grid
 
 #: The most entries in a sparse matrix, and the most branches of a turn in which agents move.
 MAX_ENTRIES, _MAX_BRANCHES = 2**23, 2**22
@@ -19,7 +21,8 @@ _MAX_DENSE = 2**17
 
 class Turn(NamedTuple):
     matrix: Any
-    #: The expected number of moves from each configuration.
+    #: For each configuration, the expected number of moves, and then on a grid the agents'
+    #: expected displacement along each axis.
     moves: np.ndarray
 
     def support(self) -> "Turn":
@@ -38,7 +41,8 @@ def of_site(table: Table, site: int, weights: np.ndarray) -> Turn:
     other = states[rows, partner * moved]
     targets = rows + (np.where(moved, other, own) - states[rows, site]) * table.places[site]
     targets += moved * (own - other) * table.places[partner * moved]
-    return _collect(table.size, rows, targets, weights[rows, columns], moved)
+    moves = moved[:, None] * _exchanges(table, site, partner, own, other)
+    return _collect(table.size, rows, targets, weights[rows, columns], moves)
 
 
 def of_block(table: Table, rota: Rota, sites: np.ndarray) -> Turn:
@@ -65,7 +69,7 @@ def of_block(table: Table, rota: Rota, sites: np.ndarray) -> Turn:
                 f"have {branches:.3g} transitions, which is past the limit of exact. It takes "
                 f"{_MAX_DENSE:,} configurations under synchronous updating."
             )
-        return Turn(Together(table, sites, laws), np.zeros(table.size))
+        return Turn(Together(table, sites, laws), np.zeros((table.size, 1)))
     rows = targets = np.arange(table.size)
     weights = np.ones(table.size)
     for law, site in zip(laws, sites, strict=True):
@@ -73,7 +77,7 @@ def of_block(table: Table, rota: Rota, sites: np.ndarray) -> Turn:
         rows = rows[kept]
         targets = targets[kept] + (new - table.configurations[rows, site]) * table.places[site]
         weights = weights[kept] * law[rows, new]
-    return _collect(table.size, rows, targets, weights, 0)
+    return _collect(table.size, rows, targets, weights, np.zeros((len(rows), 1)))
 
 
 class Together(LinearOperator):
@@ -133,15 +137,33 @@ def _with_moves(table: Table, rota: Rota, sites: np.ndarray, chances: list[np.nd
 
     kept, granted, shares = _resolve(partners, rota, _ranks(table, rota, rows))
     states, partners, rows = states[kept], partners[kept], rows[kept]
-    moves = np.zeros(len(kept))
+    moves = np.zeros((len(kept), _columns(table)), np.int16)
     for site in sites:
         (at,) = np.nonzero(granted[:, site])
         partner = partners[at, site]
         own, other = states[at, site], states[at, partner]
         goes = (own != other) & ((other == 0) | ~needs_vacancy[kept[at], site])
         states[at[goes], site], states[at[goes], partner[goes]] = other[goes], own[goes]
-        moves[at] += goes
+        moves[at] += goes[:, None] * _exchanges(table, site, partner, own, other)
     return _collect(table.size, rows, states @ table.places, weights[kept] * shares, moves)
+
+
+def _columns(table: Table) -> int:
+    """How many totals `Turn.moves` has."""
+    space = table.model.space
+    return 1 + len(space.shape) if table.lister.traits.moves and isinstance(space, Grid) else 1
+
+
+def _exchanges(
+    table: Table, site: int, partners: np.ndarray, own: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    """What an exchange with each partner adds to the totals, given the states at its two ends."""
+    totals = np.ones((len(partners), _columns(table)), np.int16)
+    if totals.shape[1] > 1:
+        steps = displacement.between(table.model.space, site, partners.astype(int))
+        # Two agents that swap cancel out.
+        totals[:, 1:] = np.transpose(steps) * ((own != 0).astype(int) - (other != 0))[:, None]
+    return totals
 
 
 def _ranks(table: Table, rota: Rota, rows: np.ndarray) -> np.ndarray | None:
@@ -198,9 +220,10 @@ def _first_quarrel(ends: np.ndarray, contested: np.ndarray) -> np.ndarray:
     return group
 
 
-def _collect(size: int, rows: Any, targets: Any, weights: np.ndarray, moves: Any) -> Turn:
+def _collect(size: int, rows: Any, targets: Any, weights: np.ndarray, moves: np.ndarray) -> Turn:
     matrix = sparse.csr_array((weights, (rows, targets)), (size, size))
-    return Turn(matrix, np.bincount(rows, weights * moves, size))
+    totals = [np.bincount(rows, weights * column, size) for column in moves.T]
+    return Turn(matrix, np.column_stack(totals))
 
 
 def _too_many(sites: int, branches: float) -> InputError:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import xarray as xr
 
 import jaxca
 from jaxca import initial, rules, schedules
-from jaxca.comparison import verdict
+from jaxca.comparison import questions, verdict
 from jaxca.comparison.estimates import UNLIMITED
 
 LIFE = jaxca.Model(rules.Life(), jaxca.Grid((16, 16)), initial.Bernoulli(0.5))
@@ -58,8 +59,72 @@ def test_verdicts(options, word):
     assert life(**options).verdict == word
 
 
+def judged(study):
+    return study.judged["verdict"].to_series().to_dict()
+
+
+def test_a_change_that_a_symmetry_hides_from_the_density_is_found(jaxca_command):
+    jaxca_command(
+        "compare glauber --set beta=0.3 --schedules synchronous,random-permutation --seed 0 "
+        "--size 16x16 --time 20 --initials 16 --orders 2 --noises 2 --out ising"
+    )
+    study = json.loads(Path("ising/summary.json").read_text())
+    assert study["verdict"] == "changes"
+    assert list(study["judged"]) == ["density", "correlation", "activity"]
+    assert study["judged"]["density"]["verdict"] != "changes"
+    # Under synchronous updating the two sublattices are independent. The other is Onsager's value.
+    for row, truth in zip(study["judged"]["correlation"]["means"], [0, 0.3522], strict=True):
+        assert abs(row["mean"] - truth) < row["mean_high"] - row["mean_low"] < 0.06
+    assert "correlation at time 20 differs" in study["reason"]
+
+
+@pytest.mark.slow
+def test_the_other_observables_are_those_of_the_same_runs_at_the_end():
+    study = jaxca.compare(LIFE, ["synchronous"], 2.5, 16, seed=0)
+    runs = jaxca.simulate(LIFE, "synchronous", 2.5, 16, 0, observe=list(judged(study)))
+    means = runs.isel(time=-1).mean().to_array()
+    np.testing.assert_allclose(study.judged["mean"].squeeze(), means)
+
+
+def test_agreement_is_judged_where_the_correlation_has_no_value():
+    study = jaxca.compare(TWO_AGENTS, ["synchronous", "fixed-sweep"], 2, seed=0)
+    assert judged(study) == dict.fromkeys(["density", "agreement", "activity"], "changes")
+    assert study.judged["mean"].sel(observable="agreement").values.tolist() == [0, 1]
+    assert "judged in its place" in " ".join(study.notes)
+
+
+@pytest.mark.slow
+def test_observables_of_links_are_left_out_where_there_are_none():
+    model = jaxca.Model(rules.Queue(0.5), jaxca.Grid(1, boundary="open"), [0])
+    study = jaxca.compare(model, ["gillespie", "thinning"], 2, seed=0, tolerance=1)
+    assert judged(study) == dict.fromkeys(["time_average", "density", "activity"], "persists")
+
+
+@pytest.mark.slow
+def test_the_audit_follows_the_joint_verdict():
+    model = jaxca.Model(rules.Glauber(0.3), jaxca.Grid((8, 8), "von-neumann"), LIFE.initial)
+    audit = jaxca.audit(model, ["synchronous", "checkerboard"], 10, 32, seed=0, absorption_time=1)
+    assert audit.verdict == "changes"
+    assert "correlation" in audit.statement
+
+
+def test_the_joint_verdict_keeps_its_error_rate():
+    # Every shift lies right on the tolerance, so "changes" is always an error. Judged one by one at
+    # 95%, the three observables would give it in 7.3% of the trials.
+    rng, names = np.random.default_rng(0), ["density", "correlation", "activity"]
+    asked, words = [verdict.Question(name, UNLIMITED, 0.01, None) for name in names], []
+    for _ in range(800):
+        finals = {
+            name: {"a": np.zeros((1, 1, 1)), "b": rng.normal(0.01, 0.01, (32, 1, 1))}
+            for name in names
+        }
+        words.append(verdict.together(questions.judge(asked, finals, 1).values()).word)
+    assert words.count("changes") / 800 < 0.025 + 4 * np.sqrt(0.025 * 0.975 / 800)
+
+
 def test_no_significant_difference_is_not_persistence():
     options = {"schedules": ["with-replacement", "poisson"], "time": 5, "seed": 0}
+    options["observe"] = "density"
     few = jaxca.compare(LIFE, initials=3, orders=2, **options)
     assert few.shifts["shift_low"] < 0 < few.shifts["shift_high"]
     assert few.verdict == "undecided"
@@ -76,7 +141,8 @@ def test_exact_agreement_counts_only_with_enough_replicates(starts, word, limits
 def test_a_rare_outcome_does_not_pass_for_persistence():
     # One run in twenty ends the other way, so about one design in five of 32 orders shows none.
     pair = ["fixed-sweep", schedules.Poisson([19, 1])]
-    studies = [jaxca.compare(TWO_AGENTS, pair, time=5, seed=seed, every=None) for seed in range(6)]
+    options = {"time": 5, "every": None, "observe": "density"}
+    studies = [jaxca.compare(TWO_AGENTS, pair, seed=seed, **options) for seed in range(6)]
     assert any(study.summary["mean"][1] == 1 for study in studies)
     assert {study.verdict for study in studies} == {"changes"}
 

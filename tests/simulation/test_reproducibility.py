@@ -11,7 +11,11 @@ from jaxca import initial, observables, rules, schedules
 GRID = jaxca.Grid((6, 5))
 MODEL = jaxca.Model(rules.Glauber(0.3), GRID, initial.Bernoulli(0.5))
 
-EVERYTHING = [name for name, item in observables.BUILT_IN.items() if item.tally != "moves"]
+EVERYTHING = [
+    name
+    for name, item in observables.BUILT_IN.items()
+    if item.tally not in ("moves", "displacement")
+]
 EVERYTHING.remove("reached_edge")
 
 
