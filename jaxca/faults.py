@@ -18,6 +18,7 @@ SERIES_ENDED = -9
 BAD_FIELD = -10
 BAD_OFFSET = -11
 BAD_ATTRIBUTE = -12
+LOST_COUNT = -13
 # What goes wrong with whole numbers in the user's code. One fault can lead to another, as an
 # overflow does to a wild index, and then the lowest code is reported.
 BAD_INDEX = -20
@@ -48,6 +49,10 @@ _MESSAGES = {
     BAD_WAIT: "The sampler of a clock gave a wait that is negative or NaN, or " + _ANY_ARITHMETIC,
     BAD_ATTRIBUTE: "The function that gives the schedule its order or priority " + _ANY_ARITHMETIC,
     QUEUE_FULL: "More changes were in transit than the delay has room for. Raise its capacity.",
+    LOST_COUNT: "The rule {rule} works out a state or a field from its old value, as in cell + 1, "
+    "and under the execution delay one such change would have been lost to another. Name those "
+    "whose changes add up, as in local_rule(..., counters=['state']), or give counters=[] if a "
+    "later decision should overwrite an earlier one.",
     SERIES_ENDED: "The run went past the end of a series.",
     BAD_FIELD: "The rule {rule} gave a field a value that is NaN or infinite.",
     BAD_OFFSET: "The rule {rule} moved by an offset that is not in the neighbourhood.",

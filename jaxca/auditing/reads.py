@@ -37,7 +37,8 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     assert log.time is not None and log.acted is not None
     delays = schedule if isinstance(schedule, Delayed) and planned.delays else None
     execution, observation = (delays.execution, delays.observation) if delays else (0, 0)
-    if execution and (lister.traits.moves or lister.model.rule.fields):
+    rule = lister.model.rule
+    if execution and (lister.traits.moves or rule.fields or rule.counters):
         return None
     rows = np.flatnonzero(~log.acted if execution else log.acted)[:_MOST_EVENTS]
     if not len(rows):

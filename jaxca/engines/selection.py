@@ -10,6 +10,7 @@ from jaxca.engines.lists import Lists
 from jaxca.engines.masked import Masked
 from jaxca.engines.sequential import Sequential
 from jaxca.engines.stepping import Dynamics, Sweeps
+from jaxca.engines.transit import Merging
 from jaxca.engines.transition import Transition
 from jaxca.engines.turns import Turns
 from jaxca.errors import InputError, choice
@@ -59,7 +60,8 @@ def select(
     assert isinstance(engine, ListEngine)
     if isinstance(timetable, Sweep | Draws) and not dependence:
         return Lists(engine, timetable)
-    return Turns(engine, timetable, _source(transition, timetable), delays)
+    source, merging = _source(transition, timetable), Merging.of(transition, delays)
+    return Turns(engine, timetable, source, delays, merging)
 
 
 def _overflows(engine: Engine, timetable: Timetable) -> bool:

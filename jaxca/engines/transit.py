@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import cells
-from jaxca.engines.transition import Decision
+from jaxca import cells, faults
+from jaxca.engines.counters import computed_from_themselves
+from jaxca.engines.transition import Decision, Transition
 from jaxca.engines.writing import Change
+from jaxca.errors import InputError
 from jaxca.schedules.delays import Delays
 from jaxca_kernels import instants, wide
 from jaxca_kernels.queues import Queue
@@ -33,6 +34,63 @@ class News(NamedTuple):
     sites: Array
     wanted: Array
     cells: Any
+
+
+class Merging(NamedTuple):
+    """How a late decision meets what has happened to its site since it was made."""
+
+    #: The state and the fields whose changes add up. The others are overwritten.
+    counters: frozenset[str] = frozenset()
+    #: Those that may be counters, of a rule that does not say. Losing a change of one is a fault.
+    doubtful: frozenset[str] = frozenset()
+    #: Whether a decision is dropped if its site no longer holds the cell that made it.
+    drops_stale: bool = False
+    states: int = 2
+
+    @classmethod
+    def of(cls, transition: Transition, delays: Delays | None) -> "Merging":
+        rule, moves = transition.rule, transition.traits.moves
+        if delays is None or delays.to_effect is None:
+            return cls()
+        counters = frozenset(rule.checked_counters())
+        if counters and moves:
+            raise InputError(
+                f"Under an execution delay an agent of {rule.describe()} may have moved before a "
+                "change of its counters arrives. Use an observation delay, or give counters=[] to "
+                "have such decisions dropped."
+            )
+        if counters and delays.to_sight is not None and not delays.own_state_is_current:
+            raise InputError(
+                "A change of a counter is counted from the value that a site holds, so the site "
+                "must see that value as it is. Drop own_state='delayed'."
+            )
+        undeclared = rule.counters is None and not rule.built_in
+        doubtful = computed_from_themselves(transition) if undeclared else ()
+        # If an agent has gone, carrying on would overwrite another and lose it.
+        return cls(counters, frozenset(doubtful), moves or rule.drops_stale_decisions, rule.states)
+
+    def merged(self, before: Any, decided: Any, now: Any) -> tuple[Any, Array, Array]:
+        """The cell after a decision, whether it can take effect, and any fault."""
+        stale = cells.differ(before, now)
+        possible = ~stale if self.drops_stale else jnp.ones_like(stale)
+        values, lost, overflows = {}, jnp.zeros_like(stale), jnp.zeros_like(stale)
+        for name, new in cells.by_name(decided).items():
+            old, kept = cells.field(before, name), cells.field(now, name)
+            # What the decision left as it was may have changed since, and must not be put back.
+            values[name] = jnp.where(new != old, new, kept)
+            if name in self.doubtful:
+                lost |= (new != old) & (stale if self.drops_stale else kept != old)
+            if name in self.counters:
+                wide = jnp.promote_types(new.dtype, jnp.int32)
+                total = kept.astype(wide) + (new.astype(wide) - old.astype(wide))
+                # With nothing in between, a real value is kept clear of that sum's rounding.
+                values[name] = jnp.where(kept == old, new, total.astype(new.dtype))
+                if name == "state":
+                    possible &= (total >= 0) & (total < self.states)
+                elif wide.kind == "i":
+                    overflows |= jnp.where(new > old, total < kept, total > kept)
+        fault = jnp.where(lost, faults.LOST_COUNT, jnp.where(overflows, faults.OVERFLOW, 0))
+        return cells.make(values.pop("state"), values), possible, fault.astype(jnp.int32)
 
 
 class Transit(NamedTuple):
@@ -76,24 +134,21 @@ class Transit(NamedTuple):
             if queue is not None
         }
 
-    def landing(self, decided: Order, lands: Array, state: Any) -> Order:
-        """The order that takes effect now."""
+    def landing(
+        self, decided: Order, lands: Array, state: Any, merging: Merging
+    ) -> tuple[Order, Array]:
+        """The order that takes effect now, and any fault in it."""
         if self.orders is None:
-            return decided
+            return decided, jnp.int32(0)
         due = self.orders.first
         wanted, now = due.wanted & lands, cells.read(state, due.sites)
-        # What the decision left as it was may have changed since, and must not be put back.
-        cell = jax.tree.map(
-            lambda new, old, kept: jnp.where(new != old, new, kept),
-            due.decision.cell,
-            due.before,
-            now,
+        cell, possible, fault = merging.merged(due.before, due.decision.cell, now)
+        due = due._replace(
+            sites=jnp.where(lands, due.sites, decided.sites),
+            wanted=wanted & possible,
+            decision=due.decision._replace(cell=cell),
         )
-        due = due._replace(decision=due.decision._replace(cell=cell))
-        if due.decision.partner is not None:
-            # If the agent has gone, carrying on would overwrite another and lose it.
-            wanted &= ~cells.differ(due.before, now)
-        return due._replace(sites=jnp.where(lands, due.sites, decided.sites), wanted=wanted)
+        return due, jnp.min(jnp.where(wanted, fault, 0))
 
     def showing(self, shows: Array) -> News | None:
         if self.news is None:

@@ -10,6 +10,7 @@ before it and then only reads, since XLA copies an array that it cannot prove is
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -22,7 +23,7 @@ from jaxca.engines.destinations import Vacancies
 from jaxca.engines.scoring import Evidence
 from jaxca.engines.sources import RUNS, Progress, RaceTurns, Rates, Source, Turn
 from jaxca.engines.stepping import Cursor, Dynamics
-from jaxca.engines.transit import News, Order, Transit
+from jaxca.engines.transit import Merging, News, Order, Transit
 from jaxca.engines.writing import Rows, apply, as_rows, empty_log, settle
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.timetables import Cue
@@ -49,12 +50,14 @@ class Pass(NamedTuple):
     showing: News | None
     lands: Array
     shows: Array
+    landing_fault: Array
 
 
 class Turns(Dynamics):
     engine: ListEngine
     source: Source
     delays: Delays | None
+    merging: Merging = eqx.field(static=True)
 
     def remember(self, batch: Batch) -> Batch:
         transition = self.engine.transition
@@ -158,12 +161,13 @@ class Turns(Dynamics):
                     world, cue, running, *self.source.exposure(source, cue, until)
                 )
                 evidence = jax.tree.map(lambda a, b: jnp.stack([a[0], b])[None], evidence, waiting)
-        landing = world.transit.landing(decided, lands, world.state)
+        landing, landing_fault = world.transit.landing(decided, lands, world.state, self.merging)
         together = self.source.width > 1
         change = settle(world.state, landing.sites, landing.decision, landing.wanted, together)
         change = change._replace(acted=decided.wanted, evidence=evidence)
         progress = Progress(turn, taken, happens, now, landing.sites, change)
-        return Pass(progress, decided, landing, world.transit.showing(shows), lands, shows)
+        showing = world.transit.showing(shows)
+        return Pass(progress, decided, landing, showing, lands, shows, landing_fault)
 
     def _write(
         self, cue: Cue, world: World, source: dict[str, Any], found: Pass
@@ -185,7 +189,8 @@ class Turns(Dynamics):
         )
         states = cells.state_of(decided.decision.cell).astype(jnp.int32)
         fault = jnp.min(jnp.where(decided.wanted, states, 0))
-        for other in (its_fault, jnp.where(overflows, faults.QUEUE_FULL, 0), world.fault):
+        full = jnp.where(overflows, faults.QUEUE_FULL, 0)
+        for other in (its_fault, found.landing_fault, full, world.fault):
             fault = jnp.where(fault < 0, fault, jnp.int32(other))
         return world._replace(fault=fault), source
 

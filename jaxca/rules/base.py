@@ -6,14 +6,14 @@ An outcome is a next state, a whole next `Cell` for a rule with fields, or one o
 import dataclasses
 import inspect
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
 
 from jaxca import checks, user_code
-from jaxca.errors import InputError, unknown
+from jaxca.errors import InputError, choice, unknown
 from jaxca.parameters import Varying
 from jaxca.spaces import Neighbors, Space
 
@@ -26,6 +26,7 @@ class Rule(eqx.Module):
     """A site takes the states 0 to `states` - 1 and reads `reach` neighbourhood steps away.
 
     `fields` names what else a site holds, each with its default value, an int or a float.
+    `counters` names those of "state" and the fields whose changes add up under an execution delay.
 
     Attributes that are arrays or floats are parameters: they are traced, so changing them compiles
     nothing. One that is a `PerSite` or a `Series` is a plain number by the time the rule runs.
@@ -39,11 +40,14 @@ class Rule(eqx.Module):
         def reach(self) -> int: ...
         @property
         def fields(self) -> Mapping[str, int | float]: ...
+        @property
+        def counters(self) -> tuple[str, ...] | None: ...
     else:
         # Plain attributes, so that a subclass can replace them with a constant or a field.
         states = 2
         reach = 1
         fields = MappingProxyType({})
+        counters = None
 
     #: Methods `(state) -> value` that can be observed by name.
     observables: ClassVar[tuple[str, ...]] = ()
@@ -51,6 +55,8 @@ class Rule(eqx.Module):
     headline: ClassVar[str] = "density"
     #: Whether a built-in rule has a meaning on a graph with weights. If not, it is refused there.
     uses_weights: ClassVar[bool] = False
+    #: Whether, under an execution delay, a decision is dropped if its site has changed since.
+    drops_stale_decisions: ClassVar[bool] = False
     #: What to use for gradients if a parameter acts through a threshold.
     smooth_alternative: ClassVar[str] = (
         "a rule that gives a probability, such as jax.nn.sigmoid(sharpness * margin)"
@@ -58,6 +64,9 @@ class Rule(eqx.Module):
 
     def check_fits(self, space: Space) -> None:
         """Raise InputError if the rule has no meaning on the space."""
+
+    def checked_counters(self) -> tuple[str, ...]:
+        return counter_names(() if self.counters is None else self.counters, self.fields)
 
     @property
     def built_in(self) -> bool:
@@ -128,6 +137,14 @@ def check_not_signed(rule: Rule, space: Space) -> None:
             f"{rule.describe()} takes weights as shares or rates, but some edges have negative "
             "weights. Make the graph without weights, or without those edges."
         )
+
+
+def counter_names(counters: Any, fields: Iterable[str]) -> tuple[str, ...]:
+    """One name or several, each of which is "state" or a field."""
+    names = [counters] if isinstance(counters, str) else counters
+    if not isinstance(names, Iterable):
+        raise InputError(f"counters is a list of names, such as ['state'], not {counters!r}.")
+    return tuple(choice("counter", name, ["state", *fields]) for name in names)
 
 
 def signature(name: str, values: dict[str, Any]) -> str:

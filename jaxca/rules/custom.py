@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import equinox as eqx
@@ -15,6 +15,7 @@ from jaxca.rules.base import (
     RateRule,
     Rule,
     StochasticRule,
+    counter_names,
     signature,
 )
 from jaxca.spaces import Neighbors
@@ -30,6 +31,7 @@ class FunctionRule(Rule):
     reach: int = eqx.field(static=True, default=1)
     defaults: tuple[tuple[str, Any], ...] = eqx.field(static=True, default=())
     stated_bound: Any = None
+    counters: tuple[str, ...] | None = eqx.field(static=True, default=None)
 
     @property
     def fields(self) -> Mapping[str, int | float]:
@@ -88,6 +90,7 @@ def local_rule(
     bound: float | Callable[..., float] | None = None,
     reach: int = 1,
     fields: Mapping[str, Any] | None = None,
+    counters: str | Iterable[str] | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionRule]:
     """Make a rule of `function(cell, neighbors)`, written for one site with `jax.numpy`.
 
@@ -96,6 +99,9 @@ def local_rule(
 
     `bound` is the most that a site's rates add up to: a number, or a function of some parameters,
     which gets the largest value of each. `fields` gives each further field a default or a type.
+
+    `counters` names those of "state" and the fields whose changes add up when an execution delay
+    has several in transit. The others are overwritten.
     """
     if callable(states):
         raise InputError("Write @jaxca.local_rule(states=2), with the parentheses.")
@@ -111,6 +117,7 @@ def local_rule(
     )
     states = checks.whole("states", states, 1 if fields else 2, MAX_STATES)
     reach = checks.whole("reach", reach, 1)
+    counted = None if counters is None else counter_names(counters, fields or ())
     kind = _Rates if rates else _Stochastic if stochastic else _Deterministic
     limit = bound if bound is None or callable(bound) else checks.parameter("bound", bound, 0)
 
@@ -122,7 +129,7 @@ def local_rule(
                 "every further argument."
             )
         values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
-        return kind(function, values, states, reach, defaults, limit)
+        return kind(function, values, states, reach, defaults, limit, counted)
 
     return decorate
 

@@ -18,6 +18,7 @@ class Queue(RateRule):
     arrival: Any
     service: Any
     states = MAX_STATES
+    counters = ("state",)
     headline = "time_average"
 
     def __init__(self, arrival: Any, service: Any = 1.0) -> None:

@@ -23,6 +23,8 @@ class Sandpile(DeterministicRule):
     threshold: int = eqx.field(static=True)
     states = MAX_STATES
     fields = MappingProxyType({"topplings": 0, "received": 0})
+    # A decision made from an older cell would pick up the same grains twice.
+    drops_stale_decisions = True
     headline = "mean"
 
     def __init__(self, threshold: int = 4) -> None:

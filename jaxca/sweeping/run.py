@@ -66,6 +66,7 @@ def sweep(
     the means and variances; `load(out)` gives every run. A `shard` returns those of its own runs,
     unless it is the last to finish. With `dry_run` it returns a forecast.
     """
+    dry_run, progress = checks.flag("dry_run", dry_run), checks.flag("progress", progress)
     store, (part, parts) = Store(out), _share(shard)
     store.check_usable()
     realizations = checks.whole("realizations", realizations, 1)

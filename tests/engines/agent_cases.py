@@ -1,5 +1,6 @@
 """Seeded rules with fields and moves, and the schedules that matter to them, with plain twins."""
 
+import dataclasses
 import random
 from fractions import Fraction
 
@@ -28,7 +29,7 @@ def around(space, cells, site):
     return [outside if other is None else cells[other] for other in sites]
 
 
-@jaxca.local_rule(states=3, stochastic=True, fields=FIELDS)
+@jaxca.local_rule(states=3, stochastic=True, fields=FIELDS, counters=[])
 def _wanderer(cell, neighbors):
     richer = cell.replace(wealth=cell.wealth + 0.5)
     return [
@@ -165,6 +166,10 @@ def make(rule_name, edges, schedule_name, delays, seed):
         "trader": _trader_pair(plain_space, rng),
     }[rule_name]
     schedule, setup = _schedule_pair(schedule_name, plain_space, rng)
+    if rule_name == "trader":
+        # A site that sees itself late can have no counters.
+        twin.counters = () if "delayed" in (delays or ()) else ("wealth",)
+        rule = dataclasses.replace(rule, counters=twin.counters)
     if delays:
         observation, execution, *own = delays
         schedule = schedules.Delayed(

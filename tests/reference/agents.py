@@ -156,7 +156,10 @@ class Run:
                     site: order for site, order in orders.items() if cells[site] == then[site]
                 }
             for site, (own, _, _) in orders.items():
-                cells[site] = cells[site] | {k: v for k, v in own.items() if v != then[site][k]}
+                changes = {k: v for k, v in own.items() if v != then[site][k]}
+                for name in changes.keys() & getattr(self.rule, "counters", ()):
+                    changes[name] += cells[site][name] - then[site][name]
+                cells[site] = cells[site] | changes
             for site, (_, other, needs_vacancy) in orders.items():
                 if other is None or cells[site] == cells[other]:
                     continue

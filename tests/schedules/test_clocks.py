@@ -120,7 +120,7 @@ def test_the_pure_step_carries_the_schedule_along(schedule):
 
 
 def test_a_late_decision_puts_nothing_back():
-    @jaxca.local_rule(states=2, stochastic=True, fields={"age": 0})
+    @jaxca.local_rule(states=2, stochastic=True, fields={"age": 0}, counters=["age"])
     def adopt(cell, neighbors):
         older = cell.replace(age=cell.age + 1)
         return [(0.3, older.replace(state=1)), (0.7, older)]
