@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import html
 import importlib
+import linecache
 import math
 import re
 import runpy
@@ -195,6 +196,19 @@ def test_the_odd_shows_the_helpers_and_constants_of_a_rule():
     assert "def hesitant(" in code
     assert "# A comment stays" in code
     assert "def is_born(" in code_in(jaxca.odd(jaxca.Model(Stubborn(3), GRID, 0)))
+
+
+def test_the_odd_shows_a_class_from_a_notebook(monkeypatch):
+    cell = (
+        "LEVEL = 3\nclass Crowd(rules.DeterministicRule):\n"
+        "    def update(self, cell, neighbors):\n        return neighbors.sum() > LEVEL\n"
+    )
+    # IPython keeps the text of its cells in this way.
+    monkeypatch.setitem(linecache.cache, "<cell 1>", (0, None, cell.splitlines(True), "<cell 1>"))
+    notebook = {"__name__": "__main__", "rules": rules}
+    exec(compile(cell, "<cell 1>", "exec"), notebook)
+    code = code_in(jaxca.odd(jaxca.Model(notebook["Crowd"](), GRID, 0)))
+    assert code == "from jaxca import rules\n\n" + cell.replace("3\n", "3\n\n")
 
 
 def test_the_odd_shows_the_helpers_of_a_built_in_rule():

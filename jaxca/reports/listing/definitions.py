@@ -30,8 +30,8 @@ def of_function(function: Any, decorated: bool = False) -> Definition:
     if isinstance(node, ast.Lambda):
         text = ast.unparse(node)
     else:
-        first = node.decorator_list[0] if decorated and node.decorator_list else node
-        text = _dedented("".join(source[first.lineno - 1 : node.end_lineno]))
+        first = _first_line(node) if decorated else node.lineno
+        text = _dedented("".join(source[first - 1 : node.end_lineno]))
     # A default was evaluated once, perhaps from a variable that no longer exists.
     written = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -44,17 +44,37 @@ def of_function(function: Any, decorated: bool = False) -> Definition:
 
 
 def of_class(kind: type) -> Definition:
-    try:
-        text = _dedented(inspect.getsource(kind))
-    except (OSError, TypeError) as error:
-        raise NoSource(f"Python has kept no source text of the class {kind.__name__}") from error
-    scope = dict(vars(sys.modules[kind.__module__]))
+    members = (inspect.unwrap(getattr(member, "fget", member)) for member in vars(kind).values())
+    methods = [
+        method
+        for method in filter(inspect.isfunction, members)
+        if method.__code__.co_qualname.startswith(f"{kind.__qualname__}.")
+    ]
+    scope = dict(getattr(sys.modules.get(kind.__module__), "__dict__", {}))
     scope |= {base.__name__: base for base in kind.__bases__}
-    for member in vars(kind).values():
-        method = inspect.unwrap(getattr(member, "fget", member))
-        if inspect.isfunction(method) and method.__module__ == kind.__module__:
-            scope |= _enclosing(method)
-    return _definition(text, scope)
+    for method in methods:
+        scope |= method.__globals__ | _enclosing(method)
+    return _definition(_dedented(_class_source(kind, methods)), scope)
+
+
+def _class_source(kind: type, methods: list[Any]) -> str:
+    if not methods:
+        try:
+            return inspect.getsource(kind)
+        except (OSError, TypeError) as error:
+            raise NoSource(f"Python has no source text of the class {kind.__name__}") from error
+    # `inspect` cannot find a class of a notebook, but its methods know their cell.
+    (source, method), *_ = map(_find, methods)
+    around = [
+        node
+        for node in ast.walk(ast.parse("".join(source)))
+        if isinstance(node, ast.ClassDef) and node.lineno <= method.lineno <= (node.end_lineno or 0)
+    ]
+    return "".join(source[_first_line(around[-1]) - 1 : around[-1].end_lineno])
+
+
+def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
+    return (node.decorator_list[0] if node.decorator_list else node).lineno
 
 
 def has_decorators(function: Any) -> bool:
@@ -83,8 +103,7 @@ def _find(function: Any) -> tuple[list[str], ast.FunctionDef | ast.Lambda]:
 
 def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = (node.decorator_list[0] if node.decorator_list else node).lineno
-        return (node.name, first) == (code.co_name, code.co_firstlineno)
+        return (node.name, _first_line(node)) == (code.co_name, code.co_firstlineno)
     if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
         return False
     # Several lambdas may share a line, so go by where the instructions come from.
