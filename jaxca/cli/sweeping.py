@@ -1,9 +1,7 @@
 """What `jaxca sweep` does."""
 
 import inspect
-import signal
 import sys
-import threading
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, choice, spelling, unknown
+from jaxca.simulation import interrupts
 from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import OTHER_AXES, varied
@@ -39,6 +38,7 @@ _SETTINGS = (
 _MODEL_KEYS = ("neighborhood", "radius", "boundary", "outside", "pattern", "room")
 
 
+@interrupts.sigterm_as_ctrl_c()
 def sweep(options: dict[str, Any]) -> int:
     """Gives the exit status."""
     request = Request(options)
@@ -53,9 +53,6 @@ def sweep(options: dict[str, Any]) -> int:
     for delay in given.keys() & {"observation_delay", "execution_delay"}:
         axes.setdefault(delay, [given[delay]])
     out = options["out"] or Path(f"{request.name}-sweep")
-    # A cluster's scheduler gives notice with SIGTERM, which is time enough for a checkpoint.
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         result = jaxca.sweep(
             _Models(request, axes, given.get("points", [])),

@@ -14,7 +14,7 @@ import xarray as xr
 from jaxca import checks, cluster, streams
 from jaxca.engines import probing
 from jaxca.errors import InputError
-from jaxca.simulation import room
+from jaxca.simulation import interrupts, room
 from jaxca.sweeping import manifest
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.design import Design
@@ -87,7 +87,7 @@ def sweep(
         context = Context(study, store, batch_size, interval, bool, lambda updates: None)
         manifest.settle(context, realizations, chunk_runs, write=not dry_run)
         if dry_run:
-            share = _of_share(store, part, parts)
+            share = _of_shards(store, [(part, parts)])
             return forecast(context, Coverage(store, realizations).missing(share))
         result = _run_share(context, part, parts, progress)
     if (edge := result.get(f"{room.NAME}_mean")) is not None and (edge > 0).any():
@@ -98,11 +98,14 @@ def sweep(
     return result
 
 
+@interrupts.sigterm_as_ctrl_c()
+@interrupts.never_lost()
 def _run_share(context: Context, part: int, parts: int, progress: bool) -> xr.Dataset:
     store, process, processes = context.store, jax.process_index(), jax.process_count()
     if not cluster.all_equal(int(store.manifest["id"][:7], 16)):
         raise InputError(f"The processes do not all see the same {store.folder}. Use a shared one.")
-    share = _of_share(store, part, parts)
+    # The processes of a job may each be given another shard. They divide all those between them.
+    share = _of_shards(store, cluster.from_each([part, parts]).tolist())
     name = f"shard-{part}-of-{parts}" + f"-process-{process}-of-{processes}" * (processes > 1)
     with store.lock(name):
         store.tidy()
@@ -161,8 +164,13 @@ def _share(shard: Any) -> tuple[int, int]:
     return int(match[1]) % int(match[2]), int(match[2])
 
 
-def _of_share(store: Store, part: int, parts: int) -> list[Chunk]:
-    return [chunk for number, chunk in enumerate(store.chunks()) if number % parts == part]
+def _of_shards(store: Store, shards: list[tuple[int, int]]) -> list[Chunk]:
+    distinct = set(map(tuple, shards))
+    return [
+        chunk
+        for number, chunk in enumerate(store.chunks())
+        if any(number % parts == part for part, parts in distinct)
+    ]
 
 
 def _work(study: Study, chunk: Chunk) -> float:

@@ -9,8 +9,7 @@ from typing import Any
 
 import jax
 
-from jaxca import streams
-from jaxca.simulation import interrupts
+from jaxca import cluster, streams
 from jaxca.simulation.program import current_device
 from jaxca.simulation.runner import cores
 from jaxca.sweeping.progress import Meter
@@ -32,8 +31,6 @@ def seats(study: Study) -> list[Any]:
     return list(itertools.islice(itertools.cycle(devices), count))
 
 
-@interrupts.sigterm_as_ctrl_c()
-@interrupts.never_lost()
 def work_through(context: Context, chunks: Iterable[Chunk], meter: Meter) -> None:
     """On an error or an interruption, chunks under way are saved as checkpoints first."""
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -41,18 +38,33 @@ def work_through(context: Context, chunks: Iterable[Chunk], meter: Meter) -> Non
     for device in devices:
         free.put(device)
     context = context._replace(stopping=stop.is_set)
-    writes = not context.study.spans_devices or jax.process_index() == 0
+    together, parted = context.study.spans_devices, threading.Event()
+
+    def part_if_any_stops() -> None:
+        # Processes that share a grid stop at the same place, or one would wait for the other.
+        if parted.is_set() or cluster.agree(stop.is_set()):
+            parted.set()
+            raise Stopped
 
     def work(task: Task) -> None:
+        if together:
+            part_if_any_stops()
         device = free.get()
         try:
             # These settings belong to a thread, and are part of the key to compiled code.
             with jax.default_device(device), jax.enable_x64(x64), streams.fixed_settings():
                 content = task.run()
+        except BaseException:
+            parted.set()
+            raise
         finally:
             free.put(device)
-        if writes:
+        if not together or jax.process_index() == 0:
             context.store.write_chunk(task.chunk, content)
+
+    def take_leave() -> None:
+        part_if_any_stops()
+        parted.set()
 
     running: set[Future[None]] = set()
 
@@ -70,10 +82,14 @@ def work_through(context: Context, chunks: Iterable[Chunk], meter: Meter) -> Non
                 running.add(pool.submit(work, Task(context, chunk)))
                 # One more than can run, so that no worker waits while the next is planned.
                 wait_for_room(len(devices))
+            if together:
+                running.add(pool.submit(take_leave))
             wait_for_room(0)
         except BaseException as error:
             stop.set()
-            pool.shutdown(cancel_futures=True)
+            if together:
+                pool.submit(take_leave)
+            pool.shutdown(cancel_futures=not together)
             # Stopped comes by itself only if a process that shares the grid was interrupted.
             raise KeyboardInterrupt() if isinstance(error, Stopped) else error  # noqa: B904
         finally:

@@ -198,6 +198,15 @@ def test_a_late_process_is_waited_for_and_json_stays_clean(lab, tmp_path, engine
     lab.check(tmp_path / "out")
 
 
+@pytest.mark.slow
+def test_the_tasks_of_one_job_may_each_be_given_a_shard(lab, tmp_path):
+    joining = lab.joining()
+    pair = [lab.sweep(tmp_path, f"--shard {task}/2 {joining} {task}") for task in (0, 1)]
+    assert list(map(lab.finish, pair)) == [0, 0]
+    lab.check(tmp_path)
+    assert (tmp_path / "summary.csv").exists()
+
+
 def test_one_grid_over_two_processes_goes_on_from_a_checkpoint_on_one(lab, tmp_path, jaxca_command):
     pair = lab.pair(tmp_path, "--engine split", ("read_checkpoint", 2, signal.SIGTERM))
     assert list(map(lab.finish, pair)) == [130, 130]
