@@ -38,6 +38,8 @@ class Source(NamedTuple):
     schedules: dict[str, Schedule]
     observable: Observable
     arguments: dict[str, Any]
+    #: For each schedule, the digests of the user's code as it was in the run.
+    code_digests: dict[str, dict[str, str]]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

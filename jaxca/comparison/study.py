@@ -120,7 +120,8 @@ def compare(
         "noises": noises,
     }
     arguments |= {"seed": seed, "observe": observe, "tolerance": tolerance, "claim": claim}
-    source = Source(model, labelled, observed[name], arguments | {"every": every})
+    digests = {label: runner.plan.code_digests() for label, (_, runner) in plans.items()}
+    source = Source(model, labelled, observed[name], arguments | {"every": every}, digests)
     return analyse(arms, times, judgements, finals, further, facts, source)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxca import observables
 from jaxca.comparison import design
-from jaxca.comparison.result import Comparison
+from jaxca.comparison.result import Comparison, Source
 from jaxca.errors import InputError, first_line
 from jaxca.reports.listing.definitions import NoSource
 from jaxca.reports.listing.script import Script
@@ -33,7 +33,7 @@ def script_of(study: Comparison, audit: "Audit | None") -> str:
     parts += [] if model.name is None else [f"name={model.name!r}"]
     schedules = script.expression(_by_name(source.schedules))
     name = script.assign("model", _laid_out(script.expression(type(model)), parts))
-    _check(study, script.text(), name, schedules, arguments.get("observe", "None"))
+    _check(source, script.text(), name, schedules, arguments.get("observe", "None"))
 
     listed = [name, f"schedules={schedules}", *(f"{k}={text}" for k, text in arguments.items())]
     script.assign("study", _laid_out("jaxca.audit" if audit else "jaxca.compare", listed))
@@ -60,9 +60,8 @@ def _is_name(label: str, schedule: Schedule) -> bool:
         return False
 
 
-def _check(study: Comparison, definitions: str, model: str, schedules: str, observe: str) -> None:
+def _check(source: Source, definitions: str, model: str, schedules: str, observe: str) -> None:
     """Make the model and the schedules from the script, and compare them with those that ran."""
-    source = study.source
     namespace: dict[str, Any] = {"__name__": "__main__"}
     try:
         exec(definitions, namespace)
@@ -75,10 +74,7 @@ def _check(study: Comparison, definitions: str, model: str, schedules: str, obse
         }
     except Exception as error:
         raise NoSource(f"the code fails on its own, with {first_line(error)}") from error
-    for label, schedule in source.schedules.items():
-        ran = plan(source.model, schedule, "auto").code_digests()
-        if digest := study.summary.attrs.get("rule_digest"):
-            ran["code of the rule"] = digest
+    for label, ran in source.code_digests.items():
         for part, digest in ran.items():
             if digests[label].get(part) != digest:
                 raise NoSource(

@@ -21,6 +21,7 @@ from jax.nn import sigmoid
 import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.cli import catalog
+from jaxca.reports.listing.definitions import NoSource
 from jaxca.reports.listing.script import Script
 from jaxca.reports.repeating import script_of
 
@@ -108,9 +109,10 @@ def test_the_code_repeats_a_run_of_the_users_functions(tmp_path):
     [
         jaxca.Model(Stubborn(3), GRID, initial.ExactCount(7)),
         jaxca.Model(rules.Voter(), jaxca.Graph(EDGES, weights=True), {"z": 0, "b": 1, "a": 0}),
+        jaxca.Model(rules.SIR(2.0), jaxca.Graph(EDGES), initial.SingleSeed(at="z")),
         jaxca.Pattern([[0, 1, 0], [0, 0, 1], [1, 1, 1]], "B3/S23").model(room=12),
     ],
-    ids=["class", "graph", "pattern"],
+    ids=["class", "weighted graph", "labelled graph", "pattern"],
 )
 def test_the_code_repeats_other_models(tmp_path, model):
     study = small_study(model)
@@ -182,6 +184,25 @@ def test_a_page_says_why_it_has_no_code(tmp_path, monkeypatch):
     monkeypatch.setitem(globals(), "SETTINGS", Settings(sharpness=1.0))
     page = study.report(tmp_path / "changed.html")
     assert "code of the rule, as its source and variables now" in part_of(page, "no-script")
+
+
+@pytest.mark.slow
+def test_a_start_that_has_changed_since_the_run_is_not_passed_off_as_the_same():
+    level = 0.4
+    model = jaxca.Model(
+        rules.Life(), GRID, lambda key, shape: jax.random.bernoulli(key, level, shape)
+    )
+    study = small_study(model, "synchronous", observe="density")
+    assert "level = 0.4" in script_of(study, None)
+    level = 0.9
+    with pytest.raises(NoSource, match="code of the start"):
+        script_of(study, None)
+
+
+def test_a_rule_keeps_its_options():
+    options = {"rates": True, "bound": 2.0, "reach": 2, "fields": {"age": 0}, "counters": "age"}
+    rule = jaxca.local_rule(3, **options)(lambda cell, neighbors: [1.0, 0.5, 0.5])
+    assert dataclasses.replace(rebuilt(rule), function=rule.function) == rule
 
 
 def code_in(text):

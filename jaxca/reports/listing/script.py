@@ -149,6 +149,7 @@ class Script:
             "bound": rule.stated_bound,
             "reach": rule.reach if rule.reach > 1 else None,
             "fields": rule.fields or None,
+            "counters": rule.counters,
         }
         given = {name: value for name, value in options.items() if value is not None}
         decorator = self.call(local_rule, states=rule.states, **given)
