@@ -14,8 +14,8 @@ from jaxca import checks, observables, schedules, streams
 from jaxca.errors import InputError, choice
 from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Estimate, Question
+from jaxca.gradients.jumps import CheckedPaths
 from jaxca.gradients.knobs import Knob, Setup
-from jaxca.gradients.paths import Paths
 from jaxca.model import Model
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
@@ -61,20 +61,20 @@ def slopes(
         return ensembles.estimate(setup, question, seed, knobs)
     values = ensembles.estimate(setup, question, seed).values
     paths, given = (
-        Paths(setup, question, knobs, moved),
+        CheckedPaths(setup, question, knobs, moved),
         [jnp.asarray(setup.value(k), jnp.float32) for k in knobs],
     )
     forwards = sum(value.size for value in given) < values[0].size
     with streams.fixed_settings():
         words = streams.seed_words(seed)
         found = _jacobian(paths, setup, given, words, values.astype(np.float32), forwards)
-        found = paths.unless_mean_jumps(found, setup, words)
+        found = paths.checked(found, setup, words)
     return Estimate(values, [np.asarray(part, float) for part in found])
 
 
 @eqx.filter_jit
 def _jacobian(
-    paths: Paths, setup: Setup, given: Any, seed: Any, values: Any, forwards: bool
+    paths: CheckedPaths, setup: Setup, given: Any, seed: Any, values: Any, forwards: bool
 ) -> Any:
     def means(given: Any) -> Array:
         return paths.surrogate(
@@ -130,7 +130,7 @@ def _pushed(setup: Setup, seed: Any, tangents: dict[Knob, Array], way: _Way) -> 
         return _mean(values), jnp.sum(jnp.stack(terms), axis=0)
     values, paths = (
         ensembles.estimate(setup, question, seed).values,
-        Paths(setup, question, knobs, moved),
+        CheckedPaths(setup, question, knobs, moved),
     )
 
     def surrogate(*given: Array) -> Array:
@@ -142,7 +142,7 @@ def _pushed(setup: Setup, seed: Any, tangents: dict[Knob, Array], way: _Way) -> 
     given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in knobs]
     with streams.fixed_settings():
         gradient = jax.jvp(surrogate, given, list(tangents.values()))[1]
-        gradient = paths.unless_mean_jumps(gradient, setup, streams.traced_seed_words(seed))
+        gradient = paths.checked(gradient, setup, streams.traced_seed_words(seed))
     return _mean(values), gradient
 
 

@@ -15,26 +15,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, checks, observables, parameters, streams, user_code
+from jaxca import cells, observables, parameters, streams, user_code
 from jaxca.engines.lists import Lists
 from jaxca.engines.stepping import Sweeps
 from jaxca.engines.transition import Occasion, Transition, as_32_bits
 from jaxca.errors import InputError
-from jaxca.gradients import dependence, ensembles, traced
+from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Question
 from jaxca.gradients.knobs import Knob, Setup
 from jaxca.observables import Observable
-from jaxca.rules import RateRule
 from jaxca.schedules.timetables import Cue, Draws, Sweep
 from jaxca.simulation.program import Program
 from jaxca_kernels import wide
 from jaxca_kernels.executors import neumann_series
 
-# A gradient below this share of those around it may be no more than rounding.
-_ROUNDING = 1e-4
 
-
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """One run's events. Values are numbered: first those of the sites before, then the events'."""
 
     events: Occasion
@@ -149,7 +145,7 @@ class Paths(eqx.Module):
             cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
             taken = self._take(state, cue, tick)
             new, more = jax.vmap(lambda *run: self._spread(soft, *run))(state, shifts, taken)
-            after = *_at_end(state, new, taken), score + more
+            after = *at_end(state, new, taken), score + more
             return cells.where(whole, after, carry), self._record(*after)
 
         def block(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
@@ -163,94 +159,6 @@ class Paths(eqx.Module):
         )
         gains = (values - values.mean(0)[None]) / max(self.runs - 1, 1)
         return means + jnp.einsum("rtn,tr->tn", gains, scores)
-
-    def unless_mean_jumps(self, gradient: Any, setup: Setup, seed: Any) -> Any:
-        """The gradient as it is, or an error if the runs show that the mean has none.
-
-        An opportunity shares one time unit among the outcomes that change something. If the
-        parameters turn an idle outcome into a change, however small, it takes its whole share from
-        the others at once.
-        """
-        transition = self.program.transition
-        converted = isinstance(transition.rule, RateRule) and transition.conversion == "exponential"
-        if not (self.moved and converted and self._has_several_outcomes(setup)):
-            return gradient
-        message = (
-            f"The mean has no gradient in {' or '.join(knob.name for knob in self.knobs)} here. An "
-            f"outcome of {setup.model.rule.describe()} changes nothing at these values and "
-            f"something at any value near them, so under {setup.schedule.name} its rate would "
-            "begin to compete with the others in a jump. Use thinning, or move the values a little."
-        )
-
-        def refuse(jumps: Any) -> float:
-            if jumps:
-                raise InputError(message)
-            return 1.0
-
-        jumps = self._wakes_an_outcome(setup, seed)
-        if checks.is_traced(jumps):
-            one = traced.on_host(refuse, jax.ShapeDtypeStruct((), np.float32), jumps)
-        else:
-            one = refuse(jumps)
-        # A callback whose result is not used would be left out of compiled code.
-        return jax.tree.map(lambda part: part * one, gradient)
-
-    def _has_several_outcomes(self, setup: Setup) -> bool:
-        def weights(soft: Transition) -> Array:
-            view = self.views.shape[1]
-            blank = cells.as_type(soft.blank, jnp.int32)
-            seen = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, view), blank)
-            found, _, _ = self._prospects(soft, Occasion(jnp.int32(0)), seen)
-            return jnp.stack([option.weight for option in found.options])
-
-        return eqx.filter_eval_shape(weights, self._soft(setup)).size > 1
-
-    @eqx.filter_jit
-    def _wakes_an_outcome(self, setup: Setup, seed: Any) -> Array:
-        """Whether the parameters move an idle outcome of some event that has other outcomes too."""
-        batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
-        given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in self.knobs]
-        # The parameters move along one direction, with no pattern in which their effects cancel.
-        generator = np.random.default_rng(0)
-        direction = [jnp.asarray(generator.uniform(1, 2, v.shape), jnp.float32) for v in given]
-
-        def at(values: list[Array]) -> Setup:
-            return setup.with_values(dict(zip(self.knobs, values, strict=True)))
-
-        def of_run(old: Any, tangents: Array, step: _Step) -> tuple[Array, Array]:
-            def follow(values: list[Array], shifts: Array) -> tuple[Array, Array]:
-                soft = self._soft(at(values))
-                shifts, _ = self._spread(soft, old, shifts, step)
-                seen = jax.vmap(self._shifted)(_seen(old, step), shifts[step.sources])
-                return shifts, jax.vmap(partial(self._idle_changes, soft))(step.events, seen)
-
-            still = jnp.zeros_like(tangents)
-            _, (tangents, changes) = jax.jvp(follow, (given, still), (direction, tangents))
-            noise = _ROUNDING * jnp.abs(tangents[step.sources]).max(1)
-            woken = (jnp.abs(changes) > noise[:, None]).any((1, 2))
-            return tangents, jnp.any(woken & step.happens)
-
-        def one_pass(carry: tuple, where: tuple) -> tuple[tuple, Array]:
-            (state, tangents), (step, tick, whole) = carry, where
-            cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
-            taken = self._take(state, cue, tick)
-            new, woken = jax.vmap(of_run)(state, tangents, taken)
-            return cells.where(whole, _at_end(state, new, taken), carry), woken.any()
-
-        _, tangents = jax.jvp(
-            lambda values: self._at_start(at(values), batch.layout)[0], (given,), (direction,)
-        )
-        passes = jax.tree.map(lambda array: lax.collapse(array, 0, 2), self.passes)
-        return lax.scan(one_pass, (batch.layout, tangents), passes)[1].any()
-
-    def _idle_changes(self, soft: Transition, event: Occasion, seen: Any) -> Array:
-        """Along (outcome, field), the change made by each idle outcome that is not the only one."""
-        found, own, _ = self._prospects(soft, event, seen)
-        idle = found.idle_outcomes(soft.conversion)
-        possible = jnp.stack([option.weight > 0 for option in idle])
-        changes = jnp.stack([self._fields(option.cell) - self._fields(own) for option in idle])
-        competes = (found.total > 0) | (possible.sum() > 1)
-        return jnp.where((possible & competes)[:, None], changes, 0)
 
     def _fields(self, cell: Any) -> Array:
         return jnp.stack([cells.field(cell, name) for name in self.moved])
@@ -279,20 +187,20 @@ class Paths(eqx.Module):
                     shifts = shifts.at[..., : len(chances) - 1].add(_shift(chances[1:])[None, None])
         return shifts, score
 
-    def _take(self, state: Any, cue: Cue, tick: Array) -> _Step:
+    def _take(self, state: Any, cue: Cue, tick: Array) -> Step:
         engine: Any = self.program.dynamics.engine
         timetable, views = self.program.dynamics.timetable, jnp.asarray(self.views)
         sites = jnp.arange(timetable.size, dtype=jnp.int32)
         if isinstance(timetable, Sweep):
 
-            def of_sweep(cue: Cue, new: Any) -> _Step:
+            def of_sweep(cue: Cue, new: Any) -> Step:
                 ranks, happens = (
                     timetable.ranks(cue),
                     timetable.acting(cue) & timetable.due(cue, tick),
                 )
                 earlier = wide.less(cells.read(ranks, views), cells.read(ranks, sites[:, None]))
                 sources, last = views + len(sites) * earlier, sites + len(sites) * happens
-                return _Step(engine.sweep_occasions(timetable, cue), happens, new, sources, last)
+                return Step(engine.sweep_occasions(timetable, cue), happens, new, sources, last)
 
             return jax.vmap(of_sweep)(cue, engine.sweep(state, timetable, cue))
         assert isinstance(timetable, Draws)
@@ -302,7 +210,7 @@ class Paths(eqx.Module):
             events = engine.transition.occasions(cue, timetable.sites(cue, draw), draw, None)
             return events, timetable.count(cue, tick)
 
-        def wire(events: Occasion, count: Array, after: Any) -> _Step:
+        def wire(events: Occasion, count: Array, after: Any) -> Step:
             def note(last: Array, event: tuple[Array, Array]) -> tuple[Array, Array]:
                 index, site = event
                 written = last.at[site].set(
@@ -312,16 +220,14 @@ class Paths(eqx.Module):
 
             indices = jnp.arange(self.room, dtype=jnp.int32)
             last, sources = lax.scan(note, sites, (indices, events.site))
-            return _Step(events, indices < count, after, sources, last)
+            return Step(events, indices < count, after, sources, last)
 
         events, counts = jax.vmap(of_list)(cue)
         return jax.vmap(wire)(events, counts, engine.run_list(state, events, counts)[1].after)
 
-    def _spread(
-        self, soft: Transition, old: Any, shifts: Array, step: _Step
-    ) -> tuple[Array, Array]:
+    def _spread(self, soft: Transition, old: Any, shifts: Array, step: Step) -> tuple[Array, Array]:
         """The shift of every numbered value, and the log probability of the step."""
-        seen = _seen(old, step)
+        seen = seen_by_events(old, step)
         local = self._of_fields if self.moved else self._of_states
         own, slopes = jax.vmap(lambda *event: local(soft, *event))(step.events, seen)
         own, slopes = jnp.where(step.happens[:, None], own, 0), lax.stop_gradient(slopes)
@@ -443,15 +349,15 @@ def _solved(passed_on: Any, given: Array) -> Array:
     )
 
 
-def _seen(old: Any, step: _Step) -> Any:
+def seen_by_events(old: Any, step: Step) -> Any:
     """The cells in the view of each event."""
     return cells.as_type(cells.read(_joined(old, step.after), step.sources), jnp.int32)
 
 
-def _at_end(old: Any, shifts: Array, steps: _Step) -> tuple[Any, Array]:
+def at_end(old: Any, shifts: Array, steps: Step) -> tuple[Any, Array]:
     """Each run's cells after its step, and their shifts, given those of every numbered value."""
 
-    def one(old: Any, shifts: Array, step: _Step) -> tuple[Any, Array]:
+    def one(old: Any, shifts: Array, step: Step) -> tuple[Any, Array]:
         return cells.read(_joined(old, step.after), step.last), shifts[step.last]
 
     return jax.vmap(one)(old, shifts, steps)

@@ -300,3 +300,13 @@ def test_copying_an_equal_value_is_a_jump_only_if_the_two_can_come_apart():
     assert jax.grad(position)(0.5) == pytest.approx(1)
     with pytest.raises(jaxca.InputError, match="no gradient in initial_x"):
         jax.grad(position)(jnp.full(4, 0.5))
+
+
+@pytest.mark.slow
+def test_a_pathwise_gradient_is_refused_where_an_impossible_outcome_would_become_possible():
+    @jaxca.local_rule(states=1, stochastic=True, fields={"x": 0.0})
+    def leap(cell, neighbors, step=0.0):
+        return [(step, cell.replace(x=cell.x + 1 + step))]
+
+    with pytest.raises(jaxca.InputError, match="step is at a limit"):
+        jax.grad(mean_position)(0.0, 0, leap)
