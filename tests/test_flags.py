@@ -9,6 +9,7 @@ import jaxca
 from jaxca import checks, moves, pictures, rules
 
 MODEL = jaxca.Model(rules.Glauber(0.3), jaxca.Grid((4, 4)), 1)
+AXES = {"beta": [0.1, 0.2]}
 CALLS = {
     "simulate.stop_at_absorption": lambda value: jaxca.simulate(
         MODEL, "poisson", 1, stop_at_absorption=value
@@ -22,6 +23,9 @@ CALLS = {
     "local_rule.rates": lambda value: jaxca.local_rule(rates=value),
     "to_vacancy.anywhere": lambda value: moves.to_vacancy(anywhere=value),
     "Graph.directed": lambda value: jaxca.Graph([(0, 1)], value),
+    "sweep.dry_run": lambda value: jaxca.sweep(MODEL, AXES, "s", time=1, dry_run=value),
+    "sweep.progress": lambda value: jaxca.sweep(MODEL, AXES, "s", time=1, progress=value),
+    "load.runs": lambda value: jaxca.load("s", runs=value),
     "Grid.unbounded": lambda value: jaxca.Grid(4, unbounded=value),
 }
 

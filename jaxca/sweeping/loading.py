@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca import memory
+from jaxca import checks, memory
 from jaxca.errors import InputError
 from jaxca.spaces import labels
 from jaxca.sweeping import moments, outcomes
@@ -28,7 +28,7 @@ def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
     `complete` marks the finished points, `finished` counts their realizations, and what is missing
     is NaN. With `runs=False` single runs are left out, which takes far less memory.
     """
-    store = Store(folder)
+    store, runs = Store(folder), checks.flag("runs", runs)
     if not store.read():
         raise InputError(f"{store.folder} is no sweep: it has no manifest.json.")
     result, _ = assemble(store, Coverage(store, store.realizations).pieces(store.chunks()), runs)
