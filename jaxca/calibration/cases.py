@@ -46,6 +46,7 @@ class Record(NamedTuple):
 
 
 def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> Record:
+    planned.check_events_are_known("A likelihood")
     model, timetable = planned.model, planned.program.dynamics.timetable
     known = isinstance(timetable, Sweep) and timetable.shuffle == "never" and timetable.by is None
     if not known or planned.delays or planned.program.transition.traits.moves or model.rule.fields:
@@ -81,6 +82,7 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> Record:
 
 
 def of_log(log: Log, planned: Plan, seed: int) -> Record:
+    planned.check_events_are_known("A likelihood")
     model, transition = planned.model, planned.program.transition
     timetable, space = planned.program.dynamics.timetable, model.space
     continuous = isinstance(timetable, Race) or transition.conversion == "thinned"

@@ -61,7 +61,7 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
 SCHEDULES = (
     "synchronous, fixed-sweep, reverse-sweep, fixed-random-sweep, random-permutation, "
-    "with-replacement, poisson, checkerboard, alpha:0.5, gillespie, thinning, periodic, "
+    "with-replacement, poisson, checkerboard, coloring, alpha:0.5, gillespie, thinning, periodic, "
     "gamma:2, weibull:2, refractory:0.5, highest-first:FIELD, lowest-first:FIELD. For rules that "
     "move, add :agents, :priority or :all-lose"
 )

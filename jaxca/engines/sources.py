@@ -14,7 +14,7 @@ from jaxca import cells, faults
 from jaxca.engines.transition import AT_ONCE
 from jaxca.engines.writing import Change
 from jaxca.schedules.calendar import Calendar
-from jaxca.schedules.timetables import Cue, Draws, Race, Sweep
+from jaxca.schedules.timetables import Cue, Draws, Race, Sweep, overridden
 from jaxca.spaces.base import Readers
 from jaxca_kernels import instants, sampling, trees, wide
 from jaxca_kernels.threefry import WORD_ROUNDS, subkey, threefry, words_at
@@ -83,7 +83,7 @@ class SweepTurns(Source):
 
     def __init__(self, timetable: Sweep, moves: bool) -> None:
         self.timetable, self.follows_agents = timetable, moves and timetable.by_agent
-        if timetable.alone or timetable.blocks is None:
+        if timetable.alone or timetable.blocks is None or overridden(timetable):
             self.largest_block = 1 if timetable.alone else timetable.size
         else:
             self.largest_block = int(np.bincount(timetable.blocks).max())

@@ -90,7 +90,7 @@ def _with_headroom(schedule: schedules.Thinning, model: Model) -> schedules.Thin
     if bound is None:
         return schedule
     library: Any = jax.numpy if checks.is_traced(bound) else np
-    return schedules.Thinning(library.maximum(library.float32(bound), 1e-4) * np.float32(_HEADROOM))
+    return schedule.at_bound(library.maximum(library.float32(bound), 1e-4) * np.float32(_HEADROOM))
 
 
 def estimate(setup: Setup, question: Question, seed: Any, knobs: Sequence[Knob] = ()) -> Estimate:
@@ -106,6 +106,8 @@ def _estimate(
     setup: Setup, question: Question, seed: Any, knobs: Sequence[Knob], known: bool
 ) -> Estimate:
     made = planned(setup, question, knobs)
+    if any(knob.kind == "schedule" for knob in knobs):
+        made.check_events_are_known("A gradient in the schedule's numbers")
     count, runs, timeline = len(question.observables), question.realizations, question.timeline
     given = [setup.value(knob) for knob in knobs]
 

@@ -48,9 +48,9 @@ def checked(schedule: Schedule) -> Schedule:
     if isinstance(schedule, schedules.AlphaAsynchronous):
         alpha = schedules.AlphaAsynchronous(schedule.alpha).alpha
         return eqx.tree_at(lambda own: own.alpha, schedule, alpha)
-    if isinstance(schedule, schedules.WithReplacement):
+    if type(schedule) is schedules.WithReplacement:
         return schedules.WithReplacement(schedule.weights)
-    if isinstance(schedule, schedules.Poisson) and schedule.bound is None:
+    if type(schedule) is schedules.Poisson and schedule.bound is None:
         return schedules.Poisson(schedule.rates)
     return schedule
 
@@ -63,7 +63,7 @@ class Late(Schedule):
 
     def __init__(self, actual: Schedule) -> None:
         if (
-            not isinstance(actual, _RETIMED)
+            type(actual) not in _RETIMED
             or getattr(actual, "by", None)
             or getattr(actual, "over_time", None)
         ):

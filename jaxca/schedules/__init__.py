@@ -2,6 +2,7 @@
 
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.calendar import Clocks, Gamma, Periodic, Refractory, Weibull
+from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
 from jaxca.schedules.names import NAMES, resolve
@@ -22,6 +23,7 @@ __all__ = [
     "Blocks",
     "Checkerboard",
     "Clocks",
+    "Coloring",
     "Delayed",
     "FixedSweep",
     "Gamma",

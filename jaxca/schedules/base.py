@@ -60,6 +60,10 @@ class Schedule(eqx.Module):
         """This schedule as it runs a rule that gives rates, with any bound that the rule states."""
         return self
 
+    def for_reach(self, steps: int) -> "Schedule":
+        """This schedule as it runs a rule whose events affect each other so many steps apart."""
+        return self
+
 
 def two_sets_of_clocks(schedule: Schedule) -> InputError:
     return InputError(

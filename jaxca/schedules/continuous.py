@@ -17,6 +17,7 @@ from jaxca.schedules.base import Schedule
 from jaxca.schedules.selection import Poisson
 from jaxca.schedules.timetables import Draws, Race
 from jaxca.spaces import Space
+from jaxca.spaces.labels import replaced
 
 
 class Gillespie(Schedule):
@@ -35,7 +36,7 @@ class Gillespie(Schedule):
 
     def for_rates(self, bound: Any) -> Schedule:
         unknown = bound is None or checks.is_traced(bound)
-        return self if unknown else Gillespie(typical_rate=float(bound))
+        return self if unknown else replaced(self, typical_rate=float(bound))
 
     def timetable(self, space: Space) -> Race:
         return Race(space.size, self.clock(space).length)
@@ -72,7 +73,10 @@ class Thinning(Schedule):
                 "Thinning(bound), or use gillespie."
             )
         # Any larger bound gives the same law, and a clock needs some rate.
-        return Thinning(max(float(checks.numbers("The rule's bound", bound)), 1e-4))
+        return self.at_bound(max(float(checks.numbers("The rule's bound", bound)), 1e-4))
+
+    def at_bound(self, bound: Any) -> "Thinning":
+        return replaced(self, bound=checks.parameter("bound", bound, 1e-30))
 
     def timetable(self, space: Space) -> Draws:
         draws = Poisson(self._rate).timetable(space)

@@ -13,6 +13,7 @@ from jaxca.schedules.base import Schedule
 from jaxca.schedules.names import resolve
 from jaxca.schedules.timetables import Sweep, Timetable
 from jaxca.spaces import Space
+from jaxca.spaces.labels import replaced
 
 
 class Delays(Timetable):
@@ -85,13 +86,13 @@ class Delayed(Schedule):
         )
 
     def for_rates(self, bound: Any) -> Schedule:
-        return Delayed(
-            self.schedule.for_rates(bound),
-            self.observation,
-            self.execution,
-            own_state=self.own_state,
-            capacity=self.capacity,
-        )
+        return self._around(self.schedule.for_rates(bound))
+
+    def for_reach(self, steps: int) -> Schedule:
+        return self._around(self.schedule.for_reach(steps))
+
+    def _around(self, inner: Schedule) -> Schedule:
+        return self if inner is self.schedule else replaced(self, schedule=inner)
 
     def clock(self, space: Space) -> Clock:
         return self.schedule.clock(space)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxca.errors import InputError, spelling, unknown
-from jaxca.schedules import calendar, continuous, selection, sweeps
+from jaxca.schedules import calendar, coloring, continuous, selection, sweeps
 from jaxca.schedules.attributes import POLICIES
 from jaxca.schedules.base import Schedule
 
@@ -31,6 +31,7 @@ _ENTRIES = {
     "with-replacement": _Entry(selection.WithReplacement, {}),
     "poisson": _Entry(selection.Poisson, {}, "[2]"),
     "checkerboard": _Entry(sweeps.Checkerboard, _VISIT | _CONFLICTS),
+    "coloring": _Entry(coloring.Coloring, _VISIT | _CONFLICTS),
     "alpha": _Entry(sweeps.AlphaAsynchronous, _CONFLICTS, "0.5"),
     "gillespie": _Entry(continuous.Gillespie, {}),
     "thinning": _Entry(continuous.Thinning, {}, "[4]"),
@@ -53,7 +54,7 @@ def resolve(schedule: str | Schedule) -> Schedule:
     if isinstance(schedule, Schedule):
         return schedule
     name, *words = (word.strip() for word in str(schedule).split(":"))
-    name = spelling(name)
+    name = spelling(name).replace("colour", "color")
     if name.startswith("async"):
         raise InputError(
             f"{schedule!r} could mean several schedules, which give different results. Choose "

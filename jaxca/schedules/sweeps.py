@@ -298,5 +298,14 @@ class Checkerboard(Sweeping):
 
     def _ranking(self, space: Space) -> dict[str, Any]:
         if not isinstance(space, Grid):
-            raise InputError("A checkerboard needs a Grid. On a Graph, use Blocks(labels).")
+            raise InputError("A checkerboard needs a Grid. On a Graph, use coloring.")
+        # Where some neighbours share a colour on any grid, as Moore's do, a seam spoils nothing.
+        alternates = all(sum(offset) % 2 for offset in space.offsets if any(offset))
+        for side, extent in zip(space.shape, space.extents, strict=True):
+            if alternates and extent and side % 2 and space.boundary == "periodic":
+                raise InputError(
+                    f"A checkerboard does not close around the odd side {side}: at the seam, "
+                    "neighbours would have one colour and act together. Use the schedule coloring, "
+                    "or even sides."
+                )
         return {"blocks": np.reshape(sum(np.indices(space.shape, np.int32, sparse=True)) % 2, -1)}

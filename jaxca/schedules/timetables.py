@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca.clock import Clock
+from jaxca.errors import InputError
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.streams import Keys
 from jaxca_kernels import poisson, random_planes, sampling, wide
@@ -32,6 +33,19 @@ class Cue(NamedTuple):
 
     def words(self, count: int, start: Array | int = 0) -> Draw:
         return lambda key: words(key, self.step, count, start)
+
+
+def overridden(piece: Any) -> set[str]:
+    """The methods of a schedule or a timetable that a user's subclass has replaced."""
+    ours, theirs = set[str](), set[str]()
+    for kind in type(piece).__mro__:
+        methods = {
+            name
+            for name, value in vars(kind).items()
+            if (callable(value) or isinstance(value, property)) and not name.startswith("__")
+        }
+        (ours if kind.__module__.startswith("jaxca.") else theirs).update(methods)
+    return ours & theirs
 
 
 class Timetable(eqx.Module):
@@ -83,17 +97,27 @@ class Sweep(Timetable):
     by_agent: bool = eqx.field(static=True, default=False)
     conflicts: Conflicts | None = None
 
+    def __check_init__(self) -> None:
+        # The engines take short cuts through the other methods, and past the ranks with these two.
+        own = overridden(self)
+        if own and (own != {"ranks"} or self.order is not None or self.share is not None):
+            raise InputError(
+                f"{type(self).__name__} replaces {', '.join(sorted(own))}, which not every engine "
+                "would follow. A subclass of Sweep may replace only ranks, and then takes neither "
+                "an order nor a share."
+            )
+
     @property
     def one_at_a_time(self) -> bool:
         return self.alone
 
     @property
     def simultaneous(self) -> bool:
-        return self.blocks is None and self.by is None and not self.alone
+        return self.blocks is None and self.by is None and not self.alone and not overridden(self)
 
     @property
     def uniformly_shuffled(self) -> bool:
-        return self.alone and self.shuffle != "never" and self.by is None
+        return self.alone and self.shuffle != "never" and self.by is None and not overridden(self)
 
     def cue(self, keys: Keys, step: Array, state: Any) -> Cue:
         return Cue(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jaxlib
+import numpy as np
 
 from jaxca import checks, parameters, schedules, streams
 from jaxca.clock import Clock
@@ -20,9 +21,11 @@ from jaxca.model import Model
 from jaxca.observables import Current, Observable
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.timetables import Timetable
+from jaxca.schedules.timetables import Sweep, Timetable, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
+from jaxca.spaces import Space
 from jaxca.user_code import Fingerprint
 from jaxca.version import __version__
 
@@ -73,6 +76,44 @@ class Plan(NamedTuple):
             "noise": self.program.transition.uses_noise,
         }
         return [level for level, random in levels.items() if random]
+
+    @property
+    def own_methods(self) -> list[str]:
+        """The user's methods that decide the events, in ways that only running them can show."""
+        timetable = self.program.dynamics.timetable
+        methods = overridden(self.schedule) | overridden(self.schedule.undelayed)
+        methods -= {"name", "random", "describe", "_plain", "for_rates", "for_reach"}
+        # The fields of a whole sweep say all about it, whichever schedule filled them in.
+        if isinstance(timetable, Sweep) and timetable.share is None:
+            methods -= {"timetable", "_ranking"}
+        return sorted(methods | overridden(timetable))
+
+    def check_events_are_known(self, needed_by: str) -> None:
+        """For what works from the distribution of the events, and does not run them."""
+        if methods := self.own_methods:
+            raise InputError(
+                f"{needed_by} needs to know who acts when, but {self.schedule.name} decides that "
+                f"in code of its own ({', '.join(methods)}), which can only be run. Use simulate "
+                "or compare, or write the schedule with a built-in one such as Blocks."
+            )
+
+    def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
+        """Whether sites within the rule's reach act at one moment, and two that do or might."""
+        timetable, space = self.program.dynamics.timetable, self.model.space
+        if timetable.one_at_a_time:
+            return "never", ()
+        blocks = np.broadcast_to(0, space.size)
+        fixed = isinstance(timetable, Sweep) and timetable.by is None and not overridden(timetable)
+        if isinstance(timetable, Sweep) and fixed:
+            # A turn that follows an agent may be taken anywhere.
+            carried = timetable.by_agent and self.program.transition.traits.moves
+            fixed = timetable.share is None and not carried
+            if fixed and timetable.blocks is not None:
+                blocks = np.asarray(timetable.blocks)
+        pair = neighbors_in_one_block(space, blocks, self.model.rule.reach)
+        if pair is None:
+            return "never", ()
+        return "always" if fixed else "sometimes", pair
 
     def with_more_room(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
@@ -140,12 +181,14 @@ def plan(
         chosen = chosen.for_rates(model.rule.bound_on(space))
     if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
         raise InputError(_TOO_LARGE)
-    timetable = chosen.timetable(space)
-    delays = timetable if isinstance(timetable, Delays) else None
-    timetable = delays.inner if delays else timetable
+    chosen = chosen.for_reach(model.rule.reach)
+    timetable, delays = _events(chosen, space)
     digests = _fingerprints(timetable, model)
 
     transition = Transition(model, timetable, lambda: chosen.clock(space), scorer)
+    # A move also writes a neighbour, and so affects events one step farther away.
+    if transition.traits.moves and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen:
+        chosen, (timetable, delays) = wider, _events(wider, space)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
         raise InputError(
             "No state is known to be absorbing while a series drives the rule: a later value could "
@@ -185,6 +228,11 @@ def _fingerprints(timetable: Timetable, model: Model) -> tuple[Fingerprint, ...]
     over_time = getattr(getattr(timetable, "gate", None), "over_time", None)
     found += [getattr(part, "fingerprint", None) for part in (timetable, over_time)]
     return tuple(filter(None, found))
+
+
+def _events(schedule: schedules.Schedule, space: Space) -> tuple[Timetable, Delays | None]:
+    timetable = schedule.timetable(space)
+    return (timetable.inner, timetable) if isinstance(timetable, Delays) else (timetable, None)
 
 
 def check_model(model: Any) -> Model:

@@ -38,6 +38,7 @@ class Rota(NamedTuple):
         def each(values: Any) -> np.ndarray:
             return np.broadcast_to(np.ravel(checks.numbers("A rate", values)), space.size)
 
+        planned.check_events_are_known("exact")
         if planned.delays:
             raise _has_memory(planned.schedule, "what is in transit")
         if isinstance(timetable, Sweep):

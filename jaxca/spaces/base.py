@@ -183,6 +183,14 @@ class Space(eqx.Module):
         With `either_way` a step may also go against a link. Repeats may fill a row.
         """
 
+    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> Any:
+        """`around` as a sparse matrix, which marks in each row the sites that are near."""
+        from scipy import sparse
+
+        near = self.around(sites, steps, either_way)
+        places = np.repeat(np.arange(len(sites)), near.shape[1]), near.ravel()
+        return sparse.csr_array((np.ones(near.size, bool), places), (len(sites), self.size))
+
     def label(self, state: np.ndarray) -> str:
         """A whole configuration as text, such as 010/011 for two rows of three."""
         separator = "," if state.max(initial=0) > 9 else ""

@@ -151,20 +151,19 @@ class Graph(Space):
         return lowest(values[site], around, reach)
 
     def readers(self, reach: int) -> Readers:
-        seen_by = self._within(self.rows, np.arange(self.size), reach).T.tocsr()
+        seen_by = self.within(np.arange(self.size), reach).T.tocsr()
         width = min(int(np.percentile(np.diff(seen_by.indptr), 90)), _PAGE_LIMIT)
         return _GraphReaders(_Rows(*map(np.int32, (seen_by.indptr, seen_by.indices))), width)
 
     def around(self, sites: np.ndarray, steps: int, either_way: bool = False) -> np.ndarray:
-        seen = self._within(self.either_way if either_way else self.rows, sites, steps)
+        seen = self.within(sites, steps, either_way)
         places = seen.indptr[:-1, None] + np.arange(np.diff(seen.indptr).max())
         return seen.indices[np.minimum(places, seen.indptr[1:, None] - 1)]
 
-    def _within(self, rows: _Rows, sites: np.ndarray, steps: int) -> Any:
-        """A sparse matrix that marks, for each of the sites, those at most so many steps away."""
+    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> Any:
         from scipy import sparse
 
-        starts, nodes = map(np.asarray, rows)
+        starts, nodes = map(np.asarray, self.either_way if either_way else self.rows)
         itself = sparse.eye_array(self.size, dtype=bool, format="csr")
         links = np.ones(len(nodes) - 1, bool), nodes[:-1], starts
         step = sparse.csr_array(links, itself.shape) + itself

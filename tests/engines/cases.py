@@ -146,10 +146,16 @@ def schedule_pair(name, space, rng):
         "blocks": (schedules.Blocks(labels), plain.ranked_by(labels)),
         "random-blocks": (schedules.Blocks(labels, "random"), plain.random_blocks(labels)),
         "checkerboard": (
-            "checkerboard" if isinstance(space, Lattice) else schedules.Blocks(parity),
+            "checkerboard"
+            if isinstance(space, Lattice) and not has_seam(space)
+            else schedules.Blocks(parity),
             plain.ranked_by(parity),
         ),
     }[name]
+
+
+def has_seam(space):
+    return space.boundary == "periodic" and any(side % 2 for side in space.shape)
 
 
 SCHEDULES = [

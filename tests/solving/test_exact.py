@@ -129,7 +129,9 @@ def test_a_permutation_is_the_mean_of_all_orders_even_part_way():
         assert chain.law(done / 5) == close(mean[0b10010])
 
 
-@pytest.mark.parametrize("schedule", ["alpha:0.5", "checkerboard", "fixed-sweep"])
+@pytest.mark.parametrize(
+    "schedule", ["alpha:0.5", schedules.Blocks([0, 1, 0, 1, 0]), "fixed-sweep"]
+)
 @pytest.mark.parametrize("rule", [rules.DomanyKinzel(0.7, 0.4), rules.Glauber(0.4, 0.1)])
 def test_a_matrix_that_is_not_stored_gives_the_same(rule, schedule, monkeypatch):
     def answers():

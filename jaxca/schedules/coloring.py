@@ -1,0 +1,98 @@
+"""Blocks of sites that can act together because none reads another."""
+
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from jaxca.schedules.base import Schedule
+from jaxca.schedules.sweeps import Sweeping
+from jaxca.spaces import Grid, Space
+from jaxca.spaces.labels import replaced
+
+
+class Coloring(Sweeping):
+    """The colours of a proper colouring take turns, on any grid or graph.
+
+    No two sites within the rule's reach of each other share a colour, so a time unit is the same as
+    a sweep of one site at a time. For a rule that moves agents the distance is one step more.
+    """
+
+    #: Sites at most so many neighbourhood steps apart have different colours.
+    distance: int = eqx.field(static=True, repr=False)
+    random = False
+
+    def __init__(
+        self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None
+    ) -> None:
+        super().__init__(visit, conflicts, priority)
+        self.distance = 1
+
+    def for_reach(self, steps: int) -> Schedule:
+        return replaced(self, distance=steps)
+
+    def _plain(self) -> tuple[str, str]:
+        return "coloring", (
+            "The sites are coloured so that no two within the rule's reach share a colour. In each "
+            "time unit the colours take turns, and the sites of a colour change together."
+        )
+
+    def _ranking(self, space: Space) -> dict[str, Any]:
+        if isinstance(space, Grid):
+            return {"blocks": _repeating_pattern(space, self.distance)}
+        return {"blocks": _greedy(space, self.distance)}
+
+
+def _repeating_pattern(grid: Grid, distance: int) -> np.ndarray:
+    """Each axis is coloured alone, and a site's colour combines those of its coordinates."""
+    along_axes = [
+        _along_axis(side, distance * extent + 1, grid.boundary == "periodic")
+        for side, extent in zip(grid.shape, grid.extents, strict=True)
+    ]
+    counts = [int(colors.max()) + 1 for colors in along_axes]
+    spread = np.meshgrid(*along_axes, indexing="ij", sparse=True)
+    if distance == 1 and all(np.count_nonzero(offset) <= 1 for offset in grid.offsets):
+        # Neighbours differ in one coordinate only, so the sum tells them apart with fewer colours.
+        combined = sum(spread) % max(counts)
+    else:
+        combined = np.ravel_multi_index(spread, counts)
+    return np.ravel(combined).astype(np.int32)
+
+
+def _along_axis(side: int, period: int, wraps: bool) -> np.ndarray:
+    """Colours that recur no sooner than every `period` sites, around the seam too."""
+    sites = np.arange(side, dtype=np.int32)
+    if not wraps:
+        return sites % period
+    stretches = max(side // period, 1)
+    length, longer = divmod(side, stretches)
+    in_longer = longer * (length + 1)
+    return np.where(sites < in_longer, sites % (length + 1), (sites - in_longer) % length)
+
+
+def _greedy(space: Space, distance: int) -> np.ndarray:
+    """Sites take the lowest free colour, in order of falling degree (Welsh and Powell)."""
+    near = space.within(np.arange(space.size), distance, either_way=True)
+    colors = np.full(space.size, -1, np.int32)
+    for site in np.argsort(-np.diff(near.indptr), kind="stable"):
+        taken = set(colors[near.indices[near.indptr[site] : near.indptr[site + 1]]].tolist())
+        color = 0
+        while color in taken:
+            color += 1
+        colors[site] = color
+    return colors
+
+
+def neighbors_in_one_block(space: Space, blocks: np.ndarray, reach: int) -> tuple[int, int] | None:
+    """A site and another of the same block that it can read, or None if there are none."""
+    start, count = 0, 1
+    while start < space.size:
+        sites = np.arange(start, min(start + count, space.size))
+        rows, others = space.within(sites, reach).nonzero()
+        readers = sites[rows]
+        shared = np.flatnonzero((blocks[readers] == blocks[others]) & (readers != others))
+        if shared.size:
+            return int(readers[shared[0]]), int(others[shared[0]])
+        # Most such pairs show at once, and growing batches keep the memory small.
+        start, count = start + count, min(4 * count, 1 << 16)
+    return None
