@@ -49,9 +49,10 @@ def run(
     observe: Annotated[
         list[str] | None,
         Option(
-            help="density, population, counts, activity, correlation, opportunities, changes, "
-            "moves (each also NAME_per_site), current, mean, time_average, state, a field or "
-            "mean_FIELD. Repeat it, or use commas.  [default: density, for most rules]"
+            help="density, population, counts, activity, correlation, agreement, opportunities, "
+            "changes, moves (each of the last three also NAME_per_site), current, current_AXIS, "
+            "mean, time_average, state, a field or mean_FIELD. Repeat it, or use commas.  "
+            "[default: density, for most rules; compare also judges correlation and activity]"
         ),
     ] = None,
     every: options.Every = None,

@@ -91,6 +91,11 @@ def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
             "A shift counts as a change if its whole interval lies beyond "
             f"±{facts['tolerance']:g}, and as none if it lies within that."
         )
+    if len(judged := study.judged["observable"].values) > 1:
+        criterion += (
+            f" The observables {', '.join(judged)} were judged together, with intervals that hold "
+            "for all of them at once."
+        )
     paragraphs = [
         f"We simulated {facts['model']}, up to time {facts['time']:g}, with jaxca "
         f"{facts['jaxca_version']} (JAX {facts['jax_version']}, {facts['device']}, seed "
@@ -99,8 +104,9 @@ def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
         "per site. All schedules shared the same starts; update orders were nested in starts, and "
         "the rule's noise in orders. Variance components are the unbiased estimates of a nested "
         "analysis of variance, with modified large-sample 95% intervals. Intervals of means are "
-        f"Student's, over the outermost random level, and those of shifts hold for all "
-        f"pairs at once (Bonferroni). {criterion}"
+        "Student's, over the outermost random level, extended for skewness and for outcomes too "
+        "rare to have been seen. "
+        f"Those of shifts hold for all pairs at once (Bonferroni). {criterion}"
     ]
     if audit:
         paragraphs[0] += (

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxca import streams
 from jaxca.simulation.runner import Place
+from jaxca.sweeping.moments import MOMENTS
 from jaxca.sweeping.progress import duration
 from jaxca.sweeping.study import Study
 from jaxca.sweeping.task import Context, Stopped, Task
@@ -52,7 +53,7 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
     for chunk in chunks:
         group = study.group(chunk.points[0])
         own = chunk.runs(group.levels)
-        rows = len(chunk.points) * (2 if study.settings.orders is None else 12)
+        rows = len(chunk.points) * MOMENTS * (1 if study.settings.orders is None else 3)
         runs += own
         disk += _FILE_BYTES + group.output * (own if study.settings.keep == "runs" else rows)
         index = int(study.group_of[chunk.points[0]])

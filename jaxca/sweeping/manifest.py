@@ -13,7 +13,7 @@ from jaxca import storage, streams
 from jaxca.errors import InputError
 from jaxca.simulation.planning import model_facts
 from jaxca.simulation.program import current_device
-from jaxca.sweeping import tiling
+from jaxca.sweeping import outcomes, tiling
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.recomputing import check_stored_runs
 from jaxca.sweeping.store import Store
@@ -37,10 +37,13 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
         study.follow(store.group_of)
     elif not _check_code(store, study) and write:
         _check_by_recomputing(context)
+    if store.version == 1 and write:
+        _check_definitions(context)
     layers = _layers(context, realizations, chunk_runs)
     if write:
         store.manifest = store.manifest | {
             "variables": _widened(store.manifest["variables"], study.variables),
+            "outcomes": [study.group(points[0]).outcomes for points in store.members],
             "layers": _finished_beyond(store, realizations) or layers,
         }
         if store.version == 1:
@@ -124,6 +127,7 @@ def _manifest(study: Study) -> dict[str, Any]:
         "times": study.timeline.times().tolist(),
         "variables": study.variables,
         "levels": [list(group.levels) for group in study.groups],
+        "outcomes": [group.outcomes for group in study.groups],
         "layers": [],
     }
 
@@ -226,6 +230,15 @@ def _check_by_recomputing(context: Context) -> None:
         store.drop_checkpoints(unchecked)
         known = {}
     store.manifest = store.manifest | {"code": known | {method: now}}
+
+
+def _check_definitions(context: Context) -> None:
+    """Refuse to add runs to those of an observable that was measured in another way."""
+    for group, points in enumerate(context.store.members):
+        if names := outcomes.redefined(context.study.plan(points[0])):
+            reason = f"jaxca 0.1.0 defined {' and '.join(names)} differently"
+            check_stored_runs(context, [group], reason)
+            context.store.drop_checkpoints([group])
 
 
 def _another_study(store: Store, differences: list[str]) -> InputError:

@@ -7,6 +7,27 @@ import numpy as np
 from jaxca import observables
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
+from jaxca.simulation.planning import Plan
+
+
+def noted(planned: Plan) -> dict[str, Any]:
+    """What the manifest keeps for a group of points. JSON has no infinity, so limits are text."""
+    limits = {
+        name: [str(limit) for limit in item.bounds(planned.model)]
+        for name, item in planned.program.observables.items()
+    }
+    return {"limits": limits, "random": planned.random_levels}
+
+
+def redefined(planned: Plan) -> list[str]:
+    """The observables whose values in a store of format 1 may have another meaning."""
+    moves = planned.program.transition.traits.moves
+    return [
+        name
+        for name, item in planned.program.observables.items()
+        if isinstance(item, observables.Current)
+        or (moves and isinstance(item, observables.Mean) and item.field != "state")
+    ]
 
 
 def recalled(manifest: dict[str, Any], group: int, name: str) -> tuple[Limits, Any, Any]:

@@ -20,6 +20,7 @@ from jaxca.simulation import room
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
+from jaxca.sweeping import outcomes
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
 from jaxca.user_code import Fingerprint
@@ -70,6 +71,8 @@ class Group(NamedTuple):
     #: Site updates and bytes of output, for one run.
     work: float
     output: int
+    #: The bounds of each observable and the random levels, as the manifest holds them.
+    outcomes: dict[str, Any]
 
 
 class Study:
@@ -183,7 +186,8 @@ class Study:
             row.itemsize * int(np.prod(row.shape[1:])) for row in runner.templates.values()
         )
         work = float(steps * max(planned.clock.events, model.space.size))
-        self.groups.append(Group(model.space.size, levels, work, output * self.timeline.records))
+        output *= self.timeline.records
+        self.groups.append(Group(model.space.size, levels, work, output, outcomes.noted(planned)))
         self._observed.append(observed)
         usual = observables.named(model)
         meanings = {
