@@ -159,6 +159,9 @@ class Task:
         def report(share: float) -> None:
             self._context.report(share * self._work(lot))
 
+        # A large chunk has many batches, and each may be over before the runner first pauses.
+        if self._number and not saved:
+            pause(batch, place)
         runner.run_batch(
             program, batch, outcome, slice(0, len(programs) * self._size), report, place, pause
         )

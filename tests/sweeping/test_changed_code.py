@@ -10,7 +10,8 @@ import pytest
 import xarray as xr
 
 import jaxca
-from jaxca import initial, user_code
+from jaxca import initial
+from jaxca.simulation.planning import Plan
 from jaxca.sweeping.store import Store
 
 RING = jaxca.Grid(12)
@@ -32,9 +33,11 @@ def sweep(made, out, realizations=4, **options):
 
 
 def install_another_jax(monkeypatch):
-    fingerprint = user_code.fingerprint
+    digests = Plan.code_digests
     monkeypatch.setattr(jax, "__version__", "9.9.9")
-    monkeypatch.setattr(user_code, "fingerprint", lambda *a, **k: fingerprint(*a, **k)[::-1])
+    monkeypatch.setattr(
+        Plan, "code_digests", lambda plan: {k: v[::-1] for k, v in digests(plan).items()}
+    )
 
 
 def contents(folder):

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import jaxca
 from jaxca import initial, rules
+from jaxca.simulation.runner import Runner
 from jaxca.sweeping import tiling
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.points import Maker
@@ -148,6 +149,21 @@ def test_a_large_sweep_has_a_few_thousand_files(points, realizations, side, time
     assert count_runs(chunks) == points * realizations
     assert 64 <= len(chunks) <= 5000
     assert count_runs(chunks[:1]) * group.output <= 2**27
+
+
+def test_a_chunk_of_many_short_batches_goes_on_from_its_last(tmp_path, monkeypatch):
+    def swept(out):
+        options = {"realizations": 8, "seed": 5, "batch_size": 2, "checkpoint_seconds": 0}
+        return jaxca.sweep(GLAUBER, {"beta": [0.1]}, tmp_path / out, time=1, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "write_chunk", fail_with(errno.ENOSPC))
+        with pytest.raises(OSError, match="No space"):
+            swept("resumed")
+    unbroken, batches, run_batch = swept("unbroken"), [], Runner.run_batch
+    monkeypatch.setattr(Runner, "run_batch", lambda *given: batches.append(1) or run_batch(*given))
+    xr.testing.assert_equal(swept("resumed"), unbroken)
+    assert len(batches) == 1
 
 
 def test_no_shard_but_the_last_reads_the_chunks_of_others(tmp_path, monkeypatch, runs):
