@@ -42,6 +42,9 @@ class Model(eqx.Module):
                 f"{rule.describe()} has no meaning for the weights of edges. Make the graph "
                 "without weights, or write a rule that reads them."
             )
+        if isinstance(space, Graph) and hasattr(initial, "columns"):
+            # A table of nodes has a column for the state and for each field.
+            initial = dict(initial.items())
         if _is_by_label(initial, rule, space):
             initial = starts.Given(initial)
         if any(part.labels for part in parameters.find(rule, parameters.PerSite)):

@@ -151,6 +151,8 @@ def analyse(
         notes += (
             f"Only gillespie and thinning run rates as they are. {attributes['rate_conversion']}",
         )
+    if "edge_weights" in attributes:
+        notes += (attributes["edge_weights"],)
 
     criterion = {"claim": str(claim)} if claim else {"tolerance": tolerance}
     curves.attrs = {**attributes, "observable": observable, "verdict": word, "reason": reason}

@@ -219,6 +219,8 @@ def _text(value: Any) -> str:
         return checks.show(parameters.as_array("A value of an axis", value))
     if isinstance(value, Schedule):
         return value.name
+    if hasattr(value, "iloc") or hasattr(value, "indexes"):
+        return checks.show(parameters.as_array("A value of an axis", value))
     if hasattr(value, "describe"):
         return value.describe()
     return user_code.name_of(value) if callable(value) else str(getattr(value, "label", value))

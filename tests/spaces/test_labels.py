@@ -37,6 +37,7 @@ def test_a_seed_is_placed_by_label_and_results_keep_the_labels(labels):
         {"a": 0, "b": 1, "c": 0},
         {"state": {"c": False, "a": False, "b": True}},
         pd.Series({"a": 0, "b": 1, "c": 0}, dtype="Int64"),
+        pd.DataFrame({"state": [0, 1, 0]}, ["a", "b", "c"]),
         xr.DataArray([0, 1, 0], {"person": ["a", "b", "c"]}),
     ],
 )

@@ -51,6 +51,8 @@ def _as_typed(value: Any) -> Any:
     """What a user would have typed for the value that one of jaxca's classes keeps."""
     if isinstance(value, Attribute):
         return value.source
+    if isinstance(value, Labels):
+        return value.index.tolist()
     if isinstance(value, np.ndarray | np.generic) and not value.ndim:
         return value.item()
     return value
@@ -96,7 +98,7 @@ def _(start: initial.Given) -> dict[str, Any]:
 
 @_kept.register
 def _(parameter: PerSite) -> dict[str, Any]:
-    return {"values": _by_label(parameter.values, parameter.labels)}
+    return {"values": _by_label(parameter.values, parameter.labels), "labels": None}
 
 
 @_kept.register
