@@ -73,7 +73,8 @@ def run(
     out: Annotated[
         Path | None,
         Option(
-            help="A .nc or .csv file, or .rle for the last state.  [default: a new MODEL-run.nc]"
+            help="A .nc or .csv file, or .rle for only the last state of the first run.  "
+            "[default: a new MODEL-run.nc]"
         ),
     ] = None,
     overwrite: options.Overwrite = False,
