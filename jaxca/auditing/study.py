@@ -127,6 +127,7 @@ def _of_run(
 ) -> Iterator[Finding]:
     decided, turnout = reads.decisions(planned, lister, history), Turnout(planned, history, time)
     yield reads.who_sees_what(lister, history, decided)
+    yield reads.simultaneity(planned)
     if type(planned.schedule) is Synchronous:
         yield reads.traversal(planned, history, seed, min(time, 4))
     yield from (

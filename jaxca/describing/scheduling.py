@@ -17,8 +17,13 @@ from jaxca.simulation.planning import Plan
 
 def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
     """The paragraphs for one schedule. They follow its timetable, which is what engines execute."""
+    planned.check_events_are_known("The ODD text")
     kind, selection = _selection(say, planned)
     procedure = [say(f"procedure.{kind}")]
+    if not planned.program.dynamics.timetable.one_at_a_time:
+        often, pair = planned.neighbors_together()
+        names = [inline(planned.model.space.site_name(site)) for site in pair]
+        procedure.append(say(f"together.{often}", sites=say.joined(names) if names else ""))
     if isinstance(planned.model.rule, RateRule) and kind not in ("race", "thinning"):
         procedure.append(say("procedure.rates_converted"))
     code = say(f"pseudocode.{kind}")
@@ -29,6 +34,12 @@ def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
             code = say("pseudocode.observation", delay=lag) + code
         if delayed.execution:
             procedure.append(say("procedure.execution", delay=checks.show(delayed.execution)))
+            rule = planned.model.rule
+            if counters := rule.checked_counters():
+                names = say.joined(list(map(inline, counters)))
+                procedure.append(say("procedure.counters", names=names))
+            if rule.drops_stale_decisions:
+                procedure.append(say("procedure.stale"))
             code = say("pseudocode.execution", delay=checks.show(delayed.execution)) + code
     items = {
         "procedure": " ".join(procedure),
@@ -92,8 +103,15 @@ def _selection(say: Wording, planned: Plan) -> tuple[str, str]:
             by=inline(timetable.by.describe()),
             ties=say(f"ties.{schedule.ties}"),
         )
-    elif isinstance(schedule, schedules.Checkerboard):
+    elif type(schedule) is schedules.Checkerboard:
         text = say("selection.checkerboard")
+    elif type(schedule) is schedules.Coloring:
+        text = say(
+            "selection.coloring",
+            count=int(timetable.blocks.max()) + 1,
+            steps=schedule.distance,
+            labels=amount(say, timetable.blocks),
+        )
     elif not timetable.alone:
         order = "blocks_fixed" if timetable.shuffle == "never" else "blocks_random"
         text = say(f"selection.{order}", labels=amount(say, timetable.blocks))

@@ -1,5 +1,6 @@
 """Where the paths of the runs cannot give a gradient, although the rule's code is smooth."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,14 @@ from jaxca import cells, checks, streams
 from jaxca.engines.transition import Occasion, Transition
 from jaxca.errors import InputError
 from jaxca.gradients import traced
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.ensembles import Question
+from jaxca.gradients.knobs import Knob, Setup
 from jaxca.gradients.paths import Paths, Step, at_end, seen_by_events
 
 # A gradient below this share of those around it may be no more than rounding.
 _ROUNDING = 1e-4
+# A probability such as 1 - exp(-x) rounds to its limit while it still has a gradient below this.
+_FLAT = 1e-5
 
 
 class CheckedPaths(Paths):
@@ -28,6 +32,10 @@ class CheckedPaths(Paths):
     others at once, and the mean jumps. And if they make an impossible outcome possible, the mean
     has a gradient that no run shows.
     """
+
+    def __init__(self, setup: Setup, question: Question, knobs: Sequence[Knob], moved: Any) -> None:
+        # Or a type checker would take the fields of a dataclass for the arguments.
+        super().__init__(setup, question, knobs, moved)
 
     def checked(self, gradient: Any, setup: Setup, seed: Any) -> Any:
         """The gradient as it is, or an error if some event was at one of those points."""
@@ -84,8 +92,8 @@ class CheckedPaths(Paths):
             )
             in_view, rises = jnp.abs(tangents[step.sources]).max(1), jnp.abs(rises)
             jumps = (jnp.abs(changes) > _ROUNDING * in_view[:, None]).any((1, 2))
-            scale = jnp.maximum(rises.max(1), in_view.max(1))
-            at_limit = ((weights == 0) & (rises > _ROUNDING * scale[:, None])).any(1)
+            noise = _FLAT + _ROUNDING * jnp.maximum(rises.max(1), in_view.max(1))
+            at_limit = ((weights == 0) & (rises > noise[:, None])).any(1)
             return tangents, jnp.stack([(kind & step.happens).any() for kind in (jumps, at_limit)])
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, Array]:

@@ -55,7 +55,9 @@ class FunctionRule(Rule):
         return dataclasses.replace(self, parameters=self.parameters | changed)
 
     def describe(self) -> str:
-        return signature(name_of(self.function), self.parameters)
+        # Counters change a delayed run and not the traced code, so only this tells two apart.
+        counters = {"counters": list(self.counters)} if self.counters else {}
+        return signature(name_of(self.function), self.parameters | counters)
 
     def _answer(self, cell: Any, neighbors: Neighbors) -> Any:
         return self.function(cell, neighbors, **self.parameters)

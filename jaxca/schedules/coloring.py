@@ -53,10 +53,8 @@ def _repeating_pattern(grid: Grid, distance: int) -> np.ndarray:
     spread = np.meshgrid(*along_axes, indexing="ij", sparse=True)
     if distance == 1 and all(np.count_nonzero(offset) <= 1 for offset in grid.offsets):
         # Neighbours differ in one coordinate only, so the sum tells them apart with fewer colours.
-        combined = sum(spread) % max(counts)
-    else:
-        combined = np.ravel_multi_index(spread, counts)
-    return np.ravel(combined).astype(np.int32)
+        return np.ravel(sum(spread) % max(counts)).astype(np.int32)
+    return np.ravel(np.ravel_multi_index(spread, counts)).astype(np.int32)
 
 
 def _along_axis(side: int, period: int, wraps: bool) -> np.ndarray:

@@ -310,3 +310,12 @@ def test_a_pathwise_gradient_is_refused_where_an_impossible_outcome_would_become
 
     with pytest.raises(jaxca.InputError, match="step is at a limit"):
         jax.grad(mean_position)(0.0, 0, leap)
+
+
+@pytest.mark.slow
+def test_a_probability_that_only_rounds_to_1_is_not_at_a_limit():
+    @jaxca.local_rule(states=1, stochastic=True, fields={"x": 0.0})
+    def sure(cell, neighbors, step=0.0):
+        return [(1 - jnp.exp(-20 * step), cell.replace(x=cell.x + step))]
+
+    assert jax.grad(mean_position)(1.0, 0, sure) == pytest.approx(1)

@@ -136,3 +136,8 @@ def test_a_delayed_sandpile_comes_to_the_same_rest():
         for schedule in ("synchronous", schedules.Delayed("poisson", execution=1))
     )
     np.testing.assert_array_equal(late, plain)
+
+
+def test_a_result_says_which_counters_ran():
+    rule = jaxca.local_rule(1, fields={"age": 0, "wealth": 0.0}, counters="age")(ageing)
+    assert jaxca.Model(rule, ONE, 0).descriptions()["rule"] == "ageing(counters=['age'])"

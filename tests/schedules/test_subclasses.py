@@ -1,0 +1,140 @@
+"""A user's own schedule runs as written, and what cannot follow its code refuses it."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxca
+from jaxca import rules, schedules
+from jaxca.schedules.timetables import Draws, Sweep
+
+START = np.array([1, 0, 0, 0, 1, 0])
+RING = jaxca.Model(rules.Elementary(30), jaxca.Grid(6), START)
+GLAUBER = jaxca.Model(rules.Glauber(0.5), jaxca.Grid(6), START)
+
+
+def recast(timetable, kind):
+    return kind(**{f.name: getattr(timetable, f.name) for f in dataclasses.fields(timetable)})
+
+
+class AlternatingSweep(Sweep):
+    def ranks(self, cue):
+        return (((jnp.arange(self.size) + cue.step) % 2).astype(jnp.uint32),)
+
+
+class Alternating(schedules.Checkerboard):
+    def timetable(self, space):
+        return recast(super().timetable(space), AlternatingSweep)
+
+
+class AlternatingWithNoBlocks(schedules.Synchronous):
+    def timetable(self, space):
+        return recast(super().timetable(space), AlternatingSweep)
+
+
+class FirstSiteDraws(Draws):
+    def sites(self, cue, draw):
+        return 0 * super().sites(cue, draw)
+
+
+class FirstSite(schedules.WithReplacement):
+    def timetable(self, space):
+        return recast(super().timetable(space), FirstSiteDraws)
+
+
+class Hasty(schedules.Poisson):
+    def timetable(self, space):
+        return schedules.Poisson(3 * self.rates).timetable(space)
+
+    def clock(self, space):
+        return schedules.Poisson(3 * self.rates).clock(space)
+
+
+def alternating_by_hand(steps):
+    history = [START]
+    for step in range(steps):
+        state = history[-1]
+        for parity in (step % 2, 1 - step % 2):
+            new = np.roll(state, 1) ^ (state | np.roll(state, -1))
+            state = np.where(np.arange(6) % 2 == parity, new, state)
+        history.append(state)
+    return history
+
+
+@pytest.mark.parametrize(
+    ("schedule", "engine"),
+    [
+        (Alternating(), "packed"),
+        (AlternatingWithNoBlocks(), "masked"),
+        pytest.param(AlternatingWithNoBlocks(), "sequential", marks=pytest.mark.slow),
+        pytest.param(schedules.Delayed(Alternating(), 1e-9), "masked", marks=pytest.mark.slow),
+    ],
+)
+def test_the_engines_follow_a_sweep_with_its_own_ranks(schedule, engine):
+    runs = jaxca.simulate(RING, schedule, 4, seed=0, observe="state", engine=engine)
+    np.testing.assert_array_equal(runs["state"][0], alternating_by_hand(4))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "methods"),
+    [(Alternating(), "ranks"), (FirstSite(), "sites, timetable"), (Hasty(), "clock, timetable")],
+)
+def test_what_does_not_run_the_events_refuses_them(schedule, methods):
+    log = pd.DataFrame({"site": [0, 2, 4, 1, 3, 5], "state": [1, 0, 1, 0, 0, 0]})
+    for study in (
+        lambda: jaxca.exact(GLAUBER, schedule),
+        lambda: jaxca.odd(GLAUBER, schedule, 1),
+        lambda: jaxca.calibrate(GLAUBER, log, {"beta": (0.1, 1)}, [schedule], 0),
+    ):
+        with pytest.raises(jaxca.InputError, match=rf"code of its own \({methods}\)"):
+            study()
+
+
+def test_other_blocks_in_a_subclass_are_solved_and_described_as_they_are():
+    class OddFirst(schedules.Checkerboard):
+        def timetable(self, space):
+            sweep = super().timetable(space)
+            return dataclasses.replace(sweep, blocks=1 - sweep.blocks)
+
+    state = np.where(np.arange(6) % 2, np.roll(START, 1) ^ (START | np.roll(START, -1)), START)
+    state = np.where(np.arange(6) % 2, state, np.roll(state, 1) ^ (state | np.roll(state, -1)))
+    assert jaxca.exact(RING, OddFirst()).mean("state", 1) == pytest.approx(state)
+    assert "labels: 1, 0, 1, 0, 1, 0" in jaxca.odd(RING, OddFirst(), 1)
+
+
+def test_a_method_that_engines_would_pass_over_is_refused():
+    class Idle(Sweep):
+        def acting(self, cue):
+            return jnp.zeros(self.size, bool)
+
+    with pytest.raises(jaxca.InputError, match="Idle replaces acting"):
+        recast(schedules.Synchronous().timetable(RING.space), Idle)
+
+
+@pytest.mark.slow
+def test_an_audit_proves_nothing_from_the_parent_class():
+    plain = jaxca.exact(RING, "checkerboard").mean("state", 2)
+    site = np.flatnonzero(plain != alternating_by_hand(2)[-1])[0]
+    both = {"plain": "checkerboard", "own": Alternating()}
+    audit = jaxca.audit(RING, both, 2, seed=0, observe={"cell": lambda state: state[site]})
+    found = audit.finding("mean", "own")
+    assert (found.basis, abs(found.figures["shift"])) == ("observed", 1)
+    assert audit.finding("cycles", "own").outcome == "not examined"
+
+
+@pytest.mark.slow
+def test_an_expectation_runs_the_subclass_and_has_no_gradient_in_its_rates():
+    mean = jaxca.expectation(GLAUBER, FirstSite(), "state", 3, 16, 0)
+    np.testing.assert_array_equal(mean[1:], START[1:])
+    with pytest.raises(jaxca.InputError, match="Hasty schedule must be known"):
+        jax.jit(lambda rate: jaxca.expectation(GLAUBER, Hasty(rate), "density", 1, 8, 0))(1.0)
+
+
+@pytest.mark.slow
+def test_an_audit_of_runs_that_all_end_at_one_density():
+    audit = jaxca.audit(RING, {"plain": "checkerboard", "own": Alternating()}, 4, seed=0)
+    assert audit.finding("distribution", "own").figures["distance"] == 0
