@@ -3,12 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-import jax
 import xarray as xr
 
 from jaxca.errors import InputError
 from jaxca.model import Model
-from jaxca.simulation.planning import Plan
+from jaxca.simulation.planning import Plan, digest_method
 from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import MODEL_AXES, OTHER_AXES, varied
 
@@ -57,8 +56,7 @@ def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
             f"The result was run under {', '.join(schedules_of(data))}, and not under "
             f"{', '.join(plans)} as given here. Give the very schedules and delays that ran."
         )
-    # Another JAX may compile the same code differently.
-    comparable = facts["jax_version"] == jax.__version__ and not axes & {"rule", "size"}
+    comparable = facts.get("digest_method") == digest_method() and not axes & {"rule", "size"}
     digest = first.code_digests().get("code of the rule")
     if comparable and facts.get("rule_digest", digest) != digest:
         raise InputError(

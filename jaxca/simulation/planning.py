@@ -135,8 +135,10 @@ class Plan(NamedTuple):
 
     def rule_digest(self) -> dict[str, str]:
         """For a rule of the user's, whose name does not say what it computes."""
+        if self.model.rule.built_in:
+            return {}
         digest = str(self.program.transition.traits.fingerprint)
-        return {} if self.model.rule.built_in else {"rule_digest": digest}
+        return {"rule_digest": digest, "digest_method": digest_method()}
 
     def terms(self) -> dict[str, str]:
         """How the schedule runs this rule, in words."""
@@ -239,6 +241,15 @@ def check_model(model: Any) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
     return model
+
+
+def digest_method() -> str:
+    """All that a digest of code depends on, beside the code. Two compare only if this is equal."""
+    bits = 64 if jax.config.read("jax_enable_x64") else 32
+    return (
+        f"jaxca {__version__}, JAX {jax.__version__}, jaxlib {jaxlib.__version__}, {bits}-bit, "
+        f"{current_device().platform}"
+    )
 
 
 def model_facts(model: Model, seed: int) -> dict[str, Any]:

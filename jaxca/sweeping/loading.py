@@ -205,7 +205,7 @@ class _Collector:
             attributes["schedule"] = manifest["first_schedule"]
             attributes["schedule_description"] = study["schedule"].partition(": ")[2]
         if "code of the rule" in study:
-            attributes["rule_digest"] = study["code of the rule"]
+            attributes.setdefault("rule_digest", study["code of the rule"])
         if self.damaged:
             attributes["damaged"] = self.damaged[0]
         if self._errors:

@@ -4,14 +4,12 @@ import hashlib
 import json
 from typing import Any
 
-import jax
-import jaxlib
 import numpy as np
 import xarray as xr
 
 from jaxca import storage, streams
 from jaxca.errors import InputError
-from jaxca.simulation.planning import model_facts
+from jaxca.simulation.planning import digest_method, model_facts
 from jaxca.simulation.program import current_device
 from jaxca.sweeping import outcomes, tiling
 from jaxca.sweeping.coverage import Coverage
@@ -19,7 +17,6 @@ from jaxca.sweeping.recomputing import check_stored_runs
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import CODE_PARTS, Study
 from jaxca.sweeping.task import Context
-from jaxca.version import __version__
 
 
 def settle(context: Context, realizations: int, chunk_runs: int | None, write: bool) -> None:
@@ -51,15 +48,6 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
         elif store.manifest != before:
             store.write()
     store.manifest = store.manifest | {"layers": layers}
-
-
-def digest_method() -> str:
-    """All that a digest of code depends on, beside the code."""
-    bits = 64 if jax.config.read("jax_enable_x64") else 32
-    return (
-        f"jaxca {__version__}, JAX {jax.__version__}, jaxlib {jaxlib.__version__}, {bits}-bit, "
-        f"{current_device().platform}"
-    )
 
 
 def _layers(context: Context, realizations: int, chunk_runs: int | None) -> list[dict[str, Any]]:
@@ -114,6 +102,7 @@ def _manifest(study: Study) -> dict[str, Any]:
     facts = {key: facts[key] for key in facts if key not in ("rule", "space", "start")}
     facts["model"] += ", at the first point"
     facts["name"] = planned.model.name or facts["name"].split("(")[0]
+    facts |= planned.rule_digest()
     definition, code = _definition(study), _code(study, study.group_of)
     # Jobs that begin the same study give it the same id, even if they cannot see each other.
     identity = hashlib.sha256(json.dumps([definition, code]).encode())

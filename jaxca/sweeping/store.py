@@ -59,7 +59,7 @@ class Store:
         if not path.is_file():
             return False
         try:
-            manifest = json.loads(path.read_text(encoding="utf-8"))
+            manifest = json.loads(path.read_bytes())
             version = manifest["format_version"] if manifest["format"] == _FORMAT else None
             if version in (1, FORMAT_VERSION):
                 self.hold(manifest, _parse(self._points_path(manifest), manifest["id"]))

@@ -31,7 +31,7 @@ CODE_PARTS = ("code of", "data of")
 _TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
 # A forecast checks every point of a design this small. Of a larger one it checks a sample, and ends
 # that early at so many groups, since each has to be traced.
-_SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 1024, 16
+_SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
 
 
 class Settings(NamedTuple):

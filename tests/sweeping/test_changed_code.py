@@ -50,6 +50,8 @@ def test_under_a_new_jax_the_same_code_resumes_and_other_code_is_refused(
 ):
     same = model()
     sweep(same, tmp_path, keep=keep)
+    with pytest.raises(jaxca.InputError, match=r"code of spread.* differs"):
+        jaxca.odd(model(0.5), result=jaxca.load(tmp_path))
     before = contents(tmp_path)
     install_another_jax(monkeypatch)
     with pytest.raises(jaxca.InputError, match=r"code has changed.* at p=0\.125 density has other"):
@@ -121,6 +123,7 @@ def test_a_released_store_with_the_users_code_resumes(jaxca_command, computed):
     assert contents("old/store") == files
 
     shutil.copy(RELEASED / "model.py", script)
+    assert "spread" in jaxca_command("odd old/study.toml --result old/store").out
     jaxca_command(line)
     after = jaxca.load("old/store")
     assert after["finished"].min() == 8

@@ -196,7 +196,7 @@ def test_a_forecast_of_very_many_points_checks_a_sample(tmp_path, monkeypatch):
     options = {"time": 3, "realizations": 8, "observe": "density", "dry_run": True}
     forecast = jaxca.sweep(GLAUBER, axes, tmp_path / "out", **options)
     assert (forecast.points, forecast.runs) == (10**5, 8 * 10**5)
-    assert forecast.checked < len(made) < 1100
+    assert forecast.checked < len(made) < 600
     assert forecast.disk_bytes == 16_000 * forecast.chunks + 8 * 4 * forecast.runs
     assert "the others were not checked" in str(forecast)
     assert not (tmp_path / "out").exists()
