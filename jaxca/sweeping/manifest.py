@@ -11,6 +11,7 @@ from jaxca import storage, streams
 from jaxca.errors import InputError
 from jaxca.simulation.planning import digest_method, model_facts
 from jaxca.simulation.program import current_device
+from jaxca.spaces import labels
 from jaxca.sweeping import outcomes, tiling
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.recomputing import check_stored_runs
@@ -42,6 +43,7 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
             "variables": _widened(store.manifest["variables"], study.variables),
             "outcomes": [study.group(points[0]).outcomes for points in store.members],
             "layers": _finished_beyond(store, realizations) or layers,
+            **_nodes(study),
         }
         if store.version == 1:
             store.upgrade(before["layers"], study.digests)
@@ -118,7 +120,13 @@ def _manifest(study: Study) -> dict[str, Any]:
         "levels": [list(group.levels) for group in study.groups],
         "outcomes": [group.outcomes for group in study.groups],
         "layers": [],
+        **_nodes(study),
     }
+
+
+def _nodes(study: Study) -> dict[str, Any]:
+    """The labels along `node`. A store that was made without them gets them when it resumes."""
+    return {} if study.nodes is None else {"nodes": labels.to_json(study.nodes)}
 
 
 def _points(study: Study) -> xr.Dataset:
@@ -128,7 +136,7 @@ def _points(study: Study) -> xr.Dataset:
     shape, dims = tuple(design.sizes.values()), tuple(design.sizes)
     return xr.Dataset(
         {name: (dims, values.reshape(shape)) for name, values in columns.items()},
-        {name: (design.dims[name], labels) for name, labels in design.labels.items()},
+        {name: (design.dims[name], values) for name, values in design.labels.items()},
     )
 
 
@@ -152,6 +160,9 @@ def _check_same(store: Store, study: Study) -> None:
     # The first point's description follows from the axes, and would only repeat their change.
     changed = [key for key in changed if key.startswith("ax")] or changed
     differences = [_difference(key, before.get(key), now.get(key)) for key in changed]
+    nodes = _nodes(study).get("nodes")
+    if not differences and store.manifest.get("nodes", nodes) != nodes:
+        differences = ["the labels of the nodes have changed"]
     if differences:
         raise _another_study(store, differences)
     stored = store.points["digest"].values.ravel()

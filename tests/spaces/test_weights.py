@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from tests.statistics import LEVEL, assert_mean, chi_square
 
 import jaxca
 from jaxca import Graph, InputError, Model, initial, rules
+from tests.statistics import LEVEL, assert_mean, chi_square
 
 STAR = [(0, 1, 9), (0, 2, 1), (0, 3, 0)]
 KITE = [("a", "b", 0.5), ("b", "c", 2.0), ("a", "c", 0.3), ("c", "d", 1.2)]
