@@ -189,6 +189,15 @@ def descend(
     return Descent(objective, found, averaged, state, conclusion)
 
 
+def is_falling(losses: np.ndarray) -> bool:
+    """Whether the last quarter of the steps did better than the one before."""
+    if len(losses) < 4:
+        return True
+    earlier, last = np.array_split(losses[len(losses) // 2 :], 2)
+    noise = np.diff(last).std() * 3 / np.sqrt(len(last)) if len(last) > 1 else 0
+    return bool(earlier.mean() - last.mean() > noise + 0.01 * np.ptp(losses))
+
+
 def _update(
     optimizer: Any,
     objective: Objective,

@@ -122,7 +122,8 @@ def _descents(
         seeds = [streams.child_seed(seed, len(done) * steps + step) for step in range(steps)]
         done.append(descent.descend(objective, optimizer, start, seeds, saved, next(keys), report))
         larger = objective.with_more_runs() if done[-1].conclusion.lacks_runs else None
-        if larger is None:
+        # A loss that is still falling calls for more steps, and not for more runs.
+        if larger is None or descent.is_falling(done[-1].state.losses):
             return done
         objective, start = larger, done[-1].coordinates
         report = bar(f"{label}, {objective.realizations:,} runs a step")

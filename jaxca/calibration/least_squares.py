@@ -144,7 +144,7 @@ class LeastSquares(Objective):
         half = stats.norm.isf(0.025) * errors
         return Conclusion(
             values - half,
-            values + half,
+            _upper_limits(values, half, self.bounds.low >= 0),
             response @ gap,
             0.5 * errors + 3 * chance + 1e-4 * np.abs(values),
             blind,
@@ -208,3 +208,14 @@ class LeastSquares(Objective):
             "fit": (("time", "column"), grids[0]),
             "fit_deviation": (("time", "column"), grids[1]),
         }
+
+
+def _upper_limits(values: np.ndarray, half: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Of the intervals, on a logarithmic scale for parameters that cannot be negative.
+
+    The error of a rate grows with the rate, so an estimate that is too low also has too small an
+    error. Once `half` exceeds the value the limit goes on along its tangent, to stay finite near 0.
+    """
+    relative = half / np.maximum(np.abs(values), np.maximum(half, 1e-300))
+    logarithmic = np.maximum(values, half) * np.exp(relative)
+    return np.where(positive, logarithmic, values + half)

@@ -64,7 +64,7 @@ def of_rows(
         if stacked[-1] != in_order.max():
             return in_order, None
         return stacked, [str(run + 1) for run in range(stacked[-1] + 1)]
-    written = table.texts(replicate).str.normalize("NFKC").str.lower()
+    written = table.texts(replicate).str.normalize("NFKC").str.lower().str.rstrip(".")
     # A spreadsheet may name a replicate only on its first row.
     runs, labels = pd.factorize(written.mask(written == "").ffill(), use_na_sentinel=False)
     repeated = pd.DataFrame({"run": runs, "time": times}).duplicated().to_numpy()

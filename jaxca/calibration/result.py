@@ -11,7 +11,7 @@ import xarray as xr
 from scipy import special
 
 from jaxca import storage
-from jaxca.calibration.descent import Descent
+from jaxca.calibration.descent import Descent, is_falling
 from jaxca.calibration.least_squares import LEVEL
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Conclusion, unseen
 from jaxca.errors import InputError
@@ -75,14 +75,14 @@ def judged(descents: list[Descent]) -> Fit:
             "intervals may then not hold."
         )
     if np.isnan(found.remaining).any():
-        moving = np.full(len(values), _is_falling(state.losses))
+        moving = np.full(len(values), is_falling(state.losses))
         notes.append(f"With more than {MOST_FOR_CURVATURE} numbers there are no intervals.")
     else:
         # One that is held by a bound would drag those that are correlated with it.
         held = np.abs(found.correlation[on_bound]).max(0, initial=0) > 0.1
         drift = np.ptp([bounds.values(row) for row in state.path[-max(averaged, 3) :]], axis=0)
         far = np.where(held, drift > 4 * found.allowed, np.abs(found.remaining) > found.allowed)
-        moving = np.where(unknown, _is_falling(state.losses), far & ~on_bound)
+        moving = np.where(unknown, is_falling(state.losses), far & ~on_bound)
     if moving.any():
         notes.insert(
             0, f"The fit has not converged in {_some(labels[moving])}. Give it more steps."
@@ -114,15 +114,6 @@ def judged(descents: list[Descent]) -> Fit:
     )
 
 
-def _is_falling(losses: np.ndarray) -> bool:
-    """Whether the last quarter of the steps did better than the one before."""
-    if len(losses) < 4:
-        return True
-    earlier, last = np.array_split(losses[len(losses) // 2 :], 2)
-    noise = np.diff(last).std() * 3 / np.sqrt(len(last)) if len(last) > 1 else 0
-    return bool(earlier.mean() - last.mean() > noise + 0.01 * np.ptp(losses))
-
-
 def _inseparable(
     found: Conclusion, labels: np.ndarray, realizations: int
 ) -> tuple[list[str], np.ndarray]:
@@ -131,7 +122,7 @@ def _inseparable(
     unknown = unseen(found.blind) if found.blind.size else np.zeros(len(labels), bool)
     if found.lacks_runs:
         notes.append(
-            f"Even {realizations:,} runs a step were too few to show what the data say about "
+            f"{realizations:,} runs a step were too few to show what the data say about "
             f"{_some(labels[unknown])}, which may be little. Raise realizations, or fit more "
             "observables."
         )

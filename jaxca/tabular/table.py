@@ -1,5 +1,6 @@
 """Columns of numbers and times under headings, from a file or from memory."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -201,4 +202,7 @@ def _holds_dates(column: Any) -> bool:
 
 
 def _plain(texts: pd.Series) -> pd.Series:
+    """Numbers as pandas reads them: in ASCII digits, with a decimal point and no per cent sign."""
+    if not "".join(texts).isascii():
+        texts = texts.map(lambda text: "".join(str(unicodedata.decimal(c, c)) for c in text))
     return texts.str.replace(",", ".").str.replace("−", "-").str.rstrip("% ")

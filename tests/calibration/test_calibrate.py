@@ -98,6 +98,55 @@ def test_trouble_is_stated(decay):
     assert tied.values["a"] * tied.values["b"] == pytest.approx(np.tanh(1), abs=0.05)
 
 
+def outbreak(infection, recovery):
+    start = initial.Bernoulli([0.98, 0.02, 0])
+    return jaxca.Model(rules.SIR(infection, recovery), jaxca.Grid((32, 32), "von-neumann"), start)
+
+
+@pytest.mark.slow
+def test_one_outbreak_gets_as_many_runs_as_its_intervals_need():
+    counts = jaxca.simulate(outbreak(2, 0.5), "thinning", 16, seed=1, observe="counts")["counts"]
+    data = {"day": np.arange(17), "counts_1": counts.values[0, :, 1]}
+    bounds = {"infection": (0.1, 10), "recovery": (0.05, 5)}
+    fit = jaxca.calibrate(outbreak(1.5, 1), data, bounds, "thinning", seed=2)
+    assert (fit.identified, fit.converged, fit.notes) == (True, True, ())
+    assert fit.curves["realizations"][-1] > 128
+    low, high = fit.estimates["low"].values, fit.estimates["high"].values
+    # Estimates from 300 such outbreaks lay within [0.87, 2.9] and [0.28, 0.62] in 95% of cases.
+    assert 0.1 < low[0] < 2 < high[0] < 4
+    assert 0.1 < low[1] < 0.5 < high[1] < 0.9
+
+
+@pytest.mark.slow
+def test_added_runs_stop_at_a_limit_and_resume(tmp_path, monkeypatch):
+    def fit(data, **more):
+        bounds = {"beta": (0, 2), "field": (-1, 1)}
+        return jaxca.calibrate(glauber(0.3), data, bounds, seed=1, realizations=4, steps=16, **more)
+
+    # One number cannot give two parameters, however many runs there are.
+    once = fit({"time": [1], "density": [0.77]})
+    assert (once.identified, once.curves["realizations"][-1]) == (False, 4)
+    assert once.notes[0].startswith("The data")
+
+    # By this time the start is forgotten, and with it the effect of β.
+    late = {"time": [10, 11, 12], "density": [0.5, 0.52, 0.49]}
+    unbroken, calls, evaluate = fit(late), [], LeastSquares.evaluate
+    assert unbroken.curves["realizations"].values.tolist() == [4] * 16 + [16] * 16 + [64] * 16
+    assert any("64 runs a step were too few" in note for note in unbroken.notes)
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 20:
+            raise KeyboardInterrupt
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(LeastSquares, "evaluate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fit(late, checkpoint=tmp_path / "fit.npz")
+    assert fit(late, checkpoint=tmp_path / "fit.npz").to_dataset().equals(unbroken.to_dataset())
+    assert len(calls) == 49
+
+
 def test_a_fit_resumes_where_it_was_interrupted(decay, tmp_path, monkeypatch):
     def fit(**more):
         options = QUICK | {"optimizer": optax.adam(0.2), "steps": 8} | more

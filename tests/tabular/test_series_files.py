@@ -34,6 +34,7 @@ def read(tmp_path, text, column=None, encoding="utf-8"):
         "Date,Author\n2024-01-05,Ann\n\n" + CLEAN,
         "Time,12:30\n# time, in days\n" + CLEAN.replace("time", "day"),
         "date,time,rate\n2020-01-01,0,0.5\n2020-01-02,1.5,2\n2020-01-04,3,0.25\n",
+        CLEAN.replace("2", "２"),
         "day,T\n0,0.5\n1.5,2\n3,0.25\n",
         "date,rate\n2020-02-28 00:00,0.5\n2020-02-29 12:00,2\n2020-03-02 00:00,0.25\n",
         "time,rate (%)\n0,50\n1.5,200\n3,25\n",
