@@ -104,7 +104,6 @@ def test_the_intervals_of_a_sweep_of_two_agents(chance, tmp_path):
     ).isel(time=-1)
     for name, truth in {"mean": 1 - chance, "var_order": chance * (1 - chance)}.items():
         low, high = (result[f"density_{name}_{end}"] for end in ("low", "high"))
-        print(name, chance, coverage(low, high, truth))
         assert coverage(low, high, truth) >= 0.9
         assert (low < high).all()
 
@@ -116,7 +115,6 @@ def test_the_intervals_of_a_comparison_of_two_agents():
     rows = [jaxca.compare(TWO_AGENTS, clocks, seed=s, **options).summary for s in range(TRIALS)]
     for name, truth in {"mean": 0.97, "var_order": 0.97 * 0.03}.items():
         low, high = (np.ravel([row[f"{name}_{end}"] for row in rows]) for end in ("low", "high"))
-        print(name, "compare", coverage(low, high, truth))
         assert coverage(low, high, truth) >= 0.9
 
 
@@ -126,7 +124,6 @@ def test_ordinary_data_get_no_allowance_for_rare_outcomes():
     study = jaxca.compare(model, "random-permutation", 3, seed=0, observe="density")
     margins = (study.curves["mean_high"] - study.curves["mean_low"]).values[0, 1:] / 2
     errors = stats.sem(study.runs.values[0].mean((1, 2)))[1:]
-    print(margins, errors)
     assert (margins < 0.0015).all()
     assert (margins < 1.2 * 2 * errors).all()
 
