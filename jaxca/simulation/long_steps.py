@@ -1,7 +1,6 @@
 """A step with too many events for one compiled call, run in pieces from the host.
 
 The pieces are the chunks that `Dynamics.advance` would run, so the result is the same bit for bit.
-A `program` here is a Program, or a Bundle of them.
 """
 
 import time
@@ -16,6 +15,7 @@ import numpy as np
 from jaxca.engines.batch import Batch
 from jaxca.engines.stepping import Cursor
 from jaxca.simulation.pacing import Pace
+from jaxca.simulation.program import Program, Runnable
 
 
 class OpenStep(NamedTuple):
@@ -31,7 +31,7 @@ class OpenStep(NamedTuple):
 
 
 def advance(
-    program: Any,
+    program: Runnable,
     batch: Batch,
     tick: np.ndarray | None,
     pace: Pace,
@@ -50,7 +50,7 @@ def advance(
 
 
 def _finish(
-    program: Any, step: OpenStep, pace: Pace, between: Callable[[OpenStep], None]
+    program: Runnable, step: OpenStep, pace: Pace, between: Callable[[OpenStep], None]
 ) -> OpenStep:
     while True:
         budget, began = pace.budget, time.perf_counter()
@@ -62,8 +62,8 @@ def _finish(
 
 
 @eqx.filter_jit
-def begin(program: Any, batch: Batch, tick: Any) -> OpenStep:
-    def one(own: Any, batch: Batch) -> OpenStep:
+def begin(program: Runnable, batch: Batch, tick: Any) -> OpenStep:
+    def one(own: Program, batch: Batch) -> OpenStep:
         return OpenStep(batch, own.dynamics.begin(batch, tick))
 
     # A copy, since each piece uses up its input and the batch is needed again.
@@ -71,18 +71,18 @@ def begin(program: Any, batch: Batch, tick: Any) -> OpenStep:
 
 
 @eqx.filter_jit
-def _begin_recount(program: Any, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
-    def one(own: Any, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
+def _begin_recount(program: Runnable, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
+    def one(own: Program, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
         return OpenStep(batch, own.dynamics.begin_recount(batch, after, cursor))
 
     return jax.tree.map(jnp.copy, program.at_each_point(one, batch, after, cursor))
 
 
 @eqx.filter_jit(donate="all-except-first")
-def _run_piece(program: Any, step: OpenStep, budget: Any) -> tuple[OpenStep, Any]:
+def _run_piece(program: Runnable, step: OpenStep, budget: Any) -> tuple[OpenStep, Any]:
     """The step after about `budget` more events of each run, and what is left of the budget."""
 
-    def one(own: Any, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
+    def one(own: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
         return own.dynamics.run_chunks(batch, cursor)
 
     batch, cursor = program.at_each_point(one, step.batch._replace(budget=budget), step.cursor)
@@ -90,8 +90,8 @@ def _run_piece(program: Any, step: OpenStep, budget: Any) -> tuple[OpenStep, Any
 
 
 @eqx.filter_jit
-def _conclude(program: Any, step: OpenStep) -> Batch:
-    def one(own: Any, batch: Batch, cursor: Cursor) -> Batch:
+def _conclude(program: Runnable, step: OpenStep) -> Batch:
+    def one(own: Program, batch: Batch, cursor: Cursor) -> Batch:
         return own.dynamics.conclude(batch, cursor)
 
     return program.at_each_point(one, *step)

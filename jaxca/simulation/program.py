@@ -1,5 +1,6 @@
 """The compiled part of a run: start a batch, advance it, and measure it."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import reduce
 from itertools import chain
@@ -36,7 +37,30 @@ def current_device() -> Any:
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
 
 
-class Program(eqx.Module):
+class Runnable(eqx.Module):
+    """What the runner drives: one program, or those of several points of a sweep."""
+
+    @abstractmethod
+    def through(
+        self, batch: Batch, steps: Any, ticks: Any, stops: Any
+    ) -> tuple[Batch, Record, Array]: ...
+
+    @abstractmethod
+    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(program, *arguments)` for each point's program and its part of them."""
+
+    @eqx.filter_jit(donate="all-except-first")
+    def visit(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+        """`through`, compiled. The batch is used up."""
+        return self.through(*arguments)
+
+    @eqx.filter_jit
+    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+        """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
+        return self.through(*arguments)
+
+
+class Program(Runnable):
     dynamics: Dynamics
     initial: Initial
     observables: dict[str, Observable]
@@ -134,18 +158,7 @@ class Program(eqx.Module):
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
         return batch._replace(ending=Ending(self.dynamics.absorbed(batch), *when))
 
-    @eqx.filter_jit(donate="all-except-first")
-    def visit(self, *arguments: Any) -> tuple[Batch, Record, Array]:
-        """`through`, compiled. The batch is used up."""
-        return self.through(*arguments)
-
-    @eqx.filter_jit
-    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
-        """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
-        return self.through(*arguments)
-
     def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(program, *arguments)`. A Bundle has several points, and a program is one."""
         return function(self, *arguments)
 
     def through(

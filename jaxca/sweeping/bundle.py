@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca.engines.batch import Batch
-from jaxca.simulation.program import Program, Record
+from jaxca.simulation.program import Program, Record, Runnable
 
 
-class Bundle(eqx.Module):
-    """It is run like a Program. A batch holds one point's runs after another's."""
+class Bundle(Runnable):
+    """A batch holds one point's runs after another's."""
 
     #: Each array has a first axis of points.
     stacked: Program
@@ -32,19 +32,8 @@ class Bundle(eqx.Module):
         batch, possible = self._each(lambda program, seed: program.start(seed, labels), seeds)
         return _joined(batch), jnp.all(possible)
 
-    @eqx.filter_jit(donate="all-except-first")
-    def visit(self, *arguments: Any) -> tuple[Batch, Record, Array]:
-        return self._through(*arguments)
-
-    @eqx.filter_jit
-    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
-        return self._through(*arguments)
-
     def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(program, *arguments)` for each point's program and its part of the arguments.
-
-        Batches are divided by their runs. Any other argument or result has a first axis of points.
-        """
+        """Batches are divided by their runs. All else that goes in or out has an axis of points."""
 
         def apart(value: Any) -> Any:
             if not _is_batch(value):
@@ -64,7 +53,7 @@ class Bundle(eqx.Module):
             lambda value: _joined(value) if _is_batch(value) else value, results, is_leaf=_is_batch
         )
 
-    def _through(
+    def through(
         self, batch: Batch, steps: Any, ticks: Any, stops: Any
     ) -> tuple[Batch, Record, Array]:
         after, records, faults = self.at_each_point(
