@@ -35,7 +35,9 @@ class Glauber(StochasticRule):
         decisive = local
         if neighbors.weighted:
             # Weights of 0.1 and 0.2 tie with one of 0.3, whichever way float32 rounds them.
-            size = neighbors.fold(lambda total, _, view: total + jnp.abs(view.weight), 0.0)
+            size = neighbors.fold(
+                lambda total, _, view: total + jnp.abs(view.weight), jnp.asarray(0.0)
+            )
             decisive = jnp.where(jnp.abs(local) <= 2 * WEIGHT_ROUNDING * size, 0, local)
         cold = [(1 + jnp.sign(sign * decisive)) / 2 for sign in (-1, 1)]
         if not checks.is_traced(self.beta) and np.isinf(self.beta):

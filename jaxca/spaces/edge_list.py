@@ -49,7 +49,7 @@ def parse_edge_list(text: str, directed: bool | None, weights: bool | str) -> Ed
 
     values = _weights(table, declared, weights)
     # KONECT counts a line as many times as its multiplicity says.
-    listed = np.sum(values) if declared.weights == "positive" else len(table)
+    listed = values.sum() if values is not None and declared.weights == "positive" else len(table)
     if listed < declared.edges:
         raise InputError(
             f"The header counts {declared.edges:,} edges, but only {len(table):,} follow. Fetch "
@@ -206,9 +206,15 @@ def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
     """With its columns named, and without the heading row and any title above that."""
     for place, row in enumerate(table.head(_LINES_SAMPLED).to_numpy().tolist()):
         names = _names(row)
-        # Nodes may be called u and v, so below the first row only longer names make a heading.
-        if names and (min(len(row[names.index(e)].strip()) for e in ("source", "target")) > 1):
-            return _named(table.iloc[place + 1 :], names)
+        if names is None or any(re.fullmatch(r"[-+.\d]+", cell) for cell in row if _key(cell)):
+            continue
+        columns = [names.index("source"), names.index("target")]
+        words, ends = [row[column] for column in columns], table.iloc[:, columns]
+        # Files that were joined repeat their heading.
+        repeats = (ends == words).all(axis=1)
+        # Nodes may be called node1 and node2, but then other edges name them too.
+        if not ends[~repeats].isin(words).any(axis=None):
+            return _named(table[~repeats].iloc[place:], names)
     table = table.dropna(axis=1, how="all")
     first = table.iloc[0].tolist()
     if len(first) < 2:
@@ -239,8 +245,6 @@ def _is_heading(table: pd.DataFrame) -> bool:
     first, second = ends = table.iloc[0, :2].tolist()
     if table.iloc[1:, :2].isin(ends).any(axis=None):
         return False
-    if _names(ends):
-        return True
     raise InputError(
         f"Line {table.index[0]} could be a heading, or an edge between {first!r} and {second!r}, "
         f"which no other edge touches. {_ADD_HEADINGS}"
@@ -336,7 +340,8 @@ def _edges(table: pd.DataFrame, declared: _Declared, weights: Any, directed: boo
     )
     if declared.bipartite:
         # The two sides are numbered apart, so the same id on each is two nodes.
-        sides, pairs = [], np.zeros(ends.shape, np.int64)
+        sides: list[str] = []
+        pairs = np.zeros(ends.shape, np.int64)
         for side, prefix in enumerate("LR"):
             own = np.unique(ends[:, side])
             own = np.union1d(own, np.array(declared.nodes[side], own.dtype)) if numbered else own

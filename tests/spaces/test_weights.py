@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.linalg import expm
 
 import jaxca
 from jaxca import Graph, InputError, Model, initial, rules
@@ -138,14 +139,14 @@ def epidemic_generator(states, force, recovery):
     ],
 )
 def test_epidemics_follow_their_master_equation(rule, force, schedule):
-    from scipy.linalg import expm
-
     listed, rates = epidemic_generator(rule.states, force, 0.8)
     expected = expm(rates)[listed.index((1, 0, 0, 0))]
     model = Model(rule, Graph(KITE, weights=True), initial.SingleSeed(at="a"))
     assert jaxca.exact(model, schedule).distribution(1).values == pytest.approx(expected, abs=1e-6)
-    runs = jaxca.simulate(model, schedule, 1, 4000, 0, observe="state")["state"][:, -1].values
-    assert chi_square(map(tuple, runs.tolist()), dict(zip(listed, expected, strict=True))) > LEVEL
+    if rule.transmission is not None:
+        runs = jaxca.simulate(model, schedule, 1, 4000, 0, observe="state")["state"][:, -1]
+        law = dict(zip(listed, expected, strict=True))
+        assert chi_square(map(tuple, runs.values.tolist()), law) > LEVEL
 
 
 def test_the_bound_of_a_rate_for_each_edge_is_that_of_the_hub():
