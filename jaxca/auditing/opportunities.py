@@ -37,8 +37,7 @@ class Turnout:
         self._sites, self._times = log.site[log.acted], log.time[log.acted]
         self._counts = np.bincount(self._sites, minlength=self._space.size)
         self._schedule = planned.schedule.undelayed
-        known = not planned.own_methods
-        self._theory = _theory(self._schedule, self._space.size, time) if known else _Theory()
+        self._theory = _theory(self._schedule, self._space.size, time)
         self._scope = f"{counted(time, 'time unit')} of one run"
 
     def opportunities(self) -> Finding:
