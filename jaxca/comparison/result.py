@@ -253,7 +253,7 @@ def _notes(summary: xr.Dataset, arms: dict[str, Arm], further: int | None) -> tu
         )
     if further:
         notes.append(
-            f"So many replicates agreed that a rare outcome could have decided the verdict. It and "
-            f"the shifts therefore rest on {further:,} further ones."
+            "So many replicates agreed that a rare outcome could have decided the verdict. It, the "
+            f"shifts and any other observables therefore rest on {further:,} further ones."
         )
     return tuple(notes)
