@@ -36,8 +36,8 @@ def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
             procedure.append(say("procedure.execution", delay=checks.show(delayed.execution)))
             rule = planned.model.rule
             if counters := rule.checked_counters():
-                names = say.joined(list(map(inline, counters)))
-                procedure.append(say("procedure.counters", names=names))
+                counted = say.joined(list(map(inline, counters)))
+                procedure.append(say("procedure.counters", names=counted))
             if rule.drops_stale_decisions:
                 procedure.append(say("procedure.stale"))
             code = say("pseudocode.execution", delay=checks.show(delayed.execution)) + code

@@ -141,3 +141,10 @@ def test_a_delayed_sandpile_comes_to_the_same_rest():
 def test_a_result_says_which_counters_ran():
     rule = jaxca.local_rule(1, fields={"age": 0, "wealth": 0.0}, counters="age")(ageing)
     assert jaxca.Model(rule, ONE, 0).descriptions()["rule"] == "ageing(counters=['age'])"
+
+
+def test_the_odd_text_says_how_late_decisions_land():
+    queue = jaxca.Model(rules.Queue(1), ONE, 0)
+    assert "A change of state is then added" in jaxca.odd(queue, LATE, 1).replace("`", "")
+    pile = jaxca.Model(rules.Sandpile(), ONE, 0)
+    assert "Se descarta si el sitio ha cambiado" in jaxca.odd(pile, LATE, 1, lang="es")
