@@ -289,7 +289,7 @@ class Runner:
         if self.program.dynamics.takes_budget:
             batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
             batch, records, fault = program.attempt(batch, steps, ticks, stops)
-            batch, left = batch._replace(budget=None), int(batch.budget)  # type: ignore[arg-type]
+            batch, left = batch._replace(budget=None), int(batch.budget)
         else:
             batch, records, fault = program.visit(batch, steps, ticks, stops)
         if fault:
