@@ -98,6 +98,20 @@ def test_trouble_is_stated(decay):
     assert tied.values["a"] * tied.values["b"] == pytest.approx(np.tanh(1), abs=0.05)
 
 
+def interrupt_at(count, monkeypatch):
+    """Presses Ctrl-C in one evaluation of the loss. The list has an entry for each evaluation."""
+    calls, evaluate = [], LeastSquares.evaluate
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == count:
+            raise KeyboardInterrupt
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(LeastSquares, "evaluate", interrupted)
+    return calls
+
+
 @pytest.mark.slow
 def test_added_runs_stop_at_a_limit_and_resume(tmp_path, monkeypatch):
     def fit(data, **more):
@@ -111,17 +125,10 @@ def test_added_runs_stop_at_a_limit_and_resume(tmp_path, monkeypatch):
 
     # By this time the start is forgotten, and with it the effect of β.
     late = {"time": [10, 11, 12], "density": [0.5, 0.52, 0.49]}
-    unbroken, calls, evaluate = fit(late), [], LeastSquares.evaluate
+    unbroken = fit(late)
     assert unbroken.curves["realizations"].values.tolist() == [4] * 16 + [16] * 16 + [64] * 16
     assert any("64 runs a step were too few" in note for note in unbroken.notes)
-
-    def interrupted(*arguments):
-        calls.append(None)
-        if len(calls) == 20:
-            raise KeyboardInterrupt
-        return evaluate(*arguments)
-
-    monkeypatch.setattr(LeastSquares, "evaluate", interrupted)
+    calls = interrupt_at(20, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         fit(late, checkpoint=tmp_path / "fit.npz")
     assert fit(late, checkpoint=tmp_path / "fit.npz").to_dataset().equals(unbroken.to_dataset())
@@ -133,15 +140,8 @@ def test_a_fit_resumes_where_it_was_interrupted(decay, tmp_path, monkeypatch):
         options = QUICK | {"optimizer": optax.adam(0.2), "steps": 8} | more
         return jaxca.calibrate(glauber(0.3), decay, {"beta": (0, 2)}, **options)
 
-    unbroken, calls, evaluate = fit(), [], LeastSquares.evaluate
-
-    def interrupted(*arguments):
-        calls.append(None)
-        if len(calls) == 7:
-            raise KeyboardInterrupt
-        return evaluate(*arguments)
-
-    monkeypatch.setattr(LeastSquares, "evaluate", interrupted)
+    unbroken = fit()
+    calls = interrupt_at(7, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=tmp_path / "fit.npz")
     assert fit(checkpoint=tmp_path / "fit.npz").to_dataset().equals(unbroken.to_dataset())
