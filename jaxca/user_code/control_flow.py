@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from jaxca.user_code.ranges import shape_of
-from jaxca.user_code.values import Value
+from jaxca.user_code.values import Value, anywhere
 
 #: Evaluates a jaxpr with checks.
 Body = Callable[[Any, Sequence[Value]], list[Value]]
@@ -42,12 +42,23 @@ def _while(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Val
         answer = test(_values(carry))
         return answer.array if answer.fault is None else answer.array & (answer.fault == 0)
 
+    def advance(carry: Pairs) -> Pairs:
+        after = _pairs(step(_values(carry)), faulty)
+        if not shape_of(params["cond_jaxpr"].jaxpr.outvars[0]):
+            return after
+        # Under `vmap`, each entry along the leading axes has a test of its own.
+        active = goes_on(carry)
+
+        def chosen(new: Array, old: Array) -> Array:
+            mask = lax.broadcast_in_dim(active, new.shape, range(active.ndim))
+            return lax.select(mask, new, old)
+
+        return jax.tree.map(chosen, after, carry)
+
     start = operands[fixed:]
     faulty = _faulty_carries(step, start)
-    end = lax.while_loop(
-        goes_on, lambda carry: _pairs(step(_values(carry)), faulty), _pairs(start, faulty)
-    )
-    fault = test(_values(end)).fault
+    end = lax.while_loop(lambda carry: jnp.any(goes_on(carry)), advance, _pairs(start, faulty))
+    fault = anywhere([test(_values(end))])
     return [result.with_faults(fault) for result in _values(end)]
 
 

@@ -3,31 +3,38 @@
 Each function here gives the faults of one operation, or None if its ranges rule them out.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from jaxca import faults
-from jaxca.user_code import ranges
+from jaxca.user_code import origins, ranges
 from jaxca.user_code.ranges import Range
 from jaxca.user_code.values import Value, bind, first, flagged, over_gathered
 
 #: Primitives whose whole result can be too large for its type.
 GROWING = {
-    *("add", "sub", "neg", "abs", "mul", "square", "integer_pow", "shift_left", "scatter-add"),
+    *("add", "sub", "neg", "abs", "mul", "square", "integer_pow", "shift_left"),
     *("reduce_sum", "reduce_window_sum", "cumsum", "reduce_prod", "cumprod"),
-    *("dot_general", "conv_general_dilated"),
+    *("dot_general", "conv_general_dilated", "scatter-add", "scatter-sub", "scatter-mul"),
 }
 #: Those of them whose result in floating point has a small relative error.
 PRODUCTS = {"mul", "square", "integer_pow"}
 
-JAX_FOLDER = str(Path(jax.__file__).parent)
+_SCATTERS: dict[str, Callable[..., Array]] = {
+    "scatter-add": lax.scatter_add,
+    "scatter-sub": lax.scatter_sub,
+    "scatter-mul": lax.scatter_mul,
+}
+
+
+def can_overflow(dtype: Any) -> bool:
+    """A sum of booleans is their logical or."""
+    return jnp.issubdtype(dtype, jnp.integer) and not is_modular(dtype)
 
 
 def is_modular(dtype: Any) -> bool:
@@ -86,10 +93,18 @@ def quotient_overflow(dividend: Value, divisor: Value) -> Array | None:
     return flagged(jnp.asarray(lowest & (divisor.array == -1)), faults.OVERFLOW)
 
 
+def exponent_overflow(base: Value, exponent: Value) -> Array | None:
+    """JAX reads only the lowest six bits of a whole exponent, so that `2**n` is 1 at n = 64."""
+    grows = _outside(base, Range(-1, 1), faults.OVERFLOW)
+    misread = _outside(exponent, Range(0, 63), faults.OVERFLOW)
+    return None if grows is None or misread is None else jnp.maximum(grows, misread)
+
+
 def indexing(equation: JaxprEqn, operands: Sequence[Value]) -> Array | None:
     """Of reads that JAX would clamp or fill, and of writes that it would drop."""
     name, params = equation.primitive.name, equation.params
-    if params.get("mode") == lax.GatherScatterMode.CLIP:
+    clips = params.get("mode") == lax.GatherScatterMode.CLIP
+    if clips and (not _was_slice(equation) or _asked_for(equation, "clip")):
         return None
     if name in ("dynamic_slice", "dynamic_update_slice"):
         shape = operands[0].shape
@@ -105,7 +120,9 @@ def indexing(equation: JaxprEqn, operands: Sequence[Value]) -> Array | None:
         last = [operands[0].shape[axis] - params["slice_sizes"][axis] for axis in axes]
         wrong = _outside_each(operands[1], last)
         return None if wrong is None else over_gathered(equation, wrong)
-    if name.startswith("scatter") and not _asked_for(equation, "drop"):
+    if name.startswith("scatter") and not (
+        _asked_for(equation, "drop") or _drops_by_design(equation)
+    ):
         axes = params["dimension_numbers"].scatter_dims_to_operand_dims
         wrong = _outside_each(operands[1], [operands[0].shape[axis] - 1 for axis in axes])
         return None if wrong is None else jnp.min(wrong, initial=0)
@@ -126,9 +143,9 @@ def _in_floating_point(equation: JaxprEqn, operands: Sequence[Value]) -> Array:
     ]
     if name == "shift_left":
         return reals[0] * jnp.exp2(jnp.minimum(jnp.abs(reals[1]), np.float32(64)))
-    if name == "scatter-add":
+    if name in _SCATTERS:
         indices, numbers = operands[1].array, params["dimension_numbers"]
-        return lax.scatter_add(reals[0], indices, reals[2], numbers, mode=params["mode"])
+        return _SCATTERS[name](reals[0], indices, reals[2], numbers, mode=params["mode"])
     if "precision" in params:
         highest = (lax.Precision.HIGHEST,) * 2
         return bind(equation, reals, preferred_element_type=None, precision=highest)[0]
@@ -156,27 +173,38 @@ def _outside_each(indices: Value, last: Sequence[int]) -> Array | None:
     return flagged(wrong, faults.BAD_INDEX)
 
 
+def _was_slice(equation: JaxprEqn) -> bool:
+    """Whether `vmap` made this gather or scatter, which always clips, from a plain `table[i]`."""
+    names = (code.co_name for code in origins.jax_functions(equation))
+    return any("dynamic_slice" in name or "dynamic_update_slice" in name for name in names)
+
+
+def _drops_by_design(equation: JaxprEqn) -> bool:
+    """Whether a scatter is part of a function such as `jnp.histogram` or `segment_sum`."""
+    functions = origins.jax_functions(equation)
+    if not functions or equation.params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
+        return False
+    return not functions[-1].co_qualname.startswith(("_IndexUpdateRef.", "scatter"))
+
+
 def _asked_for(equation: JaxprEqn, mode: str) -> bool:
     """Whether the caller chose this `mode=` for an index out of range."""
     # The equation is the same for `table[i]` as with `mode="clip"`, and for a plain `.at[i].set`
     # as with `mode="drop"`. Only the code of the function that indexes tells them apart.
-    traceback = equation.source_info.traceback
-    for code in traceback.raw_frames()[0] if traceback else ():
-        if code.co_name == "__getitem__":
-            return False
-        if mode in code.co_consts:
-            return True
-        if not code.co_filename.startswith(JAX_FOLDER):
-            break
-    return False
+    if any(code.co_name == "__getitem__" for code in origins.jax_functions(equation)):
+        return False
+    return mode in origins.constants_of_caller(equation)
 
 
 def _chose_fill(equation: JaxprEqn) -> bool:
-    """Whether a gather has a fill value other than JAX's own, which is NaN or an extreme."""
+    """Whether the caller gave a gather its fill value. JAX's own is NaN or an extreme."""
     fill = equation.params["fill_value"]
     if fill is None:
         return False
-    whole = ranges.of_type(equation.outvars[0].aval.dtype)  # type: ignore[attr-defined]
-    if whole is None:
-        return not np.isnan(fill)
-    return int(fill) != (whole.low or whole.high)
+    result: Any = equation.outvars[0].aval
+    whole = ranges.of_type(result.dtype)
+    if whole is not None:
+        return int(fill) != (whole.low or whole.high)
+    # Python keeps the keywords of a call as a tuple among the constants of the caller.
+    keywords = (item for item in origins.constants_of_caller(equation) if isinstance(item, tuple))
+    return not np.isnan(fill) or any("fill_value" in names for names in keywords)

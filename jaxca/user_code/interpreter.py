@@ -12,7 +12,7 @@ from jax.extend.core import JaxprEqn, Literal, Primitive
 from jax.interpreters import batching, mlir
 
 from jaxca import faults
-from jaxca.user_code import control_flow, hazards, ranges, scopes, values
+from jaxca.user_code import control_flow, hazards, origins, ranges, scopes, values
 from jaxca.user_code.ranges import Range
 from jaxca.user_code.values import Value
 
@@ -58,9 +58,13 @@ class Interpreter:
         def read(variable: Any) -> Value:
             return Value.of(variable.val) if isinstance(variable, Literal) else known[variable]
 
-        for equation in jaxpr.eqns:
+        for place, equation in enumerate(jaxpr.eqns):
             given = [read(variable) for variable in equation.invars]
-            results = self._apply(equation, given, scopes.is_checked(equation, checked))
+            is_checked = scopes.is_checked(equation, checked)
+            results = self._apply(equation, given, is_checked)
+            if is_checked and (power := _power_begun(jaxpr.eqns, place)):
+                with jax.enable_x64(True):
+                    results = [results[0].with_faults(hazards.exponent_overflow(*map(read, power)))]
             known |= zip(equation.outvars, results, strict=True)
         return [read(variable) for variable in jaxpr.outvars]
 
@@ -98,12 +102,13 @@ class Interpreter:
     def _call(self, equation: JaxprEqn, operands: list[Value], checked: bool) -> list[Value]:
         function = equation.params.get("name", "")
         program = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
-        if function.startswith("_") and any(map(_is_key, operands)):
+        is_of_jax = origins.is_jax_function(program)
+        if is_of_jax and any(map(_is_key, operands)):
             # The samplers of jax.random wrap around on purpose.
             checked = False
         results = self.run(program, operands, checked)
         whole = [operand.range for operand in operands if operand.range is not None]
-        if function in _DIVISIONS and len(whole) == len(operands) == 2 and _is_jax_numpy(program):
+        if function in _DIVISIONS and len(whole) == len(operands) == 2 and is_of_jax:
             known = _DIVISIONS[function](*whole)
             with _precision_of(operands[1]):
                 result = results[0].with_faults(hazards.division(operands[1]) if checked else None)
@@ -120,9 +125,7 @@ class Interpreter:
         if any(map(_was_widened, equation.invars[data], operands[data])):
             return True
         dtype = _dtype_of(equation.outvars[0])
-        return (
-            checked and not hazards.is_modular(dtype) and _may_overflow(equation, operands, dtype)
-        )
+        return checked and hazards.can_overflow(dtype) and _may_overflow(equation, operands, dtype)
 
     def _converted(self, equation: JaxprEqn, value: Value, checked: bool) -> Value:
         dtype = equation.params["new_dtype"]
@@ -148,10 +151,10 @@ def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> 
     results = []
     for array, fault in zip(arrays, values.inherited(equation, operands), strict=True):
         result = Value.of(array)
-        held, modular = ranges.of_type(result.dtype), hazards.is_modular(result.dtype)
+        held, can_overflow = ranges.of_type(result.dtype), hazards.can_overflow(result.dtype)
         if held and exact and exact.within(held):
             result = result._replace(range=exact)
-        elif held and exact and checked and name in hazards.GROWING and not modular:
+        elif held and exact and checked and name in hazards.GROWING and can_overflow:
             result = _with_overflow(equation, operands, array, exact, held)
         if checked:
             result = result.with_faults(hazards.indexing(equation, operands))
@@ -161,6 +164,19 @@ def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> 
             result = result.with_faults(hazards.quotient_overflow(*operands))
         results.append(result.with_faults(fault))
     return results
+
+
+def _power_begun(equations: Sequence[JaxprEqn], place: int) -> tuple[Any, Any] | None:
+    """The base and the exponent, if a power of whole numbers begins at this equation.
+
+    Such a power has no primitive. JAX multiplies it out, from `(base == 0) & (exponent != 0)` on.
+    """
+    last = equations[max(place - 2, 0) : place + 1]
+    if [equation.primitive.name for equation in last] != ["eq", "ne", "and"]:
+        return None
+    if not any(code.co_name == "power" for code in origins.jax_functions(last[2])):
+        return None
+    return last[0].invars[0], last[1].invars[0]
 
 
 def _with_overflow(
@@ -231,8 +247,3 @@ def _dtype_of(variable: Any) -> Any:
 
 def _is_key(value: Value) -> bool:
     return jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-
-
-def _is_jax_numpy(program: Any) -> bool:
-    source = getattr(program, "jaxpr", program).debug_info.func_filename or ""
-    return source.startswith(hazards.JAX_FOLDER)

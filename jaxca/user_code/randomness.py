@@ -13,7 +13,12 @@ from jaxca.errors import InputError
 from jaxca.user_code.references import References
 
 _DRAWING = {"random_bits", "random_gamma", "threefry2x32", "rng_bit_generator"}
-_GENERATOR_MAKERS = {"default_rng", "RandomState", "Random", "SystemRandom"}
+_GENERATOR_MAKERS = {
+    *("default_rng", "RandomState", "SystemRandom"),
+    *("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"),
+}
+# Names that the user's own objects may well have, so they count only as members of `random`.
+_MEMBERS_OF_RANDOM = {"seed", "Random"}
 _WAY_FORWARD = (
     "A rule should return probabilities (stochastic=True), and a start or a sampler should use the "
     "key that it is given. For a fixed random table, draw it outside the function."
@@ -32,8 +37,10 @@ def check_keys(what: str, jaxpr: Any) -> None:
 
 def makes_generator(references: References) -> bool:
     """Whether the code makes or seeds a generator, whose state would not show that it was used."""
+    if any(item is random.Random or item is np.random.default_rng for item in references.values):
+        return True
     return any(
-        names & _GENERATOR_MAKERS or ({"random", "seed"} <= names and _seeds_globally(function))
+        names & _GENERATOR_MAKERS or (names & _MEMBERS_OF_RANDOM and _uses_member(function))
         for function, names in references.functions.items()
     )
 
@@ -58,10 +65,9 @@ def frozen_draw(what: str) -> InputError:
     )
 
 
-def _seeds_globally(function: Any) -> bool:
-    """Whether `seed` is read from `random`, and not from some other object such as a cell."""
+def _uses_member(function: Any) -> bool:
     instructions = itertools.pairwise(dis.get_instructions(function))
-    return any((a.argval, b.argval) == ("random", "seed") for a, b in instructions)
+    return any(a.argval == "random" and b.argval in _MEMBERS_OF_RANDOM for a, b in instructions)
 
 
 def _draws(jaxpr: Any, from_inputs: list[bool]) -> Iterator[bool]:

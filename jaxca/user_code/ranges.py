@@ -179,6 +179,14 @@ def _scattered_sum(equation: JaxprEqn, start: Range, _: Range, updates: Range) -
     return Range(start.low + added.low, start.high + added.high)
 
 
+def _scattered_difference(equation: JaxprEqn, start: Range, at: Range, updates: Range) -> Range:
+    return _scattered_sum(equation, start, at, Range(-updates.high, -updates.low))
+
+
+def _scattered_product(equation: JaxprEqn, start: Range, _: Range, updates: Range) -> Range:
+    return _product(start, _product_of(updates, math.prod(shape_of(equation.invars[2]))))
+
+
 def shape_of(variable: Any) -> tuple[int, ...]:
     return variable.aval.shape
 
@@ -227,6 +235,8 @@ _OF_EQUATION: dict[str, Callable[..., Range | None]] = {
         _product(a, b), math.prod(shape_of(equation.invars[1]))
     ),
     "scatter-add": _scattered_sum,
+    "scatter-sub": _scattered_difference,
+    "scatter-mul": _scattered_product,
     "argmax": lambda equation, _: Range(0, _reduced(equation) - 1),
     "argmin": lambda equation, _: Range(0, _reduced(equation) - 1),
     "iota": lambda equation: Range(0, equation.params["shape"][equation.params["dimension"]] - 1),

@@ -1,5 +1,6 @@
 """Whole numbers in users' functions come out right, or the run is refused with the cause."""
 
+import enum
 import random
 
 import jax
@@ -52,6 +53,7 @@ def test_a_field_is_right_until_it_overflows():
     [
         (lambda s: s.sum() ** 16, "too large"),
         (lambda s: s.sum() // (s == 0).sum(), "by zero"),
+        pytest.param(lambda s: 2 ** (4 * s.sum()), "too large", marks=slow),
         pytest.param(lambda s: jnp.arange(4)[s.sum()], "outside its array", marks=slow),
     ],
 )
@@ -184,6 +186,8 @@ def reseeded(cell, neighbors):
         lambda cell, neighbors: jax.random.uniform(jax.random.PRNGKey(neighbors.sum())) < 0.5,
         lambda cell, neighbors: np.random.default_rng().random() < 0.5,
         lambda cell, neighbors: coin(),
+        lambda cell, neighbors: random.Random(0).randrange(2),
+        lambda cell, neighbors: np.random.Generator(np.random.PCG64(0)).integers(2),
         reseeded,
     ],
 )
@@ -191,6 +195,12 @@ def test_a_draw_that_all_sites_would_share_is_refused(function):
     for _ in range(2):
         with pytest.raises(jaxca.InputError, match="would share one draw"):
             run(jaxca.local_rule()(function))
+
+
+def test_a_state_may_be_named_random():
+    strategy = enum.IntEnum("Strategy", ["Loyal", "Random"])
+    rule = jaxca.local_rule(states=3)(lambda cell, neighbors: 0 * cell + strategy.Random.value)
+    assert (run(rule)["state"][0, -1] == 2).all()
 
 
 def test_a_start_or_a_sampler_must_use_its_key():

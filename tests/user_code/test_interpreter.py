@@ -84,6 +84,10 @@ PAIRS = {
     "cube": (lambda a, b: a**3,) * 2,
     "shift": (lambda a, b: a << (b & 31),) * 2,
     "power": (lambda a, b: a ** (b & 7),) * 2,
+    "power past 63": (
+        lambda a, b: (a % 5 - 2) ** (64 + (b & 3)),
+        lambda a, b: (a % 5 - 2) ** (64 + (b & 3)),
+    ),
     "sum": (lambda a, b: jnp.stack([a, b, a]).sum(), lambda a, b: a + b + a),
     "dot": (lambda a, b: jnp.stack([a, b]) @ jnp.array([2, 3]), lambda a, b: 2 * a + 3 * b),
     "index": (lambda a, b: table(a), lambda a, b: TABLE[a]),
@@ -112,6 +116,35 @@ PAIRS = {
     "bincount": (
         lambda a, b: jnp.bincount(jnp.stack([a, b]) & 7, length=2)[1],
         lambda a, b: (a & 7 == 1) + (b & 7 == 1),
+    ),
+    "histogram": (
+        lambda a, b: jnp.histogram(jnp.stack([a, b]) & 7, 2, (0, 3))[0].sum(),
+        lambda a, b: (a & 7 <= 3) + (b & 7 <= 3),
+    ),
+    "segments": (
+        lambda a, b: jax.ops.segment_sum(jnp.ones(2, int), jnp.stack([a, b]), 2)[1],
+        lambda a, b: (a == 1) + (b == 1),
+    ),
+    "filled with NaN": (
+        lambda a, b: jnp.isnan(jnp.ones(4).at[a & 7].get(mode="fill", fill_value=jnp.nan)),
+        lambda a, b: a & 7 > 3,
+    ),
+    "scattered product": (lambda a, b: a[None].at[0].multiply(b)[0], operator.mul),
+    "scattered difference": (lambda a, b: a[None].at[0].subtract(b)[0], operator.sub),
+    "dot of booleans": (
+        lambda a, b: (jnp.stack([a, b]) > 0) @ (jnp.stack([a, b]) < 7),
+        lambda a, b: 0 < a < 7 or 0 < b < 7,
+    ),
+    "index under vmap": (lambda a, b: jax.vmap(table)(jnp.stack([a, b]))[1], lambda a, b: TABLE[b]),
+    "clipped index under vmap": (
+        lambda a, b: jax.vmap(lambda i: jnp.array(TABLE).at[i].get(mode="clip"))(a[None] & 7)[0],
+        lambda a, b: TABLE[min(a & 7, 3)],
+    ),
+    "loop under vmap": (
+        lambda a, b: jax.vmap(lambda n: lax.fori_loop(0, n, lambda _, x: 2 * x, a))(
+            jnp.stack([b & 15, 20])
+        )[0],
+        lambda a, b: doubled(a, b & 15),
     ),
     "guard by where": (
         lambda a, b: jnp.where(b > 0, a // b, -1),

@@ -6,7 +6,8 @@ import inspect
 import symtable
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CodeType
 from typing import Any, NamedTuple
@@ -22,6 +23,10 @@ class Definition(NamedTuple):
     reads: dict[str, Any]
     #: The names that follow a dot anywhere in the text.
     attributes: list[str]
+    #: For each variable that is only ever read as `name["key"]` or `name.get("key")`, those keys.
+    keys: dict[str, list[Any]]
+    #: For each variable that is only ever read as `name.member`, those members.
+    members: dict[str, list[Any]]
 
 
 def of_function(function: Any, decorated: bool = False) -> Definition:
@@ -157,9 +162,37 @@ def _definition(text: str, scope: dict[str, Any]) -> Definition:
     except SyntaxError as error:
         raise NoSource(f"a function cannot stand on its own ({error.msg})") from error
     reads = {name: scope[name] for name in names if name in scope and name[:2] != "__"}
-    nodes = ast.walk(ast.parse(text))
+    nodes = list(ast.walk(ast.parse(text)))
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    return Definition(text, reads, sorted(attributes))
+    keys, members = (_read_in_parts(nodes, part) for part in (_key_read, _member_read))
+    return Definition(text, reads, sorted(attributes), keys, members)
+
+
+def _read_in_parts(
+    nodes: list[ast.AST], part_read: Callable[[ast.AST], tuple[str, Any] | None]
+) -> dict[str, list[Any]]:
+    """The parts that are read of each variable whose every use reads a part."""
+    parts = defaultdict(list)
+    for name, part in filter(None, map(part_read, nodes)):
+        parts[name].append(part)
+    uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
+    return {name: read for name, read in parts.items() if len(read) == uses[name]}
+
+
+def _key_read(node: ast.AST) -> tuple[str, Any] | None:
+    match node:
+        case ast.Subscript(ast.Name(name), ast.Constant(key)):
+            return name, key
+        case ast.Call(ast.Attribute(ast.Name(name), "get"), [ast.Constant(key), *_]):
+            return name, key
+    return None
+
+
+def _member_read(node: ast.AST) -> tuple[str, Any] | None:
+    match node:
+        case ast.Attribute(ast.Name(name), member):
+            return name, member
+    return None
 
 
 def _global_names(table: symtable.SymbolTable) -> Iterator[str]:

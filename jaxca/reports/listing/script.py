@@ -1,11 +1,13 @@
 """A script that makes some values again, with every definition and import that they need."""
 
+import argparse
 import base64
 import enum
 import functools
 import inspect
 import io
 import math
+import os
 import sys
 import types
 import zlib
@@ -28,6 +30,7 @@ from jaxca.rules.custom import FunctionRule
 
 # An array is written number by number up to this size, and beyond it as compressed bytes.
 _MOST_NUMBERS, _MOST_BYTES = 512, 2**18
+_MOST_CHARACTERS_TO_READ = 2**14
 _SHORT_NAMES = {"numpy": "np", "jax.numpy": "jnp"}
 
 
@@ -43,6 +46,8 @@ class Script:
         self._imports: set[str] = set()
         self._statements: list[str] = []
         self._bound: dict[str, Any] = {}
+        #: The variables of which only some keys or members have been written.
+        self._in_part: set[str] = set()
 
     def text(self) -> str:
         imports = sorted(self._imports, key=lambda line: (line.startswith("from"), line))
@@ -61,6 +66,8 @@ class Script:
             return self.call(type(value), *value)
         if isinstance(value, tuple | list | set | frozenset):
             return self._collection(value)
+        if value is os.environ:
+            raise NoSource("the environment variables may hold passwords")
         if isinstance(value, Mapping):
             items = (f"{self.expression(k)}: {self.expression(v)}" for k, v in value.items())
             return f"{{{', '.join(items)}}}"
@@ -179,7 +186,7 @@ class Script:
             if name == itself:
                 continue
             try:
-                self._bind(name, value, found.attributes)
+                self._bind(name, value, found)
             except NoSource:
                 if not self._for_reading:
                     raise
@@ -188,27 +195,58 @@ class Script:
                 self._bound[name] = value
                 self._statements.append(f"{name} = ...  # {kind}")
 
-    def _bind(self, name: str, value: Any, attributes: Iterable[str]) -> None:
-        """Make the variable `name` hold the value."""
+    def _bind(self, name: str, value: Any, found: Definition) -> None:
+        """Make the variable `name` hold the value, or as much of it as the definition reads."""
+        keys, members = found.keys.get(name), found.members.get(name)
         if inspect.ismodule(value) and self._is_library(value.__name__):
             self._import(value.__name__, name)
         elif inspect.ismodule(value):
-            # The reader may not have this file, so write out the parts that are used.
-            if self._reserve(name, value):
-                self._statements.append(f"{name} = {self.call(types.SimpleNamespace)}")
-            for attribute in attributes:
-                part = getattr(value, attribute, None)
-                if attribute in vars(value) and self._reserve(f"{name}.{attribute}", part):
-                    self._statements.append(f"{name}.{attribute} = {self.expression(part)}")
+            # The reader may not have this file.
+            self._bind_members(name, value, members or found.attributes)
         elif offered := self._in_library(value):
             self._reserve(name, value)
             module, own_name = offered
             alias = "" if name == own_name else f" as {name}"
             self._imports.add(f"from {module} import {own_name}{alias}")
-        elif self._bound.get(name, self) is not value:
-            text = self.expression(value)
-            if text != name and self._reserve(name, value):
+        elif self._bound.get(name, self) is value and name not in self._in_part:
+            return
+        # Settings may hold passwords or private data beside the numbers that the code reads.
+        elif keys and isinstance(value, Mapping):
+            parts = {f"{name}[{key!r}]": value[key] for key in keys if key in value}
+            self._bind_parts(name, value, "{}", parts)
+        elif members and self._is_record(value) and vars(value).keys() >= set(members):
+            self._bind_members(name, value, members)
+        else:
+            text = self._readable(value)
+            if text != name and (self._reserve(name, value) or name in self._in_part):
+                self._in_part.discard(name)
                 self._statements.append(f"{name} = {text}")
+
+    def _bind_members(self, name: str, value: Any, members: Iterable[str]) -> None:
+        parts = {f"{name}.{each}": vars(value)[each] for each in members if each in vars(value)}
+        self._bind_parts(name, value, self.call(types.SimpleNamespace), parts)
+
+    def _bind_parts(self, name: str, value: Any, empty: str, parts: dict[str, Any]) -> None:
+        if self._reserve(name, value):
+            self._in_part.add(name)
+            self._statements.append(f"{name} = {empty}")
+        for target, part in parts.items():
+            if self._bound.get(target, self) is not part:
+                self._bound[target] = part
+                self._statements.append(f"{target} = {self._readable(part)}")
+
+    def _readable(self, value: Any) -> str:
+        text = self.expression(value)
+        if self._for_reading and len(text) > _MOST_CHARACTERS_TO_READ:
+            raise NoSource("a value is too long to read")
+        return text
+
+    def _is_record(self, value: Any) -> bool:
+        """Whether it is a namespace, or an object of one of the user's own classes."""
+        if isinstance(value, types.SimpleNamespace | argparse.Namespace):
+            return True
+        is_own = not self._is_library(type(value).__module__)
+        return is_own and hasattr(value, "__dict__") and not inspect.isclass(value)
 
     def _reserve(self, name: str, value: Any) -> bool:
         """Take a name for a value. False if it already has that value."""
