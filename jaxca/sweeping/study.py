@@ -123,8 +123,9 @@ class Study:
                 self.group_of[number] = known[key]
                 self._check_shared_state(known[key])
                 self._note_digests(number, self._describe(number, model, schedule))
-        for group in range(len(self.groups)):
-            self._check_shared_state(group)
+        # Only tracing shows a change inside an object of a library, such as a data frame.
+        for fingerprint in chain.from_iterable(self._fingerprints):
+            fingerprint.verify()
         self.whole = len(self.checked) == design.size
         others = np.delete(np.arange(design.size), self.checked)
         self.group_of[others] = np.resize(self.group_of[self.checked], len(others))

@@ -27,12 +27,19 @@ _INCIDENTAL = {"name", "ctx_mesh", "in_shardings", "out_shardings", "in_layouts"
 class Fingerprint(str):
     """The digest, which can also tell whether the code is still what it was."""
 
-    _tracer: "_Tracer"
+    _tracer: "_Tracer | None" = None
     _snapshot: list[Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tracer holds closures, which cannot be pickled. Without it, there is no verifying.
+        return Fingerprint, (str(self),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Fingerprint":
+        return self
 
     def verify(self) -> None:
         """Call this while compiling, lest other code be kept under this digest."""
-        if self._tracer.digest(References(self._tracer.source)) != self:
+        if self._tracer and self._tracer.digest(References(self._tracer.source)) != self:
             raise InputError(
                 f"{self._tracer.what} reads a global variable, or other shared state, that changed "
                 "after the run was set up, as when a sweep's model function sets it. Make that "
@@ -42,6 +49,7 @@ class Fingerprint(str):
 
     def verify_if_touched(self) -> None:
         """`verify`, but only if a value that the code can reach has changed. That is quicker."""
+        assert self._tracer is not None
         snapshot = References(self._tracer.source).snapshot()
         if snapshot != self._snapshot:
             self.verify()
@@ -56,13 +64,13 @@ def fingerprint(
     Anything but arrays that `function` returns counts toward the digest as well.
     """
     tracer, references = _Tracer(what, function, arguments, source), References(source)
-    generators = randomness.generator_states(references)
+    before = randomness.generator_states(references)
     found = Fingerprint(tracer.digest(references))
-    if (
-        randomness.makes_generator(references)
-        or tracer.digest(references) != found
-        or randomness.generator_states(references) != generators
-    ):
+    between = randomness.generator_states(references)
+    changed = tracer.digest(references) != found
+    # Code that draws does so each time. A single draw may be another thread's, or an import's.
+    draws = before != between and between != randomness.generator_states(references)
+    if changed or draws or randomness.makes_generator(references):
         raise randomness.frozen_draw(what)
     found._tracer, found._snapshot = tracer, References(source).snapshot()
     return found

@@ -1,5 +1,7 @@
 """A run uses the user's code as it is now, whatever JAX has kept from earlier runs."""
 
+import collections
+import pickle
 import types
 
 import jax
@@ -125,6 +127,18 @@ def test_a_stepper_refuses_code_that_changed_before_its_first_step():
         stepper.step(start)
 
 
+def flipped(cell, neighbors):
+    return 1 - cell
+
+
+def test_a_stepper_and_a_chain_can_be_sent_to_another_process():
+    model = jaxca.Model(jaxca.local_rule()(flipped), LINE, 0)
+    made = jaxca.Stepper(model, "synchronous"), jaxca.exact(model, "synchronous")
+    stepper, chain = pickle.loads(pickle.dumps(made))
+    assert stepper.step(stepper.init(0)).state.tolist() == [1, 1, 1]
+    assert chain.mean("density", 1) == 1
+
+
 def digest(function, space, **options):
     model = jaxca.Model(jaxca.local_rule(**options)(function), space, 0)
     return plan(model, "synchronous", "sequential").rule_digest()["rule_digest"]
@@ -158,7 +172,20 @@ def with_a_rule_each(level):
     return jaxca.Model(jaxca.local_rule(3)(lambda cell, neighbors: settings.value), LINE, 0)
 
 
-@pytest.mark.parametrize("model", [with_one_rule, with_a_rule_each])
+levels = collections.deque([0])
+
+
+@jaxca.local_rule(states=3)
+def reads_levels(cell, neighbors):
+    return levels[0]
+
+
+def with_an_object_of_a_library(level):
+    levels[0] = level
+    return jaxca.Model(reads_levels, LINE, 0)
+
+
+@pytest.mark.parametrize("model", [with_one_rule, with_a_rule_each, with_an_object_of_a_library])
 def test_a_sweep_whose_model_function_sets_a_global_is_refused(model, tmp_path):
     with pytest.raises(jaxca.InputError, match="a parameter of the rule"):
         sweep(model, {"level": [1, 2]}, tmp_path / "store")
