@@ -12,14 +12,13 @@ import pandas as pd
 from jaxca import memory
 from jaxca.errors import InputError, unknown
 from jaxca.spaces.edges import Edges, among, from_ends
+from jaxca.spaces.headings import WEIGHT_HEADINGS, column_names, heading_key
 from jaxca.spaces.labels import Labels
 
-_SOURCE = re.compile(r"(source|src|from|tail|sender|origin)(node)?(id)?|u|i|(node|id|vertex)[1a]")
-_TARGET = re.compile(
-    r"(target|dst|dest|to|head|receiver|destination)(node)?(id)?|v|j|(node|id|vertex)[2b]"
-)
-_WEIGHT_HEADINGS = ("weight", "weights", "w", "value", "sign", "rating", "strength", "count")
 _KONECT = re.compile(r"\A\s*%\s*(sym|asym|bip)\b[ \t]*(\w*)(?:\s*%\s*(\d+)[ \t]+(\d+)[ \t]+(\d+))?")
+_SNAP_DIRECTION = re.compile(
+    r"(?im)^[#% \t]*(un)?directed\b[ \t]*($|(node |multi)?graph|network|edge)"
+)
 _SNAP_SIZES = re.compile(r"Nodes:\s*(\d+)\s+Edges:\s*(\d+)")
 _LINES_SAMPLED = 30
 _ADD_HEADINGS = "Head the columns source, target and weight."
@@ -40,11 +39,19 @@ class _Declared(NamedTuple):
 def parse_edge_list(text: str, directed: bool | None, weights: bool | str) -> Edges:
     """`weights` says whether weights are wanted, and may name their column."""
     comments = re.match(r"(?:[ \t]*(?:[#%].*)?(?:\n|\Z))*", text).group()  # type: ignore[union-attr]
-    declared, name = _declared(comments), weights if isinstance(weights, str) else None
+    # A title or a heading may stand above some of the comments.
+    lines_below = itertools.islice(io.StringIO(text[len(comments) :]), _LINES_SAMPLED)
+    all_comments = comments + "".join(line for line in lines_below if line[0] in "#%")
+    declared, name = _declared(all_comments), weights if isinstance(weights, str) else None
     table = _table(text, comments, name or "weight")
     stated = _stated_direction(table, declared)
     if directed and stated is False:
         raise InputError("The file says that its edges have no direction.")
+    if directed is None and stated is None and re.search(r"(?i)\bdirected\b", all_comments):
+        raise InputError(
+            "The comments use the word 'directed', but do not plainly say that the edges are. Give "
+            "directed=True or directed=False (on the command line, --directed or --undirected)."
+        )
     directed = bool(stated if directed is None else directed)
 
     values = _weights(table, declared, weights)
@@ -89,7 +96,7 @@ def _declared(comments: str) -> _Declared:
         edges, *counts = (int(size or 0) for size in sizes)
         nodes = tuple(range(1, count + 1) for count in counts[: 2 if structure == "bip" else 1])
         return _Declared(structure == "asym", structure == "bip", weights, edges, nodes)
-    word = re.search(r"\b(un|non-?|not )?directed\b", comments, re.IGNORECASE)
+    word = _SNAP_DIRECTION.search(comments)
     declared = _Declared(None if word is None else word[1] is None)
     if snap := _SNAP_SIZES.search(comments):
         return declared._replace(edges=int(snap[2]), nodes=(range(int(snap[1])),))
@@ -187,26 +194,13 @@ def _fields(line: str, separator: str | None) -> list[str]:
     return next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
 
 
-def _key(heading: Any) -> str:
-    return re.sub(r"[\W_]", "", heading.lower()) if isinstance(heading, str) else ""
-
-
-def _names(row: list[Any]) -> list[Any] | None:
-    """The names of the columns, if this row has a heading for each end of an edge."""
-    names: list[Any] = [_key(cell) or place for place, cell in enumerate(row)]
-    for end, pattern in (("source", _SOURCE), ("target", _TARGET)):
-        places = [place for place, name in enumerate(names) if pattern.fullmatch(str(name))]
-        if not places:
-            return None
-        names[names.index(end) if end in names else places[0]] = end
-    return names
-
-
 def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
     """With its columns named, and without the heading row and any title above that."""
     for place, row in enumerate(table.head(_LINES_SAMPLED).to_numpy().tolist()):
-        names = _names(row)
-        if names is None or any(re.fullmatch(r"[-+.\d]+", cell) for cell in row if _key(cell)):
+        names = column_names(row)
+        if names is None or any(
+            re.fullmatch(r"[-+.\d]+", cell) for cell in row if heading_key(cell)
+        ):
             continue
         columns = [names.index("source"), names.index("target")]
         words, ends = [row[column] for column in columns], table.iloc[:, columns]
@@ -220,10 +214,10 @@ def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
     if len(first) < 2:
         return table
     if _is_heading(table):
-        names = _names(first) or ["source", "target", *map(_key, first[2:])]
-        return _named(table.iloc[1:], names)
+        others = [heading_key(cell) or place for place, cell in enumerate(first)][2:]
+        return _named(table.iloc[1:], column_names(first) or ["source", "target", *others])
     # SNAP names the columns in its last comment.
-    names = _names(re.findall(r"[^\s,;#%]+", comments.rstrip().rpartition("\n")[2]))
+    names = column_names(re.findall(r"[^\s,;#%]+", comments.rstrip().rpartition("\n")[2]))
     if names and len(names) == len(first):
         return _named(table, names)
     return _named(table, ["source", "target", *range(2, len(first))])
@@ -253,7 +247,7 @@ def _is_heading(table: pd.DataFrame) -> bool:
 
 def _stated_direction(table: pd.DataFrame, declared: _Declared) -> bool | None:
     """Gephi states the direction edge by edge, in a column headed Type."""
-    kinds = {_key(kind) for kind in table["type"].unique()} if "type" in table else set()
+    kinds = {heading_key(kind) for kind in table["type"].unique()} if "type" in table else set()
     if {"directed", "undirected"} <= kinds:
         raise InputError("Some edges are directed and some are not. List those both ways.")
     if kinds in ({"directed"}, {"undirected"}):
@@ -265,11 +259,11 @@ def _weights(table: pd.DataFrame, declared: _Declared, wanted: bool | str) -> np
     """NaN stands for a weight that is not wanted and may be something else, such as a time."""
     others = table.columns.drop(["source", "target"]).tolist()
     if isinstance(wanted, str):
-        if _key(wanted) not in others:
+        if heading_key(wanted) not in others:
             headed = [name for name in others if isinstance(name, str)]
             raise unknown("column of weights", wanted, headed or ["(no column has a heading)"])
-        return _numbers(table[_key(wanted)], True)
-    for name in _WEIGHT_HEADINGS:
+        return _numbers(table[heading_key(wanted)], True)
+    for name in WEIGHT_HEADINGS:
         if name in others:
             return _numbers(table[name], wanted)
     if others and isinstance(others[0], str):

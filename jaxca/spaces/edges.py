@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxca import checks
 from jaxca.errors import InputError, unknown
+from jaxca.spaces.headings import WEIGHT_HEADINGS, column_names, heading_key
 from jaxca.spaces.labels import Labels, are_positions
 
 _LIGHTEST = 1e-30
@@ -28,10 +29,9 @@ def gather(source: Any, directed: bool | None, nodes: Any, attribute: str | None
     """`attribute` names the edge attribute or column that holds the weights, if not "weight"."""
     from scipy import sparse
 
-    if hasattr(source, "columns") and source.index.equals(source.columns) and len(source) > 2:
-        # A DataFrame with the same labels along both sides is an adjacency matrix.
+    if hasattr(source, "columns") and (matrix := _as_adjacency(source)) is not None:
         nodes = source.index if nodes is None else nodes
-        source = sparse.csr_array(checks.numbers("Each entry of the adjacency matrix", source))
+        source = sparse.csr_array(checks.numbers("Each entry of the adjacency matrix", matrix))
     if sparse.issparse(source):
         return _from_matrix(source, directed, nodes)
     if hasattr(source, "is_directed"):
@@ -173,17 +173,40 @@ def _as_rows(listed: list[Any]) -> np.ndarray:
     return items.reshape(len(listed), max(lengths, default=2))
 
 
+def _as_adjacency(table: Any) -> Any:
+    """A DataFrame with the same labels along both sides, with its columns in the order of its rows.
+
+    Labels are compared as text, since `read_csv` gives numbers for rows and text for columns.
+    """
+    if not 2 < len(table) == len(table.columns):
+        return None
+    rows, columns = ([str(label) for label in axis] for axis in table.axes)
+    if sorted(rows) != sorted(columns):
+        return None
+    return table.set_axis(columns, axis=1)[rows]
+
+
 def _from_table(table: Any, directed: bool, attribute: str | None) -> Edges:
-    by_name = {str(name).lower(): name for name in table.columns}
-    ends = [by_name[name] for name in ("source", "target") if name in by_name]
-    ends = ends if len(ends) == 2 else list(table.columns[:2])
-    if len(ends) < 2:
+    headings = list(table.columns)
+    if len(headings) < 2:
         raise InputError("A table of edges needs a column for each end of an edge.")
-    if attribute is not None and attribute.lower() not in by_name:
-        raise unknown("column of weights", attribute, list(by_name))
-    column = by_name.get((attribute or "weight").lower())
-    weights = None if column is None else table[column].to_numpy()
-    return from_ends(table[ends].to_numpy(), weights, directed)
+    names = column_names(headings)
+    if names is None and len(headings) > 3:
+        raise InputError(
+            f"These {len(headings)} columns could be a matrix, or edges with more data. Name two "
+            f"of them source and target. {_AS_SPARSE}"
+        )
+    names = names or ["source", "target", *map(heading_key, headings[2:])]
+    ends = table.iloc[:, [names.index("source"), names.index("target")]]
+    if attribute is not None and heading_key(attribute) not in names:
+        raise unknown("column of weights", attribute, list(map(str, headings)))
+    wanted = WEIGHT_HEADINGS if attribute is None else [heading_key(attribute)]
+    places = [names.index(name) for name in wanted if name in names]
+    if not places and headings == [0, 1, 2]:
+        # As in a list of tuples, a third column with no heading holds the weights.
+        places = [2]
+    weights = table.iloc[:, places[0]].to_numpy() if places else None
+    return from_ends(ends.to_numpy(), weights, directed)
 
 
 def _from_matrix(matrix: Any, directed: bool | None, nodes: Any) -> Edges:

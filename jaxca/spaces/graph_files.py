@@ -90,7 +90,8 @@ def _graph(content: bytes, directed: bool | None, weights: bool | str) -> Graph:
             text = _GML_START.sub("graph [ multigraph 1 ", text, 1)
         network = _through_networkx("GML", lambda nx: nx.parse_gml(text, label=None))
         return _from_networkx(network, ("label", "name"), directed, weights)
-    if text.startswith("%%MatrixMarket"):
+    # Many published files have one % too few.
+    if text.startswith(("%%MatrixMarket", "%MatrixMarket")):
         return _from_matrix_market(text, directed, weights)
     return Graph(parse_edge_list(text, directed, weights), weights=weights)
 

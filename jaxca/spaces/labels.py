@@ -2,14 +2,11 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jaxca.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 Module = TypeVar("Module")
 

@@ -48,6 +48,8 @@ def read(tmp_path):
         ("# Directed graph: x\n# Nodes: 3 Edges: 2\n# FromNodeId\tToNodeId\n10\t2\n2\t7\n", PATH),
         ("# Undirected graph: x\n10\t2\n#3 4\n#4 5\n2\t7 # the last\n", mutual(PATH)),
         ("% asym unweighted\n10 2 1 1082008561\n2\t7 1 1082008562 \n", PATH),
+        ("My network\n\n# Directed graph: x\n10\t2\n2\t7\n", PATH),
+        ("# Directed\nhead,tail\n10,2\n2,7\n", PATH),
         ("% asym weighted\n10 2 0\n2 7 5\n", PATH),
         ("% bip unweighted\n% 2 2 1\n1 1\n2 1\n", mutual({("L1", "R1"): 1, ("L2", "R1"): 1})),
         ("10 2 1082040961\n2 7 1082155839\n10 2 1082414391\n", mutual(PATH)),
@@ -76,6 +78,7 @@ def test_edge_lists_as_they_are_published(read, text, expected):
     ("text", "expected"),
     [
         ("10 2 .5\n2 7 3\n7 2 3\n7 10 0\n", mutual(WEIGHTED)),
+        ("My network\n% asym posweighted\n10 2 .5\n2 7 3\n", WEIGHTED),
         ("% asym posweighted\n10 2 .5\n2 7 3\n", WEIGHTED),
         ("% sym multiposweighted\n10 2 .5 1\n2 7 1 2\n7 2 2 3\n", mutual(WEIGHTED)),
         ("% sym positive\n10 2\n2 7\n7 2\n2 7\n", mutual(PATH | {(2, 7): 3})),
@@ -148,6 +151,11 @@ def test_the_size_line_of_a_matrix_market_file_is_no_edge(tmp_path):
     assert links(read_graph(tmp_path / "path.mtx")) == mutual({(1, 2): 1, (2, 3): 1})
 
 
+def test_a_matrix_market_banner_with_one_percent_sign(read):
+    text = "%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 0.5\n3 2 3\n"
+    assert links(read(text, weights=True)) == mutual({(1, 2): 0.5, (2, 3): 3})
+
+
 def test_a_long_list_gives_the_graph_that_networkx_reads(tmp_path):
     edges = np.random.default_rng(0).integers(0, 900, (5000, 2)) * 7
     np.savetxt(tmp_path / "edges.txt", edges, "%d", header="Directed graph")
@@ -166,6 +174,8 @@ def test_a_long_list_gives_the_graph_that_networkx_reads(tmp_path):
         ("% sym unweighted\n% 1 9000000000000 9\n1 2\n", {}, "header counts"),
         ("% sym dynamic\n1 2 +1 5\n", {}, "appear and disappear"),
         ("% sym unweighted\n1 2\n", {"directed": True}, "no direction"),
+        ("# directed: false\n1 2\n", {}, "Give directed=True or directed=False"),
+        ("# Actors who were directed by one person\n1 2\n", {}, "do not plainly say"),
         ("1 2 1082040961\n", {"weights": True}, "looks like times"),
         ("1 2\n2 3\n", {"weights": True}, "no edge has a weight"),
         ("from,to,weight\n1,2,3\n2,3,\n", {"weights": True}, "Line 3 has '' where a weight"),
