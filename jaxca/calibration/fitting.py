@@ -82,6 +82,8 @@ def calibrate(
             _digest_of(optimizer, max(len(b.start) for b in every.values())) if resumable else ""
         )
         identity = _identity(every, given, seed, realizations, steps, relaxed, method)
+        first = plan(*next(iter(every.values())).setup, "sequential")
+        facts = model_facts(model, seed) | first.remarks()
         saved = descent.Checkpoint(
             None if checkpoint is None else Path(checkpoint).expanduser(), identity
         )
@@ -100,9 +102,7 @@ def calibrate(
                 refusals[label] = error
     if not fits:
         raise next(iter(refusals.values()))
-    return Calibration(
-        fits, {label: str(error) for label, error in refusals.items()}, model_facts(model, seed)
-    )
+    return Calibration(fits, {label: str(error) for label, error in refusals.items()}, facts)
 
 
 def _descents(

@@ -110,7 +110,8 @@ def compare(
             judgements, further = questions.judge(asked, finals, times[-1]), replicates
     facts = model_facts(model, seed)
     for _, runner in plans.values():
-        facts |= runner.plan.rule_digest() | {
+        facts |= runner.plan.rule_digest() | runner.plan.remarks()
+        facts |= {
             key: text for key, text in runner.plan.terms().items() if key == "rate_conversion"
         }
     arguments: dict[str, Any] = {

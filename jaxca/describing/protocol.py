@@ -136,6 +136,7 @@ class _Writer:
                 parts.variables(say, model.rule),
                 answer("states"),
                 parts.space(say, model.space),
+                *([say("space.weights_left_out")] if self._traits.ignores_weights else []),
                 answer("scales"),
             ],
             "process": [

@@ -14,6 +14,7 @@ from jaxca.engines.destinations import Destinations
 from jaxca.moves import Move
 from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
 from jaxca.spaces import Neighbors, Space
+from jaxca.spaces.base import WrappedNeighbors
 
 
 def method_of(rule: Rule) -> Callable[[Any, Neighbors], Any]:
@@ -86,12 +87,12 @@ def _in_checked_scope(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-class _TrustedView(Neighbors):
+class _TrustedView(WrappedNeighbors):
     """A view whose own arithmetic goes unchecked, and whose answers come with their ranges."""
 
     def __init__(self, view: Neighbors, space: Space, states: int) -> None:
-        self._view, self._space, self._states = view, space, states
-        self.weighted, self._max_degree = view.weighted, space.max_degree
+        super().__init__(view)
+        self._states, self._max_degree = states, space.max_degree
         self._min_degree = space.max_degree if space.regular else 0
 
     def bounded(self, cell: Any) -> Any:
@@ -99,11 +100,10 @@ class _TrustedView(Neighbors):
 
     def fold(self, visit: Callable[..., Any], initial: Any) -> Any:
         def checked_visit(carry: Any, cell: Any, view: Neighbors) -> Any:
-            around = _TrustedView(view, self._space, self._states)
-            return _in_checked_scope(visit)(carry, self.bounded(cell), around)
+            return _in_checked_scope(visit)(carry, self.bounded(cell), view)
 
         with user_code.trusted_scope():
-            return self._view.fold(checked_visit, initial)
+            return super().fold(checked_visit, initial)
 
     def at(self, *offset: int) -> Any:
         with user_code.trusted_scope():
@@ -134,14 +134,3 @@ class _TrustedView(Neighbors):
     def weight(self) -> Array:
         with user_code.trusted_scope():
             return self._view.weight
-
-    @property
-    def offsets(self) -> tuple[tuple[int, ...], ...]:
-        return self._view.offsets
-
-    @property
-    def offset(self) -> tuple[Any, ...]:
-        return self._view.offset
-
-    def _index(self) -> Array:
-        return self._view._index()

@@ -15,7 +15,8 @@ from jaxca.engines.transition import as_32_bits
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import RateRule, Rule
-from jaxca.spaces import Neighbors, Space
+from jaxca.spaces import Space
+from jaxca.spaces.base import WrappedNeighbors
 from jaxca.user_code import Fingerprint
 
 #: As a partner: no move, and a move to any vacancy with equal probability.
@@ -173,28 +174,8 @@ def _spell_out(prospects: Prospects, cell: Any, degree: int) -> Outcomes:
     return Outcomes(chance / chance.sum(), *rest, fault)  # type: ignore[call-arg]
 
 
-class _Wide(Neighbors):
+class _Wide(WrappedNeighbors):
     """A view whose counts have 64 bits, since JAX divides 32-bit ones in single precision."""
-
-    def __init__(self, view: Neighbors) -> None:
-        self._view, self.weighted = view, view.weighted
-
-    def fold(self, visit: Any, initial: Any) -> Any:
-        return self._view.fold(lambda carry, cell, view: visit(carry, cell, _Wide(view)), initial)
-
-    def at(self, *offset: int) -> Any:
-        return self._view.at(*offset)
-
-    def has(self, *offset: int) -> Array:
-        return self._view.has(*offset)
-
-    @property
-    def offsets(self) -> tuple[tuple[int, ...], ...]:
-        return self._view.offsets
-
-    @property
-    def offset(self) -> tuple[Any, ...]:
-        return self._view.offset
 
     def count(self, state: Any = 1) -> Array:
         return self._view.count(state).astype(jnp.int64)
@@ -202,13 +183,6 @@ class _Wide(Neighbors):
     @property
     def degree(self) -> Array:
         return self._view.degree.astype(jnp.int64)
-
-    @property
-    def weight(self) -> Array:
-        return self._view.weight
-
-    def _index(self) -> Array:
-        return self._view._index()
 
 
 def spread_over_vacancies(found: Outcomes, sites: np.ndarray, states: np.ndarray) -> Outcomes:

@@ -18,7 +18,8 @@ from jaxca.engines.prospects import Prospects
 from jaxca.engines.queries import Answers, Query, Unlisted, table_size
 from jaxca.parameters import Drive, PerSite
 from jaxca.rules import DeterministicRule, Rule
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces.base import WrappedNeighbors
 from jaxca.spaces.grid import GridNeighbors
 from jaxca_kernels.halo import Offset
 
@@ -40,6 +41,8 @@ class Traits(NamedTuple):
     queries: tuple[Query, ...] | None
     #: All that it asks, if that is only counts over a grid's neighbourhood too wide to unroll.
     wide_counts: tuple[Query, ...] | None
+    #: Whether the links have weights that it never reads.
+    ignores_weights: bool
 
 
 def probe(rule: Rule, space: Space, blank: Any) -> Traits:
@@ -75,6 +78,7 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
     offsets: set[Offset] = set()
     moves: list[tuple[str, bool]] = []
     forms: set[bool] = set()
+    reads: set[str] = set()
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
     arrays, structure = eqx.partition((rule, space), eqx.is_array)
 
@@ -101,6 +105,8 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
             view: Any = GridNeighbors(space, note, rule.reach, label_at)
         else:
             view = space.neighbors(value, cell, rule.reach)
+        if space.weighted:
+            view = _NotingWeights(view, reads)
         prospects = Prospects(rule, space, cell(value), view)
         forms.add(prospects.by_state is not None)
         moves.extend((ways.move.among, ways.random) for ways in prospects.moves)
@@ -125,7 +131,19 @@ def _probe(rule: Rule, space: Space, blank: Any) -> Traits:
         footprint=tuple(sorted(offsets)) if stencil and not moves else None,
         queries=asked if asked is not None and table_size(asked) <= _TABLE_LIMIT else None,
         wide_counts=asked if counts and isinstance(space, Grid) and not stencil else None,
+        ignores_weights=space.weighted and "weight" not in reads,
     )
+
+
+class _NotingWeights(WrappedNeighbors):
+    def __init__(self, view: Neighbors, reads: set[str]) -> None:
+        super().__init__(view)
+        self._reads = reads
+
+    @property
+    def weight(self) -> Array:
+        self._reads.add("weight")
+        return self._view.weight
 
 
 def _queries(rule: Rule, space: Space) -> tuple[Query, ...] | None:

@@ -11,7 +11,7 @@ from jaxca import checks, parameters
 from jaxca.errors import InputError
 from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule, check_not_signed
 from jaxca.spaces import Neighbors, Space
-from jaxca.spaces.base import WEIGHT_ROUNDING
+from jaxca.spaces.base import WEIGHT_ROUNDING, weighted_total
 
 
 class Voter(StochasticRule):
@@ -69,10 +69,13 @@ class Threshold(DeterministicRule):
         self.fraction = None if fraction is None else parameters.checked("fraction", fraction, 0, 1)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
-        active = neighbors.weighted_sum()
-        # The margins let 3 of 10 meet 0.3, and 0.1 + 0.7 meet 0.8, whichever way float32 rounds.
+        # The margins let 3 of 10 meet 0.3, and 10.2 - 10 meet 0.2, whichever way float32 rounds.
         if neighbors.weighted:
-            active += WEIGHT_ROUNDING * jnp.abs(active)
+            active = weighted_total(
+                neighbors, lambda state, weight: state * (weight + WEIGHT_ROUNDING * abs(weight))
+            )
+        else:
+            active = neighbors.sum()
         if self.count is not None:
             return (cell == 1) | (active >= self.count)
         total = neighbors.strength

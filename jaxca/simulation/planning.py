@@ -140,6 +140,12 @@ class Plan(NamedTuple):
         digest = str(self.program.transition.traits.fingerprint)
         return {"rule_digest": digest, "digest_method": digest_method()}
 
+    def remarks(self) -> dict[str, str]:
+        """What a result should say about the rule, and only tracing the rule can show."""
+        if not self.program.transition.traits.ignores_weights:
+            return {}
+        return {"edge_weights": "The rule never reads the edges' weights, so they were left out."}
+
     def terms(self) -> dict[str, str]:
         """How the schedule runs this rule, in words."""
         terms = {"schedule_description": self.schedule.describe()}
@@ -159,6 +165,7 @@ class Plan(NamedTuple):
             "schedule": self.schedule.name,
             **self.terms(),
             **self.rule_digest(),
+            **self.remarks(),
             "engine": self.program.dynamics.engine.name,
         }
 

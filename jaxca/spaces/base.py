@@ -1,9 +1,10 @@
 """What every space offers, and the view of it that a rule gets."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -81,32 +82,78 @@ class Neighbors(ABC):
         """The total weight of the neighbours that are in the state."""
         if not self.weighted:
             return self.count(state)
-        return self._weighted_total(lambda cell: cells.state_of(cell) == state)
+        return weighted_total(self, lambda cell, weight: weight * (cells.state_of(cell) == state))
 
     def weighted_sum(self, field: str = "state") -> Array:
         """The sum of the neighbours' states, or of one of their fields, each times its weight."""
         if not self.weighted:
             return self.sum(field)
-        return self._weighted_total(lambda cell: cells.field(cell, field))
+        return weighted_total(self, lambda cell, weight: weight * cells.field(cell, field))
 
     @property
     def strength(self) -> Array:
         """The total weight of all the neighbours."""
-        return self._weighted_total(lambda cell: 1) if self.weighted else self.degree
-
-    def _weighted_total(self, value_of: Callable[[Any], Any]) -> Array:
-        # Kahan's summation keeps the sum at a hub as precise as that at any other node.
-        def add(sums: tuple[Array, Array], cell: Any, view: "Neighbors") -> tuple[Array, Array]:
-            total, excess = sums
-            term = view.weight * value_of(cell) - excess
-            raised = total + term
-            return raised, (raised - total) - term
-
-        return self.fold(add, (jnp.asarray(0.0), jnp.asarray(0.0)))[0]
+        return weighted_total(self, lambda cell, weight: weight) if self.weighted else self.degree
 
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
         raise NotImplementedError
+
+
+class WrappedNeighbors(Neighbors):
+    """Passes each question on to another view. A subclass changes some of the answers."""
+
+    def __init__(self, view: Neighbors) -> None:
+        self._view, self.weighted = view, view.weighted
+
+    def _around(self, view: Neighbors) -> Self:
+        """A neighbour's view, wrapped like this one."""
+        wrapped = copy.copy(self)
+        wrapped._view = view
+        return wrapped
+
+    def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
+        return self._view.fold(
+            lambda carry, cell, view: visit(carry, cell, self._around(view)), initial
+        )
+
+    def at(self, *offset: int) -> Any:
+        return self._view.at(*offset)
+
+    def has(self, *offset: int) -> Array:
+        return self._view.has(*offset)
+
+    @property
+    def offsets(self) -> tuple[tuple[int, ...], ...]:
+        return self._view.offsets
+
+    @property
+    def offset(self) -> tuple[Any, ...]:
+        return self._view.offset
+
+    @property
+    def degree(self) -> Array:
+        return self._view.degree
+
+    @property
+    def weight(self) -> Array:
+        return self._view.weight
+
+    def _index(self) -> Array:
+        return self._view._index()
+
+
+def weighted_total(neighbors: Neighbors, term_of: Callable[[Any, Array], Any]) -> Array:
+    """The sum of `term_of(cell, weight)` over the neighbours."""
+
+    # Kahan's summation keeps the sum at a hub as precise as that at any other node.
+    def add(sums: tuple[Array, Array], cell: Any, view: Neighbors) -> tuple[Array, Array]:
+        total, excess = sums
+        term = term_of(cell, view.weight) - excess
+        raised = total + term
+        return raised, (raised - total) - term
+
+    return neighbors.fold(add, (jnp.asarray(0.0), jnp.asarray(0.0)))[0]
 
 
 def _no_directions(what: str) -> InputError:

@@ -104,7 +104,7 @@ def _manifest(study: Study) -> dict[str, Any]:
     facts = {key: facts[key] for key in facts if key not in ("rule", "space", "start")}
     facts["model"] += ", at the first point"
     facts["name"] = planned.model.name or facts["name"].split("(")[0]
-    facts |= planned.rule_digest()
+    facts |= planned.rule_digest() | planned.remarks()
     definition, code = _definition(study), _code(study, study.group_of)
     # Jobs that begin the same study give it the same id, even if they cannot see each other.
     identity = hashlib.sha256(json.dumps([definition, code]).encode())

@@ -38,6 +38,12 @@ def test_every_source_gives_the_weighted_star_one_meaning(weights, expected):
         STAR,
         STAR + [(v, u, w) for u, v, w in STAR],
         pd.DataFrame(STAR, columns=["from", "to", "Weight"]),
+        pd.DataFrame(
+            [(1999, w, u, v) for u, v, w in STAR], columns=["year", "value", "from", "to"]
+        ),
+        pd.DataFrame([*STAR, (1, 2, 0)]),
+        # As read_csv gives a matrix: the labels of its columns are text.
+        nx.to_pandas_adjacency(network(STAR)).rename(columns=str)[["3", "1", "0", "2"]],
     ]
     graphs = [Graph(source, weights=weights) for source in sources]
     assert len({graph.describe() for graph in graphs}) == 1
@@ -63,6 +69,21 @@ def read_weights(cell, neighbors):
     return total.astype(int) % 1000
 
 
+@jaxca.local_rule(states=2)
+def any_neighbor(cell, neighbors):
+    return neighbors.count(1) > 0
+
+
+@pytest.mark.parametrize(
+    ("rule", "edges", "left_out"),
+    [(any_neighbor, STAR, True), (any_neighbor, None, False), (read_weights, STAR, False)],
+)
+def test_the_result_says_when_a_rule_never_reads_the_weights(rule, edges, left_out):
+    graph = Graph([(0, 1)]) if edges is None else Graph(edges, weights=True)
+    found = jaxca.simulate(Model(rule, graph, 0), "synchronous", 0, observe="state")
+    assert ("left out" in found.attrs.get("edge_weights", "")) == left_out
+
+
 @pytest.mark.parametrize(
     ("engine", "nodes", "directed"),
     [("sequential", 5, True), ("masked", 14, False)],
@@ -82,9 +103,10 @@ def test_a_rule_reads_weights_as_a_plain_loop_does(engine, nodes, directed):
 
 def test_weights_that_add_up_to_a_threshold_meet_it():
     # In 32 bits 0.1 + 0.7 is under 0.8, and a plain sum of 3,000 tenths is far from 300.
-    for weights, needed in (([0.1, 0.7], 0.8), ([0.1] * 3000, 300)):
+    # A negative weight magnifies the error: 10.2 - 10 is 13 steps of rounding under 0.2.
+    for weights, needed in (([0.1, 0.7], 0.8), ([0.1] * 3000, 300), ([10.2, -10], 0.2)):
         star = Graph([(leaf + 1, 0, w) for leaf, w in enumerate([*weights, 9])], True, weights=True)
-        for count, adopts in ((needed, 1), (needed * 1.00001, 0)):
+        for count, adopts in ((needed, 1), (needed + 1e-5 * max(needed, *weights), 0)):
             model = Model(rules.Threshold(count), star, [0] + [1] * len(weights) + [0])
             found = jaxca.simulate(model, "synchronous", 1, observe="state")
             assert found["state"][0, -1, 0] == adopts
@@ -185,6 +207,7 @@ REFUSALS = [
     ("edge back has", lambda: Graph([("a", "b", 1), ("b", "a", 2)], weights=True)),
     ("finite number, not nan", lambda: Graph([(0, 1, math.nan)], weights=True)),
     ("Rescale them", lambda: Graph([(0, 1, 1e-60)], weights=True)),
+    ("could be a matrix", lambda: Graph(pd.DataFrame(np.eye(4), columns=list("wxyz")))),
     ("scipy.sparse", lambda: Graph([[0, 1, 0], [1, 0, 1], [0, 1, 0]], weights=True)),
 ]
 
