@@ -96,7 +96,7 @@ class Comparison:
         """Everything in one Dataset. The summary is its last time."""
         claims = self.summary.drop_vars(list(self.curves.data_vars))
         judged = self.judged.rename({name: f"judged_{name}" for name in self.judged.data_vars})
-        parts = [self.curves, claims, self.shifts, judged, self.runs.rename("runs")]
+        parts: list[Any] = [self.curves, claims, self.shifts, judged, self.runs.rename("runs")]
         merged = xr.merge(parts, compat="equals")
         return merged.assign_attrs(self.summary.attrs)
 
@@ -170,7 +170,7 @@ def analyse(
         summary,
         curves,
         xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
-        _judged(judgements, finals, times[-1]).assign_coords(schedule=list(arms), **pairs),
+        _judged(judgements, finals, times[-1]).assign_coords({"schedule": list(arms), **pairs}),
         _runs(arms, times).rename(observable),
         notes,
         source,

@@ -45,7 +45,7 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         rows.append([inline(label), " × ".join(str(int(own[f"{n}s"])) for n in LEVELS), *figures])
     headings = [say(f"words.{name}") for name in ("schedule", "design", "mean", *LEVELS)]
     criterion = next((key for key in ("claim", "tolerance") if key in facts), "neither")
-    judged = final["observable"].values if "observable" in final.dims else []
+    judged = final["observable"].values.tolist() if "observable" in final.dims else []
     together = say("experiments.together", names=", ".join(map(inline, judged)))
     return [
         say(
