@@ -71,7 +71,7 @@ def sweep(options: dict[str, Any]) -> int:
     if isinstance(result, Forecast):
         print(storage.to_json(result._asdict()) if options["json"] else result)
     elif jax.process_index() == 0:
-        _report(result, Path(out), options)
+        _report(result, Path(out).expanduser(), options)
     return 0
 
 

@@ -14,7 +14,7 @@ from jaxca.simulation.program import current_device
 from jaxca.spaces import labels
 from jaxca.sweeping import outcomes, tiling
 from jaxca.sweeping.coverage import Coverage
-from jaxca.sweeping.recomputing import check_stored_runs
+from jaxca.sweeping.recomputing import RunsDiffer, check_stored_runs
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import CODE_PARTS, Study
 from jaxca.sweeping.task import Context
@@ -165,6 +165,12 @@ def _check_same(store: Store, study: Study) -> None:
         differences = ["the labels of the nodes have changed"]
     if differences:
         raise _another_study(store, differences)
+    if store.points["seed"].values.flat[0].item() != study.seed(0):
+        # R and JavaScript round a long seed when they write the manifest back.
+        raise InputError(
+            f"The seed in {store.folder / 'manifest.json'} is not the one that the runs were made "
+            "with. Put the original seed back, or choose a new folder."
+        )
     stored = store.points["digest"].values.ravel()
     for number in study.checked[stored[study.checked] != study.digests[study.checked]]:
         if store.version > 1 or _changed_since_format_1(store, study, number):
@@ -222,9 +228,13 @@ def _check_by_recomputing(context: Context) -> None:
         for group, parts in enumerate(now)
         if parts or any(earlier[group] for earlier in known.values())
     ]
-    began = next(iter(known), "an earlier jaxca")
-    reason = f"Digests made under {began} cannot be compared with those made under {method}"
-    if groups and (unchecked := check_stored_runs(context, groups, reason)):
+    try:
+        unchecked = check_stored_runs(context, groups) if groups else []
+    except RunsDiffer as difference:
+        began = next(iter(known), "an earlier jaxca")
+        reason = f"Digests made under {began} cannot be compared with those made under {method}"
+        raise _another_study(store, [f"the code has changed. {reason}, so {difference}"]) from None
+    if unchecked:
         # These groups go on with the present code, which need not be that of their checkpoints or
         # of the earlier digests.
         store.drop_checkpoints(unchecked)
@@ -233,11 +243,17 @@ def _check_by_recomputing(context: Context) -> None:
 
 
 def _check_definitions(context: Context) -> None:
-    """Refuse to add runs to those of an observable that was measured in another way."""
+    """Refuse to add runs to those that were made or measured in another way."""
     for group, points in enumerate(context.store.members):
         if names := outcomes.redefined(context.study.plan(points[0])):
-            reason = f"jaxca 0.1.0 defined {' and '.join(names)} differently"
-            check_stored_runs(context, [group], reason)
+            try:
+                check_stored_runs(context, [group])
+            except RunsDiffer as difference:
+                raise InputError(
+                    f"{context.store.folder} takes no more runs: jaxca 0.1.0 defined "
+                    f"{' and '.join(names)} differently, so {difference}. It still loads. Choose a "
+                    "new folder."
+                ) from None
             context.store.drop_checkpoints([group])
 
 

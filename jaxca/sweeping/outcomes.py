@@ -7,6 +7,7 @@ import numpy as np
 from jaxca import observables
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
+from jaxca.schedules import Delayed
 from jaxca.simulation.planning import Plan
 
 
@@ -20,14 +21,17 @@ def noted(planned: Plan) -> dict[str, Any]:
 
 
 def redefined(planned: Plan) -> list[str]:
-    """The observables whose values in a store of format 1 may have another meaning."""
-    moves = planned.program.transition.traits.moves
-    return [
+    """What may have had another meaning when a store of format 1 was written."""
+    rule, moves = planned.model.rule, planned.program.transition.traits.moves
+    names = [
         name
         for name, item in planned.program.observables.items()
         if isinstance(item, observables.Current)
         or (moves and isinstance(item, observables.Mean) and item.field != "state")
     ]
+    if isinstance(planned.schedule, Delayed) and (rule.counters or rule.drops_stale_decisions):
+        names.append("an execution delay of this rule")
+    return names
 
 
 def recalled(manifest: dict[str, Any], group: int, name: str) -> tuple[Limits, Any, Any]:

@@ -1,4 +1,4 @@
-"""Whether the user's code is still that of a store, when its digests cannot tell."""
+"""Whether the code still gives the runs of a store, when digests cannot tell."""
 
 from collections import defaultdict
 
@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from jaxca import streams
-from jaxca.errors import InputError
 from jaxca.sweeping.store import Damaged
 from jaxca.sweeping.task import Context, Task
 from jaxca.sweeping.tiling import Chunk, inner_runs
@@ -19,16 +18,20 @@ _REALIZATIONS, _WORK = 32, 2**28
 _ROUNDING = 1e-5
 
 
-def check_stored_runs(context: Context, groups: list[int], reason: str) -> list[int]:
-    """Refuse unless stored runs of these groups come out again. Gives the groups that have none."""
+class RunsDiffer(Exception):
+    """A stored run did not come out again. The message says where and how."""
+
+
+def check_stored_runs(context: Context, groups: list[int]) -> list[int]:
+    """Raise unless stored runs of these groups come out again. Gives the groups that have none."""
     stored = defaultdict(list)
     for chunk in context.store.stored_chunks():
         stored[chunk.group].append(chunk)
     count = max(_POINTS // len(groups), _LEAST_POINTS)
-    return [group for group in groups if not _check_group(context, stored[group], count, reason)]
+    return [group for group in groups if not _check_group(context, stored[group], count)]
 
 
-def _check_group(context: Context, chunks: list[Chunk], count: int, reason: str) -> bool:
+def _check_group(context: Context, chunks: list[Chunk], count: int) -> bool:
     """Whether there was any run to check."""
     # The smallest chunk of each point, since moments can only be recomputed whole.
     smallest = {
@@ -42,13 +45,13 @@ def _check_group(context: Context, chunks: list[Chunk], count: int, reason: str)
     candidates = dict.fromkeys([*(points[int(place)] for place in spread), *points])
     checked = 0
     for point in candidates:
-        checked += _check_point(context, smallest[point], point, reason)
+        checked += _check_point(context, smallest[point], point)
         if checked == count:
             break
     return checked > 0
 
 
-def _check_point(context: Context, chunk: Chunk, point: int, reason: str) -> bool:
+def _check_point(context: Context, chunk: Chunk, point: int) -> bool:
     study = context.study
     try:
         content = context.store.read_chunk(chunk)
@@ -67,10 +70,8 @@ def _check_point(context: Context, chunk: Chunk, point: int, reason: str) -> boo
     with streams.fixed_settings():
         now = Task(context._replace(store=context.store.without_checkpoints()), again).run()
     if difference := _difference(before, now):
-        raise InputError(
-            f"{context.store.folder} holds another study: the code has changed. {reason}, so "
-            f"stored runs were computed again, and at {study.design.name(point)} {difference}. "
-            "Undo the change, or choose a new folder."
+        raise RunsDiffer(
+            f"stored runs were computed again, and at {study.design.name(point)} {difference}"
         )
     return True
 

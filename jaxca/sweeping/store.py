@@ -62,6 +62,7 @@ class Store:
             manifest = json.loads(path.read_bytes())
             version = manifest["format_version"] if manifest["format"] == _FORMAT else None
             if version in (1, FORMAT_VERSION):
+                manifest = _with_whole_numbers(manifest)
                 self.hold(manifest, _parse(self._points_path(manifest), manifest["id"]))
                 return True
         except (ValueError, KeyError, TypeError, Damaged, FileNotFoundError) as error:
@@ -263,6 +264,24 @@ class Store:
             partial.write_bytes(data.getvalue())
 
 
+def _with_whole_numbers(manifest: dict[str, Any]) -> dict[str, Any]:
+    """JSON has one kind of number, so a tool that rewrites the file may turn 8 into 8.0."""
+
+    def whole(text: str) -> int:
+        if not float(text).is_integer():
+            raise ValueError(f"its manifest has {text} in place of a whole number")
+        return int(float(text))
+
+    def converted(entries: dict[str, Any], *keys: str) -> dict[str, Any]:
+        chosen = {key: entries[key] for key in keys if key in entries}
+        return entries | json.loads(json.dumps(chosen), parse_float=whole)
+
+    manifest = converted(
+        manifest, "format_version", "layers", "format_1_layers", "levels", "variables"
+    )
+    return manifest | {"study": converted(manifest["study"], "seed")}
+
+
 def _names(folder: Path) -> list[str]:
     try:
         return sorted(path.name for path in folder.iterdir())
@@ -291,6 +310,9 @@ def _parse(path: Path, identity: str) -> xr.Dataset:
     data = io.BytesIO(path.read_bytes())
     try:
         content = xr.load_dataset(data, engine="h5netcdf")
+    except MemoryError:
+        # A damaged chunk gets deleted, and nothing is wrong with this one.
+        raise
     except Exception as error:
         raise Damaged(f"{path} cannot be read") from error
     if (content.attrs.get("id"), content.attrs.get("checksum")) != (identity, _checksum(content)):

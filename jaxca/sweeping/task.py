@@ -64,9 +64,7 @@ class Task:
 
     def run(self) -> xr.Dataset:
         context, self._saved_at = self._context, time.monotonic()
-        saved = context.store.read_checkpoint(self.chunk)
         runner = self.runner(0)
-        self._size, self._width = saved["shape"].tolist() if saved else self.batch_shape(runner)
         blank = _arrays(runner.blank(len(self.plans) * len(self._labels)))
         types = {name: item["type"] for name, item in context.study.variables.items()}
         self._values = {
@@ -75,9 +73,15 @@ class Task:
             )
             for name, array in blank.items()
         }
-        if saved:
-            self._values = _unpacked(saved, "done", self._values) or self._values
+        saved = context.store.read_checkpoint(self.chunk)
+        if done := _unpacked(saved, "done", self._values):
+            self._values = done
             self._failures = {int(k): v for k, v in json.loads(saved["failures"].item()).items()}
+            self._size, self._width = saved["shape"].tolist()
+        else:
+            # Without the results of the finished batches, no batch can be skipped.
+            saved = {}
+            self._size, self._width = self.batch_shape(runner)
         runners = {0: runner}
         for number, lot in enumerate(self._lots()):
             self._number = number
@@ -239,11 +243,18 @@ def _packed(prefix: str, tree: Any) -> dict[str, Any]:
 def _unpacked(saved: dict[str, np.ndarray], prefix: str, like: Any) -> Any:
     """The tree that was packed, or None if it does not have the shapes of `like`."""
     expected = _packed(prefix, like)
-    fits = expected.keys() == {name for name in saved if name.startswith(prefix)} and all(
-        (saved[name].shape, saved[name].dtype) == (leaf.shape, leaf.dtype)
-        for name, leaf in expected.items()
-    )
-    return jax.tree.unflatten(jax.tree.structure(like), map(saved.get, expected)) if fits else None
+    if expected.keys() != {name for name in saved if name.startswith(prefix)}:
+        return None
+    if not all(_fits(saved[name], leaf) for name, leaf in expected.items()):
+        return None
+    leaves = [saved[name].astype(leaf.dtype, copy=False) for name, leaf in expected.items()]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def _fits(saved: np.ndarray, like: np.ndarray | jax.Array) -> bool:
+    # Results, which are on the host, may have been saved in a narrower type than they have now.
+    casting: Any = "safe" if isinstance(like, np.ndarray) else "no"
+    return saved.shape == like.shape and np.can_cast(saved.dtype, like.dtype, casting)
 
 
 def _placed_like(like: jax.Array, values: np.ndarray) -> jax.Array:

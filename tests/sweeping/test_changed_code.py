@@ -114,6 +114,17 @@ def test_checkpoints_that_no_stored_run_vouches_for_are_not_used(tmp_path, monke
 
 
 @pytest.mark.slow
+def test_a_released_store_whose_delayed_queue_lost_customers_takes_no_more_runs(jaxca_command):
+    # jaxca 0.1.0 wrote this store. It is never written anew.
+    shutil.copytree(RELEASED.with_name("format-1-delayed-queue"), "old")
+    files = contents("old/store")
+    printed = jaxca_command("sweep old/study.toml --out old/store --realizations 8", status=2)
+    assert "0.1.0 defined an execution delay of this rule differently" in printed.err
+    assert contents("old/store") == files
+    assert jaxca.load("old/store")["complete"].all()
+
+
+@pytest.mark.slow
 def test_a_released_store_with_the_users_code_resumes(jaxca_command, computed):
     shutil.copytree(RELEASED, "old")
     line = "sweep old/study.toml --out old/store --realizations 8"

@@ -166,6 +166,67 @@ def test_a_chunk_of_many_short_batches_goes_on_from_its_last(tmp_path, monkeypat
     assert len(batches) == 1
 
 
+@pytest.mark.parametrize(("saved_as", "batches_left"), [(np.int32, 1), (np.float64, 4)])
+def test_a_checkpoint_whose_results_have_another_type(
+    tmp_path, monkeypatch, saved_as, batches_left
+):
+    def swept(out):
+        options = {"realizations": 8, "seed": 5, "batch_size": 2, "checkpoint_seconds": 0}
+        return jaxca.sweep(
+            GLAUBER, {"beta": [0.1]}, tmp_path / out, time=1, observe="population", **options
+        )
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "write_chunk", fail_with(errno.ENOSPC))
+        with pytest.raises(OSError, match="No space"):
+            swept("resumed")
+    (path,) = tmp_path.glob("resumed/checkpoints/*")
+    with np.load(path) as file:
+        saved = dict(file)
+    assert saved["done0"].dtype == np.int64
+    np.savez(path, **saved | {"done0": saved["done0"].astype(saved_as)})
+    unbroken, batches, run_batch = swept("unbroken"), [], Runner.run_batch
+    monkeypatch.setattr(Runner, "run_batch", lambda *given: batches.append(1) or run_batch(*given))
+    xr.testing.assert_equal(swept("resumed"), unbroken)
+    assert len(batches) == batches_left
+
+
+def test_a_manifest_whose_whole_numbers_were_rewritten_as_floats(tmp_path, runs):
+    sweep(tmp_path)
+    path = tmp_path / "manifest.json"
+    manifest = json.loads(path.read_text(), parse_int=float)
+    path.write_text(json.dumps(manifest))
+    check(jaxca.load(tmp_path), runs, 8)
+    check(sweep(tmp_path, 16, seed=None), runs, 16)
+    manifest["layers"][0]["end"] = 8.5
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(jaxca.InputError, match=r"8\.5 in place of a whole number"):
+        jaxca.load(tmp_path)
+
+
+def test_a_seed_that_was_rounded_in_the_manifest_adds_no_runs(tmp_path):
+    sweep(tmp_path, seed=2**60 + 1)
+    path = tmp_path / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    with pytest.raises(jaxca.InputError, match="not the one that the runs were made with"):
+        sweep(tmp_path, 16, seed=None)
+
+
+def test_a_chunk_that_does_not_fit_in_memory_is_not_taken_for_damaged(tmp_path, monkeypatch):
+    sweep(tmp_path)
+    load_dataset = xr.load_dataset
+
+    def short_of_memory(*arguments, **options):
+        if "chunk" in (content := load_dataset(*arguments, **options)).attrs:
+            raise MemoryError
+        return content
+
+    monkeypatch.setattr(xr, "load_dataset", short_of_memory)
+    with pytest.raises(MemoryError):
+        sweep(tmp_path)
+    assert len(list(tmp_path.glob("chunks/*"))) == 3
+
+
 def test_no_shard_but_the_last_reads_the_chunks_of_others(tmp_path, monkeypatch, runs):
     read, read_chunk = Counter(), Store.read_chunk
     monkeypatch.setattr(
@@ -290,6 +351,14 @@ def test_each_run_is_stored_or_missing_exactly_once(boxes, wanted, width, depth,
         assert set(used) == {cell for cell in cells(*stored) if cell[1] < wanted}
     stored += missing
     assert Coverage(store, wanted).complete
+
+
+def test_the_summary_goes_into_a_folder_named_with_a_tilde(jaxca_command, monkeypatch):
+    shutil.copytree(HERE / "format-2", "home")
+    monkeypatch.setenv("HOME", str(Path("home").resolve()))
+    jaxca_command("sweep home/study.toml --out=~/store")
+    assert Path("home/store/summary.csv").exists()
+    assert not Path("~").exists()
 
 
 def test_edited_outputs_are_kept(jaxca_command):

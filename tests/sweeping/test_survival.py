@@ -68,7 +68,7 @@ class Lab:
 
     def joining(self):
         """The options of a job of two processes, but for the number of the process."""
-        return f"--coordinator {self.address()} --processes 2 --peer-timeout 4 --process"
+        return f"--coordinator {self.address()} --processes 2 --process"
 
     def pair(self, out, options="", trap=None):
         options += f" {self.joining()}"
@@ -166,13 +166,24 @@ def test_any_number_of_devices(lab, tmp_path):
 
 
 def test_two_processes_and_the_death_of_one(lab, tmp_path):
-    statuses = map(lab.finish, lab.pair(tmp_path, trap=("write_chunk", 2, signal.SIGKILL)))
-    assert 0 not in list(statuses)
+    survivor, killed = lab.pair(tmp_path, trap=("write_chunk", 2, signal.SIGKILL))
+    assert lab.finish(killed) == -signal.SIGKILL
+    while survivor.is_alive() and not chunks(tmp_path):
+        time.sleep(0.05)
+    # By itself it would end only after the peer timeout.
+    survivor.kill()
+    assert lab.finish(survivor) != 0
     kept = chunks(tmp_path)
     assert 0 < len(kept) < 6
     assert list(map(lab.finish, lab.pair(tmp_path))) == [0, 0]
     assert kept.items() <= chunks(tmp_path).items()
     lab.check(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_process_ends_by_itself_when_its_peer_has_died(lab, tmp_path):
+    pair = lab.pair(tmp_path, "--peer-timeout 4", ("write_chunk", 1, signal.SIGKILL))
+    assert 0 not in list(map(lab.finish, pair))
 
 
 @pytest.mark.slow
