@@ -30,6 +30,11 @@ class Engine(eqx.Module):
         return 1 if self.on_cpu else 4
 
     @property
+    def sums_are_deterministic(self) -> bool:
+        """Whether one program adds floats in the same order each time that it runs."""
+        return self.on_cpu
+
+    @property
     def devices(self) -> int:
         """How many devices hold one realization."""
         return 1

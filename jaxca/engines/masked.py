@@ -94,27 +94,28 @@ def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Arr
 
 
 def _settled(
+    engine: Engine,
     improve: Callable[[Any], Any],
     unsettled: Callable[[Wide, Array], Array],
     inputs: SweepInputs,
-    rounds: int,
     across: str | None = None,
 ) -> Any:
     if inputs.ranks is None:
         return cells.where(inputs.acting, improve(inputs.old), inputs.old)
-    if all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(inputs.old)):
+    rounds = engine.rounds_per_check
+    has_floats = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(inputs.old))
+    # Following the chains of sites can double the cost of a round, so it is done only if needed.
+    if engine.sums_are_deterministic or not has_floats:
         return fixed_point(improve, inputs.old, rounds, across)
     return fixed_point(improve, inputs.old, rounds, across, partial(unsettled, inputs.ranks))
 
 
-def on_lattice(
-    transition: Transition, grid: Grid, inputs: SweepInputs, rounds: int, across: str | None = None
-) -> Any:
+def on_lattice(engine: Engine, grid: Grid, inputs: SweepInputs, across: str | None = None) -> Any:
     """One sweep of a rule that reads fixed offsets."""
-    inputs = cells.reshape(inputs, *grid.shape)
+    transition, inputs = engine.transition, cells.reshape(inputs, *grid.shape)
     improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
     unsettled = partial(_unsettled_on_lattice, transition, grid)
-    return cells.reshape(_settled(improve, unsettled, inputs, rounds, across), -1)
+    return cells.reshape(_settled(engine, improve, unsettled, inputs, across), -1)
 
 
 def revisit(engine: Engine, timetable: Sweep, old: Any, new: Any, cue: Cue) -> Decision:
@@ -133,20 +134,20 @@ class Masked(ListEngine):
     largest_chunk = 1 << 24
 
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
-        transition, space, rounds = self.transition, self.transition.space, self.rounds_per_check
+        transition, space = self.transition, self.transition.space
 
         def one(old: Any, cue: Cue) -> Any:
             inputs = sweep_inputs(self, timetable, old, cue)
             if transition.traits.footprint is not None and isinstance(space, Grid):
-                return on_lattice(transition, space, inputs, rounds)
+                return on_lattice(self, space, inputs)
             if inputs.ranks is None:
                 new = lattice.rule_everywhere(transition.next_state, transition, old, inputs.events)
                 return cells.where(inputs.acting, new, old)
             return _settled(
+                self,
                 lambda new: _round_by_site(self, inputs, new).cell,
                 partial(_unsettled_by_site, transition),
                 inputs,
-                rounds,
             )
 
         return jax.vmap(one)(layout, cue)

@@ -78,13 +78,11 @@ class Split(Engine):
     def sweep(self, layout: Any, timetable: Sweep, cue: Cue) -> Any:
         assert isinstance(self.transition.space, Grid)
         slab = _Slab(self.transition.space, self.devices)
-        arrays, structure = eqx.partition(self.transition, eqx.is_array)
+        arrays, structure = eqx.partition(self, eqx.is_array)
 
         def on_device(arrays: Any, inputs: Any) -> Any:
-            transition = eqx.combine(arrays, structure)
-            return jax.vmap(
-                lambda own: on_lattice(transition, slab, own, self.rounds_per_check, _AXIS)
-            )(inputs)
+            engine = eqx.combine(arrays, structure)
+            return jax.vmap(lambda own: on_lattice(engine, slab, own, _AXIS))(inputs)
 
         # Random numbers are those of the whole grid. The compiler gives each device its part.
         inputs = jax.vmap(lambda old, own: sweep_inputs(self, timetable, old, own))(layout, cue)
