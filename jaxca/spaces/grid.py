@@ -82,7 +82,7 @@ class Grid(Space):
                 f"A grid has at most 2^32 sites, with its longest side rounded up to a multiple of "
                 f"32, not {self.size:,}."
             )
-        along_axes = list(unbounded) if np.ndim(unbounded) else [unbounded] * len(self.shape)
+        along_axes: Any = unbounded if np.ndim(unbounded) else [unbounded] * len(self.shape)
         if len(along_axes) != len(self.shape):
             raise InputError(
                 f"unbounded needs one value, or one for each of {len(self.shape)} axes."
