@@ -86,13 +86,13 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
 
 def simultaneity(planned: Plan) -> Finding:
     """Whether sites that can read each other act at the same moment."""
+    if planned.own_methods:
+        return not_examined("neighbors", "The schedule's own code decides who acts together.")
     space, (often, pair) = planned.model.space, planned.neighbors_together()
     scope = f"all {space.size:,} sites"
     if often == "never":
         statement = "No site acts at the same moment as another within its reach."
         return Finding("neighbors", "apart", statement, "proved", scope)
-    if planned.own_methods:
-        return not_examined("neighbors", "The schedule's own code decides who acts together.")
     consequence = "so the outcome can differ from that of any order of single updates"
     if often == "sometimes":
         statement = f"The schedule does not keep neighbours from acting together, {consequence}."

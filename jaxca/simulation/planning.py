@@ -20,6 +20,7 @@ from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables import Current, Observable
 from jaxca.rules import RateRule
+from jaxca.schedules import subclasses
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
@@ -131,7 +132,14 @@ class Plan(NamedTuple):
     def code_digests(self) -> dict[str, str]:
         """A digest of each piece of the user's own code that runs."""
         parts = self.program.fingerprints
-        return {f"code of {part}": "".join(digests) for part, digests in parts.items()}
+        found = {f"code of {part}": "".join(digests) for part, digests in parts.items()}
+        # A rule declares these beside its function, so its own digest does not show them.
+        rule, delays = self.model.rule, self.delays
+        if delays is not None and delays.to_effect is not None:
+            declared = sorted(rule.checked_counters()), rule.drops_stale_decisions
+            if any(declared):
+                found["code of the delayed decisions"] = f"{streams.digest(declared):016x}"
+        return found
 
     def rule_digest(self) -> dict[str, str]:
         """For a rule of the user's, whose name does not say what it computes."""
@@ -206,6 +214,8 @@ def plan(
     timed |= transition.needs_ticks or transition.traits.moves_anywhere
     if timed or any(item.tally == "lag" for item in observables.values()):
         timetable = timetable.timed(chosen.clock(space))
+    if overridden(timetable):
+        digests += subclasses.fingerprints(timetable.timed(chosen.clock(space)), model.blank)
     for name, item in observables.items():
         check_observable(name, item, transition)
     dynamics = select(

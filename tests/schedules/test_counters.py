@@ -148,3 +148,19 @@ def test_the_odd_text_says_how_late_decisions_land():
     assert "A change of state is then added" in jaxca.odd(queue, LATE, 1).replace("`", "")
     pile = jaxca.Model(rules.Sandpile(), ONE, 0)
     assert "Se descarta si el sitio ha cambiado" in jaxca.odd(pile, LATE, 1, lang="es")
+
+
+def test_a_sweep_is_not_extended_once_a_class_names_other_counters(tmp_path):
+    def swept(names, realizations):
+        class Births(rules.DeterministicRule):
+            states, counters = 100, names
+
+            def update(self, cell, neighbors):
+                return cell + 1
+
+        model, axes = jaxca.Model(Births(), ONE, 0), {"schedule": {"late": LATE}}
+        jaxca.sweep(model, axes, tmp_path, time=3, realizations=realizations, seed=0)
+
+    swept((), 1)
+    with pytest.raises(jaxca.InputError, match="code of the delayed decisions has changed"):
+        swept(("state",), 2)

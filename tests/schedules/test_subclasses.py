@@ -11,6 +11,7 @@ import pytest
 import jaxca
 from jaxca import rules, schedules
 from jaxca.schedules.timetables import Draws, Sweep
+from jaxca.simulation.planning import plan
 
 START = np.array([1, 0, 0, 0, 1, 0])
 RING = jaxca.Model(rules.Elementary(30), jaxca.Grid(6), START)
@@ -138,3 +139,57 @@ def test_an_expectation_runs_the_subclass_and_has_no_gradient_in_its_rates():
 def test_an_audit_of_runs_that_all_end_at_one_density():
     audit = jaxca.audit(RING, {"plain": "checkerboard", "own": Alternating()}, 4, seed=0)
     assert audit.finding("distribution", "own").figures["distance"] == 0
+
+
+def test_a_change_that_a_subclass_reads_compiles_anew_and_does_not_extend_a_sweep(tmp_path):
+    settings = {"first": 0}
+
+    class ParitySweep(Sweep):
+        def ranks(self, moment):
+            return (((jnp.arange(self.size) + settings["first"]) % 2).astype(jnp.uint32),)
+
+    class Parity(schedules.Checkerboard):
+        def timetable(self, space):
+            return recast(super().timetable(space), ParitySweep)
+
+    def swept(realizations):
+        axes = {"schedule": {"own": Parity()}}
+        jaxca.sweep(RING, axes, tmp_path, time=1, realizations=realizations, seed=0)
+
+    swept(1)
+    for first in (0, 1):
+        settings["first"], state = first, START
+        for parity in (first, 1 - first):
+            new = np.roll(state, 1) ^ (state | np.roll(state, -1))
+            state = np.where(np.arange(6) % 2 == parity, new, state)
+        runs = jaxca.simulate(RING, Parity(), 1, seed=0, observe="state")
+        np.testing.assert_array_equal(runs["state"][0, -1], state)
+    with pytest.raises(jaxca.InputError, match="code of the schedule has changed"):
+        swept(2)
+
+
+@pytest.mark.parametrize(
+    ("parent", "method"),
+    [
+        *(("poisson", name) for name in ("cue", "count", "sites", "agenda", "ticks_of")),
+        ("gamma:2", "wait"),
+    ],
+)
+def test_each_method_of_a_timetable_counts_in_the_digest(parent, method):
+    timetable = schedules.resolve(parent).timetable(RING.space)
+    extra = [0]
+
+    def shifted(self, *arguments):
+        found = getattr(type(timetable), method)(self, *arguments)
+        return jax.tree.map(lambda leaf: leaf + extra[0], found)
+
+    kind = type("Own", (type(timetable),), {method: shifted, "__module__": __name__})
+
+    class Own(schedules.Poisson):
+        def timetable(self, space):
+            return recast(timetable, kind)
+
+    before = plan(RING, Own(), "auto").code_digests()
+    assert plan(RING, Own(), "auto").code_digests() == before
+    extra[0] = 1
+    assert plan(RING, Own(), "auto").code_digests() != before
