@@ -86,7 +86,7 @@ def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
     values = np.full((runs.max() + 1, len(times), len(columns)), np.nan)
     for index, (name, (item, _)) in enumerate(columns.items()):
         column = given[index] * _scale(sources[name], table, wanted[name], item, model)
-        low, high = _limits(item, model)
+        low, high = item.bounds(model)
         # Noise may carry a measured share a little outside, but not to 50.
         outside = column[(column < low - high / 2) | (column > high * 1.5)]
         if outside.size:
@@ -128,12 +128,6 @@ def _observable(name: str, source: Any, model: Model) -> tuple[Observable, int]:
     return item, int(parts[2]) if parts else 0
 
 
-def _limits(item: Observable, model: Model) -> tuple[float, float]:
-    if isinstance(item, observables.Counts | observables.Population):
-        return 0, model.space.size
-    return item.limits or (-np.inf, np.inf)
-
-
 def _scale(heading: str, table: Table, source: Any, item: Observable, model: Model) -> int:
     """What turns a column in per cent, which the table gives as shares, into its observable."""
     parts = table.denominator(heading)
@@ -148,7 +142,8 @@ def _scale(heading: str, table: Table, source: Any, item: Observable, model: Mod
         return 1
     raise InputError(
         f"The column {heading} is in parts of {parts}, but its observable is not a share. With "
-        "columns=, give it one that is, as in lambda state: (state == 1).mean()."
+        "columns=, give it one that is, as in lambda state: (state == 1).mean(). Or take the unit "
+        "out of the heading, and the numbers are fitted as they are written."
     )
 
 

@@ -34,7 +34,11 @@ _DEFAULTS: dict[str, Any] = {
     "outside": 0,
     "initial": "uniform",
 }
-FILE = re.compile(r"(.+\.(?:csv|npy))(?::(.+))?", re.IGNORECASE)
+FILE = re.compile(
+    r"(?P<path>.+\.(?P<suffix>csv|tsv|txt|dat|npy))(?::(?!time=)(?P<column>.+?))?"
+    r"(?::time=(?P<time>.+))?",
+    re.IGNORECASE,
+)
 PATTERN = re.compile(r".+\.(?:rle|cells|life?|l|txt|mcl?|zip)(?:\.gz)?", re.IGNORECASE)
 IMAGE = re.compile(r".+\.(?:png|npy)", re.IGNORECASE)
 # Two ways to give one parameter.
@@ -175,15 +179,13 @@ def literal(text: str) -> Any:
 
 
 def from_file(value: Any) -> Any:
-    """A series for FILE.csv or FILE.csv:column, and a per-site parameter for FILE.npy."""
+    """A series for FILE.csv[:COLUMN][:time=HEADING], and a per-site parameter for FILE.npy."""
     match = FILE.fullmatch(value) if isinstance(value, str) else None
     if not match:
         return value
-    return (
-        PerSite(_array(value))
-        if value.lower().endswith(".npy")
-        else Series.from_csv(*match.groups())
-    )
+    if match["suffix"].lower() == "npy":
+        return PerSite(_array(value))
+    return Series.from_csv(match["path"], match["column"], time=match["time"])
 
 
 def _array(path: str) -> np.ndarray:

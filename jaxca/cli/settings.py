@@ -147,10 +147,18 @@ def _imported(path: Path, name: str) -> Any:
     return getattr(module, name)
 
 
+def _may_hold_anything(value: Any) -> bool:
+    """Whether it is a text file with no column named, which a model function reads for itself."""
+    return str(value).lower().endswith((".tsv", ".txt", ".dat"))
+
+
 def _from_script(source: str, model: Any, described: dict[str, Any]) -> Model:
     """From a Model, or from a function of the parameters."""
-    # A function gets the path of a graph, even if that is a CSV file.
-    parameters = {k: v if k == "graph" else catalog.from_file(v) for k, v in described.items()}
+    parameters = dict(described)
+    for key, value in described.items():
+        # A function gets the path of a graph, even if that is a CSV file.
+        if key != "graph" and not (callable(model) and _may_hold_anything(value)):
+            parameters[key] = catalog.from_file(value)
     if callable(model):
         with user_code.explained(source):
             model, parameters = model(**parameters), {}

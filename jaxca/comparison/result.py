@@ -96,7 +96,13 @@ class Comparison:
         """Everything in one Dataset. The summary is its last time."""
         claims = self.summary.drop_vars(list(self.curves.data_vars))
         judged = self.judged.rename({name: f"judged_{name}" for name in self.judged.data_vars})
-        parts: list[Any] = [self.curves, claims, self.shifts, judged, self.runs.rename("runs")]
+        parts: list[Any] = [
+            self.curves,
+            claims,
+            self.shifts,
+            judged,
+            self.runs.to_dataset(name="runs"),
+        ]
         merged = xr.merge(parts, compat="equals")
         return merged.assign_attrs(self.summary.attrs)
 
@@ -138,8 +144,9 @@ def analyse(
     observable, _, tolerance, claim = question
     word, reason = verdict.together(judgements.values())
     reason += f" Schedules examined: {', '.join(arms)}."
+    bounds = source.observable.bounds(source.model)
     with np.errstate(invalid="ignore"):
-        curves = _curves(arms, times, source.observable.bounds(source.model))
+        curves = _curves(arms, times, bounds)
         notes = _notes(curves.isel(time=-1), arms, further)
     if "agreement" in judgements and "correlation" in finals.keys() - judgements.keys():
         notes = (
@@ -164,13 +171,14 @@ def analyse(
         side: ("pair", np.array([pair[index] for pair in shifts], str))
         for index, side in enumerate(("first", "second"))
     }
+    judged = _judged(judgements, finals, times[-1], {observable: bounds})
     return Comparison(
         word,
         reason,
         summary,
         curves,
         xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
-        _judged(judgements, finals, times[-1]).assign_coords({"schedule": list(arms), **pairs}),
+        judged.assign_coords({"schedule": list(arms), **pairs}),
         _runs(arms, times).rename(observable),
         notes,
         source,
@@ -190,12 +198,16 @@ def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Find
 
 
 def _judged(
-    judgements: dict[str, verdict.Judgement], finals: dict[str, dict[str, np.ndarray]], time: float
+    judgements: dict[str, verdict.Judgement],
+    finals: dict[str, dict[str, np.ndarray]],
+    time: float,
+    bounds: dict[str, Limits],
 ) -> xr.Dataset:
+    """`bounds` are those that the model sets to an observable, such as 0 and the size."""
     parts = []
     for name, judgement in judgements.items():
         _, limits, tolerance, _ = judgement.question
-        means = [_mean(runs, limits, time) for runs in finals[name].values()]
+        means = [_mean(runs, bounds.get(name, limits), time) for runs in finals[name].values()]
         variables = _columns("mean", "schedule", means)
         variables |= _findings("pair", "shift", "status", judgement.shifts)
         variables |= {"verdict": judgement.word, "tolerance": np.array(tolerance, float)}

@@ -10,14 +10,18 @@ DATES = ("date", "datetime")
 TIMES = ("time", *STEPS, "day", "days", "week", "weeks", *DATES, "t")
 
 _UNIT = re.compile(r"(?<=\S)\s*(?:[(\[](.*)[)\]]|(%))$")
+# A number per 1,000 people is a share, and one per 1,000 years is not.
+_OF_PEOPLE = r"(?: (?:people|persons|pop\w*|inhabitants|residents|individuals|agents|sites))?$"
 _PARTS = {
-    r"(?<!\d)%|per ?cent|\bpct\b": 100,
-    r"‰|per mille|per (?:1,?000|thousand)$": 1000,
-    r"per 10[, ]?000$": 10**4,
-    r"per 100(?:[, ]?000|k)$": 10**5,
-    r"per million$|\bppm\b": 10**6,
+    # The sign in "95% limit" is no unit.
+    r"(?<!\d)(?<!\d )%|\b(?:per ?cent|percentage|pct)\b": 100,
+    rf"per (?:100|hundred){_OF_PEOPLE}": 100,
+    rf"‰|per mille\b|per (?:1[, ]?000|thousand){_OF_PEOPLE}": 1000,
+    rf"per 10[, ]?000{_OF_PEOPLE}": 10**4,
+    rf"per 100(?:[, ]?000|k){_OF_PEOPLE}": 10**5,
+    rf"per million{_OF_PEOPLE}": 10**6,
 }
-_RESCALED = r"(?:in )?(?:thousands|millions)|[x×*] ?10.*|10\^.*|log ?\d*|ln"
+_RESCALED = r"(?:in )?(?:thousands|millions|1?,?000s)|[x×*] ?10.*|10\^.*|1e[-+]?\d+|log ?\d*|ln"
 
 
 def name(heading: str) -> str:
@@ -32,4 +36,6 @@ def denominator(heading: str) -> int:
     unit = (found[1] or found[2] or "").strip().lower() if found else ""
     if re.fullmatch(_RESCALED, unit):
         raise InputError(f"The numbers under {heading} are rescaled. Give the values themselves.")
-    return next((parts for pattern, parts in _PARTS.items() if re.search(pattern, unit)), 1)
+    # With no unit in brackets, the name may say it: "% ill", or "ill_per_100k".
+    words = unit or heading.strip().lower().replace("_", " ")
+    return next((parts for pattern, parts in _PARTS.items() if re.search(pattern, words)), 1)

@@ -90,6 +90,32 @@ def test_a_study_with_a_series_a_map_and_a_delay(jaxca_command):
     assert "covers the times 0 to 2" in jaxca_command("run in/study.toml --time 3", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("rates.txt", "day rate\n0 3\n2 0.5\n"),
+        ("rates.TSV:b", "time\ta\tb\n0\t1\t3\n2\t1\t0.5\n"),
+        ("rates.csv:time=when", "when,rate\n0,3\n2,0.5\n"),
+        ("rates.dat:b:time=when", "a when b\n1 0 3\n1 2 0.5\n"),
+    ],
+)
+def test_a_series_comes_from_any_table_and_its_columns_can_be_named(tmp_path, value, text):
+    (tmp_path / value.partition(":")[0]).write_text(text)
+    series = catalog.from_file(str(tmp_path / value))
+    assert (series.times.tolist(), series.values.tolist()) == ([0, 2], [3, 0.5])
+
+
+def test_a_model_function_gets_the_path_of_a_text_file(jaxca_command):
+    Path("start.txt").write_text("1 1 1 1 1")
+    Path("own.py").write_text(
+        "import jaxca, numpy\n"
+        "def model(start):\n"
+        "    return jaxca.Model(jaxca.rules.Voter(), jaxca.Grid(5), numpy.loadtxt(start, int))\n"
+    )
+    summary = json.loads(jaxca_command("run own.py --set start=start.txt --time 1 --json").out)
+    assert summary["observables"]["density"]["mean"] == 1
+
+
 def test_a_script_gets_truth_values_and_cannot_spoil_the_json(jaxca_command):
     Path("mine.py").write_text(
         "import jaxca\n"

@@ -221,3 +221,12 @@ def test_saved_files_hold_the_study_and_keep_text_as_text(tmp_path):
     assert "$[b]^$" in str(study)
     with pytest.raises(jaxca.InputError, match="already exists"):
         study.save(tmp_path / "new")
+
+
+@pytest.mark.slow
+def test_the_judged_mean_keeps_to_the_bounds_that_the_summary_does():
+    model = jaxca.Model(rules.Threshold(1), jaxca.Grid(8), initial.ExactCount(2))
+    study = jaxca.compare(model, ["synchronous"], 8, 4, seed=0, observe="population")
+    judged = study.judged.sel(observable="population")
+    assert judged["mean_high"].item() == 8
+    assert judged["mean_low"].item() == study.summary["mean_low"].item() > 0

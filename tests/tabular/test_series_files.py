@@ -38,6 +38,16 @@ def read(tmp_path, text, column=None, encoding="utf-8"):
         "day,T\n0,0.5\n1.5,2\n3,0.25\n",
         "date,rate\n2020-02-28 00:00,0.5\n2020-02-29 12:00,2\n2020-03-02 00:00,0.25\n",
         "time,rate (%)\n0,50\n1.5,200\n3,25\n",
+        *(
+            f"time,{heading}\n0,50\n1.5,200\n3,25\n"
+            for heading in ("% ill", "ill_pct", "Percent ill", "ill (per 100)")
+        ),
+        "time,ill (per 100k people)\n0,50000\n1.5,200000\n3,25000\n",
+        *(
+            CLEAN.replace("rate", f"rate ({unit})")
+            for unit in ("per century", "per millennium", "per 100 years", "percentile", "ppm")
+        ),
+        CLEAN.replace("rate", "95 % limit"),
         "time;rate\n0;50,0 %\n1,5;200 %\n3;25 %\n",
     ],
 )
@@ -129,6 +139,7 @@ def test_a_named_column(tmp_path):
         ("time a\n0 950\n1 1 200\n", "Line 3 has a value in a column with no heading"),
         ("time,a\n0,5%\n1,0.04\n", "Line 3: '0.04' under a is not a percentage"),
         ("time,a (thousands)\n0,5\n1,4\n", "rescaled"),
+        ("time,a (1e-3)\n0,5\n1,4\n", "rescaled"),
         ("time,a\n0,1\n1,inf\n", "Line 3: 'inf'"),
     ],
 )
