@@ -96,13 +96,7 @@ class Comparison:
         """Everything in one Dataset. The summary is its last time."""
         claims = self.summary.drop_vars(list(self.curves.data_vars))
         judged = self.judged.rename({name: f"judged_{name}" for name in self.judged.data_vars})
-        parts: list[Any] = [
-            self.curves,
-            claims,
-            self.shifts,
-            judged,
-            self.runs.to_dataset(name="runs"),
-        ]
+        parts = [self.curves, claims, self.shifts, judged, self.runs.to_dataset(name="runs")]
         merged = xr.merge(parts, compat="equals")
         return merged.assign_attrs(self.summary.attrs)
 

@@ -7,7 +7,8 @@ from jaxca.errors import InputError, spelling
 #: Headings of the time, in order of preference.
 STEPS = ("step", "steps", "time-step", "timestep", "tick", "ticks", "generation")
 DATES = ("date", "datetime")
-TIMES = ("time", *STEPS, "day", "days", "week", "weeks", *DATES, "t")
+DAYS_AND_WEEKS = ("day", "days", "week", "weeks")
+TIMES = ("time", *STEPS, *DAYS_AND_WEEKS, *DATES, "t")
 
 _UNIT = re.compile(r"(?<=\S)\s*(?:[(\[](.*)[)\]]|(%))$")
 # A number per 1,000 people is a share, and one per 1,000 years is not.

@@ -15,6 +15,8 @@ _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 #: How a number or a date begins.
 VALUE = r"[-+−.,]*\d|[A-Za-z]{3,9}[-. ]+\d+[-, ]+\d"
 _DATE = r"\d{1,4}[-./ ](?:\d\d?|[A-Za-z]{3,9})[-./ ]\d\d?(?:\d\d)?(?:$|[ T])|\d\d?:\d\d|[A-Za-z]"
+# A year and a week, or a year, a month and a day.
+_CALENDAR_CODE = r"(?:19|20)\d\d(?:[0-5]\d|[01]\d[0-3]\d)"
 # Either mark could be a decimal point here, or could group thousands.
 _GROUPED = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 
@@ -79,7 +81,24 @@ class Table:
                     f"Both {found[0]!r} and {other!r} could be the time, and they differ. Head "
                     'the right one "time".'
                 )
+        if found and headings.name(found[0]) in headings.DAYS_AND_WEEKS:
+            self._refuse_calendar(found[0])
         return found[0] if found else None
+
+    def _refuse_calendar(self, name: str) -> None:
+        """Days of a month, weeks of a year and codes such as 202053 do not measure time."""
+        if self.holds_dates(name):
+            return
+        advice = 'Give dates, or the time since the start under the heading "time".'
+        coded = self.texts(name).str.fullmatch(_CALENDAR_CODE)
+        if coded.any() and coded.all():
+            raise self._not_a("time since the start", name, coded.idxmax(), f" {advice}")
+        for period in filter(None, map(self.heading, ("month", "year"))):
+            periods, (times,) = self.texts(period).to_numpy(), self.columns(name)
+            restarts = (periods[1:] != periods[:-1]) & (np.diff(times) < 0)
+            if restarts.any():
+                row = self.rows.index[restarts.argmax() + 1]
+                raise self.error(row, f"{name} starts again with a new {period}. {advice}")
 
     def texts(self, name: str) -> pd.Series:
         column = self.rows[name]

@@ -34,6 +34,7 @@ def read(tmp_path):
             (f"{name},counts_1\n0,5\n1,7\n3,9\n", None)
             for name in ("day", "week", "Step", "[step]")
         ),
+        ("month,day,counts_1\nMarch,0,5\nMarch,1,7\nApril,3,9\n", None),
         ("time counts_1\n0 5\n1  7\n3 9\n", None),
         ("when,counts_1\n0,5\n1,7\n3,9\n", {"when": "time"}),
         (
@@ -198,6 +199,10 @@ def test_percentages_are_shares(read, data, columns, value):
         ("date,counts_1\n03/04/2020,5\n", "Line 2: '03/04/2020' under date is ambiguous"),
         ("run,date,density\n1,2020-03-01,0.5\n2,2020-06-01,0.5\n", "begin on different dates"),
         ("date,day,density\n2020-03-01,1,0.5\n2020-03-02,2,0.5\n", "Both 'date' and 'day'"),
+        ("year,week,density\n2020,53,0.5\n2021,1,0.6\n", "Line 3: week starts again"),
+        ("Month,Day,density\nMarch,31,0.5\nApril,1,0.6\n", "Line 3: Day starts again"),
+        ("week,density\n202053,0.5\n202101,0.6\n", "Line 2: '202053' .* since the start"),
+        ({"day": [20200229, 20200301], "density": [1, 1]}, "'20200229' .* since the start"),
         ("when,density\n1,0.5\n", "columns={'when': 'time'}"),
         ("time,counts_1 (%)\n1,5\n", "is not a share"),
         ("time,density (a),density (b)\n1,0.5,0.6\n", "Two columns are headed 'density'"),
