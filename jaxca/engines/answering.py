@@ -56,7 +56,7 @@ def _callable_from(checked: Any, plain: Any) -> Any:
 def _used(answer: Any, cell: Any, view: Neighbors) -> Any:
     """The parts of an answer that can affect the run. An outcome that has no weight cannot."""
     if isinstance(answer, Move):
-        own = cell if answer.becoming is None else answer.becoming
+        own = cell if answer.becoming is None else jax.tree.map(jnp.asarray, answer.becoming)
         if isinstance(cell, cells.Cell) and not isinstance(own, cells.Cell):
             own = cells.with_state(cell, own)
         if callable(answer.chance):
