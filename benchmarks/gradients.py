@@ -14,7 +14,7 @@ from scipy import optimize
 import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.calibration.bounds import Bounds
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.parameters import Setup
 
 RUNS = 128
 GRID, SQUARE = jaxca.Grid((64, 64)), jaxca.Grid((64, 64), "von-neumann")

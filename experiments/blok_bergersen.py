@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 import jaxca
 from experiments import critical
 from experiments.harness import Row, main, mean_row
-from jaxca import initial, plotting, rules
+from jaxca import initial, rules
+from jaxca.reporting import plotting
 
 EXPONENT = 0.4505
 #: For each side: the published rate, the time and the realizations.

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 import jaxca
 from experiments import critical
 from experiments.harness import Row, main
-from jaxca import plotting, rules
+from jaxca import rules
+from jaxca.reporting import plotting
 
 EXPONENT = 0.1595
 PUBLISHED = {

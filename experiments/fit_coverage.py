@@ -10,7 +10,8 @@ from scipy import stats
 import jaxca
 from experiments import fit_sir
 from experiments.harness import Row, main
-from jaxca import initial, plotting, rules
+from jaxca import initial, rules
+from jaxca.reporting import plotting
 
 GLAUBER = {"beta": 0.3, "field": 0.2}
 

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from jaxca import plotting, tables
+from jaxca.reporting import plotting, tables
 
 
 class Row(NamedTuple):

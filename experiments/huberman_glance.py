@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 import jaxca
 from experiments.harness import Row, main, mean_row
-from jaxca import initial, plotting, rules
+from jaxca import initial, rules
+from jaxca.reporting import plotting
 
 SCHEDULES = ["synchronous", "fixed-sweep", "random-permutation", "with-replacement"]
 COOPERATIVE = initial.Bernoulli(0.9)

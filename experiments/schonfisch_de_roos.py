@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 import jaxca
 from experiments.harness import Row, main, mean_row
-from jaxca import initial, plotting, rules
+from jaxca import initial, rules
+from jaxca.reporting import plotting
 
 SCHEDULES = [
     "fixed-sweep",

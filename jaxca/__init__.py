@@ -11,26 +11,26 @@ if TYPE_CHECKING:
     from jaxca.auditing.study import audit
     from jaxca.calibration.fitting import calibrate
     from jaxca.calibration.result import Calibration
-    from jaxca.cluster import join_cluster
     from jaxca.comparison.result import Comparison
     from jaxca.comparison.study import compare
-    from jaxca.describing.protocol import odd
     from jaxca.errors import InputError
     from jaxca.gradients.checking import check_gradient
     from jaxca.gradients.expectation import expectation
+    from jaxca.io.graph_files import read_graph
+    from jaxca.io.patterns.files import read_pattern, write_pattern
+    from jaxca.io.patterns.pattern import Pattern
+    from jaxca.io.storage import save
+    from jaxca.markov.chain import Chain, exact
     from jaxca.model import Model
     from jaxca.parameters import PerSite, Series
-    from jaxca.patterns.files import read_pattern, write_pattern
-    from jaxca.patterns.pattern import Pattern
+    from jaxca.reporting.odd.protocol import odd
+    from jaxca.reporting.sweep_figure import plot_sweep
     from jaxca.rules import local_rule
+    from jaxca.simulation.cluster import join_cluster
     from jaxca.simulation.ensemble import simulate
     from jaxca.simulation.stepper import Stepper
     from jaxca.simulation.tracing import trace
-    from jaxca.solving.chain import Chain, exact
     from jaxca.spaces import Graph, Grid
-    from jaxca.spaces.graph_files import read_graph
-    from jaxca.storage import save
-    from jaxca.sweeping.figure import plot_sweep
     from jaxca.sweeping.loading import load
     from jaxca.sweeping.run import sweep
 
@@ -77,13 +77,13 @@ __all__ = [
 _HOMES = {
     "Audit": "auditing.result",
     "Calibration": "calibration.result",
-    "Chain": "solving.chain",
+    "Chain": "markov.chain",
     "Comparison": "comparison.result",
     "Graph": "spaces",
     "Grid": "spaces",
     "InputError": "errors",
     "Model": "model",
-    "Pattern": "patterns.pattern",
+    "Pattern": "io.patterns.pattern",
     "PerSite": "parameters",
     "Series": "parameters",
     "Stepper": "simulation.stepper",
@@ -91,20 +91,20 @@ _HOMES = {
     "calibrate": "calibration.fitting",
     "check_gradient": "gradients.checking",
     "compare": "comparison.study",
-    "exact": "solving.chain",
+    "exact": "markov.chain",
     "expectation": "gradients.expectation",
-    "join_cluster": "cluster",
+    "join_cluster": "simulation.cluster",
     "load": "sweeping.loading",
     "local_rule": "rules",
-    "odd": "describing.protocol",
-    "plot_sweep": "sweeping.figure",
-    "read_graph": "spaces.graph_files",
-    "read_pattern": "patterns.files",
-    "save": "storage",
+    "odd": "reporting.odd.protocol",
+    "plot_sweep": "reporting.sweep_figure",
+    "read_graph": "io.graph_files",
+    "read_pattern": "io.patterns.files",
+    "save": "io.storage",
     "simulate": "simulation.ensemble",
     "sweep": "sweeping.run",
     "trace": "simulation.tracing",
-    "write_pattern": "patterns.files",
+    "write_pattern": "io.patterns.files",
 }
 
 

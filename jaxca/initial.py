@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import cells, checks, parameters, streams, user_code
+from jaxca import cells, parameters, streams
+from jaxca._support import checks, user_code
 from jaxca.errors import InputError
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels, replaced, split

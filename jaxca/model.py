@@ -6,8 +6,9 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxca import cells, checks, parameters
+from jaxca import cells, parameters
 from jaxca import initial as starts
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules import Rule
 from jaxca.spaces import Graph, Grid, Space

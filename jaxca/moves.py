@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import equinox as eqx
 
-from jaxca import checks
+from jaxca._support import checks
 
 __all__ = ["Move", "hop", "swap", "to_vacancy"]
 

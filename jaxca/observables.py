@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import cells, faults, parameters, user_code
+from jaxca import cells, parameters
+from jaxca._support import faults, user_code
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.rules.base import MAX_STATES
@@ -29,7 +30,7 @@ class Sample(NamedTuple):
     cells: Any
     #: Numbers that add up to that of the sites not in state 0.
     occupied: Array
-    tallies: dict[str, Array]
+    accumulators: dict[str, Array]
     #: Each site's probability of changing if it acted now, in units of 2^-31.
     change_chances: Callable[[], Array]
     #: Evaluates `function(cell, neighbors)` at every site, over the links between real sites.
@@ -73,7 +74,7 @@ class Observable(eqx.Module):
     counts_only: ClassVar[bool] = False
 
     @property
-    def tally(self) -> str | None:
+    def accumulator(self) -> str | None:
         """The running total that this needs, if any."""
         return None
 
@@ -174,18 +175,18 @@ class Activity(Observable):
         return wide.total(measured) / (frame.space.size * float(sampling.CERTAIN))
 
 
-class Tally(Observable):
+class EventCount(Observable):
     """Opportunities to act, changes or moves since time 0."""
 
     counted: str = eqx.field(static=True)
     per_site: bool = eqx.field(static=True)
 
     @property
-    def tally(self) -> str:
+    def accumulator(self) -> str:
         return self.counted
 
     def measure(self, sample: Sample) -> Array:
-        counts = sample.tallies[self.counted]
+        counts = sample.accumulators[self.counted]
         return counts.reshape(sample.space.shape) if self.per_site else wide.partial_sums(counts)
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
@@ -205,11 +206,11 @@ class Current(Observable):
     """
 
     axis: str | None = eqx.field(static=True, default=None)
-    tally = "displacement"
+    accumulator = "displacement"
     tolerance = TOLERANCE
 
     def measure(self, sample: Sample) -> Array:
-        return sample.tallies["displacement"]
+        return sample.accumulators["displacement"]
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         totals = measured[..., 0].astype(np.int64) << 32 | measured[..., 1]
@@ -225,7 +226,7 @@ class Current(Observable):
 class ReachedEdge(Observable):
     """Whether any site that could affect what lies past an unbounded axis has ever changed."""
 
-    tally = "changes"
+    accumulator = "changes"
 
     def bounds(self, model: Model) -> tuple[float, float]:
         return 0, 1
@@ -234,7 +235,7 @@ class ReachedEdge(Observable):
         space = sample.space
         if not isinstance(space, Grid) or not any(space.unbounded):
             raise InputError("reached_edge needs a Grid that stands in for an unbounded one.")
-        changes, reached = sample.tallies["changes"].reshape(space.shape), jnp.asarray(False)
+        changes, reached = sample.accumulators["changes"].reshape(space.shape), jnp.asarray(False)
         for axis in np.flatnonzero(space.unbounded).tolist():
             depth, along = space.extents[axis] * sample.rule.reach, jnp.moveaxis(changes, axis, 0)
             reached |= along[:depth].any() | along[len(along) - depth :].any()
@@ -272,13 +273,13 @@ class Mean(Observable):
 class TimeAverage(Observable):
     """The mean state, averaged over all the time since 0 and not just over the records."""
 
-    tally = "lag"
+    accumulator = "lag"
 
     def bounds(self, model: Model) -> tuple[float, float]:
         return _bounds_of("state", model)
 
     def measure(self, sample: Sample) -> tuple[Array, Array]:
-        return wide.partial_sums(sample.state), sample.tallies["lag"]
+        return wide.partial_sums(sample.state), sample.accumulators["lag"]
 
     def finish(self, measured: tuple[np.ndarray, np.ndarray], frame: Frame) -> np.ndarray:
         lag = measured[1].sum(-1, dtype=float) * frame.period
@@ -467,12 +468,12 @@ BUILT_IN: dict[str, Observable] = {
     "reached_edge": ReachedEdge(),
     "counts": Counts(),
     "activity": Activity(),
-    "opportunities": Tally("opportunities", per_site=False),
-    "changes": Tally("changes", per_site=False),
-    "opportunities_per_site": Tally("opportunities", per_site=True),
-    "changes_per_site": Tally("changes", per_site=True),
-    "moves": Tally("moves", per_site=False),
-    "moves_per_site": Tally("moves", per_site=True),
+    "opportunities": EventCount("opportunities", per_site=False),
+    "changes": EventCount("changes", per_site=False),
+    "opportunities_per_site": EventCount("opportunities", per_site=True),
+    "changes_per_site": EventCount("changes", per_site=True),
+    "moves": EventCount("moves", per_site=False),
+    "moves_per_site": EventCount("moves", per_site=True),
     "current": Current(),
     **{f"current_{axis}": Current(axis) for axis in "xyz"},
     "mean": Mean(),

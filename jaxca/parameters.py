@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks
-from jaxca.clock import Clock
+from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels, split
@@ -86,7 +86,7 @@ class Series(Varying):
         if times is None:
             times = np.arange(len(self.values))
         else:
-            from jaxca.tabular.table import as_times
+            from jaxca._support.tabular.table import as_times
 
             times = as_times(times)
         self.times = checks.numbers("A time of the series", times)
@@ -114,7 +114,7 @@ class Series(Varying):
 
         `time` names the column of times, if it has no usual heading such as time, day or date.
         """
-        from jaxca.tabular.series import read_series
+        from jaxca._support.tabular.series import read_series
 
         times, values = read_series(path, column, time)
         return cls(values, times, between)
@@ -141,7 +141,7 @@ class Series(Varying):
         return f"Series({checks.show(self.values)} at {checks.show(self.times)}, {self.between})"
 
 
-class Drive(eqx.Module):
+class Forcing(eqx.Module):
     """A series on the clock of a schedule, so that it changes at exactly the right event."""
 
     knots: Any

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca_kernels.threefry import subkey
 

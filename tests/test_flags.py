@@ -6,7 +6,8 @@ import pytest
 import xarray as xr
 
 import jaxca
-from jaxca import checks, moves, pictures, rules
+from jaxca import moves, pictures, rules
+from jaxca._support import checks
 
 MODEL = jaxca.Model(rules.Glauber(0.3), jaxca.Grid((4, 4)), 1)
 AXES = {"beta": [0.1, 0.2]}

@@ -14,26 +14,15 @@ ROOT = Path(__file__).parent.parent
 # A module may import from its own layer and from those after it.
 LAYERS = [
     {"cli", "__main__", "__init__"},
-    {"describing"},
-    {"sweeping", "calibration"},
-    {"gradients"},
-    {"auditing", "comparison", "pictures", "reports", "solving"},
-    {"patterns"},
-    {"simulation", "storage"},
+    {"reporting", "pictures", "sweeping", "calibration"}
+    | {"gradients", "auditing", "comparison", "markov"},
+    {"io"},
+    {"simulation"},
     {"engines"},
-    {"model", "rules", "spaces", "schedules", "initial", "observables", "streams"}
-    | {"cells", "clock", "moves", "parameters", "tabular"},
-    {
-        "checks",
-        "cluster",
-        "errors",
-        "faults",
-        "memory",
-        "plotting",
-        "tables",
-        "user_code",
-        "version",
-    },
+    {"observables"},
+    {"transitions"},
+    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
+    {"_support", "errors", "version"},
 ]
 
 

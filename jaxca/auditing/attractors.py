@@ -3,15 +3,15 @@
 import numpy as np
 
 from jaxca.auditing.findings import Finding, counted, listed, not_examined
-from jaxca.auditing.miniatures import Miniatures
+from jaxca.auditing.reduced_models import ReducedModels
+from jaxca.markov.chain import Chain
 from jaxca.model import Model
 from jaxca.simulation.ensemble import simulate
-from jaxca.solving.chain import Chain
 
 _TOO_LARGE = "Neither the model nor a small copy of it can be solved exactly under this schedule."
 
 
-def fixed_points(chains: dict[str, Chain | None], miniatures: Miniatures) -> Finding:
+def fixed_points(chains: dict[str, Chain | None], reduced_models: ReducedModels) -> Finding:
     solved = {label: chain for label, chain in chains.items() if chain is not None}
     if not solved:
         return not_examined("fixed points", "The model has no copy small enough to solve exactly.")
@@ -27,15 +27,15 @@ def fixed_points(chains: dict[str, Chain | None], miniatures: Miniatures) -> Fin
         if chain.table is table and (extra := np.flatnonzero(chain.resting & ~free)).size:
             statement += f" Under {label}, sites that never act freeze {len(extra):,} more."
             outcome, witness = "not shared", f"{table.label(table.simplest(extra))}, under {label}."
-    scope, figures = miniatures.name(table), {"count": float(len(numbers))}
+    scope, figures = reduced_models.name(table), {"count": float(len(numbers))}
     return Finding("fixed points", outcome, statement, "proved", scope, witness, figures=figures)
 
 
-def cycles(label: str, chains: dict[str, Chain | None], miniatures: Miniatures) -> Finding:
+def cycles(label: str, chains: dict[str, Chain | None], reduced_models: ReducedModels) -> Finding:
     chain = chains[label]
     if chain is None:
         return not_examined("cycles", _TOO_LARGE)
-    table, scope = chain.table, miniatures.name(chain.table)
+    table, scope = chain.table, reduced_models.name(chain.table)
     if not chain.orbits:
         statement = "No configurations follow one another in a cycle."
         return Finding("cycles", "none", statement, "proved", scope, figures={"count": 0})

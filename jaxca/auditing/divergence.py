@@ -6,9 +6,9 @@ import numpy as np
 
 from jaxca import cells
 from jaxca.auditing.findings import Finding, counted, listed
-from jaxca.engines.outcomes import NOBODY, Lister, Outcomes
 from jaxca.model import Model
 from jaxca.simulation.replay import History, allows, cell_text, pick, same
+from jaxca.transitions.outcomes import NOBODY, Lister, Outcomes
 
 # A right program's number of changes is further off than this once in a million logs.
 _ERRORS = 5
@@ -106,7 +106,7 @@ def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding
         return Finding("log", "rule", statement, "observed", scope, witness)
     differences = {label: _first_difference(ours, history, model) for label, ours in own.items()}
     reads = f"Every event is one that this rule can give, with reads of the {view} state."
-    if not lister.traits.stochastic and (restless := _restless(lister, history)):
+    if not lister.rule_info.stochastic and (restless := _restless(lister, history)):
         reads += (
             f" At its end {counted(restless, 'site')} could still change, so if the other program "
             "had come to rest, its rule is another."
@@ -118,7 +118,7 @@ def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding
     label, (event, witness) = max(
         ((label, found or (0, "")) for label, found in differences.items()), key=lambda x: x[1][0]
     )
-    cause = "order or other random numbers" if lister.traits.stochastic else "order"
+    cause = "order or other random numbers" if lister.rule_info.stochastic else "order"
     statement = (
         f"The log is consistent with the same rule in another {cause}. {reads} It follows {label} "
         f"furthest, up to event {event}."
@@ -179,7 +179,7 @@ def _explained(
     log, rows = history.log, history.rows
     found = history.outcomes(lister, rows, horizons)
     possible = allows(found, log.after, NOBODY, together)
-    if lister.traits.moves and len(rows) > 1:
+    if lister.rule_info.moves and len(rows) > 1:
         # A move is two rows next to each other, and either may be that of the site that acted.
         early, late = rows[:-1], rows[1:]
         backwards = history.outcomes(lister, late, horizons[early])
@@ -194,7 +194,7 @@ def _explained(
 
 def _other_odds(lister: Lister, history: History, found: Outcomes) -> str:
     """For a log with idle events in it, a kind of change that is too common or too rare."""
-    if not lister.traits.stochastic or lister.traits.moves or history.changed.all():
+    if not lister.rule_info.stochastic or lister.rule_info.moves or history.changed.all():
         return ""
     before, after = cells.state_of(history.before), cells.state_of(history.log.after)
     for old, new in np.unique(np.column_stack([before, after]), axis=0)[:256]:

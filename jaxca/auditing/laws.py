@@ -12,10 +12,10 @@ from jaxca.comparison.estimates import shift_interval
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import InputError
+from jaxca.markov.chain import Chain
 from jaxca.model import Model
 from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
-from jaxca.solving.chain import Chain
 
 _EXACTLY = 1e-9
 # The range of the values is cut into so many parts, and each part's mean is compared.

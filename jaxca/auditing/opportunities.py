@@ -8,7 +8,7 @@ from scipy import stats
 from jaxca import schedules
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.auditing.reads import Decisions
-from jaxca.schedules.calendar import Renewal
+from jaxca.schedules.renewal import Renewal
 from jaxca.schedules.sweeps import Sweeping
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History
@@ -27,7 +27,7 @@ class _Theory(NamedTuple):
     wait_deviation: Any = None
 
 
-class Turnout:
+class UpdateCounts:
     """The opportunities in one run, from time 0 to a whole `time`."""
 
     def __init__(self, planned: Plan, history: History, time: int) -> None:
@@ -125,15 +125,19 @@ class Turnout:
 
     def fairness(self) -> Finding:
         """Whether every site goes on getting opportunities for ever."""
-        timetable, schedule = self._planned.program.dynamics.timetable, self._schedule
-        eligible, scope = getattr(timetable, "eligible", None), f"all {self._space.size:,} sites"
+        process, schedule = self._planned.program.driver.process, self._schedule
+        eligible, scope = getattr(process, "eligible", None), f"all {self._space.size:,} sites"
         if eligible is not None and not np.all(eligible):
             barred = np.flatnonzero(~np.asarray(eligible))
             statement = f"The schedule is unfair: {counted(len(barred), 'site')} can never act."
             witness = f"Site {self._space.site_name(barred[0])} has the weight or rate 0."
             return Finding("fairness", "unfair", statement, "proved", scope, witness)
         own = type(schedule).__module__.startswith("jaxca.schedules.")
-        if own and not isinstance(schedule, schedules.Clocks) and not getattr(timetable, "gate", 0):
+        if (
+            own
+            and not isinstance(schedule, schedules.Clocks)
+            and not getattr(process, "acceptance", 0)
+        ):
             statement = "The schedule is fair: a site that can change will get its turn."
             return Finding("fairness", "fair", statement, "proved", scope)
         late = np.bincount(self._sites[self._times > self._time / 2], minlength=len(self._counts))

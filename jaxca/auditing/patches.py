@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jaxca import cells, parameters
-from jaxca.engines.outcomes import Lister, Outcomes, spread_over_vacancies
 from jaxca.simulation.replay import History, cell_text, pick, same
 from jaxca.spaces import Grid
+from jaxca.transitions.outcomes import Lister, Outcomes, spread_over_vacancies
 
 _MOST_LISTED, _SAMPLED = 2**16, 4096
 # Past so many configurations in all, only some places are looked at.
@@ -47,7 +47,7 @@ class Patches:
 
     def around(self, *sites: int) -> np.ndarray:
         """All that events at these sites read or write."""
-        if self.lister.traits.moves_anywhere and self.lists(self.space.size):
+        if self.lister.rule_info.moves_anywhere and self.lists(self.space.size):
             return np.arange(self.space.size)
         return np.unique(self.space.around(np.array(sites), self.rule.reach))
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxca.auditing.findings import Finding, counted, not_examined
-from jaxca.engines.outcomes import Lister, Outcomes
 from jaxca.schedules import Delayed, Synchronous
-from jaxca.schedules.timetables import Sweep
+from jaxca.schedules.processes import BlockSequential
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, Log, allows, pick, same
 from jaxca.simulation.tracing import trace
 from jaxca.spaces import Space
+from jaxca.transitions.outcomes import Lister, Outcomes
 
 _MOST_EVENTS = 2**15
 _STATEMENTS = {
@@ -38,12 +38,12 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     delays = schedule if isinstance(schedule, Delayed) and planned.delays else None
     execution, observation = (delays.execution, delays.observation) if delays else (0, 0)
     rule = lister.model.rule
-    if execution and (lister.traits.moves or rule.fields or rule.counters):
+    if execution and (lister.rule_info.moves or rule.fields or rule.counters):
         return None
     rows = np.flatnonzero(~log.acted if execution else log.acted)[:_MOST_EVENTS]
     if not len(rows):
         return None
-    alone = planned.program.dynamics.timetable.one_at_a_time
+    alone = planned.program.driver.process.one_at_a_time
     decided = log.time[rows] - execution
     own = rows if alone and not execution else history.before_time(decided)
     others = history.before_time(decided - observation) if observation else own
@@ -110,8 +110,8 @@ class _Traversed(Synchronous):
     def __init__(self, like: Synchronous, order: np.ndarray) -> None:
         self.visit, self.conflicts, self.order = like.visit, like.conflicts, order.astype(np.int32)
 
-    def timetable(self, space: Space) -> Sweep:
-        return dataclasses.replace(super().timetable(space), order=self.order)
+    def event_process(self, space: Space) -> BlockSequential:
+        return dataclasses.replace(super().event_process(space), order=self.order)
 
 
 def traversal(planned: Plan, history: History, seed: int, time: int) -> Finding:

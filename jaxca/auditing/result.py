@@ -8,11 +8,11 @@ from typing import Any
 
 import xarray as xr
 
-from jaxca import storage
 from jaxca.auditing.findings import Finding, listed
 from jaxca.comparison.result import Comparison
 from jaxca.errors import InputError
-from jaxca.tables import table
+from jaxca.io import storage
+from jaxca.reporting.tables import table
 
 FILES = ("findings.json", "findings.csv")
 _VERBS = {"persists": "persists under", "changes": "changes under", "undecided": "is undecided for"}
@@ -128,7 +128,7 @@ class Audit:
         )
 
     def _repr_html_(self) -> str:
-        from jaxca.reports import page
+        from jaxca.reporting import page
 
         return page.fragment(self.comparison, self)
 
@@ -164,7 +164,7 @@ class Audit:
         self, path: str | PathLike[str], overwrite: bool = False, command: str | None = None
     ) -> Path:
         """Write one self-contained HTML page. `command` is what it says repeats the run."""
-        from jaxca.reports import page
+        from jaxca.reporting import page
 
         return page.write(self.comparison, self, path, overwrite, command)
 

@@ -34,7 +34,7 @@ class _Survey:
 
     def conclude(self, topic: str, outcome: str, statement: str, witness: str = "") -> Finding:
         patches = self._patches
-        far = patches.lister.traits.moves_anywhere and not patches.lists(patches.space.size)
+        far = patches.lister.rule_info.moves_anywhere and not patches.lists(patches.space.size)
         complete = self._every_place and self._listed and not patches.lister.driven and not far
         source = "met in a run" if patches.from_runs else "drawn at random"
         cases = f"{self._cases:,} configurations"
@@ -101,8 +101,8 @@ def commutation(patches: Patches) -> Finding:
 
 def closure(patches: Patches) -> Finding:
     """Whether the rule is monotone and moves states one way, so that fair schedules end alike."""
-    traits = patches.lister.traits
-    if traits.stochastic or traits.moves or patches.from_runs:
+    rule_info = patches.lister.rule_info
+    if rule_info.stochastic or rule_info.moves or patches.from_runs:
         return not_examined(
             "closure", "The test is for a deterministic rule that changes only its own state."
         )
@@ -157,10 +157,10 @@ def _sites(patches: Patches) -> _Survey:
 
 def _interacting(patches: Patches) -> list[tuple[int, ...]]:
     """Pairs in which one site can write what the other reads."""
-    space, reach, moves = patches.space, patches.rule.reach, patches.lister.traits.moves
+    space, reach, moves = patches.space, patches.rule.reach, patches.lister.rule_info.moves
     sites = patches.representatives(2 * reach + moves)
     others = space.around(sites, reach + moves, either_way=moves)
-    if patches.lister.traits.moves_anywhere and patches.lists(space.size):
+    if patches.lister.rule_info.moves_anywhere and patches.lists(space.size):
         others = np.tile(np.arange(space.size), (len(sites), 1))
     pairs = np.sort(np.stack(np.broadcast_arrays(sites[:, None], others), -1).reshape(-1, 2))
     return list(map(tuple, np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0).tolist()))

@@ -8,25 +8,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxca import cells, checks, parameters, streams
+from jaxca import cells, parameters, streams
+from jaxca._support import checks
 from jaxca.auditing import attractors, divergence, reads, rule_checks, symmetry
 from jaxca.auditing.findings import Finding
 from jaxca.auditing.laws import Laws
-from jaxca.auditing.miniatures import Miniatures
-from jaxca.auditing.opportunities import Turnout
+from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
+from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
 from jaxca.comparison import design
 from jaxca.comparison.study import compare
-from jaxca.engines.outcomes import Lister
 from jaxca.errors import InputError
+from jaxca.io.log_file import read_log
 from jaxca.model import Model
 from jaxca.schedules import Synchronous
-from jaxca.simulation.log_file import read_log
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.replay import History, Log, start_of
 from jaxca.simulation.tracing import trace
+from jaxca.transitions.outcomes import Lister
 
 # One run is followed event by event for about so many events, within these times.
 _TRACED_EVENTS, _TRACED_TIMES = 2**17, (2, 128)
@@ -74,18 +75,20 @@ def audit(
     except InputError as error:
         raise _with_witness(error, lister, start, seed) from error
 
-    miniatures = Miniatures(model, lister.traits.stochastic or lister.traits.moves)
+    reduced_models = ReducedModels(model, lister.rule_info.stochastic or lister.rule_info.moves)
     with bars(progress) as bar:
         report = bar("checks of the rule")
         patches = Patches(lister, next(iter(histories.values())), seed)
-        chains = {label: miniatures.chain(label, schedule) for label, schedule in labelled.items()}
+        chains = {
+            label: reduced_models.chain(label, schedule) for label, schedule in labelled.items()
+        }
         closure = rule_checks.closure(patches)
         findings = [
             rule_checks.validity(patches),
             rule_checks.commutation(patches),
             closure,
-            symmetry.of_rule(miniatures),
-            attractors.fixed_points(chains, miniatures),
+            symmetry.of_rule(reduced_models),
+            attractors.fixed_points(chains, reduced_models),
         ]
         if theirs is not None:
             findings.append(divergence.of_log(lister, History(start, theirs), histories))
@@ -105,8 +108,8 @@ def audit(
             own = list(_of_run(planned, lister, histories[label], traced, seed))
             fair = any((found.outcome, found.basis) == ("fair", "proved") for found in own)
             closes[label] = fair and not planned.delays
-            own.append(symmetry.of_schedule(planned, chains[label], miniatures))
-            own.append(attractors.cycles(label, chains, miniatures))
+            own.append(symmetry.of_schedule(planned, chains[label], reduced_models))
+            own.append(attractors.cycles(label, chains, reduced_models))
             if label != laws.reference:
                 proved = (closure.outcome, closure.basis) == ("one closure", "proved")
                 same_end = proved and closes[label] and closes[laws.reference]
@@ -114,7 +117,7 @@ def audit(
                     divergence.between_schedules(laws.reference, histories, label, model),
                     laws.mean(label),
                     laws.distribution(label),
-                    laws.absorption(label, same_end and not study.source.observable.tally),
+                    laws.absorption(label, same_end and not study.source.observable.accumulator),
                 ]
             findings += [dataclasses.replace(found, schedule=label) for found in own]
             report(1)
@@ -125,7 +128,10 @@ def audit(
 def _of_run(
     planned: Plan, lister: Lister, history: History, time: int, seed: int
 ) -> Iterator[Finding]:
-    decided, turnout = reads.decisions(planned, lister, history), Turnout(planned, history, time)
+    decided, turnout = (
+        reads.decisions(planned, lister, history),
+        UpdateCounts(planned, history, time),
+    )
     yield reads.who_sees_what(lister, history, decided)
     yield reads.simultaneity(planned)
     if type(planned.schedule) is Synchronous:

@@ -6,21 +6,21 @@ from contextlib import suppress
 import numpy as np
 
 from jaxca.auditing.findings import Finding, listed, not_examined
-from jaxca.auditing.miniatures import Miniatures
+from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.errors import InputError
+from jaxca.markov import steps, turns
+from jaxca.markov.chain import Chain
+from jaxca.markov.rota import Rota
 from jaxca.simulation.planning import Plan
-from jaxca.solving import steps, turns
-from jaxca.solving.chain import Chain
-from jaxca.solving.rota import Rota
 from jaxca.spaces import Grid, Space
 
 _ROUNDING = 1e-7
 _RELABEL, _REVERSE = "relabelling the agents", "reversing the sweep"
 
 
-def of_rule(miniatures: Miniatures) -> Finding:
+def of_rule(reduced_models: ReducedModels) -> Finding:
     """Whether reflecting or rotating a configuration does the same to what follows from it."""
-    for table in miniatures.tables:
+    for table in reduced_models.tables:
         motions = _motions(table.model.space)
         if not motions:
             continue
@@ -42,7 +42,7 @@ def of_rule(miniatures: Miniatures) -> Finding:
             if wrong.any():
                 number = table.simplest(np.flatnonzero(wrong))
                 broken[name] = f"{table.label(number)} and its image {table.label(image[number])}"
-        scope = miniatures.name(table)
+        scope = reduced_models.name(table)
         if not broken:
             statement = f"The rule is unchanged by {listed(motions)}."
             return Finding("direction", "symmetric", statement, "proved", scope)
@@ -52,7 +52,7 @@ def of_rule(miniatures: Miniatures) -> Finding:
     return not_examined("direction", "There is no small grid on which to reflect the rule.")
 
 
-def of_schedule(planned: Plan, chain: Chain | None, miniatures: Miniatures) -> Finding:
+def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModels) -> Finding:
     """Whether it matters to move the schedule over the sites, while the model stays as it is."""
     try:
         rota = Rota.of(planned)
@@ -71,7 +71,7 @@ def of_schedule(planned: Plan, chain: Chain | None, miniatures: Miniatures) -> F
     if chain is not None:
         with suppress(InputError):
             broken = _broken(chain)
-            scope, kept = miniatures.name(chain.table), [n for n in changes if n not in moved]
+            scope, kept = reduced_models.name(chain.table), [n for n in changes if n not in moved]
             moved = [name for name in moved if name in broken]
             if not moved:
                 statement = "The schedule tells sites apart, but that made no difference to a step."

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.gradients import traced
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.parameters import Setup
 from jaxca.initial import Bernoulli
 
 # A start on a bound is moved this far inside, as a share of the range, to where it has a slope.
@@ -24,25 +24,25 @@ class Bounds:
     """A coordinate is the logit of the place between the bounds, logarithmic if they are wide."""
 
     def __init__(self, setup: Setup, fit: Mapping[str, Any]) -> None:
-        self.setup, self.knobs = setup, list(setup.named(fit).values())
-        given = [np.asarray(setup.value(knob), float) for knob in self.knobs]
+        self.setup, self.params = setup, list(setup.named(fit).values())
+        given = [np.asarray(setup.value(parameter), float) for parameter in self.params]
         self.shapes = [value.shape for value in given]
         self.labels = [
             n
-            for k, shape in zip(self.knobs, self.shapes, strict=True)
+            for k, shape in zip(self.params, self.shapes, strict=True)
             for n in k.labels(shape, setup.model.space)
         ]
         ends = [np.zeros((0, 2))]
-        for knob, value, pair in zip(self.knobs, given, fit.values(), strict=True):
-            pair = checks.numbers(f"A bound of {knob.name}", pair)
+        for parameter, value, pair in zip(self.params, given, fit.values(), strict=True):
+            pair = checks.numbers(f"A bound of {parameter.name}", pair)
             if pair.shape != (2,) or pair[0] >= pair[1]:
                 raise InputError(
-                    f"The bounds of {knob.name} must be (low, high), not {pair.tolist()}."
+                    f"The bounds of {parameter.name} must be (low, high), not {pair.tolist()}."
                 )
             if np.any((value < pair[0]) | (value > pair[1])):
                 raise InputError(
-                    f"The fit starts from the model's {knob.name}, {checks.show(value)}, which is "
-                    f"outside the bounds {pair[0]:g} to {pair[1]:g}."
+                    f"The fit starts from the model's {parameter.name}, {checks.show(value)}, "
+                    f"which is outside the bounds {pair[0]:g} to {pair[1]:g}."
                 )
             ends.append(np.tile(pair, (value.size, 1)))
         self.low, self.high = np.concatenate(ends).T
@@ -72,8 +72,10 @@ class Bounds:
     def shaped(self, values: Any) -> dict[Any, Any]:
         """For each knob, its part of a vector."""
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
-        parts = zip(self.knobs, self.shapes, [0, *ends], ends, strict=False)
-        return {knob: values[first:end].reshape(shape) for knob, shape, first, end in parts}
+        parts = zip(self.params, self.shapes, [0, *ends], ends, strict=False)
+        return {
+            parameter: values[first:end].reshape(shape) for parameter, shape, first, end in parts
+        }
 
     def at(self, values: Any) -> Setup:
         return self.setup.with_values(self.shaped(values))
@@ -83,26 +85,32 @@ class Bounds:
 
     def _check(self, values: np.ndarray) -> None:
         """Bounds must lie within what each parameter can be."""
-        for knob, value in self.shaped(values).items():
-            (model, schedule), rule = self.setup.with_values({knob: value}), self.setup.model.rule
-            arguments = model.rule.parameter_values() if knob.kind in ("rule", "per-site") else {}
+        for parameter, value in self.shaped(values).items():
+            (model, schedule), rule = (
+                self.setup.with_values({parameter: value}),
+                self.setup.model.rule,
+            )
+            arguments = (
+                model.rule.parameter_values() if parameter.kind in ("rule", "per-site") else {}
+            )
             remade = model.rule
-            if knob.name in arguments:
+            if parameter.name in arguments:
                 # A rule that cannot be made anew says so, whatever the bounds are.
                 rule.with_parameters()
             try:
                 traced.checked(schedule)
-                if knob.kind == "start":
+                if parameter.kind == "start":
                     if value.ndim:
                         raise InputError("Only a start with one probability can be fitted.")
                     Bernoulli(value)
-                elif knob.name in arguments:
-                    remade = rule.with_parameters(**{knob.name: arguments[knob.name]})
+                elif parameter.name in arguments:
+                    remade = rule.with_parameters(**{parameter.name: arguments[parameter.name]})
             except InputError as error:
-                raise InputError(f"The bounds of {knob.name} are too wide. {error}") from error
+                raise InputError(f"The bounds of {parameter.name} are too wide. {error}") from error
             pairs = zip(jax.tree.leaves(remade), jax.tree.leaves(model.rule), strict=True)
             if not all(np.allclose(a, b) for a, b in pairs if eqx.is_array_like(a)):
                 raise InputError(
-                    f"{type(rule).__name__} works out other attributes from {knob.name} when it is "
-                    "made, and a fit would leave them behind. Work them out where they are used."
+                    f"{type(rule).__name__} works out other attributes from {parameter.name} "
+                    "when it is made, and a fit would leave them behind. Work them out where they "
+                    "are used."
                 )

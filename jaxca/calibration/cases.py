@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxca import memory, parameters
+from jaxca import parameters
+from jaxca._support import memory
 from jaxca.calibration import orders
 from jaxca.calibration.data import Snapshots
-from jaxca.engines.outcomes import NOBODY
 from jaxca.errors import InputError
-from jaxca.schedules.timetables import Race, Sweep
+from jaxca.schedules.processes import BlockSequential, DirectMethod
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, Log, pick, start_of
 from jaxca.spaces import Grid
+from jaxca.transitions.outcomes import NOBODY
 
 
 class Cases(NamedTuple):
@@ -29,7 +30,7 @@ class Cases(NamedTuple):
     duration: np.ndarray
 
 
-class Record(NamedTuple):
+class ObservedEvents(NamedTuple):
     cases: Cases
     #: Whether the rule's rates apply as they are, and whether a site may not have been picked.
     continuous: bool
@@ -45,17 +46,24 @@ class Record(NamedTuple):
     step: float = 1.0
 
 
-def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> Record:
+def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
-    model, timetable = planned.model, planned.program.dynamics.timetable
-    known = isinstance(timetable, Sweep) and timetable.shuffle == "never" and timetable.by is None
-    if not known or planned.delays or planned.program.transition.traits.moves or model.rule.fields:
+    model, process = planned.model, planned.program.driver.process
+    known = (
+        isinstance(process, BlockSequential) and process.shuffle == "never" and process.by is None
+    )
+    if (
+        not known
+        or planned.delays
+        or planned.program.transition.rule_info.moves
+        or model.rule.fields
+    ):
         raise InputError(
             f"Under {planned.schedule.name} snapshots of this rule do not show what each site saw, "
             "so they have no exact likelihood. It takes a rule that writes only its own state, and "
             "synchronous, alpha, a fixed sweep or fixed blocks. Fit observables or an event log."
         )
-    assert isinstance(timetable, Sweep)
+    assert isinstance(process, BlockSequential)
     period, steps = float(planned.clock.period), data.states.shape[1] - 1
     times = period * np.arange(steps + 1) if data.times is None else data.times
     gaps = np.diff(times)
@@ -66,7 +74,7 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> Record:
         )
     acting = np.arange(model.space.size)
     sites = model.space.around(acting, model.rule.reach)
-    ranks = np.zeros(len(acting), int) if timetable.blocks is None else np.asarray(timetable.blocks)
+    ranks = np.zeros(len(acting), int) if process.blocks is None else np.asarray(process.blocks)
     ticks = np.searchsorted(np.sort(ranks), ranks, "right") / len(ranks)
     parts = []
     for run in data.states:
@@ -76,29 +84,29 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> Record:
             parts.append(
                 _merged(Cases(acting, sites, seen, time + period * ticks, new, *once), planned)
             )
-    return Record(
-        _merged(_joined(parts), planned), False, timetable.share is not None, "the snapshots"
+    return ObservedEvents(
+        _merged(_joined(parts), planned), False, process.share is not None, "the snapshots"
     )
 
 
-def of_log(log: Log, planned: Plan, seed: int) -> Record:
+def of_log(log: Log, planned: Plan, seed: int) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
     model, transition = planned.model, planned.program.transition
-    timetable, space = planned.program.dynamics.timetable, model.space
-    continuous = isinstance(timetable, Race) or transition.conversion == "thinned"
+    process, space = planned.program.driver.process, model.space
+    continuous = isinstance(process, DirectMethod) or transition.conversion == "thinned"
     if model.initial.random:
         raise InputError("A log is replayed from the model's start, so that must not be random.")
-    if planned.delays or transition.gate or (continuous and transition.drives):
+    if planned.delays or transition.acceptance or (continuous and transition.forcings):
         raise InputError(
             "Logs of runs with delays, varying clocks or rates in a series cannot be fitted."
         )
-    if log.time is None and (continuous or not timetable.one_at_a_time or transition.drives):
+    if log.time is None and (continuous or not process.one_at_a_time or transition.forcings):
         raise InputError(f"Under {planned.schedule.name} the log needs a column of times.")
     history = History(start_of(planned, seed), log)
     times = np.zeros(len(log.site)) if log.time is None else log.time
     rows, partner = history.rows, np.full(len(log.site), NOBODY)
-    if transition.traits.moves:
-        if log.partner is None or not timetable.one_at_a_time or transition.traits.moves_anywhere:
+    if transition.rule_info.moves:
+        if log.partner is None or not process.one_at_a_time or transition.rule_info.moves_anywhere:
             raise InputError(
                 "A log of moves needs a column 'partner', moves to a neighbour, and a schedule "
                 "under which one site acts at a time."
@@ -109,7 +117,7 @@ def of_log(log: Log, planned: Plan, seed: int) -> Record:
     if continuous:
         rows = rows[history.changed[rows] | (partner[rows] >= 0)]
     order = 0.0 if continuous else orders.log_probability(log, rows, planned)
-    horizons = rows if timetable.one_at_a_time else history.before_time(times[rows])
+    horizons = rows if process.one_at_a_time else history.before_time(times[rows])
 
     def cases(acting: np.ndarray, horizons: np.ndarray, *rest: Any) -> Cases:
         memory.require(
@@ -143,7 +151,7 @@ def of_log(log: Log, planned: Plan, seed: int) -> Record:
     turns = np.bincount(log.site[rows], minlength=space.size)
     subject = "the changes and their times" if continuous else orders.subject(log, planned)
     ending = None if continuous else turns, float(times[-1]), step
-    return Record(_joined(parts), continuous, False, subject, order, *ending)
+    return ObservedEvents(_joined(parts), continuous, False, subject, order, *ending)
 
 
 def _spells(history: History, planned: Plan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

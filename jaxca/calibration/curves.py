@@ -8,13 +8,14 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxca import cells, checks, observables
+from jaxca import cells, observables
+from jaxca._support import checks
+from jaxca._support.tabular import headings
+from jaxca._support.tabular.table import Table
 from jaxca.calibration import early_ends, replicates
 from jaxca.errors import InputError, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
-from jaxca.tabular import headings
-from jaxca.tabular.table import Table
 
 TIME_ADVICE = "Head the times time, day, step or date, or name them as in columns={'when': 'time'}."
 
@@ -138,7 +139,7 @@ def _scale(heading: str, table: Table, source: Any, item: Observable, model: Mod
         largest = max(abs(_when_all(state, source, model)) for state in range(model.rule.states))
         if 0 < largest <= 1 or largest == parts:
             return 1 if largest <= 1 else parts
-    elif not isinstance(item, observables.Counts | observables.Population | observables.Tally):
+    elif not isinstance(item, observables.Counts | observables.Population | observables.EventCount):
         return 1
     raise InputError(
         f"The column {heading} is in parts of {parts}, but its observable is not a share. With "

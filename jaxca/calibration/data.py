@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxca import checks
+from jaxca._support import checks
+from jaxca._support.tabular import headings, text_file
+from jaxca._support.tabular.table import Table, as_times
 from jaxca.calibration import curves, replicates
 from jaxca.calibration.curves import Curves, Meanings
 from jaxca.errors import InputError, first_line, spelling
+from jaxca.io import log_file
 from jaxca.model import Model
-from jaxca.simulation import log_file
 from jaxca.simulation.replay import Log
 from jaxca.spaces.labels import Labels
-from jaxca.tabular import headings, text_file
-from jaxca.tabular.table import Table, as_times
 
 
 class Snapshots(NamedTuple):

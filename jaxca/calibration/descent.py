@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxca import storage
 from jaxca.calibration.bounds import FARTHEST
 from jaxca.calibration.objective import Conclusion, Objective
 from jaxca.errors import InputError, first_line
+from jaxca.io import storage
 
 #: This share of the steps comes last, and is averaged.
 AVERAGED = 0.5
@@ -71,7 +71,7 @@ def default(objective: Objective, has_curvature: bool, steps: int) -> Any:
     return gauss_newton(optax.linear_schedule(0.8, 0.3, int(steps * (1 - AVERAGED))), 0.5)
 
 
-class State(NamedTuple):
+class DescentState(NamedTuple):
     coordinates: np.ndarray
     optimizer: Any
     #: Of the steps so far, and NaN for the rest.
@@ -101,7 +101,7 @@ class Checkpoint:
                 "the change, or remove it."
             )
 
-    def restore(self, key: int, fresh: State) -> State:
+    def restore(self, key: int, fresh: DescentState) -> DescentState:
         if f"{key} 0" not in self._arrays:
             return fresh
         pooled = {
@@ -118,7 +118,7 @@ class Checkpoint:
             raise InputError(f"{self._path} is from a fit with another optimizer. Remove it.")
         return jax.tree.unflatten(structure, stored)._replace(pooled=pooled)
 
-    def keep(self, key: int, state: State, now: bool) -> None:
+    def keep(self, key: int, state: DescentState, now: bool) -> None:
         if self._path is None or not (now or time.monotonic() - self._saved_at > _SAVE_SECONDS):
             return
         self._arrays |= {
@@ -135,7 +135,7 @@ class Descent(NamedTuple):
     #: The mean of the last `averaged` steps.
     coordinates: np.ndarray
     averaged: int
-    state: State
+    state: DescentState
     conclusion: Conclusion
 
 
@@ -152,7 +152,9 @@ def descend(
     steps = len(seeds)
     bounds, optimizer = objective.bounds, optax.with_extra_args_support(optimizer)
     unknown = np.full(steps, np.nan), np.full((steps, len(start)), np.nan)
-    state = checkpoint.restore(key, State(start, optimizer.init(jnp.float32(start)), *unknown, {}))
+    state = checkpoint.restore(
+        key, DescentState(start, optimizer.init(jnp.float32(start)), *unknown, {})
+    )
     averaged = max(int(steps * AVERAGED), 1) if objective.noisy else 1
     done = int(np.isfinite(state.losses).sum())
     report(done / steps)
@@ -171,7 +173,7 @@ def descend(
                     for name, value in pooled.items()
                 }
             taken = np.arange(steps) == step
-            state = State(
+            state = DescentState(
                 np.clip(here + np.asarray(move, float), -FARTHEST, FARTHEST),
                 inner,
                 np.where(taken, loss, state.losses),
@@ -201,7 +203,7 @@ def is_falling(losses: np.ndarray) -> bool:
 def _update(
     optimizer: Any,
     objective: Objective,
-    state: State,
+    state: DescentState,
     gradient: np.ndarray,
     loss: float,
     seed: int,

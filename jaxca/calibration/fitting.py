@@ -12,7 +12,8 @@ import jax
 import numpy as np
 import optax
 
-from jaxca import checks, streams, user_code
+from jaxca import streams
+from jaxca._support import checks, user_code
 from jaxca.calibration import cases, descent
 from jaxca.calibration import data as observed
 from jaxca.calibration.bounds import Bounds
@@ -21,13 +22,13 @@ from jaxca.calibration.likelihood import Likelihood
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Objective
 from jaxca.calibration.result import Calibration, Fit, judged
 from jaxca.comparison import design
-from jaxca.engines import probing
 from jaxca.errors import InputError, choice, spelling
 from jaxca.gradients.expectation import ESTIMATORS
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
 from jaxca.simulation.planning import check_model, model_facts, plan
 from jaxca.simulation.progress import bars
+from jaxca.transitions import probing
 
 # For an optimizer that knows the curvature, and for one that does not.
 _STEPS = (40, 300)
@@ -131,7 +132,7 @@ def _descents(
 
 def _bounds(setups: dict[str, Setup], fit: Any) -> dict[str, Bounds]:
     """A schedule's own parameter is fitted under the schedules that have it."""
-    has = {label: set(map(spelling, setup.knobs())) for label, setup in setups.items()}
+    has = {label: set(map(spelling, setup.params())) for label, setup in setups.items()}
     anywhere = set().union(*has.values())
     return {
         label: Bounds(
@@ -148,7 +149,7 @@ def _objective(
         return LeastSquares(bounds, given, realizations, relaxed)
     planned = plan(*bounds.setup, "sequential")
     if isinstance(given, observed.Snapshots):
-        fits_alpha = any(knob.kind == "schedule" for knob in bounds.knobs)
+        fits_alpha = any(parameter.kind == "schedule" for parameter in bounds.params)
         return Likelihood(bounds, cases.of_snapshots(given, planned, fits_alpha))
     return Likelihood(bounds, cases.of_log(given, planned, seed))
 

@@ -19,8 +19,8 @@ from jaxca.calibration.objective import (
     unseen,
 )
 from jaxca.errors import InputError
-from jaxca.gradients.ensembles import Question
-from jaxca.gradients.expectation import slopes
+from jaxca.gradients.ensembles import Request
+from jaxca.gradients.expectation import gradients
 from jaxca.simulation.timeline import Timeline
 
 MAX_CELLS = 2000
@@ -96,26 +96,26 @@ class LeastSquares(Objective):
 
     def _sample(self, values: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The cells of each run, and the slopes of their means."""
-        setup, knobs, times = (
+        setup, params, times = (
             self.bounds.at(values),
-            self.bounds.knobs,
+            self.bounds.params,
             self._data.times[self._when],
         )
-        alpha = next((k for k in knobs if (k.name, k.kind) == ("alpha", "schedule")), None)
+        alpha = next((k for k in params if (k.name, k.kind) == ("alpha", "schedule")), None)
         length = 0.0 if alpha is None else float(setup.value(alpha))
         timeline, (now, later) = Timeline.at([times, times + length])
-        found = slopes(
-            setup, Question(self._observed, timeline, self._half), seed, knobs, self._relaxed
+        found = gradients(
+            setup, Request(self._observed, timeline, self._half), seed, params, self._relaxed
         )
         runs = found.values[:, now, self._number]
         for cell in np.flatnonzero(~np.isfinite(runs).all(0))[:1]:
             name = list(self._observed)[self._column[cell]]
             raise InputError(f"Some runs have no finite {name} at time {times[cell]:g}.")
-        parts = [part[now, self._number].reshape(len(times), -1) for part in found.slopes]
+        parts = [part[now, self._number].reshape(len(times), -1) for part in found.gradients]
         if alpha is not None:
             # A larger α also means fewer steps by the same time.
             step = (found.values[:, later, self._number] - runs).mean(0)
-            parts[knobs.index(alpha)] -= (times / length**2 * step)[:, None]
+            parts[params.index(alpha)] -= (times / length**2 * step)[:, None]
         return runs, np.concatenate([np.zeros((len(times), 0)), *parts], 1)
 
     def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
@@ -156,20 +156,20 @@ class LeastSquares(Objective):
         )
 
     def _lacks_runs(
-        self, slopes: np.ndarray, noise: np.ndarray, scatter: np.ndarray, blind: np.ndarray
+        self, gradients: np.ndarray, noise: np.ndarray, scatter: np.ndarray, blind: np.ndarray
     ) -> bool:
         """Whether the noise of the slopes could hide one that would narrow an interval."""
-        if np.linalg.matrix_rank(slopes) <= slopes.shape[1] - len(blind):
+        if np.linalg.matrix_rank(gradients) <= gradients.shape[1] - len(blind):
             return False
         # The most that the curvature could be, at three standard errors of the slopes.
-        most = slopes.T @ (self._weights[:, None] * slopes) + 9 * noise
+        most = gradients.T @ (self._weights[:, None] * gradients) + 9 * noise
         most += np.diag(1e-12 * np.diag(most) + 1e-100)
         variance = np.mean(self._weights * np.diag(scatter))
         narrowest = 2 * stats.norm.isf(0.025) * np.sqrt(variance * np.diag(np.linalg.inv(most)))
         return bool(np.any(unseen(blind) & (narrowest < self.bounds.high - self.bounds.low)))
 
     def _goodness(
-        self, gap: np.ndarray, scatter: np.ndarray, slopes: np.ndarray, runs: int
+        self, gap: np.ndarray, scatter: np.ndarray, gradients: np.ndarray, runs: int
     ) -> tuple[dict[str, float], np.ndarray]:
         """A chi-square test, and the variance of measurement that would make the data pass it."""
         # Sampling blurs a covariance, most of all where it is smallest, so that part is left out.
@@ -178,7 +178,7 @@ class LeastSquares(Objective):
         def chi_square(extra: Any) -> tuple[float, float]:
             root = linalg.cholesky(scatter + np.diag(floor + extra), lower=True)
             gaps, moves = (
-                linalg.solve_triangular(root, part, lower=True) for part in (gap, slopes)
+                linalg.solve_triangular(root, part, lower=True) for part in (gap, gradients)
             )
             left = gaps - moves @ np.linalg.lstsq(moves, gaps, rcond=None)[0]
             expected = np.trace(

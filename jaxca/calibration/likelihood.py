@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 from jaxca import cells, schedules
 from jaxca.calibration.bounds import FARTHEST, Bounds
-from jaxca.calibration.cases import Record
+from jaxca.calibration.cases import ObservedEvents
 from jaxca.calibration.objective import (
     MOST_FOR_CURVATURE,
     Conclusion,
@@ -19,10 +19,10 @@ from jaxca.calibration.objective import (
     correlation_of,
     inverse,
 )
-from jaxca.engines.outcomes import NOBODY, Lister
 from jaxca.errors import InputError
 from jaxca.gradients import dependence
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.parameters import Setup
+from jaxca.transitions.outcomes import NOBODY, Lister
 
 #: By so much the log likelihood falls at the ends of a 95% interval.
 _DROP = stats.chi2.isf(0.05, 1) / 2
@@ -36,14 +36,16 @@ class Likelihood(Objective):
 
     noisy, name = False, "minus log likelihood"
 
-    def __init__(self, bounds: Bounds, record: Record) -> None:
+    def __init__(self, bounds: Bounds, record: ObservedEvents) -> None:
         self.bounds, self._record, self._lister = bounds, record, Lister(bounds.setup.model)
         self.subject = record.subject
-        for knob in bounds.knobs:
-            hidden = knob.name == "rate" and not record.end
-            if knob.kind in ("start", "field") or (knob.kind == "schedule" and hidden):
-                raise InputError(f"These data say nothing of {knob.name}, so it cannot be fitted.")
-        if dependence.moved_fields(bounds.setup, bounds.knobs):
+        for parameter in bounds.params:
+            hidden = parameter.name == "rate" and not record.end
+            if parameter.kind in ("start", "field") or (parameter.kind == "schedule" and hidden):
+                raise InputError(
+                    f"These data say nothing of {parameter.name}, so it cannot be fitted."
+                )
+        if dependence.moved_fields(bounds.setup, bounds.params):
             raise InputError(
                 "Real fields that depend on the parameters have no likelihood. Fit their means."
             )

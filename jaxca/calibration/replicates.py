@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from jaxca._support.tabular import headings
+from jaxca._support.tabular.table import Table
 from jaxca.errors import InputError
-from jaxca.tabular import headings
-from jaxca.tabular.table import Table
 
 HEADINGS = (
     *("replicate", "realization", "run", "rep"),

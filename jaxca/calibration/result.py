@@ -10,15 +10,15 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from jaxca import storage
 from jaxca.calibration.descent import Descent, is_falling
 from jaxca.calibration.least_squares import LEVEL
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Conclusion, unseen
 from jaxca.errors import InputError
 from jaxca.gradients import traced
+from jaxca.io import storage
 from jaxca.model import Model
+from jaxca.reporting.tables import table
 from jaxca.schedules import Schedule
-from jaxca.tables import table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +99,7 @@ def judged(descents: list[Descent]) -> Fit:
         runs = [part.objective.realizations for part in descents]
         history["realizations"] = ("step", np.repeat(runs, len(state.losses)))
     return Fit(
-        {knob.name: value[()] for knob, value in bounds.shaped(values).items()},
+        {parameter.name: value[()] for parameter, value in bounds.shaped(values).items()},
         model,
         traced.checked(schedule),
         xr.Dataset(
@@ -273,7 +273,7 @@ class Calibration:
 
     def plot(self) -> "Figure":
         """The fit against the data, and the loss, as a Matplotlib figure."""
-        from jaxca.calibration.figure import draw
+        from jaxca.reporting.calibration_figure import draw
 
         return draw(self)
 

@@ -212,7 +212,7 @@ def sweep(
     """Run many points into a folder. The same command resumes."""
     import jax
 
-    from jaxca.cluster import join_cluster
+    from jaxca.simulation.cluster import join_cluster
 
     # Before anything else is loaded, since JAX must not have computed yet.
     join_cluster(coordinator, processes, process, peer_timeout)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxca import checks, initial, rules
+from jaxca import initial, rules
+from jaxca._support import checks
 from jaxca.cli import networks
 from jaxca.errors import InputError, choice, first_line, spelling
+from jaxca.io.patterns.files import read_drawing, read_pattern
+from jaxca.io.patterns.pattern import placed
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
-from jaxca.patterns.files import read_drawing, read_pattern
-from jaxca.patterns.pattern import placed
 from jaxca.rules import notation
 from jaxca.spaces import Graph, Grid
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from jaxca import pictures, storage
+from jaxca import pictures
 from jaxca.cli.output import unused
 from jaxca.cli.settings import Request
 from jaxca.comparison.design import usual_schedule
+from jaxca.io import storage
 from jaxca.pictures.views import is_line
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from jaxca import initial
 from jaxca.errors import InputError, spelling
+from jaxca.io.graph_files import read_graph
 from jaxca.spaces import Graph
-from jaxca.spaces.graph_files import read_graph
 
 KEYS = ("graph", "directed", "weights")
 _GRID_KEYS = ("size", "neighborhood", "radius", "boundary", "outside")

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxca import storage
 from jaxca.errors import InputError
+from jaxca.io import storage
 
 
 def unused(stem: str, suffix: str) -> Path:

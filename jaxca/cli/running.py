@@ -8,15 +8,15 @@ import numpy as np
 import xarray as xr
 
 import jaxca
-from jaxca import storage
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
 from jaxca.comparison.design import usual_schedule
 from jaxca.comparison.ensembles import final_mean
 from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.errors import InputError
-from jaxca.patterns.files import rule_text
-from jaxca.tables import table
+from jaxca.io import storage
+from jaxca.io.patterns.files import rule_text
+from jaxca.reporting.tables import table
 
 
 def run(options: dict[str, Any]) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxca import user_code
+from jaxca._support import user_code
 from jaxca.cli import catalog, networks, study_file
 from jaxca.errors import InputError, spelling, unknown
+from jaxca.io.patterns.files import read_drawing
 from jaxca.model import Model
-from jaxca.patterns.files import read_drawing
 from jaxca.schedules import Delayed
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "graph")

@@ -10,12 +10,13 @@ import jax
 import xarray as xr
 
 import jaxca
-from jaxca import checks, storage
+from jaxca._support import checks
 from jaxca.cli import networks
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, choice, spelling, unknown
+from jaxca.io import storage
 from jaxca.simulation import interrupts
 from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of

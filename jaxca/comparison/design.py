@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.rules import RateRule

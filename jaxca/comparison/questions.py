@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxca import checks, observables
+from jaxca import observables
+from jaxca._support import checks
 from jaxca.comparison.estimates import UNLIMITED
 from jaxca.comparison.verdict import Claim, Judgement, Question
 from jaxca.errors import InputError, spelling

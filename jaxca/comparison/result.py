@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxca import storage
-from jaxca.comparison import report, variance, verdict
+from jaxca.comparison import variance, verdict
 from jaxca.comparison.estimates import Estimate, Limits, mean_interval
 from jaxca.comparison.variance import LEVELS
+from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.reporting import comparison_text
 from jaxca.schedules import Schedule
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Arm(NamedTuple):
     remark: str = ""
 
 
-class Source(NamedTuple):
+class ComparisonInputs(NamedTuple):
     """What was run, so that it can be described and repeated."""
 
     model: Model
@@ -64,13 +65,13 @@ class Comparison:
     runs: xr.DataArray
     #: What a reader should know before quoting the numbers.
     notes: tuple[str, ...]
-    source: Source
+    source: ComparisonInputs
 
     def __repr__(self) -> str:
-        return report.as_text(self)
+        return comparison_text.as_text(self)
 
     def _repr_html_(self) -> str:
-        from jaxca.reports import page
+        from jaxca.reporting import page
 
         return page.fragment(self, None)
 
@@ -84,13 +85,13 @@ class Comparison:
         self, path: str | PathLike[str], overwrite: bool = False, command: str | None = None
     ) -> Path:
         """Write one self-contained HTML page. `command` is what it says repeats the run."""
-        from jaxca.reports import page
+        from jaxca.reporting import page
 
         return page.write(self, None, path, overwrite, command)
 
     def to_dict(self) -> dict[str, Any]:
         """The tables and the verdict, ready for JSON."""
-        return report.as_dict(self)
+        return comparison_text.as_dict(self)
 
     def to_dataset(self) -> xr.Dataset:
         """Everything in one Dataset. The summary is its last time."""
@@ -102,7 +103,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Curves, the variance split and the shifts, as a Matplotlib figure."""
-        from jaxca.comparison.figure import draw
+        from jaxca.reporting.comparison_figure import draw
 
         return draw(self)
 
@@ -128,7 +129,7 @@ def analyse(
     finals: dict[str, dict[str, np.ndarray]],
     further: int | None,
     attributes: dict[str, Any],
-    source: Source,
+    source: ComparisonInputs,
 ) -> Comparison:
     """The first judgement is that of the main observable, whose runs the arms hold.
 
@@ -186,7 +187,9 @@ def _columns(name: str, dims: Any, estimates: list[Estimate]) -> dict[str, Any]:
     }
 
 
-def _findings(dim: str, name: str, status: str, findings: dict[Any, verdict.Finding]) -> dict:
+def _findings(
+    dim: str, name: str, status: str, findings: dict[Any, verdict.TestedEstimate]
+) -> dict:
     columns = _columns(name, dim, [finding.estimate for finding in findings.values()])
     return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxca import memory, streams
+from jaxca import streams
+from jaxca._support import memory
 from jaxca.comparison import design, questions, verdict
-from jaxca.comparison.result import Arm, Comparison, Source, analyse
+from jaxca.comparison.result import Arm, Comparison, ComparisonInputs, analyse
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.simulation import room
@@ -89,7 +90,7 @@ def compare(
                 finals[key][label] = recorded[key][:, -1].astype(float).reshape(shape)
             return Arm(
                 recorded[name].astype(float).reshape(*shape, -1),
-                runner.program.dynamics.engine.name,
+                runner.program.driver.engine.name,
                 " ".join(dict.fromkeys(runner.plan.terms().values())),
                 room.remark(recorded.get(room.NAME, np.zeros(0)), label),
             )
@@ -122,7 +123,9 @@ def compare(
     }
     arguments |= {"seed": seed, "observe": observe, "tolerance": tolerance, "claim": claim}
     digests = {label: runner.plan.code_digests() for label, (_, runner) in plans.items()}
-    source = Source(model, labelled, observed[name], arguments | {"every": every}, digests)
+    source = ComparisonInputs(
+        model, labelled, observed[name], arguments | {"every": every}, digests
+    )
     return analyse(arms, times, judgements, finals, further, facts, source)
 
 

@@ -52,7 +52,7 @@ class Claim(NamedTuple):
         return f"{self.observable} {self.relation} {self.bound:.15g}"
 
 
-class Finding(NamedTuple):
+class TestedEstimate(NamedTuple):
     """An estimate with its simultaneous interval, and what that shows."""
 
     estimate: Estimate
@@ -100,11 +100,11 @@ class Judgement(NamedTuple):
     question: Question
     word: str
     reason: str
-    shifts: dict[tuple[str, str], Finding]
-    claims: dict[str, Finding]
+    shifts: dict[tuple[str, str], TestedEstimate]
+    claims: dict[str, TestedEstimate]
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TestedEstimate]:
         return list((self.claims or self.shifts).values())
 
 
@@ -135,7 +135,7 @@ def shifts(
     tolerance: float | None,
     limits: Limits = UNLIMITED,
     observables: int = 1,
-) -> dict[tuple[str, str], Finding]:
+) -> dict[tuple[str, str], TestedEstimate]:
     """For each pair of schedules, the second's mean minus the first's.
 
     The intervals hold for all pairs at once, and for so many `observables` at once.
@@ -155,13 +155,13 @@ def shifts(
                 status = "different"
             elif -most <= estimate.low and estimate.high <= most:
                 status = "equivalent"
-        findings[first, second] = Finding(estimate, status, _rest_on_few(samples))
+        findings[first, second] = TestedEstimate(estimate, status, _rest_on_few(samples))
     return findings
 
 
 def claims(
     finals: dict[str, np.ndarray], claim: Claim, limits: Limits = UNLIMITED
-) -> dict[str, Finding]:
+) -> dict[str, TestedEstimate]:
     """Whether the claim holds under each schedule."""
     findings = {}
     for name, values in finals.items():
@@ -171,12 +171,12 @@ def claims(
         ends = [_RELATIONS[claim.relation](end, claim.bound) for end in estimate[1:]]
         decided = ends[0] == ends[1] and not np.isnan(estimate).any()
         status = "undecided" if not decided else "holds" if ends[0] else "fails"
-        findings[name] = Finding(estimate, status, _rest_on_few([units]))
+        findings[name] = TestedEstimate(estimate, status, _rest_on_few([units]))
     return findings
 
 
 def on_tolerance(
-    findings: dict[tuple[str, str], Finding], subject: str, tolerance: float | None
+    findings: dict[tuple[str, str], TestedEstimate], subject: str, tolerance: float | None
 ) -> Verdict:
     if not findings:
         return Verdict("undecided", "One schedule gives nothing to compare with.")
@@ -203,7 +203,7 @@ def on_tolerance(
     )
 
 
-def on_claim(findings: dict[str, Finding], subject: str, claim: Claim) -> Verdict:
+def on_claim(findings: dict[str, TestedEstimate], subject: str, claim: Claim) -> Verdict:
     groups = {
         status: [name for name, item in findings.items() if item.status == status]
         for status in ("holds", "fails", "undecided")

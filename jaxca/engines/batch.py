@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
-from jaxca.engines import displacement
-from jaxca.engines.transition import Transition
-from jaxca.engines.writing import Rows
 from jaxca.streams import Keys
+from jaxca.transitions import displacement
+from jaxca.transitions.transition import Transition
+from jaxca.transitions.writing import Rows
 from jaxca_kernels import instants
 from jaxca_kernels.wide import Wide
 
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     keys: Keys
     step: Array
     #: Any of "opportunities", "changes", "moves" (per site), "displacement", "lag" and "score".
-    tallies: dict[str, Array]
+    accumulators: dict[str, Array]
     #: What the schedule carries from step to step.
     memory: Any = None
     ending: Ending | None = None
@@ -49,13 +49,13 @@ class Batch(NamedTuple):
     @property
     def needs_recount(self) -> bool:
         """Whether a step in which a run is absorbed must be counted again, up to that moment."""
-        return self.ending is not None and "opportunities" in self.tallies
+        return self.ending is not None and "opportunities" in self.accumulators
 
     def spend(self, events: Array) -> "Batch":
         return self if self.budget is None else self._replace(budget=self.budget - events)
 
 
-def blank_tally(name: str, runs: int, transition: Transition) -> Array:
+def blank_accumulator(name: str, runs: int, transition: Transition) -> Array:
     if name == "score" and transition.scorer is not None:
         return transition.scorer.total(None, runs)
     if name == "displacement":
@@ -66,24 +66,26 @@ def blank_tally(name: str, runs: int, transition: Transition) -> Array:
 
 
 def add_rows(batch: Batch, rows: Rows, length: Array, transition: Transition) -> dict[str, Array]:
-    """The tallies after some more events."""
+    """The accumulators after some more events."""
     counted = {
         "opportunities": rows.acted,
         "changes": cells.differ(rows.before, rows.after),
         "moves": rows.moved,
     }
-    add_at = jax.vmap(lambda tally, sites, marks: tally.at[sites].add(marks.astype(jnp.uint32)))
+    add_at = jax.vmap(
+        lambda accumulator, sites, marks: accumulator.at[sites].add(marks.astype(jnp.uint32))
+    )
 
-    def added(name: str, tally: Array) -> Array:
+    def added(name: str, accumulator: Array) -> Array:
         if name == "score" and transition.scorer is not None:
-            return tally + transition.scorer.total(rows.evidence, len(tally))
+            return accumulator + transition.scorer.total(rows.score_term, len(accumulator))
         if name == "displacement":
-            return displacement.add(tally, rows, transition.space)
+            return displacement.add(accumulator, rows, transition.space)
         if name == "lag":
-            return add_lag(tally, rows.before, rows.after, batch.step, rows.ticks, length)
-        return add_at(tally, rows.site, counted[name])
+            return add_lag(accumulator, rows.before, rows.after, batch.step, rows.ticks, length)
+        return add_at(accumulator, rows.site, counted[name])
 
-    return {name: added(name, tally) for name, tally in batch.tallies.items()}
+    return {name: added(name, accumulator) for name, accumulator in batch.accumulators.items()}
 
 
 def add_lag(

@@ -4,20 +4,20 @@ import math
 
 import jax
 
-from jaxca.engines import packed, sources, split
-from jaxca.engines.base import Engine, ListEngine
-from jaxca.engines.lists import Lists
-from jaxca.engines.masked import Masked
-from jaxca.engines.sequential import Sequential
-from jaxca.engines.stepping import Dynamics, Sweeps
-from jaxca.engines.transit import Merging
-from jaxca.engines.transition import Transition
-from jaxca.engines.turns import Turns
+from jaxca.engines.xla import packed, sources, split
+from jaxca.engines.xla.base import Engine, ListEngine
+from jaxca.engines.xla.delay_queues import Merging
+from jaxca.engines.xla.drivers import Driver, SweepDriver
+from jaxca.engines.xla.event_list import EventListDriver
+from jaxca.engines.xla.masked import Masked
+from jaxca.engines.xla.next_event import NextEventDriver
+from jaxca.engines.xla.sequential import Sequential
 from jaxca.errors import InputError, choice
 from jaxca.rules import RateRule
-from jaxca.schedules.calendar import Calendar
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.timetables import Draws, Race, Sweep, Timetable
+from jaxca.schedules.processes import BlockSequential, DirectMethod, EventProcess, RandomSequential
+from jaxca.schedules.renewal import RenewalProcess
+from jaxca.transitions.transition import Transition
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine for engine in (Sequential, Masked, packed.Packed, split.Split)
@@ -27,25 +27,25 @@ ENGINES: dict[str, type[Engine]] = {
 def select(
     name: str,
     transition: Transition,
-    timetable: Timetable,
+    process: EventProcess,
     delays: Delays | None,
     may_pack: bool,
     on_cpu: bool,
-) -> Dynamics:
+) -> Driver:
     """Steps on the named engine, or for "auto" on the one expected to be fastest."""
     name = choice("engine", name, ["auto", *ENGINES])
-    _check_meaning(transition, timetable, delays)
-    dependence = _dependence(transition, timetable, delays)
+    _check_meaning(transition, process, delays)
+    dependence = _dependence(transition, process, delays)
 
     def obstacle(engine: str) -> str | None:
         if engine in ("packed", "split"):
             return dependence or (packed if engine == "packed" else split).obstacle(
-                transition, timetable
+                transition, process
             )
-        return dependence if engine == "masked" and timetable.one_at_a_time else None
+        return dependence if engine == "masked" and process.one_at_a_time else None
 
     if automatic := name == "auto":
-        liked = _by_speed(transition, timetable, on_cpu)
+        liked = _by_speed(transition, process, on_cpu)
         name = next(
             engine for engine in liked if (may_pack or engine != "packed") and not obstacle(engine)
         )
@@ -53,36 +53,36 @@ def select(
         raise InputError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
 
     engine = ENGINES[name](transition, on_cpu)
-    if automatic and may_pack and _overflows(engine, timetable) and not obstacle("split"):
+    if automatic and may_pack and _overflows(engine, process) and not obstacle("split"):
         engine = split.Split(transition, on_cpu)
-    if isinstance(timetable, Sweep) and not dependence and not transition.traits.moves:
-        return Sweeps(engine, timetable)
+    if isinstance(process, BlockSequential) and not dependence and not transition.rule_info.moves:
+        return SweepDriver(engine, process)
     assert isinstance(engine, ListEngine)
-    if isinstance(timetable, Sweep | Draws) and not dependence:
-        return Lists(engine, timetable)
-    source, merging = _source(transition, timetable), Merging.of(transition, delays)
-    return Turns(engine, timetable, source, delays, merging)
+    if isinstance(process, BlockSequential | RandomSequential) and not dependence:
+        return EventListDriver(engine, process)
+    source, merging = _source(transition, process), Merging.of(transition, delays)
+    return NextEventDriver(engine, process, source, delays, merging)
 
 
-def _overflows(engine: Engine, timetable: Timetable) -> bool:
+def _overflows(engine: Engine, process: EventProcess) -> bool:
     """Whether one realization is too large for one device, of which there are several."""
     if jax.device_count() == 1:
         return False
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
     unpacked = 0 if isinstance(engine, packed.Packed) else 16
-    needed = timetable.size * (engine.bytes_per_site(timetable) + unpacked)
+    needed = process.size * (engine.bytes_per_site(process) + unpacked)
     return needed > limit
 
 
-def _check_meaning(transition: Transition, timetable: Timetable, delays: Delays | None) -> None:
-    if isinstance(timetable, Race) and transition.needs_ticks:
+def _check_meaning(transition: Transition, process: EventProcess, delays: Delays | None) -> None:
+    if isinstance(process, DirectMethod) and transition.needs_ticks:
         raise InputError(
             "Gillespie's method needs rates that stay put between events, and so a series that is "
             "held and changes at whole times. Use thinning, which follows any series."
         )
     if delays is None or delays.to_sight is None or delays.own_state_is_current:
         return
-    if transition.traits.moves:
+    if transition.rule_info.moves:
         raise InputError(
             "An agent that moves must see its own state as it is, or it could act for one that has "
             "left. Drop own_state='delayed'."
@@ -94,46 +94,48 @@ def _check_meaning(transition: Transition, timetable: Timetable, delays: Delays 
         )
 
 
-def _dependence(transition: Transition, timetable: Timetable, delays: Delays | None) -> str | None:
+def _dependence(transition: Transition, process: EventProcess, delays: Delays | None) -> str | None:
     """Why the events must be taken turn by turn, or None if they need not."""
-    if isinstance(timetable, Race):
+    if isinstance(process, DirectMethod):
         return "each of Gillespie's events depends on all rates, whereas thinning runs in parallel"
-    if isinstance(timetable, Calendar):
+    if isinstance(process, RenewalProcess):
         return "the rings of these clocks are found one after another"
     if delays:
         return "delayed events wait in one queue"
-    if transition.traits.moves_anywhere:
+    if transition.rule_info.moves_anywhere:
         return "a move to anywhere depends on every earlier one"
-    if transition.traits.moves and isinstance(timetable, Sweep):
-        if not timetable.alone:
+    if transition.rule_info.moves and isinstance(process, BlockSequential):
+        if not process.alone:
             return "simultaneous moves must be resolved"
-        if timetable.by_agent:
+        if process.by_agent:
             return "where an agent takes its turn depends on every earlier move"
     return None
 
 
-def _source(transition: Transition, timetable: Timetable) -> sources.Source:
-    if isinstance(timetable, Sweep):
-        return sources.SweepTurns(timetable, transition.traits.moves)
-    if isinstance(timetable, Draws):
-        return sources.DrawnTurns(timetable)
-    if isinstance(timetable, Calendar):
-        return sources.CalendarTurns(timetable)
-    assert isinstance(timetable, Race)
-    readers = transition.space.readers(transition.rule.reach)
-    return sources.RaceTurns(timetable, readers, driven=bool(transition.drives))
+def _source(transition: Transition, process: EventProcess) -> sources.Source:
+    if isinstance(process, BlockSequential):
+        return sources.BlockSource(process, transition.rule_info.moves)
+    if isinstance(process, RandomSequential):
+        return sources.RandomSiteSource(process)
+    if isinstance(process, RenewalProcess):
+        return sources.RenewalSource(process)
+    assert isinstance(process, DirectMethod)
+    dependency_graph = transition.space.dependency_graph(transition.rule.reach)
+    return sources.DirectMethodSource(process, dependency_graph, driven=bool(transition.forcings))
 
 
-def _by_speed(transition: Transition, timetable: Timetable, on_cpu: bool) -> list[str]:
+def _by_speed(transition: Transition, process: EventProcess, on_cpu: bool) -> list[str]:
     parallel_first = ["masked", "sequential"]
-    if not isinstance(timetable, Sweep) or transition.traits.moves:
-        return ["sequential"] if on_cpu and timetable.one_at_a_time else parallel_first
+    if not isinstance(process, BlockSequential) or transition.rule_info.moves:
+        return ["sequential"] if on_cpu and process.one_at_a_time else parallel_first
     # An order known in advance needs no sort, and may be one long chain that rounds cannot shorten.
-    if on_cpu and timetable.order is not None:
+    if on_cpu and process.order is not None:
         return ["sequential"]
     # All at once, a stochastic rule's time goes into random words, and packing only adds to it.
     # Wide counts come from running sums, which only the masked engine has.
-    if (transition.traits.stochastic or transition.traits.wide_counts) and timetable.simultaneous:
+    if (
+        transition.rule_info.stochastic or transition.rule_info.wide_counts
+    ) and process.simultaneous:
         return parallel_first
-    gathers = on_cpu and transition.traits.footprint is None
+    gathers = on_cpu and transition.rule_info.footprint is None
     return ["packed", *(["sequential"] if gathers else parallel_first)]

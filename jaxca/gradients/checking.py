@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca import checks, observables, schedules, streams
-from jaxca.engines import probing
+from jaxca import observables, schedules, streams
+from jaxca._support import checks
 from jaxca.errors import InputError, choice
 from jaxca.gradients import traced
-from jaxca.gradients.ensembles import Question
-from jaxca.gradients.expectation import ESTIMATORS, slopes
-from jaxca.gradients.knobs import Knob, Setup
+from jaxca.gradients.ensembles import Request
+from jaxca.gradients.expectation import ESTIMATORS, gradients
+from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.markov.chain import exact
 from jaxca.model import Model
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
-from jaxca.solving.chain import exact
+from jaxca.transitions import probing
 
 # Past these, the two exact solutions for each number would take longer than sampling.
 _MOST_CONFIGURATIONS, _MOST_NUMBERS = 2**12, 32
@@ -45,23 +46,27 @@ def check_gradient(
         Setup(check_model(model), schedules.resolve(schedule).on(model.space)),
         streams.resolve_seed(seed),
     )
-    knobs = list(setup.named([parameters] if isinstance(parameters, str) else parameters).values())
-    setup = setup.with_values({knob: np.asarray(setup.value(knob), float) for knob in knobs})
+    params = list(setup.named([parameters] if isinstance(parameters, str) else parameters).values())
+    setup = setup.with_values(
+        {parameter: np.asarray(setup.value(parameter), float) for parameter in params}
+    )
     observed, repeats = observables.resolve(observable, model), checks.whole("repeats", repeats, 2)
     timeline, place = Timeline.at(checks.parameter("time", time, 0))
-    question = Question(observed, timeline, checks.whole("realizations", realizations, 2))
+    request = Request(observed, timeline, checks.whole("realizations", realizations, 2))
     estimator = choice("estimator", estimator, ESTIMATORS)
 
     def sampled(relaxed: bool, first: int) -> np.ndarray:
         found = [
-            slopes(setup, question, streams.child_seed(seed, first + n), knobs, relaxed).slopes
+            gradients(
+                setup, request, streams.child_seed(seed, first + n), params, relaxed
+            ).gradients
             for n in range(repeats)
         ]
         if found[0][0].shape[1] != 1:
             raise InputError("check_gradient needs one observable that gives one number.")
         return np.array([np.concatenate([part[place].ravel() for part in each]) for each in found])
 
-    own, solved = sampled(estimator != "score", 0), _exact(setup, knobs, observable, time)
+    own, solved = sampled(estimator != "score", 0), _exact(setup, params, observable, time)
     others = sampled(False, repeats) if solved is None else np.tile(solved, (repeats, 1))
     spreads = [(sample - sample[:1]).var(0, ddof=1) for sample in (own, others)]
     columns = {
@@ -77,24 +82,28 @@ def check_gradient(
         {
             "parameter": [
                 label
-                for knob in knobs
-                for label in knob.labels(np.shape(setup.value(knob)), model.space)
+                for parameter in params
+                for label in parameter.labels(np.shape(setup.value(parameter)), model.space)
             ]
         },
         {"estimator": estimator, "against": "score" if solved is None else "exact", "seed": seed},
     )
 
 
-def _exact(setup: Setup, knobs: list[Knob], observable: Any, time: float) -> np.ndarray | None:
+def _exact(
+    setup: Setup, params: list[Parameter], observable: Any, time: float
+) -> np.ndarray | None:
     """Central differences of the exact mean, or None if the system does not fit."""
-    if sum(setup.value(knob).size for knob in knobs) > _MOST_NUMBERS:
+    if sum(setup.value(parameter).size for parameter in params) > _MOST_NUMBERS:
         return None
 
-    def mean(knob: Knob, value: np.ndarray) -> float:
-        model, schedule = setup.with_values({knob: value})
+    def mean(parameter: Parameter, value: np.ndarray) -> float:
+        model, schedule = setup.with_values({parameter: value})
         # The gradient in α is that at a fixed number of steps.
         stretch = (
-            value / setup.value(knob) if (knob.name, knob.kind) == ("alpha", "schedule") else 1
+            value / setup.value(parameter)
+            if (parameter.name, parameter.kind) == ("alpha", "schedule")
+            else 1
         )
         end = time if stretch == 1 else time * stretch * (1 + 1e-12)
         return float(np.ravel(exact(model, traced.checked(schedule)).mean(observable, end))[0])
@@ -103,13 +112,14 @@ def _exact(setup: Setup, knobs: list[Knob], observable: Any, time: float) -> np.
         if exact(*setup).table.size > _MOST_CONFIGURATIONS:
             return None
         found = []
-        for knob in knobs:
-            value = setup.value(knob)
+        for parameter in params:
+            value = setup.value(parameter)
             for step in (
                 np.eye(value.size).reshape(-1, *value.shape) * _STEP * max(abs(value).max(), 0.1)
             ):
                 found.append(
-                    (mean(knob, value + step) - mean(knob, value - step)) / (2 * step.sum())
+                    (mean(parameter, value + step) - mean(parameter, value - step))
+                    / (2 * step.sum())
                 )
     except InputError:
         return None

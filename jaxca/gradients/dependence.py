@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from jaxca import cells, parameters, user_code
-from jaxca.engines import answering
+from jaxca import cells, parameters
+from jaxca._support import user_code
 from jaxca.errors import InputError
-from jaxca.gradients.knobs import Knob, Setup
+from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors, Space
+from jaxca.transitions import answering
 
 Names = frozenset[str]
 _STEPS = {"floor", "ceil", "round", "sign", "rem"}
@@ -71,22 +72,28 @@ def _is_real(variable: Any) -> bool:
     return bool(jnp.issubdtype(getattr(variable.aval, "dtype", bool), jnp.inexact))
 
 
-def moved_fields(setup: Setup, knobs: Sequence[Knob]) -> set[str]:
+def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
     """The real fields whose values depend on these parameters. Refuses what has no gradient."""
     model, rule = setup.model, setup.model.rule
-    for knob in knobs:
+    for parameter in params:
         owners = [
-            s for s in parameters.find(rule, parameters.Series) if s.values is setup.value(knob)
+            s
+            for s in parameters.find(rule, parameters.Series)
+            if s.values is setup.value(parameter)
         ]
-        if knob.kind == "other" or owners:
+        if parameter.kind == "other" or owners:
             raise InputError(
-                f"{knob.name} has no gradient. There are gradients for a rule's numbers and "
+                f"{parameter.name} has no gradient. There are gradients for a rule's numbers and "
                 "per-site values, a Bernoulli start, and a schedule's alpha, weights or rates."
             )
-    own = [knob for knob in knobs if knob.kind in ("rule", "per-site")]
+    own = [parameter for parameter in params if parameter.kind in ("rule", "per-site")]
     blank = cells.as_type(model.blank, np.int32)
     fields = {name: frozenset[str]() for name in cells.by_name(blank)}
-    fields |= {knob.path: frozenset([knob.name]) for knob in knobs if knob.kind == "field"}
+    fields |= {
+        parameter.path: frozenset([parameter.name])
+        for parameter in params
+        if parameter.kind == "field"
+    }
 
     def answer(values: list[Any], cell: Any) -> tuple[list[Any], list[dict[str, Any]]]:
         changed = setup.with_values(dict(zip(own, values, strict=True))).model.rule
@@ -94,9 +101,9 @@ def moved_fields(setup: Setup, knobs: Sequence[Knob]) -> set[str]:
         with user_code.explained(f"The rule {rule.describe()}"), user_code.present_code():
             return _spelt_out(local, cell, _Alike(cell, model.space))
 
-    values, before = [jnp.asarray(setup.value(knob), jnp.float32) for knob in own], None
+    values, before = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in own], None
     while fields != before:
-        before, labels = dict(fields), [frozenset([knob.name]) for knob in own]
+        before, labels = dict(fields), [frozenset([parameter.name]) for parameter in own]
         (weights, outcomes), jumps = follow(
             answer, (values, blank), (labels, list(fields.values()))
         )
@@ -104,10 +111,12 @@ def moved_fields(setup: Setup, knobs: Sequence[Knob]) -> set[str]:
             fields |= {name: fields[name] | reached for name, reached in outcome.items()}
     smooth = frozenset[str]().union(*weights, *fields.values())
     has_reals = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank))
-    for knob in (knob for knob in knobs if knob in own or knob.kind == "field"):
+    for parameter in (
+        parameter for parameter in params if parameter in own or parameter.kind == "field"
+    ):
         # Among finitely many states, jumps lie at single values. Among real ones they are all over.
-        if knob.name not in smooth or (has_reals and knob.name in jumps):
-            raise _too_hard(knob.name, rule, knob.name in smooth, knob.name in jumps)
+        if parameter.name not in smooth or (has_reals and parameter.name in jumps):
+            raise _too_hard(parameter.name, rule, parameter.name in smooth, parameter.name in jumps)
     return {name for name, reached in fields.items() if reached}
 
 

@@ -8,24 +8,25 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxca import checks, observables, parameters, schedules, streams
-from jaxca.engines.scoring import Scorer
-from jaxca.engines.stepping import Sweeps
+from jaxca import observables, parameters, schedules, streams
+from jaxca._support import checks
+from jaxca.engines.xla.drivers import SweepDriver
 from jaxca.errors import InputError
 from jaxca.gradients import traced
-from jaxca.gradients.knobs import Knob, Setup
+from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.rules import RateRule
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
+from jaxca.transitions.scoring import Scorer
 
 # At its bound a rate could not rise, and near it the variance of the score has no limit.
 _HEADROOM = 1.25
 
 
-class Question(NamedTuple):
+class Request(NamedTuple):
     """What to average, when, and over how many runs."""
 
     observables: dict[str, Observable]
@@ -35,51 +36,53 @@ class Question(NamedTuple):
     engine: str = "auto"
 
 
-class Estimate(NamedTuple):
+class GradientEstimate(NamedTuple):
     #: Along (run, time, number): the numbers of all observables, side by side.
     values: Any
     #: For each parameter, the gradient of their means along (time, number, …).
-    slopes: list[Any]
+    gradients: list[Any]
 
 
 class _Score(Observable):
-    tally = "score"
+    accumulator = "score"
 
     def measure(self, sample: Sample) -> jax.Array:
-        return sample.tallies["score"]
+        return sample.accumulators["score"]
 
 
-def planned(setup: Setup, question: Question, knobs: Sequence[Knob] = ()) -> Plan:
+def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
     """With knobs, its runs record what their scores need."""
     model, schedule = setup
     schedule = parameters.substitute(
         schedule, schedules.Thinning, lambda own: _with_headroom(own, model)
     )
     schedule = traced.Late(schedule) if checks.is_traced(schedule) else traced.checked(schedule)
-    observed, scorer = {f"_{n}": item for n, item in enumerate(question.observables.values())}, None
-    shared, per_site = ([k for k in knobs if k.kind == kind] for kind in ("rule", "per-site"))
-    names = {knob.name for knob in knobs if knob.kind == "schedule"}
+    observed, scorer = {f"_{n}": item for n, item in enumerate(request.observables.values())}, None
+    shared, per_site = ([k for k in params if k.kind == kind] for kind in ("rule", "per-site"))
+    names = {parameter.name for parameter in params if parameter.kind == "schedule"}
     if shared or per_site or "alpha" in names:
         observed["score"] = _Score()
         scorer = Scorer(
-            tuple(knob.path for knob in shared),
-            tuple(knob.path for knob in per_site),
-            sum(np.size(setup.value(knob)) for knob in shared),
+            tuple(parameter.path for parameter in shared),
+            tuple(parameter.path for parameter in per_site),
+            sum(np.size(setup.value(parameter)) for parameter in shared),
             model.space.size,
             isinstance(schedule.undelayed, schedules.Gillespie),
         )
-    if any(knob.kind == "start" for knob in knobs):
+    if any(parameter.kind == "start" for parameter in params):
         observed["counts"] = observables.BUILT_IN["counts"]
 
     def made() -> Plan:
-        return plan(model, schedule, question.engine, observed, may_pack=False, scorer=scorer)
+        return plan(model, schedule, request.engine, observed, may_pack=False, scorer=scorer)
 
     # Whole sweeps put the term for α in the score. Otherwise it takes a count of the turns.
-    if names == {"alpha"} and isinstance((sweeps := made()).program.dynamics, Sweeps):
+    if names == {"alpha"} and isinstance((sweeps := made()).program.driver, SweepDriver):
         return sweeps
     if names:
-        by_site = any(np.ndim(setup.value(knob)) for knob in knobs if knob.kind == "schedule")
-        observed["turns"] = observables.Tally("opportunities", by_site)
+        by_site = any(
+            np.ndim(setup.value(parameter)) for parameter in params if parameter.kind == "schedule"
+        )
+        observed["turns"] = observables.EventCount("opportunities", by_site)
     return made()
 
 
@@ -93,50 +96,55 @@ def _with_headroom(schedule: schedules.Thinning, model: Model) -> schedules.Thin
     return schedule.at_bound(library.maximum(library.float32(bound), 1e-4) * np.float32(_HEADROOM))
 
 
-def estimate(setup: Setup, question: Question, seed: Any, knobs: Sequence[Knob] = ()) -> Estimate:
+def estimate(
+    setup: Setup, request: Request, seed: Any, params: Sequence[Parameter] = ()
+) -> GradientEstimate:
     """The runs are those of `simulate` with the same seed."""
-    _check(setup, question, knobs)
+    _check(setup, request, params)
     # Known numbers are run as by `simulate`, on all cores, even inside jax.grad.
     known = not checks.is_traced((setup, seed))
     with jax.core.eval_context() if known else contextlib.nullcontext():
-        return _estimate(setup, question, seed, knobs, known)
+        return _estimate(setup, request, seed, params, known)
 
 
 def _estimate(
-    setup: Setup, question: Question, seed: Any, knobs: Sequence[Knob], known: bool
-) -> Estimate:
-    made = planned(setup, question, knobs)
-    if any(knob.kind == "schedule" for knob in knobs):
+    setup: Setup, request: Request, seed: Any, params: Sequence[Parameter], known: bool
+) -> GradientEstimate:
+    made = planned(setup, request, params)
+    if any(parameter.kind == "schedule" for parameter in params):
         made.check_events_are_known("A gradient in the schedule's numbers")
-    count, runs, timeline = len(question.observables), question.realizations, question.timeline
-    given = [setup.value(knob) for knob in knobs]
+    count, runs, timeline = len(request.observables), request.realizations, request.timeline
+    given = [setup.value(parameter) for parameter in params]
 
-    def summed_up(recorded: dict[str, np.ndarray], given: list[Any], schedule: Any) -> Estimate:
+    def summed_up(
+        recorded: dict[str, np.ndarray], given: list[Any], schedule: Any
+    ) -> GradientEstimate:
         parts = [recorded[f"_{n}"].reshape(runs, timeline.records, -1) for n in range(count)]
         values = np.concatenate(parts, -1).astype(float)
         scores = _Scores(recorded, timeline, traced.checked(schedule), setup.model.space)
         # Each run against the mean of the others, which is what a sample covariance does.
         gains = (values - values.mean(0)).transpose(1, 2, 0) / max(runs - 1, 1)
-        slopes = []
-        for knob, value, score in zip(knobs, given, scores.of(knobs, given), strict=True):
-            slopes.append(
+        gradients = []
+        for parameter, value, score in zip(params, given, scores.of(params, given), strict=True):
+            gradients.append(
                 (gains @ score.swapaxes(0, 1)).reshape(*gains.shape[:2], *np.shape(value))
             )
             if not np.isfinite(score).all():
                 raise InputError(
-                    f"{knob.name} is at a limit, where it would make an impossible event possible, "
-                    "so no sample can show its gradient. Move it a little inside its range."
+                    f"{parameter.name} is at a limit, where it would make an impossible event "
+                    "possible, so no sample can show its gradient. Move it a little inside its "
+                    "range."
                 )
-        return Estimate(values, slopes)
+        return GradientEstimate(values, gradients)
 
     if known:
         labels = streams.labels(np.arange(runs))
         outcome = Runner(made, timeline, runs, None).run(int(seed), labels, lambda share: None)
         return summed_up(outcome.values, given, made.schedule)
     measured, finish = traced.run(made, timeline, runs, seed)
-    numbers = sum(math.prod(item.shape(setup.model)) for item in question.observables.values())
+    numbers = sum(math.prod(item.shape(setup.model)) for item in request.observables.values())
     lead = (timeline.records, numbers)
-    results = Estimate(
+    results = GradientEstimate(
         jax.ShapeDtypeStruct((runs, *lead), np.float32),
         [jax.ShapeDtypeStruct((*lead, *np.shape(value)), np.float32) for value in given],
     )
@@ -158,12 +166,12 @@ class _Scores:
             space,
         )
 
-    def of(self, knobs: Sequence[Knob], given: Sequence[Any]) -> list[np.ndarray]:
-        values = {k: np.asarray(v, float).ravel() for k, v in zip(knobs, given, strict=True)}
+    def of(self, params: Sequence[Parameter], given: Sequence[Any]) -> list[np.ndarray]:
+        values = {k: np.asarray(v, float).ravel() for k, v in zip(params, given, strict=True)}
         found, first = {}, 0
-        for knob in (k for kind in ("rule", "per-site") for k in knobs if k.kind == kind):
-            found[knob] = self._recorded["score"][..., first : first + values[knob].size]
-            first += values[knob].size
+        for parameter in (k for kind in ("rule", "per-site") for k in params if k.kind == kind):
+            found[parameter] = self._recorded["score"][..., first : first + values[parameter].size]
+            first += values[parameter].size
         ways: dict[str, Callable[[np.ndarray], np.ndarray]] = {
             "initial_density": self._of_start,
             "alpha": self._of_alpha,
@@ -171,7 +179,7 @@ class _Scores:
             "weights": self._of_weights,
         }
         with np.errstate(divide="ignore", invalid="ignore"):
-            return [found[k] if k in found else ways[k.name](values[k]) for k in knobs]
+            return [found[k] if k in found else ways[k.name](values[k]) for k in params]
 
     def _of_start(self, chances: np.ndarray) -> np.ndarray:
         counts = self._recorded["counts"][:, :1].repeat(self._timeline.records, 1)
@@ -199,11 +207,11 @@ class _Scores:
         return turns.reshape(*turns.shape[:2], -1)
 
 
-def _check(setup: Setup, question: Question, knobs: Sequence[Knob]) -> None:
-    if not knobs:
+def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
+    if not params:
         return
-    kinds = {knob.kind for knob in knobs}
-    if question.realizations < 2:
+    kinds = {parameter.kind for parameter in params}
+    if request.realizations < 2:
         raise InputError(
             "A gradient needs at least 2 realizations, each a baseline for the others."
         )
@@ -211,10 +219,10 @@ def _check(setup: Setup, question: Question, knobs: Sequence[Knob]) -> None:
         raise InputError(
             "The rates of clocks that vary by= an attribute or over_time= have no gradient."
         )
-    for name, item in question.observables.items():
+    for name, item in request.observables.items():
         reads_rule = isinstance(item, observables.Activity | observables.OfRule)
-        follows_clock = item.tally == "opportunities" or (
-            item.tally == "lag" and "schedule" in kinds
+        follows_clock = item.accumulator == "opportunities" or (
+            item.accumulator == "lag" and "schedule" in kinds
         )
         if follows_clock or (reads_rule and kinds & {"rule", "per-site"}):
             raise InputError(

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks, observables, schedules, streams
+from jaxca import observables, schedules, streams
+from jaxca._support import checks
 from jaxca.errors import InputError, choice
 from jaxca.gradients import dependence, ensembles
-from jaxca.gradients.ensembles import Estimate, Question
+from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
-from jaxca.gradients.knobs import Knob, Setup
+from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.model import Model
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
@@ -45,31 +46,31 @@ def expectation(
     if len(observed) != 1:
         raise InputError(f"expectation takes one observable, not {len(observed)}.")
     timeline, places = Timeline.at(time)
-    question = Question(observed, timeline, checks.whole("realizations", realizations, 1), engine)
+    request = Request(observed, timeline, checks.whole("realizations", realizations, 1), engine)
     seed = seed if checks.is_traced(seed) else streams.resolve_seed(seed)
-    way = _Way(question, choice("estimator", estimator, ESTIMATORS) != "score")
+    way = _Way(request, choice("estimator", estimator, ESTIMATORS) != "score")
     means = _means((setup, seed), way)
     return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape(model)))
 
 
-def slopes(
-    setup: Setup, question: Question, seed: int, knobs: Sequence[Knob], relaxed: bool
-) -> Estimate:
+def gradients(
+    setup: Setup, request: Request, seed: int, params: Sequence[Parameter], relaxed: bool
+) -> GradientEstimate:
     """The runs, and the whole Jacobian of their means, on the host."""
-    moved = dependence.moved_fields(setup, knobs)
+    moved = dependence.moved_fields(setup, params)
     if not moved and not relaxed:
-        return ensembles.estimate(setup, question, seed, knobs)
-    values = ensembles.estimate(setup, question, seed).values
+        return ensembles.estimate(setup, request, seed, params)
+    values = ensembles.estimate(setup, request, seed).values
     paths, given = (
-        CheckedPaths(setup, question, knobs, moved),
-        [jnp.asarray(setup.value(k), jnp.float32) for k in knobs],
+        CheckedPaths(setup, request, params, moved),
+        [jnp.asarray(setup.value(k), jnp.float32) for k in params],
     )
     forwards = sum(value.size for value in given) < values[0].size
     with streams.fixed_settings():
         words = streams.seed_words(seed)
         found = _jacobian(paths, setup, given, words, values.astype(np.float32), forwards)
         found = paths.checked(found, setup, words)
-    return Estimate(values, [np.asarray(part, float) for part in found])
+    return GradientEstimate(values, [np.asarray(part, float) for part in found])
 
 
 @eqx.filter_jit
@@ -78,7 +79,7 @@ def _jacobian(
 ) -> Any:
     def means(given: Any) -> Array:
         return paths.surrogate(
-            setup.with_values(dict(zip(paths.knobs, given, strict=True))), seed, values
+            setup.with_values(dict(zip(paths.params, given, strict=True))), seed, values
         )
 
     return (jax.jacfwd if forwards else jax.jacrev)(means)(given)
@@ -88,7 +89,7 @@ def _jacobian(
 class _Way:
     """Not a pytree, so that differentiation leaves it alone."""
 
-    question: Question
+    request: Request
     relaxed: bool
 
 
@@ -104,13 +105,13 @@ def _means(inputs: tuple[Setup, Any], way: _Way) -> Array:
     @jax.custom_jvp
     def means(*arrays: Any) -> Array:
         setup, seed = rebuilt(arrays)
-        return _mean(ensembles.estimate(setup, way.question, seed).values)
+        return _mean(ensembles.estimate(setup, way.request, seed).values)
 
     def with_tangent(arrays: Sequence[Any], tangents: Sequence[Any]) -> tuple[Array, Array]:
         setup, seed = rebuilt(_first_order_only(arrays) if checks.is_traced(arrays) else arrays)
-        knobs = {knob.place: knob for knob in setup.knobs().values()}
+        params = {parameter.place: parameter for parameter in setup.params().values()}
         pushed = {
-            knobs[place]: jnp.asarray(tangent, jnp.float32)
+            params[place]: jnp.asarray(tangent, jnp.float32)
             for place, tangent in zip(places, tangents, strict=True)
             if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
         }
@@ -120,26 +121,30 @@ def _means(inputs: tuple[Setup, Any], way: _Way) -> Array:
     return means(*(leaves[place] for place in places))
 
 
-def _pushed(setup: Setup, seed: Any, tangents: dict[Knob, Array], way: _Way) -> tuple[Array, Array]:
-    knobs, question = list(tangents), way.question
-    moved = dependence.moved_fields(setup, knobs)
+def _pushed(
+    setup: Setup, seed: Any, tangents: dict[Parameter, Array], way: _Way
+) -> tuple[Array, Array]:
+    params, request = list(tangents), way.request
+    moved = dependence.moved_fields(setup, params)
     if not moved and not way.relaxed:
-        values, found = ensembles.estimate(setup, question, seed, knobs)
+        values, found = ensembles.estimate(setup, request, seed, params)
         parts = zip(found, tangents.values(), strict=True)
-        terms = [jnp.tensordot(jnp.asarray(slope, jnp.float32), t, t.ndim) for slope, t in parts]
+        terms = [
+            jnp.tensordot(jnp.asarray(gradient, jnp.float32), t, t.ndim) for gradient, t in parts
+        ]
         return _mean(values), jnp.sum(jnp.stack(terms), axis=0)
     values, paths = (
-        ensembles.estimate(setup, question, seed).values,
-        CheckedPaths(setup, question, knobs, moved),
+        ensembles.estimate(setup, request, seed).values,
+        CheckedPaths(setup, request, params, moved),
     )
 
     def surrogate(*given: Array) -> Array:
-        own = setup.with_values(dict(zip(knobs, given, strict=True)))
+        own = setup.with_values(dict(zip(params, given, strict=True)))
         return paths.surrogate(
             own, streams.traced_seed_words(seed), jnp.asarray(values, jnp.float32)
         )
 
-    given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in knobs]
+    given = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in params]
     with streams.fixed_settings():
         gradient = jax.jvp(surrogate, given, list(tangents.values()))[1]
         gradient = paths.checked(gradient, setup, streams.traced_seed_words(seed))

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, checks, streams
-from jaxca.engines.transition import Occasion, Transition
+from jaxca import cells, streams
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.gradients import traced
-from jaxca.gradients.ensembles import Question
-from jaxca.gradients.knobs import Knob, Setup
-from jaxca.gradients.paths import Paths, Step, at_end, seen_by_events
+from jaxca.gradients.ensembles import Request
+from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.gradients.paths import Paths, PathStep, at_end, seen_by_events
+from jaxca.transitions.transition import Event, Transition
 
 # A gradient below this share of those around it may be no more than rounding.
 _ROUNDING = 1e-4
@@ -33,15 +34,17 @@ class CheckedPaths(Paths):
     has a gradient that no run shows.
     """
 
-    def __init__(self, setup: Setup, question: Question, knobs: Sequence[Knob], moved: Any) -> None:
+    def __init__(
+        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: Any
+    ) -> None:
         # Or a type checker would take the fields of a dataclass for the arguments.
-        super().__init__(setup, question, knobs, moved)
+        super().__init__(setup, request, params, moved)
 
     def checked(self, gradient: Any, setup: Setup, seed: Any) -> Any:
         """The gradient as it is, or an error if some event was at one of those points."""
-        if not (self.moved and self.program.transition.traits.stochastic):
+        if not (self.moved and self.program.transition.rule_info.stochastic):
             return gradient
-        names = " or ".join(knob.name for knob in self.knobs)
+        names = " or ".join(parameter.name for parameter in self.params)
         rule, schedule = setup.model.rule.describe(), setup.schedule.name
 
         def refuse(found: Any) -> float:
@@ -72,15 +75,15 @@ class CheckedPaths(Paths):
     def _search(self, setup: Setup, seed: Any) -> Array:
         """Whether any event is at a jump, and whether any is at a limit."""
         batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
-        given = [jnp.asarray(setup.value(knob), jnp.float32) for knob in self.knobs]
+        given = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in self.params]
         # The parameters move along one direction, with no pattern in which their effects cancel.
         generator = np.random.default_rng(0)
         direction = [jnp.asarray(generator.uniform(1, 2, v.shape), jnp.float32) for v in given]
 
         def at(values: list[Array]) -> Setup:
-            return setup.with_values(dict(zip(self.knobs, values, strict=True)))
+            return setup.with_values(dict(zip(self.params, values, strict=True)))
 
-        def of_run(old: Any, tangents: Array, step: Step) -> tuple[Array, Array]:
+        def of_run(old: Any, tangents: Array, step: PathStep) -> tuple[Array, Array]:
             def follow(values: list[Array], shifts: Array) -> tuple[Array, Array, Array]:
                 soft = self._soft(at(values))
                 shifts, _ = self._spread(soft, old, shifts, step)
@@ -98,8 +101,8 @@ class CheckedPaths(Paths):
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, Array]:
             (state, tangents), (step, tick, whole) = carry, where
-            cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
-            taken = self._take(state, cue, tick)
+            step_keys = self.program.driver.step_keys(batch._replace(layout=state, step=step))
+            taken = self._take(state, step_keys, tick)
             new, found = jax.vmap(of_run)(state, tangents, taken)
             return cells.where(whole, at_end(state, new, taken), carry), found.any(0)
 
@@ -109,12 +112,12 @@ class CheckedPaths(Paths):
         passes = jax.tree.map(lambda array: lax.collapse(array, 0, 2), self.passes)
         return lax.scan(one_pass, (batch.layout, tangents), passes)[1].any(0)
 
-    def _outcomes(self, soft: Transition, event: Occasion, seen: Any) -> tuple[Array, Array]:
+    def _outcomes(self, soft: Transition, event: Event, seen: Any) -> tuple[Array, Array]:
         """What each idle outcome that has rivals does to the fields, and each choice's chance."""
-        found, own, _ = self._prospects(soft, event, seen)
+        found, own, _ = self._local_transitions(soft, event, seen)
         idle = found.idle_outcomes(soft.conversion)
-        possible = jnp.stack([option.weight > 0 for option in idle])
-        changes = jnp.stack([self._fields(option.cell) - self._fields(own) for option in idle])
+        possible = jnp.stack([channel.weight > 0 for channel in idle])
+        changes = jnp.stack([self._fields(channel.cell) - self._fields(own) for channel in idle])
         shares_time = found.has_rates and soft.conversion == "exponential"
         has_rivals = shares_time & ((found.total > 0) | (possible.sum() > 1))
         changes = jnp.where((possible & has_rivals)[:, None], changes, 0)

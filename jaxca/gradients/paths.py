@@ -15,25 +15,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, observables, parameters, streams, user_code
-from jaxca.engines.lists import Lists
-from jaxca.engines.stepping import Sweeps
-from jaxca.engines.transition import Occasion, Transition, as_32_bits
+from jaxca import cells, observables, parameters, streams
+from jaxca._support import user_code
+from jaxca.engines.xla.drivers import SweepDriver
+from jaxca.engines.xla.event_list import EventListDriver
 from jaxca.errors import InputError
 from jaxca.gradients import dependence, ensembles
-from jaxca.gradients.ensembles import Question
-from jaxca.gradients.knobs import Knob, Setup
+from jaxca.gradients.ensembles import Request
+from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.observables import Observable
-from jaxca.schedules.timetables import Cue, Draws, Sweep
+from jaxca.schedules.processes import BlockSequential, RandomSequential, StepKeys
 from jaxca.simulation.program import Program
+from jaxca.transitions.transition import Event, Transition, as_32_bits
 from jaxca_kernels import wide
 from jaxca_kernels.executors import neumann_series
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """One run's events. Values are numbered: first those of the sites before, then the events'."""
 
-    events: Occasion
+    events: Event
     happens: Array
     #: What each event wrote; the value at each place of its view; each site's last value.
     after: Any
@@ -50,24 +51,26 @@ class Paths(eqx.Module):
     #: For each pass: its step, where in it to stop, and whether the run goes on from there.
     passes: tuple[Any, Any, Any]
     records: Any
-    knobs: tuple[Knob, ...] = eqx.field(static=True)
+    params: tuple[Parameter, ...] = eqx.field(static=True)
     moved: tuple[str, ...] = eqx.field(static=True)
     runs: int = eqx.field(static=True)
     #: More events than a step that is a list will have.
-    room: int = eqx.field(static=True)
+    max_events: int = eqx.field(static=True)
 
-    def __init__(self, setup: Setup, question: Question, knobs: Sequence[Knob], moved: Any) -> None:
-        self.knobs, self.moved, self.runs = (
-            tuple(knobs),
+    def __init__(
+        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: Any
+    ) -> None:
+        self.params, self.moved, self.runs = (
+            tuple(params),
             tuple(sorted(moved)),
-            question.realizations,
+            request.realizations,
         )
-        made, space = ensembles.planned(setup, question), setup.model.space
+        made, space = ensembles.planned(setup, request), setup.model.space
         self.program = made.program
-        self._check(setup, question)
+        self._check(setup, request)
         self.views = space.around(np.arange(space.size), setup.model.rule.reach).astype(np.int32)
         clock = made.clock
-        steps, ticks = question.timeline.places(clock)
+        steps, ticks = request.timeline.places(clock)
         ticks = np.zeros((len(steps), 2), np.uint32) if ticks is None else ticks
         # A record inside a step takes a pass of its own, from which the run does not go on.
         passes = [(step, 1, tuple(clock.length)) for step in range(steps[-1])]
@@ -89,24 +92,28 @@ class Paths(eqx.Module):
             stops.astype(np.uint32).reshape(-1, side, 2),
             whole.astype(bool).reshape(-1, side),
         )
-        spread = getattr(self.program.dynamics.timetable, "at_poisson_points", False)
-        self.room = math.ceil(clock.events + spread * (12 * math.sqrt(clock.events) + 32))
+        spread = getattr(self.program.driver.process, "at_poisson_points", False)
+        self.max_events = math.ceil(clock.events + spread * (12 * math.sqrt(clock.events) + 32))
 
-    def _check(self, setup: Setup, question: Question) -> None:
-        transition, dynamics = self.program.transition, self.program.dynamics
+    def _check(self, setup: Setup, request: Request) -> None:
+        transition, driver = self.program.transition, self.program.driver
         way = (
             "A pathwise gradient of real fields" if self.moved else "The straight-through estimator"
         )
-        if not isinstance(dynamics, Sweeps | Lists) or transition.traits.moves or transition.gate:
+        if (
+            not isinstance(driver, SweepDriver | EventListDriver)
+            or transition.rule_info.moves
+            or transition.acceptance
+        ):
             raise InputError(
                 f"{way} needs a rule that writes its own site, under a sweep, selection with "
                 "replacement, plain Poisson clocks or thinning."
             )
-        if transition.drives or any(knob.kind == "schedule" for knob in self.knobs):
+        if transition.forcings or any(parameter.kind == "schedule" for parameter in self.params):
             raise InputError(f"{way} takes neither a series nor the parameters of a schedule.")
         if not self.moved and (transition.rule.fields or transition.rule.states > 16):
             raise InputError(f"{way} needs a rule with no fields and at most 16 states.")
-        if (by := getattr(dynamics.timetable, "by", None)) is not None:
+        if (by := getattr(driver.process, "by", None)) is not None:
             marks = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
             if not self.moved or any(dependence.follow(by.of, (transition.blank,), marks)):
                 raise InputError(
@@ -115,7 +122,7 @@ class Paths(eqx.Module):
                 )
         size = transition.space.size
         start = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, size), transition.blank)
-        for name, item in question.observables.items():
+        for name, item in request.observables.items():
             with user_code.explained(f"The observable {name}, given real numbers,"):
                 reached, jumps = dependence.follow(
                     partial(self._measure, item, start),
@@ -142,8 +149,8 @@ class Paths(eqx.Module):
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
             (state, shifts, score), (step, tick, whole) = carry, where
-            cue = self.program.dynamics.cues(batch._replace(layout=state, step=step))
-            taken = self._take(state, cue, tick)
+            step_keys = self.program.driver.step_keys(batch._replace(layout=state, step=step))
+            taken = self._take(state, step_keys, tick)
             new, more = jax.vmap(lambda *run: self._spread(soft, *run))(state, shifts, taken)
             after = *at_end(state, new, taken), score + more
             return cells.where(whole, after, carry), self._record(*after)
@@ -173,13 +180,13 @@ class Paths(eqx.Module):
         states = cells.state_of(state).astype(jnp.int32)
         shifts = jnp.zeros((*states.shape, self._channels), jnp.float32)
         score = jnp.zeros(len(states), jnp.float32)
-        for knob in self.knobs:
-            value = jnp.asarray(setup.value(knob), jnp.float32)
-            if knob.kind == "field":
-                shifts = shifts.at[..., self.moved.index(knob.path)].add(
+        for parameter in self.params:
+            value = jnp.asarray(setup.value(parameter), jnp.float32)
+            if parameter.kind == "field":
+                shifts = shifts.at[..., self.moved.index(parameter.path)].add(
                     _shift(value).reshape(1, -1)
                 )
-            elif knob.kind == "start":
+            elif parameter.kind == "start":
                 chances = value / value.sum() if value.ndim else jnp.stack([1 - value, value])
                 if self.moved:
                     score += jnp.log(chances[states]).sum(1)
@@ -187,30 +194,34 @@ class Paths(eqx.Module):
                     shifts = shifts.at[..., : len(chances) - 1].add(_shift(chances[1:])[None, None])
         return shifts, score
 
-    def _take(self, state: Any, cue: Cue, tick: Array) -> Step:
-        engine: Any = self.program.dynamics.engine
-        timetable, views = self.program.dynamics.timetable, jnp.asarray(self.views)
-        sites = jnp.arange(timetable.size, dtype=jnp.int32)
-        if isinstance(timetable, Sweep):
+    def _take(self, state: Any, step_keys: StepKeys, tick: Array) -> PathStep:
+        engine: Any = self.program.driver.engine
+        process, views = self.program.driver.process, jnp.asarray(self.views)
+        sites = jnp.arange(process.size, dtype=jnp.int32)
+        if isinstance(process, BlockSequential):
 
-            def of_sweep(cue: Cue, new: Any) -> Step:
+            def of_sweep(step_keys: StepKeys, new: Any) -> PathStep:
                 ranks, happens = (
-                    timetable.ranks(cue),
-                    timetable.acting(cue) & timetable.due(cue, tick),
+                    process.ranks(step_keys),
+                    process.acting(step_keys) & process.due(step_keys, tick),
                 )
                 earlier = wide.less(cells.read(ranks, views), cells.read(ranks, sites[:, None]))
                 sources, last = views + len(sites) * earlier, sites + len(sites) * happens
-                return Step(engine.sweep_occasions(timetable, cue), happens, new, sources, last)
+                return PathStep(
+                    engine.sweep_events(process, step_keys), happens, new, sources, last
+                )
 
-            return jax.vmap(of_sweep)(cue, engine.sweep(state, timetable, cue))
-        assert isinstance(timetable, Draws)
+            return jax.vmap(of_sweep)(step_keys, engine.sweep(state, process, step_keys))
+        assert isinstance(process, RandomSequential)
 
-        def of_list(cue: Cue) -> tuple[Occasion, Array]:
-            draw = cue.words(self.room)
-            events = engine.transition.occasions(cue, timetable.sites(cue, draw), draw, None)
-            return events, timetable.count(cue, tick)
+        def of_list(step_keys: StepKeys) -> tuple[Event, Array]:
+            draw = step_keys.words(self.max_events)
+            events = engine.transition.make_events(
+                step_keys, process.sites(step_keys, draw), draw, None
+            )
+            return events, process.count(step_keys, tick)
 
-        def wire(events: Occasion, count: Array, after: Any) -> Step:
+        def wire(events: Event, count: Array, after: Any) -> PathStep:
             def note(last: Array, event: tuple[Array, Array]) -> tuple[Array, Array]:
                 index, site = event
                 written = last.at[site].set(
@@ -218,34 +229,36 @@ class Paths(eqx.Module):
                 )
                 return written, last[views[site]]
 
-            indices = jnp.arange(self.room, dtype=jnp.int32)
+            indices = jnp.arange(self.max_events, dtype=jnp.int32)
             last, sources = lax.scan(note, sites, (indices, events.site))
-            return Step(events, indices < count, after, sources, last)
+            return PathStep(events, indices < count, after, sources, last)
 
-        events, counts = jax.vmap(of_list)(cue)
+        events, counts = jax.vmap(of_list)(step_keys)
         return jax.vmap(wire)(events, counts, engine.run_list(state, events, counts)[1].after)
 
-    def _spread(self, soft: Transition, old: Any, shifts: Array, step: Step) -> tuple[Array, Array]:
+    def _spread(
+        self, soft: Transition, old: Any, shifts: Array, step: PathStep
+    ) -> tuple[Array, Array]:
         """The shift of every numbered value, and the log probability of the step."""
         seen = seen_by_events(old, step)
         local = self._of_fields if self.moved else self._of_states
-        own, slopes = jax.vmap(lambda *event: local(soft, *event))(step.events, seen)
-        own, slopes = jnp.where(step.happens[:, None], own, 0), lax.stop_gradient(slopes)
-        slopes = jnp.where(step.happens[:, None, None, None], slopes, 0)
+        own, gradients = jax.vmap(lambda *event: local(soft, *event))(step.events, seen)
+        own, gradients = jnp.where(step.happens[:, None], own, 0), lax.stop_gradient(gradients)
+        gradients = jnp.where(step.happens[:, None, None, None], gradients, 0)
 
         def passed_on(before: Array, written: Array) -> Array:
             inputs = jnp.concatenate([before, written])[step.sources]
-            return jnp.einsum("eokc,ekc->eo", slopes, inputs)
+            return jnp.einsum("eokc,ekc->eo", gradients, inputs)
 
         written = (own + passed_on(shifts, jnp.zeros_like(own[:, :-1])))[:, :-1]
-        if not getattr(self.program.dynamics.timetable, "simultaneous", False):
+        if not getattr(self.program.driver.process, "simultaneous", False):
             nothing = jnp.zeros_like(lax.stop_gradient(shifts))
             written = _solved(lambda x: passed_on(nothing, x)[:, :-1], written)
         score = jnp.sum((own + passed_on(shifts, written))[:, -1])
         return jnp.concatenate([shifts, written]), score
 
-    def _prospects(
-        self, transition: Transition, event: Occasion, seen: Any
+    def _local_transitions(
+        self, transition: Transition, event: Event, seen: Any
     ) -> tuple[Any, Any, Any]:
         view = jnp.asarray(self.views)[event.site]
 
@@ -253,23 +266,31 @@ class Paths(eqx.Module):
             return cells.read(seen, jnp.argmax(view == site))
 
         neighbors = transition.space.neighbors(event.site, read, transition.rule.reach)
-        return transition.prospects(read(event.site), neighbors, event), read(event.site), neighbors
+        return (
+            transition.local_transitions(read(event.site), neighbors, event),
+            read(event.site),
+            neighbors,
+        )
 
-    def _of_fields(self, soft: Transition, event: Occasion, seen: Any) -> tuple[Array, Array]:
-        """The shift of the new fields and of the log probability, and their slopes in the view."""
+    def _of_fields(self, soft: Transition, event: Event, seen: Any) -> tuple[Array, Array]:
+        """The shift of the new fields and log probability, and their gradients in the view."""
         hard = self.program.transition
-        prospects, cell, neighbors = self._prospects(hard, event, seen)
-        chosen = None if prospects.certain else hard.choose(prospects, cell, neighbors, event)[0]
+        local_transitions, cell, neighbors = self._local_transitions(hard, event, seen)
+        chosen = (
+            None
+            if local_transitions.certain
+            else hard.choose(local_transitions, cell, neighbors, event)[0]
+        )
 
         def outcome(transition: Transition, shifts: Array) -> Array:
-            found, own, _ = self._prospects(transition, event, self._shifted(seen, shifts))
+            found, own, _ = self._local_transitions(transition, event, self._shifted(seen, shifts))
             if chosen is None:
-                return jnp.append(self._fields(found.options[0].cell), 0)
+                return jnp.append(self._fields(found.channels[0].cell), 0)
             new = self._fields(found.cell_of(chosen))
             weight = found.weights(hard.conversion)[chosen]
-            # An outcome such as x + d counts as staying where d is 0, and yet it has a slope.
+            # An outcome such as x + d counts as staying where d is 0, and yet it has a gradient.
             for share, idle, _ in found.idle_outcomes(hard.conversion):
-                share = lax.stop_gradient(share) * (chosen == len(found.options))
+                share = lax.stop_gradient(share) * (chosen == len(found.channels))
                 new += jnp.where(share > 0, share * (self._fields(idle) - self._fields(own)), 0)
             # What is drawn for an event that does not happen may have no probability.
             return jnp.append(new, jnp.log(jnp.where(weight > 0, weight, 1)))
@@ -277,12 +298,12 @@ class Paths(eqx.Module):
         still = jnp.zeros((self.views.shape[1], self._channels), jnp.float32)
         return _shift(outcome(soft, still)), jax.jacfwd(lambda x: outcome(hard, x))(still)
 
-    def _of_states(self, soft: Transition, event: Occasion, seen: Array) -> tuple[Array, Array]:
-        """The same for the chance of each state, whose slopes are differences between states."""
+    def _of_states(self, soft: Transition, event: Event, seen: Array) -> tuple[Array, Array]:
+        """The same for the chance of each state, whose gradients are differences between states."""
         states = jnp.arange(soft.rule.states, dtype=jnp.int32)
 
         def chances(transition: Transition, seen: Array) -> Array:
-            found, _, _ = self._prospects(transition, event, seen)
+            found, _, _ = self._local_transitions(transition, event, seen)
             weights = found.weights(transition.conversion)
             news = jax.vmap(found.cell_of)(jnp.arange(len(weights), dtype=jnp.int32))
             return jnp.append((weights[:, None] * (news[:, None] == states[None, 1:])).sum(0), 0)
@@ -349,15 +370,15 @@ def _solved(passed_on: Any, given: Array) -> Array:
     )
 
 
-def seen_by_events(old: Any, step: Step) -> Any:
+def seen_by_events(old: Any, step: PathStep) -> Any:
     """The cells in the view of each event."""
     return cells.as_type(cells.read(_joined(old, step.after), step.sources), jnp.int32)
 
 
-def at_end(old: Any, shifts: Array, steps: Step) -> tuple[Any, Array]:
+def at_end(old: Any, shifts: Array, steps: PathStep) -> tuple[Any, Array]:
     """Each run's cells after its step, and their shifts, given those of every numbered value."""
 
-    def one(old: Any, shifts: Array, step: Step) -> tuple[Any, Array]:
+    def one(old: Any, shifts: Array, step: PathStep) -> tuple[Any, Array]:
         return cells.read(_joined(old, step.after), step.last), shifts[step.last]
 
     return jax.vmap(one)(old, shifts, steps)

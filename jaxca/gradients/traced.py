@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxca import checks, faults, schedules, streams
-from jaxca.clock import Clock
+from jaxca import schedules, streams
+from jaxca._support import checks, faults
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError
 from jaxca.observables import Frame
 from jaxca.schedules import Schedule
-from jaxca.schedules.timetables import Timetable
+from jaxca.schedules.processes import EventProcess
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.timeline import Timeline
 from jaxca.spaces import Space
@@ -96,10 +97,10 @@ class Late(Schedule):
         self.stand_in.for_rates(bound)
         return self
 
-    def timetable(self, space: Space) -> Timetable:
-        arrays, rest = eqx.partition(self.stand_in.timetable(space), eqx.is_array)
+    def event_process(self, space: Space) -> EventProcess:
+        arrays, rest = eqx.partition(self.stand_in.event_process(space), eqx.is_array)
         found = on_host(
-            lambda own: eqx.filter(checked(own).timetable(space), eqx.is_array),
+            lambda own: eqx.filter(checked(own).event_process(space), eqx.is_array),
             jax.eval_shape(lambda: jax.tree.map(jnp.asarray, arrays)),
             self.actual,
         )
@@ -126,7 +127,7 @@ def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, C
     else:
         steps, ticks = timeline.places(planned.clock)
     planned.check_end(timeline.end)
-    engine = program.dynamics.engine
+    engine = program.driver.engine
     size = min(
         max((engine.cache_sites if engine.on_cpu else _ACCELERATOR_SITES) // space.size, 1), runs
     )

@@ -11,12 +11,13 @@ import numpy as np
 from jax import Array, lax
 from matplotlib import colormaps, colors
 
-from jaxca import cells, checks, streams
+from jaxca import cells, streams
+from jaxca._support import checks
 from jaxca.comparison import design
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
-from jaxca.plotting import COLOURS
+from jaxca.reporting.plotting import COLOURS
 from jaxca.simulation import room
 from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
 
-from jaxca import checks, user_code
+from jaxca._support import checks, user_code
 from jaxca.errors import InputError, choice, unknown
 from jaxca.parameters import Varying
 from jaxca.spaces import Neighbors, Space

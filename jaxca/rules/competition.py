@@ -6,7 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import checks, moves, parameters
+from jaxca import moves, parameters
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
 from jaxca.spaces import Neighbors

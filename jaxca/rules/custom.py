@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import equinox as eqx
 
-from jaxca import checks, parameters, user_code
+from jaxca import parameters
+from jaxca._support import checks, user_code
+from jaxca._support.user_code import name_of
 from jaxca.errors import InputError, unknown
 from jaxca.rules.base import (
     MAX_STATES,
@@ -19,7 +21,6 @@ from jaxca.rules.base import (
     signature,
 )
 from jaxca.spaces import Neighbors
-from jaxca.user_code import name_of
 
 
 class FunctionRule(Rule):

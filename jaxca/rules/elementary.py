@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
 from jaxca.spaces import Grid, Neighbors, Space

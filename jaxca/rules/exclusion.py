@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxca import checks, moves, parameters
+from jaxca import moves, parameters
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import StochasticRule
 from jaxca.spaces import Grid, Neighbors, Space

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.rules.base import DeterministicRule
 from jaxca.rules.life import Life
 from jaxca.spaces import Neighbors, Space

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks, parameters
+from jaxca import parameters
+from jaxca._support import checks
 from jaxca.rules.base import StochasticRule
 from jaxca.spaces import Neighbors
 from jaxca.spaces.base import WEIGHT_ROUNDING
@@ -44,7 +45,7 @@ class Glauber(StochasticRule):
             # Without the unused smooth branch, the field is seen to have no gradient.
             return cold
         frozen = jnp.isinf(self.beta)
-        drive = 2 * jnp.where(frozen, 0, self.beta) * local
+        forcing = 2 * jnp.where(frozen, 0, self.beta) * local
         # Above zero temperature a flip stays possible even where exp underflows.
-        warm = [jnp.maximum(jax.nn.sigmoid(sign * drive), 1e-30) for sign in (-1, 1)]
+        warm = [jnp.maximum(jax.nn.sigmoid(sign * forcing), 1e-30) for sign in (-1, 1)]
         return [jnp.where(frozen, a, b) for a, b in zip(cold, warm, strict=True)]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
 from jaxca.rules.generations import aged

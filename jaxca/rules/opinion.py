@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks, parameters
+from jaxca import parameters
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule, check_not_signed
 from jaxca.spaces import Neighbors, Space

@@ -5,7 +5,7 @@ from typing import Any
 
 import equinox as eqx
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.cells import Cell
 from jaxca.errors import InputError
 from jaxca.rules.base import MAX_STATES, DeterministicRule

@@ -5,7 +5,8 @@ from typing import Any
 import equinox as eqx
 from jax import Array
 
-from jaxca import checks, moves, parameters
+from jaxca import moves, parameters
+from jaxca._support import checks
 from jaxca.rules.base import DeterministicRule
 from jaxca.spaces import Neighbors
 

@@ -1,11 +1,11 @@
 """Update schedules: who acts when."""
 
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.calendar import Clocks, Gamma, Periodic, Refractory, Weibull
 from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
 from jaxca.schedules.names import NAMES, resolve
+from jaxca.schedules.renewal import Clocks, Gamma, Periodic, Refractory, Weibull
 from jaxca.schedules.selection import Poisson, WithReplacement
 from jaxca.schedules.sweeps import (
     AlphaAsynchronous,

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import cells, checks, user_code
+from jaxca import cells
+from jaxca._support import checks, user_code
 from jaxca.errors import InputError, choice
 from jaxca.parameters import keeping_labels
 from jaxca.spaces import Space
@@ -91,11 +92,13 @@ class Conflicts(eqx.Module):
         ranks = np.unique(-space.per_site("The priority", self.priority), return_inverse=True)[1]
         return eqx.tree_at(lambda conflicts: conflicts.priority, self, ranks.astype(np.uint32))
 
-    def winners(self, ends: Array, wanted: Array, movers: Any, lots: Array, sites: int) -> Array:
+    def winners(
+        self, ends: Array, wanted: Array, movers: Any, tie_breaks: Array, sites: int
+    ) -> Array:
         """Which of the wanted moves happen, given the movers' cells and a random word for each."""
         if self.policy == "all-lose":
             return matching.uncontested(ends, wanted, sites)
-        ranks: Wide = (lots,) if self.policy == "random" else ()
+        ranks: Wide = (tie_breaks,) if self.policy == "random" else ()
         if isinstance(self.priority, Attribute):
             ranks = (self.priority.ranks(movers),)
         elif self.priority is not None:

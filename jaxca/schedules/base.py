@@ -7,10 +7,10 @@ from typing import Any
 import equinox as eqx
 
 from jaxca import parameters
-from jaxca.clock import Clock
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError
 from jaxca.parameters import PerSite
-from jaxca.schedules.timetables import Timetable
+from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels
 
@@ -33,7 +33,7 @@ class Schedule(eqx.Module):
         """The schedule in a sentence."""
 
     @abstractmethod
-    def timetable(self, space: Space) -> Timetable:
+    def event_process(self, space: Space) -> EventProcess:
         """The events on this space, in the form that engines execute."""
 
     def on(self, space: Space) -> "Schedule":

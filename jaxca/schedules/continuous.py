@@ -10,12 +10,12 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxca import checks
-from jaxca.clock import Clock
+from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError
 from jaxca.schedules.base import Schedule
+from jaxca.schedules.processes import DirectMethod, RandomSequential
 from jaxca.schedules.selection import Poisson
-from jaxca.schedules.timetables import Draws, Race
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
 
@@ -38,8 +38,8 @@ class Gillespie(Schedule):
         unknown = bound is None or checks.is_traced(bound)
         return self if unknown else replaced(self, typical_rate=float(bound))
 
-    def timetable(self, space: Space) -> Race:
-        return Race(space.size, self.clock(space).length)
+    def event_process(self, space: Space) -> DirectMethod:
+        return DirectMethod(space.size, self.clock(space).length)
 
     def clock(self, space: Space) -> Clock:
         return Clock(Fraction(1), Fraction(1 << 30), space.size * self.typical_rate)
@@ -78,8 +78,8 @@ class Thinning(Schedule):
     def at_bound(self, bound: Any) -> "Thinning":
         return replaced(self, bound=checks.parameter("bound", bound, 1e-30))
 
-    def timetable(self, space: Space) -> Draws:
-        draws = Poisson(self._rate).timetable(space)
+    def event_process(self, space: Space) -> RandomSequential:
+        draws = Poisson(self._rate).event_process(space)
         return dataclasses.replace(draws, thinned_from=np.array(self._rate, np.float32))
 
     def clock(self, space: Space) -> Clock:

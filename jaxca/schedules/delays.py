@@ -6,20 +6,20 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxca import checks
-from jaxca.clock import Clock
+from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.names import resolve
-from jaxca.schedules.timetables import Sweep, Timetable
+from jaxca.schedules.processes import BlockSequential, EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
 
 
-class Delays(Timetable):
-    """Another timetable's events, whose effects come later. A span is None if it is zero."""
+class Delays(EventProcess):
+    """Another event process's events, whose effects come later. A span is None if it is zero."""
 
-    inner: Timetable
+    inner: EventProcess
     #: From a decision to its effect, and from a decision to the moment that others see the effect.
     to_effect: Any
     to_sight: Any
@@ -97,8 +97,8 @@ class Delayed(Schedule):
     def clock(self, space: Space) -> Clock:
         return self.schedule.clock(space)
 
-    def timetable(self, space: Space) -> Timetable:
-        inner, clock = self.schedule.timetable(space), self.clock(space)
+    def event_process(self, space: Space) -> EventProcess:
+        inner, clock = self.schedule.event_process(space), self.clock(space)
         observation, execution = (
             checks.rational(checks.numbers("A delay", delay))
             for delay in (self.observation, self.execution)
@@ -127,13 +127,13 @@ def _span(clock: Clock, delay: Any) -> np.ndarray:
     return span if span.any() else np.array([0, 0, 1], np.uint32)
 
 
-def _room(timetable: Timetable, clock: Clock, steps: float) -> int:
+def _room(process: EventProcess, clock: Clock, steps: float) -> int:
     """A number of turns that so many steps will not exceed: certainly for a sweep."""
-    if isinstance(timetable, Sweep):
-        blocks = timetable.size if timetable.blocks is None else int(np.max(timetable.blocks)) + 1
-        turns = 1 if timetable.simultaneous else blocks if timetable.by is None else timetable.size
+    if isinstance(process, BlockSequential):
+        blocks = process.size if process.blocks is None else int(np.max(process.blocks)) + 1
+        turns = 1 if process.simultaneous else blocks if process.by is None else process.size
         return turns * (math.floor(steps) + 2)
-    expected = clock.events * steps + timetable.size
-    if not timetable.one_at_a_time:
-        expected = min(expected, 64 * expected / timetable.size)
+    expected = clock.events * steps + process.size
+    if not process.one_at_a_time:
+        expected = min(expected, 64 * expected / process.size)
     return 1 << math.ceil(expected + 10 * math.sqrt(expected) + 32).bit_length()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxca.errors import InputError, spelling, unknown
-from jaxca.schedules import calendar, coloring, continuous, selection, sweeps
+from jaxca.schedules import coloring, continuous, renewal, selection, sweeps
 from jaxca.schedules.attributes import POLICIES
 from jaxca.schedules.base import Schedule
 
@@ -35,10 +35,10 @@ _ENTRIES = {
     "alpha": _Entry(sweeps.AlphaAsynchronous, _CONFLICTS, "0.5"),
     "gillespie": _Entry(continuous.Gillespie, {}),
     "thinning": _Entry(continuous.Thinning, {}, "[4]"),
-    "periodic": _Entry(calendar.Periodic, _TIES, "[2]"),
-    "gamma": _Entry(calendar.Gamma, _TIES, "2"),
-    "weibull": _Entry(calendar.Weibull, _TIES, "2"),
-    "refractory": _Entry(calendar.Refractory, _TIES, "0.5"),
+    "periodic": _Entry(renewal.Periodic, _TIES, "[2]"),
+    "gamma": _Entry(renewal.Gamma, _TIES, "2"),
+    "weibull": _Entry(renewal.Weibull, _TIES, "2"),
+    "refractory": _Entry(renewal.Refractory, _TIES, "0.5"),
     "highest-first": _Entry(sweeps.Ranked, _VISIT | _TIES, "state"),
     "lowest-first": _Entry(partial(sweeps.Ranked, first="lowest"), _VISIT | _TIES, "state"),
 }

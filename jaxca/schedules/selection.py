@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca import checks, user_code
-from jaxca.clock import Clock
+from jaxca._support import checks, user_code
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError
-from jaxca.parameters import Drive, Series, keeping_labels
+from jaxca.parameters import Forcing, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
-from jaxca.schedules.timetables import Draws, Gate
+from jaxca.schedules.processes import Acceptance, RandomSequential
 from jaxca.spaces import Space
 from jaxca_kernels import instants, poisson, sampling
 from jaxca_kernels.wide import Wide
@@ -41,9 +41,9 @@ class WithReplacement(Schedule):
             "replacement, and sees all earlier changes."
         )
 
-    def timetable(self, space: Space) -> Draws:
+    def event_process(self, space: Space) -> RandomSequential:
         weighted = () if self.weights is None else _alias("weights", self.weights, space)
-        return Draws(space.size, self.clock(space).length, *weighted)
+        return RandomSequential(space.size, self.clock(space).length, *weighted)
 
 
 class Poisson(Schedule):
@@ -98,14 +98,18 @@ class Poisson(Schedule):
     def for_rates(self, bound: Any) -> Schedule:
         raise two_sets_of_clocks(self)
 
-    def timetable(self, space: Space) -> Draws:
+    def event_process(self, space: Space) -> RandomSequential:
         # Together the clocks are one Poisson process, whose points pick sites by their rates.
-        clock, gate = self.clock(space), None
+        clock, acceptance = self.clock(space), None
         if self.bound is not None:
-            kind = Drive if isinstance(self.over_time, Series) else _FunctionOfTime
-            gate = Gate(self.by, self.over_time and kind(self.over_time, clock), self.bound)
+            kind = Forcing if isinstance(self.over_time, Series) else _FunctionOfTime
+            acceptance = Acceptance(
+                self.by, self.over_time and kind(self.over_time, clock), self.bound
+            )
         weighted = _alias("rates", self.rates, space) if self.rates.ndim else ()
-        return Draws(space.size, clock.length, *weighted, at_poisson_points=True, gate=gate)  # type: ignore[misc]
+        return RandomSequential(
+            space.size, clock.length, *weighted, at_poisson_points=True, acceptance=acceptance
+        )  # type: ignore[misc]
 
     def clock(self, space: Space) -> Clock:
         rates = checks.numbers("The rates", self.rates)

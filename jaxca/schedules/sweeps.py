@@ -8,12 +8,13 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from jaxca import checks, parameters
-from jaxca.clock import Clock
+from jaxca import parameters
+from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.timetables import Sweep
+from jaxca.schedules.processes import BlockSequential
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import Labels, are_positions
 from jaxca_kernels.sampling import CERTAIN
@@ -65,8 +66,8 @@ class Sweeping(Schedule):
         policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
         return self._plain()[1] + by_agent * (self.visit == "agents") + policy
 
-    def timetable(self, space: Space) -> Sweep:
-        return Sweep(
+    def event_process(self, space: Space) -> BlockSequential:
+        return BlockSequential(
             space.size,
             np.array([min(space.size, 2**32 - 1), 0], np.uint32),
             Strips(space.shape),

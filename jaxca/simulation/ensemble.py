@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxca import checks, observables, schedules, streams
+from jaxca import observables, schedules, streams
+from jaxca._support import checks
 from jaxca.model import Model
 from jaxca.simulation import room
 from jaxca.simulation.planning import check_model, plan

@@ -1,6 +1,6 @@
 """A step with too many events for one compiled call, run in pieces from the host.
 
-The pieces are the chunks that `Dynamics.advance` would run, so the result is the same bit for bit.
+The pieces are the chunks that `Driver.advance` would run, so the result is the same bit for bit.
 """
 
 import time
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxca.engines.batch import Batch
-from jaxca.engines.stepping import Cursor
+from jaxca.engines.xla.drivers import Cursor
 from jaxca.simulation.pacing import Pace
 from jaxca.simulation.program import Program, Runnable
 
@@ -38,14 +38,14 @@ def advance(
     between: Callable[[OpenStep], None],
     resumed: OpenStep | None = None,
 ) -> Batch:
-    """What `Dynamics.advance` gives. `between` sees what can be `resumed`, and may raise."""
+    """What `Driver.advance` gives. `between` sees what can be `resumed`, and may raise."""
     step = _finish(program, resumed or begin(program, batch, tick), pace, between)
     after = _conclude(program, step)
     if batch.needs_recount and np.any(after.ending.absorbed != batch.ending.absorbed):  # type: ignore[union-attr]
         # A checkpoint keeps the first pass, which is finished, and the recount starts again.
         again = _begin_recount(program, batch, after, step.cursor)
         again = _finish(program, again, pace, lambda _: between(step))
-        after = after._replace(tallies=again.batch.tallies)
+        after = after._replace(accumulators=again.batch.accumulators)
     return after
 
 
@@ -64,7 +64,7 @@ def _finish(
 @eqx.filter_jit
 def begin(program: Runnable, batch: Batch, tick: Any) -> OpenStep:
     def one(own: Program, batch: Batch) -> OpenStep:
-        return OpenStep(batch, own.dynamics.begin(batch, tick))
+        return OpenStep(batch, own.driver.begin(batch, tick))
 
     # A copy, since each piece uses up its input and the batch is needed again.
     return jax.tree.map(jnp.copy, program.at_each_point(one, batch))
@@ -73,7 +73,7 @@ def begin(program: Runnable, batch: Batch, tick: Any) -> OpenStep:
 @eqx.filter_jit
 def _begin_recount(program: Runnable, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
     def one(own: Program, batch: Batch, after: Batch, cursor: Cursor) -> OpenStep:
-        return OpenStep(batch, own.dynamics.begin_recount(batch, after, cursor))
+        return OpenStep(batch, own.driver.begin_recount(batch, after, cursor))
 
     return jax.tree.map(jnp.copy, program.at_each_point(one, batch, after, cursor))
 
@@ -83,7 +83,7 @@ def _run_piece(program: Runnable, step: OpenStep, budget: Any) -> tuple[OpenStep
     """The step after about `budget` more events of each run, and what is left of the budget."""
 
     def one(own: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
-        return own.dynamics.run_chunks(batch, cursor)
+        return own.driver.run_chunks(batch, cursor)
 
     batch, cursor = program.at_each_point(one, step.batch._replace(budget=budget), step.cursor)
     return OpenStep(batch._replace(budget=None), cursor), batch.budget
@@ -92,6 +92,6 @@ def _run_piece(program: Runnable, step: OpenStep, budget: Any) -> tuple[OpenStep
 @eqx.filter_jit
 def _conclude(program: Runnable, step: OpenStep) -> Batch:
     def one(own: Program, batch: Batch, cursor: Cursor) -> Batch:
-        return own.dynamics.conclude(batch, cursor)
+        return own.driver.conclude(batch, cursor)
 
     return program.at_each_point(one, *step)

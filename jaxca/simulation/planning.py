@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import jaxlib
 import numpy as np
 
-from jaxca import checks, parameters, schedules, streams
-from jaxca.clock import Clock
-from jaxca.engines import displacement
-from jaxca.engines.scoring import Scorer
+from jaxca import parameters, schedules, streams
+from jaxca._support import checks
+from jaxca._support.clock import Clock
+from jaxca._support.user_code import Fingerprint
 from jaxca.engines.selection import select
-from jaxca.engines.transition import Transition
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables import Current, Observable
@@ -24,10 +23,12 @@ from jaxca.schedules import subclasses
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.timetables import Sweep, Timetable, overridden
+from jaxca.schedules.processes import BlockSequential, EventProcess, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.spaces import Space
-from jaxca.user_code import Fingerprint
+from jaxca.transitions import displacement
+from jaxca.transitions.scoring import Scorer
+from jaxca.transitions.transition import Transition
 from jaxca.version import __version__
 
 _CONVERSION = (
@@ -53,14 +54,14 @@ class Plan(NamedTuple):
 
     @property
     def delays(self) -> Delays | None:
-        return getattr(self.program.dynamics, "delays", None)
+        return getattr(self.program.driver, "delays", None)
 
     @property
     def conflicts(self) -> Any:
         """The policy for conflicts, if moves can be simultaneous."""
-        timetable = self.program.dynamics.timetable
-        possible = self.program.transition.traits.moves and not timetable.one_at_a_time
-        return getattr(timetable, "conflicts", None) if possible else None
+        process = self.program.driver.process
+        possible = self.program.transition.rule_info.moves and not process.one_at_a_time
+        return getattr(process, "conflicts", None) if possible else None
 
     @property
     def random_order(self) -> bool:
@@ -81,13 +82,13 @@ class Plan(NamedTuple):
     @property
     def own_methods(self) -> list[str]:
         """The user's methods that decide the events, in ways that only running them can show."""
-        timetable = self.program.dynamics.timetable
+        process = self.program.driver.process
         methods = overridden(self.schedule) | overridden(self.schedule.undelayed)
         methods -= {"name", "random", "describe", "_plain", "for_rates", "for_reach"}
         # The fields of a whole sweep say all about it, whichever schedule filled them in.
-        if isinstance(timetable, Sweep) and timetable.share is None:
-            methods -= {"timetable", "_ranking"}
-        return sorted(methods | overridden(timetable))
+        if isinstance(process, BlockSequential) and process.share is None:
+            methods -= {"event_process", "_ranking"}
+        return sorted(methods | overridden(process))
 
     def check_events_are_known(self, needed_by: str) -> None:
         """For what works from the distribution of the events, and does not run them."""
@@ -100,30 +101,32 @@ class Plan(NamedTuple):
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
         """Whether sites within the rule's reach act at one moment, and two that do or might."""
-        timetable, space = self.program.dynamics.timetable, self.model.space
-        if timetable.one_at_a_time:
+        process, space = self.program.driver.process, self.model.space
+        if process.one_at_a_time:
             return "never", ()
         blocks = np.broadcast_to(0, space.size)
-        fixed = isinstance(timetable, Sweep) and timetable.by is None and not overridden(timetable)
-        if isinstance(timetable, Sweep) and fixed:
+        fixed = (
+            isinstance(process, BlockSequential) and process.by is None and not overridden(process)
+        )
+        if isinstance(process, BlockSequential) and fixed:
             # A turn that follows an agent may be taken anywhere.
-            carried = timetable.by_agent and self.program.transition.traits.moves
-            fixed = timetable.share is None and not carried
-            if fixed and timetable.blocks is not None:
-                blocks = np.asarray(timetable.blocks)
+            carried = process.by_agent and self.program.transition.rule_info.moves
+            fixed = process.share is None and not carried
+            if fixed and process.blocks is not None:
+                blocks = np.asarray(process.blocks)
         pair = neighbors_in_one_block(space, blocks, self.model.rule.reach)
         if pair is None:
             return "never", ()
         return "always" if fixed else "sometimes", pair
 
-    def with_more_room(self, error: QueueFull) -> "Plan":
+    def with_larger_queues(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
-        dynamics: Any = self.program.dynamics
-        capacities = tuple(8 * capacity for capacity in dynamics.delays.capacities)
-        if not dynamics.delays.may_grow or max(capacities) > 2**30:
+        driver: Any = self.program.driver
+        capacities = tuple(8 * capacity for capacity in driver.delays.capacities)
+        if not driver.delays.may_grow or max(capacities) > 2**30:
             raise error
-        dynamics = replace(dynamics, delays=replace(dynamics.delays, capacities=capacities))
-        return self._replace(program=replace(self.program, dynamics=dynamics))
+        driver = replace(driver, delays=replace(driver.delays, capacities=capacities))
+        return self._replace(program=replace(self.program, driver=driver))
 
     def check_end(self, end: Fraction) -> None:
         for series in parameters.find((self.model.rule, self.schedule), parameters.Series):
@@ -145,12 +148,12 @@ class Plan(NamedTuple):
         """For a rule of the user's, whose name does not say what it computes."""
         if self.model.rule.built_in:
             return {}
-        digest = str(self.program.transition.traits.fingerprint)
+        digest = str(self.program.transition.rule_info.fingerprint)
         return {"rule_digest": digest, "digest_method": digest_method()}
 
     def remarks(self) -> dict[str, str]:
         """What a result should say about the rule, and only tracing the rule can show."""
-        if not self.program.transition.traits.ignores_weights:
+        if not self.program.transition.rule_info.ignores_weights:
             return {}
         return {"edge_weights": "The rule never reads the edges' weights, so they were left out."}
 
@@ -174,7 +177,7 @@ class Plan(NamedTuple):
             **self.terms(),
             **self.rule_digest(),
             **self.remarks(),
-            "engine": self.program.dynamics.engine.name,
+            "engine": self.program.driver.engine.name,
         }
 
 
@@ -199,37 +202,40 @@ def plan(
     if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
         raise InputError(_TOO_LARGE)
     chosen = chosen.for_reach(model.rule.reach)
-    timetable, delays = _events(chosen, space)
-    digests = _fingerprints(timetable, model)
+    process, delays = _events(chosen, space)
+    digests = _fingerprints(process, model)
 
-    transition = Transition(model, timetable, lambda: chosen.clock(space), scorer)
+    transition = Transition(model, process, lambda: chosen.clock(space), scorer)
     # A move also writes a neighbour, and so affects events one step farther away.
-    if transition.traits.moves and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen:
-        chosen, (timetable, delays) = wider, _events(wider, space)
+    if (
+        transition.rule_info.moves
+        and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen
+    ):
+        chosen, (process, delays) = wider, _events(wider, space)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
         raise InputError(
             "No state is known to be absorbing while a series drives the rule: a later value could "
             "set it going again. Drop stop_at_absorption."
         )
-    timed |= transition.needs_ticks or transition.traits.moves_anywhere
-    if timed or any(item.tally == "lag" for item in observables.values()):
-        timetable = timetable.timed(chosen.clock(space))
-    if overridden(timetable):
-        digests += subclasses.fingerprints(timetable.timed(chosen.clock(space)), model.blank)
+    timed |= transition.needs_ticks or transition.rule_info.moves_anywhere
+    if timed or any(item.accumulator == "lag" for item in observables.values()):
+        process = process.timed(chosen.clock(space))
+    if overridden(process):
+        digests += subclasses.fingerprints(process.timed(chosen.clock(space)), model.blank)
     for name, item in observables.items():
         check_observable(name, item, transition)
-    dynamics = select(
-        engine, transition, timetable, delays, may_pack, current_device().platform == "cpu"
+    driver = select(
+        engine, transition, process, delays, may_pack, current_device().platform == "cpu"
     )
-    if dynamics.engine.name == "split" and any(o.tally == "lag" for o in observables.values()):
+    if driver.engine.name == "split" and any(o.accumulator == "lag" for o in observables.values()):
         raise InputError("time_average would round differently on each number of devices.")
     # On the device once, so that no call copies a large start, graph or table again.
-    dynamics, start = jax.tree.map(
+    driver, start = jax.tree.map(
         lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf,
-        (dynamics, model.initial.numbered(space)),
+        (driver, model.initial.numbered(space)),
     )
     program = Program(
-        dynamics,
+        driver,
         start,
         observables,
         bool(stop_at_absorption),
@@ -241,17 +247,17 @@ def plan(
     return Plan(model, chosen, program)
 
 
-def _fingerprints(timetable: Timetable, model: Model) -> tuple[Fingerprint, ...]:
+def _fingerprints(process: EventProcess, model: Model) -> tuple[Fingerprint, ...]:
     """Of the functions in a schedule: attributes, a sampler and a rate over time."""
-    found = [item.fingerprint(model.blank) for item in parameters.find(timetable, Attribute)]
-    over_time = getattr(getattr(timetable, "gate", None), "over_time", None)
-    found += [getattr(part, "fingerprint", None) for part in (timetable, over_time)]
+    found = [item.fingerprint(model.blank) for item in parameters.find(process, Attribute)]
+    over_time = getattr(getattr(process, "acceptance", None), "over_time", None)
+    found += [getattr(part, "fingerprint", None) for part in (process, over_time)]
     return tuple(filter(None, found))
 
 
-def _events(schedule: schedules.Schedule, space: Space) -> tuple[Timetable, Delays | None]:
-    timetable = schedule.timetable(space)
-    return (timetable.inner, timetable) if isinstance(timetable, Delays) else (timetable, None)
+def _events(schedule: schedules.Schedule, space: Space) -> tuple[EventProcess, Delays | None]:
+    process = schedule.event_process(space)
+    return (process.inner, process) if isinstance(process, Delays) else (process, None)
 
 
 def check_model(model: Any) -> Model:
@@ -285,5 +291,5 @@ def check_observable(name: str, item: Observable, transition: Transition) -> Non
     """Refuse an observable of moves that has no meaning for the rule."""
     if isinstance(item, Current):
         displacement.check(name, item.axis, transition)
-    if item.tally == "moves" and not transition.traits.moves:
+    if item.accumulator == "moves" and not transition.rule_info.moves:
         raise InputError(f"{name} counts moves, but {transition.rule.describe()} moves no agents.")

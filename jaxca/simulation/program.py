@@ -11,17 +11,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxca import cells, faults, streams
-from jaxca.engines import lattice
-from jaxca.engines.batch import Batch, Ending, blank_tally
-from jaxca.engines.packed import Packed
-from jaxca.engines.stepping import Dynamics
-from jaxca.engines.transition import Transition
+from jaxca import cells, streams
+from jaxca._support import faults
+from jaxca._support.user_code import Fingerprint
+from jaxca.engines.batch import Batch, Ending, blank_accumulator
+from jaxca.engines.xla import lattice
+from jaxca.engines.xla.drivers import Driver
+from jaxca.engines.xla.packed import Packed
 from jaxca.errors import InputError
 from jaxca.initial import Bernoulli, Given, Initial
 from jaxca.observables import Function, Observable, OfRule, Sample
 from jaxca.spaces import Grid, Space
-from jaxca.user_code import Fingerprint
+from jaxca.transitions.transition import Transition
 
 
 class Record(NamedTuple):
@@ -61,7 +62,7 @@ class Runnable(eqx.Module):
 
 
 class Program(Runnable):
-    dynamics: Dynamics
+    driver: Driver
     initial: Initial
     observables: dict[str, Observable]
     stops_when_absorbed: bool = eqx.field(static=True)
@@ -74,7 +75,7 @@ class Program(Runnable):
         """Those of all the user's own code that runs, by the part that it belongs to."""
         transition = self.transition
         found = {
-            "the rule": () if transition.rule.built_in else (transition.traits.fingerprint,),
+            "the rule": () if transition.rule.built_in else (transition.rule_info.fingerprint,),
             "the start": self.initial_fingerprints,
             "the schedule": self.schedule_fingerprints,
         }
@@ -90,18 +91,18 @@ class Program(Runnable):
 
     @property
     def transition(self) -> Transition:
-        return self.dynamics.engine.transition
+        return self.driver.engine.transition
 
     @property
     def starts_packed(self) -> bool:
         plain = isinstance(self.initial, Bernoulli) and not self.initial.p.ndim
-        return plain and isinstance(self.dynamics.engine, Packed)
+        return plain and isinstance(self.driver.engine, Packed)
 
     @property
     def stays_packed(self) -> bool:
         """Whether whole steps run and are measured without ever giving a site a byte."""
         counted = all(item.counts_only for item in self.observables.values())
-        simple = not self.transition.traits.stochastic and not self.stops_when_absorbed
+        simple = not self.transition.rule_info.stochastic and not self.stops_when_absorbed
         return self.starts_packed and counted and simple
 
     def start(self, seed: Any, labels: Any) -> tuple[Batch, Any]:
@@ -110,7 +111,7 @@ class Program(Runnable):
         keys, transition = _derive(seed, labels), self.transition
         if self.starts_packed:
             return self._load(None, keys), True
-        if isinstance(self.initial, Given) and isinstance(self.dynamics.engine, Packed):
+        if isinstance(self.initial, Given) and isinstance(self.driver.engine, Packed):
             # The model has checked it, and a copy would take longer than many steps.
             return self._load(self.initial.cells, keys), True
         state, possible = _draw(
@@ -125,7 +126,7 @@ class Program(Runnable):
 
     def checked_start(self, seed: int, labels: Any) -> Batch:
         # Compiled as a whole, a start that spans devices is never held by one of them.
-        start = _start if self.dynamics.engine.devices > 1 else Program.start
+        start = _start if self.driver.engine.devices > 1 else Program.start
         batch, possible = start(self, streams.seed_words(seed), labels)
         if not possible:
             raise InputError(self._why_impossible(batch.keys.start))
@@ -144,19 +145,19 @@ class Program(Runnable):
     @eqx.filter_jit
     def _load(self, state: Any, keys: streams.Keys) -> Batch:
         self.verify_code()
-        engine: Any = self.dynamics.engine
+        engine: Any = self.driver.engine
         start: Any = self.initial
         runs = len(keys.start)
         if isinstance(start, Given) and isinstance(engine, Packed):
             state = jnp.broadcast_to(state, (runs, *self.transition.space.shape)).reshape(runs, -1)
         layout = engine.draw(keys.start[:, 0], start.limit) if state is None else engine.load(state)
-        wanted = {item.tally for item in self.observables.values() if item.tally}
-        tallies = {name: blank_tally(name, runs, self.transition) for name in wanted}
-        batch = self.dynamics.remember(Batch(layout, keys, jnp.int32(0), tallies))
+        wanted = {item.accumulator for item in self.observables.values() if item.accumulator}
+        accumulators = {name: blank_accumulator(name, runs, self.transition) for name in wanted}
+        batch = self.driver.remember(Batch(layout, keys, jnp.int32(0), accumulators))
         if not self.stops_when_absorbed:
             return batch
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
-        return batch._replace(ending=Ending(self.dynamics.absorbed(batch), *when))
+        return batch._replace(ending=Ending(self.driver.absorbed(batch), *when))
 
     def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self, *arguments)
@@ -171,14 +172,14 @@ class Program(Runnable):
         """
         self.verify_code()
         steps, ticks = jax.tree.map(jnp.asarray, (steps, ticks))
-        advance = self.dynamics.advance
+        advance = self.driver.advance
 
         def at_stop(
             index: Array, carry: tuple[Batch, Record, Array]
         ) -> tuple[Batch, Record, Array]:
             batch, records, fault = carry
 
-            seen = batch = self.dynamics.advance_to(batch, steps[index])
+            seen = batch = self.driver.advance_to(batch, steps[index])
             tick = None if ticks is None else ticks[index]
             if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
@@ -193,12 +194,12 @@ class Program(Runnable):
             jax.eval_shape(lambda batch: self.record(batch), batch),
         )
         batch, records, fault = lax.fori_loop(0, stops, at_stop, (batch, blank, jnp.int32(0)))
-        everywhere = self.dynamics.engine.everywhere
+        everywhere = self.driver.engine.everywhere
         return batch, everywhere(records), everywhere(jnp.minimum(fault, self.fault(batch)))
 
     def fault(self, batch: Batch) -> Array:
         """One of `faults`, or 0."""
-        return self.dynamics.engine.fault(batch.layout)
+        return self.driver.engine.fault(batch.layout)
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
         transition = self.transition
@@ -206,26 +207,26 @@ class Program(Runnable):
         links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
         just_after = None if tick is None else (tick[0], tick[1] | 1)
 
-        def measure(state: Any, occupied: Array, tallies: dict[str, Array]) -> dict[str, Any]:
+        def measure(state: Any, occupied: Array, accumulators: dict[str, Array]) -> dict[str, Any]:
             sample = Sample(
                 transition.space,
                 transition.rule,
                 state,
                 occupied,
-                tallies,
+                accumulators,
                 lambda: lattice.survey(
                     transition.change_chance, transition, state, batch.step, just_after
                 ),
                 lambda function: lattice.everywhere(
                     function, inner, 1, links, cells.state_of(state)
                 ),
-                transition.traits.moves,
+                transition.rule_info.moves,
                 batch.step,
             )
             return {name: item.measure(sample) for name, item in self.observables.items()}
 
-        engine = self.dynamics.engine
-        views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.tallies
+        engine = self.driver.engine
+        views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.accumulators
         if not all(item.counts_only for item in self.observables.values()):
             # Sums of real numbers would otherwise round differently on each number of devices.
             views = engine.everywhere(views)

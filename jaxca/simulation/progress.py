@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from jaxca import checks
+from jaxca._support import checks
 
 #: Told of each further share of the work, from 0 to 1 in all.
 Report = Callable[[float], None]

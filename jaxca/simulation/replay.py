@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from jaxca import cells, streams
-from jaxca.engines.outcomes import ANY_VACANCY, NOBODY, Lister, Outcomes
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan
+from jaxca.transitions.outcomes import ANY_VACANCY, NOBODY, Lister, Outcomes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -82,7 +82,7 @@ def start_of(planned: Plan, seed: int) -> Any:
     """The flat cells from which realization 0 starts."""
     with streams.fixed_settings():
         batch = planned.program.checked_start(seed, streams.labels([0]))
-    states = planned.program.dynamics.engine.unload(batch.layout)
+    states = planned.program.driver.engine.unload(batch.layout)
     return jax.tree.map(lambda array: np.asarray(array)[0], states)
 
 

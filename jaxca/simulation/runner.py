@@ -14,12 +14,13 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxca import checks, cluster, memory, streams
+from jaxca import streams
+from jaxca._support import checks, memory
 from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
 from jaxca.observables import Frame
-from jaxca.schedules.timetables import Draws
-from jaxca.simulation import interrupts, long_steps
+from jaxca.schedules.processes import RandomSequential
+from jaxca.simulation import cluster, interrupts, long_steps
 from jaxca.simulation.long_steps import OpenStep
 from jaxca.simulation.pacing import Pace
 from jaxca.simulation.planning import Plan
@@ -63,7 +64,7 @@ class Runner:
         )
         self.device = current_device()
         self._space = plan.model.space
-        self._spread = self.program.dynamics.engine.devices > 1
+        self._spread = self.program.driver.engine.devices > 1
         shares_cores = self.device.platform == "cpu" and not self._spread
         self._workers = workers or (cores() if shares_cores else 1)
         self._requested = batch_size
@@ -71,7 +72,7 @@ class Runner:
 
         timeline.check_length(self.clock)
         plan.check_end(timeline.end)
-        self._check_tallies()
+        self._check_accumulators()
         batch, record = self._shapes()
         self.batch_size = self._fit_batch(runs, batch_size, _bytes_a_run(batch.memory))
         self._pace = Pace(self.batch_size)
@@ -97,7 +98,7 @@ class Runner:
             return self._run(seed, labels, report)
         except QueueFull as error:
             roomier = Runner(
-                self.plan.with_more_room(error),
+                self.plan.with_larger_queues(error),
                 self.timeline,
                 len(labels),
                 self._requested,
@@ -197,7 +198,7 @@ class Runner:
             if pause is not None and recorded < len(steps):
                 pause(batch, Place(recorded, step, open_step))
 
-        if self.program.dynamics.takes_budget and not pace.measured:
+        if self.program.driver.takes_budget and not pace.measured:
             # Compile first, or the events would seem slow enough to divide every step.
             self._visit(program, batch, _NO_STEPS, 0, 1)
         step_began = time.perf_counter()
@@ -286,7 +287,7 @@ class Runner:
             if len(targets) and targets[0] == self._places[0][first]:
                 ticks[: len(targets)] = wanted[first : first + len(targets)]
         stops, left = np.array(len(targets), np.int32), budget
-        if self.program.dynamics.takes_budget:
+        if self.program.driver.takes_budget:
             batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
             batch, records, fault = program.attempt(batch, steps, ticks, stops)
             batch, left = batch._replace(budget=None), int(batch.budget)
@@ -311,18 +312,21 @@ class Runner:
 
     def _absorption_times(self, batch: Batch, ending: Any) -> np.ndarray:
         ticks = np.asarray(
-            self.program.dynamics.ticks_at(batch, ending.step, ending.mark, self.clock)
+            self.program.driver.ticks_at(batch, ending.step, ending.mark, self.clock)
         )
         times = np.where(ending.mark.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
 
-    def _check_tallies(self) -> None:
-        timetable = self.program.dynamics.timetable
+    def _check_accumulators(self) -> None:
+        process = self.program.driver.process
         if any(
-            item.tally not in (None, "lag", "score") for item in self.program.observables.values()
+            item.accumulator not in (None, "lag", "score")
+            for item in self.program.observables.values()
         ):
             share = (
-                timetable.largest_share() if isinstance(timetable, Draws) else 1 / timetable.size
+                process.largest_share()
+                if isinstance(process, RandomSequential)
+                else 1 / process.size
             )
             busiest = self.clock.events * float(self.timeline.end / self.clock.period) * share
             if busiest > checks.INT32_MAX:
@@ -332,18 +336,18 @@ class Runner:
                 )
 
     def _fit_batch(self, runs: int, requested: Any, carried: int) -> int:
-        engine, sites = self.program.dynamics.engine, self._space.size
+        engine, sites = self.program.driver.engine, self._space.size
         on_cpu = self.device.platform == "cpu"
         free = memory.available_bytes()
         free = (self.device.memory_stats() or {}).get("bytes_limit", free)
-        timetable = self.program.dynamics.timetable
-        points = 1024 * (getattr(timetable, "cells", None) or 0)
+        process = self.program.driver.process
+        points = 1024 * (getattr(process, "cells", None) or 0)
         unpacked = (
             0 if self.program.stays_packed and not self.timeline.splits_steps(self.clock) else 16
         )
         if unpacked and sites > checks.INT32_MAX:
             raise InputError("A grid of 2^31 sites or more can only be recorded at whole steps.")
-        each = int(sites * (engine.bytes_per_site(timetable) + unpacked)) + 4 * carried + points
+        each = int(sites * (engine.bytes_per_site(process) + unpacked)) + 4 * carried + points
         each = self.bytes_a_run = each // (1 if on_cpu else engine.devices) + 4096
         if requested is None:
             budget = engine.cache_sites if on_cpu else _ACCELERATOR_SITES
@@ -361,8 +365,8 @@ class Runner:
             free,
         )
         #: How many batches fit in memory side by side.
-        self.room_for = max(1, free // (2 * size * each))
-        self._workers = min(self._workers, self.room_for)
+        self.batches_in_memory = max(1, free // (2 * size * each))
+        self._workers = min(self._workers, self.batches_in_memory)
         return -int(cluster.agree(-size)) if self._spread else size
 
     def _shapes(self) -> tuple[Batch, Record]:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxca import cells, checks, schedules, streams
+from jaxca import cells, schedules, streams
+from jaxca._support import checks
 from jaxca.engines.batch import Batch
 from jaxca.errors import choice
 from jaxca.model import Model
@@ -76,7 +77,7 @@ class Stepper(eqx.Module):
             lambda leaf: leaf[None], (cells.with_state(state, kept), run.keys, run.memory)
         )
         return self._as_run(
-            self.program.dynamics.advance(Batch(one[0], one[1], run.step, {}, one[2]))
+            self.program.driver.advance(Batch(one[0], one[1], run.step, {}, one[2]))
         )
 
     def _as_run(self, batch: Batch) -> Run:

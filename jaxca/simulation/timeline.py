@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxca import checks
-from jaxca.clock import Clock
+from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca.errors import InputError
 
 

@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxca import cells, checks, memory, schedules, streams
+from jaxca import cells, schedules, streams
+from jaxca._support import checks, memory
 from jaxca.engines.batch import Batch
-from jaxca.engines.stepping import Cursor, Dynamics
-from jaxca.engines.writing import Rows
+from jaxca.engines.xla.drivers import Cursor, Driver
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.program import Program, QueueFull, explain
 from jaxca.simulation.timeline import Timeline
+from jaxca.transitions.writing import Rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -68,9 +69,9 @@ def trace(
                     pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
                     require_room(count := count + len(pieces[-1]["site"]))
         except QueueFull as error:
-            pieces, planned = [], planned.with_more_room(error)
+            pieces, planned = [], planned.with_larger_queues(error)
 
-    unused = [] if program.transition.traits.moves else ["partner"]
+    unused = [] if program.transition.rule_info.moves else ["partner"]
     if unused and getattr(planned.delays, "to_effect", None) is None:
         unused.append("acted")
     columns = {
@@ -92,7 +93,7 @@ def _chunks(
     # A run to time 0 still takes an empty step, which gives the columns their types.
     for step in range(max(clock.steps_covering(timeline.end), 1)):
         cursor = _open(
-            program.dynamics,
+            program.driver,
             batch,
             clock.length if step < whole_steps else np.array(tick, np.uint32),
         )
@@ -121,18 +122,18 @@ def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @eqx.filter_jit
-def _open(dynamics: Dynamics, batch: Batch, tick: Any) -> Cursor:
-    limits = dynamics.limits(batch, tick)
-    return dynamics.open(batch, limits, jnp.ones(len(limits), bool))
+def _open(driver: Driver, batch: Batch, tick: Any) -> Cursor:
+    limits = driver.limits(batch, tick)
+    return driver.open(batch, limits, jnp.ones(len(limits), bool))
 
 
 @eqx.filter_jit
 def _chunk(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
-    batch, cursor, rows = program.dynamics.chunk(batch, cursor)
+    batch, cursor, rows = program.driver.chunk(batch, cursor)
     return batch, cursor, jax.tree.map(lambda column: column[0], rows)
 
 
 @eqx.filter_jit
 def _close(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Any]:
-    batch = program.dynamics.close(batch, cursor)
+    batch = program.driver.close(batch, cursor)
     return batch, program.fault(batch)

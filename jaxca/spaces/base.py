@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxca import cells, checks
+from jaxca import cells
+from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.spaces.labels import Labels
 
@@ -177,7 +178,7 @@ def past_reach(what: str, reach: int) -> InputError:
     )
 
 
-class Readers(eqx.Module):
+class DependencyGraph(eqx.Module):
     """The sites whose view includes a given site, itself among them, a fixed number at a time."""
 
     @abstractmethod
@@ -221,7 +222,7 @@ class Space(eqx.Module):
         """
 
     @abstractmethod
-    def readers(self, reach: int) -> Readers: ...
+    def dependency_graph(self, reach: int) -> DependencyGraph: ...
 
     @abstractmethod
     def around(self, sites: np.ndarray, steps: int, either_way: bool = False) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxca import checks
+from jaxca._support import checks
 from jaxca.errors import InputError, unknown
 from jaxca.spaces.headings import WEIGHT_HEADINGS, column_names, heading_key
 from jaxca.spaces.labels import Labels, are_positions

@@ -9,9 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, checks
+from jaxca import cells
+from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_reach, where_present
+from jaxca.spaces.base import (
+    Carry,
+    DependencyGraph,
+    Neighbors,
+    Reader,
+    Space,
+    past_reach,
+    where_present,
+)
 from jaxca.spaces.edges import Edges, gather, link_weights, without_weights
 from jaxca.spaces.labels import Labels, replaced
 from jaxca_kernels.executors import read as read_entry
@@ -150,10 +159,10 @@ class Graph(Space):
         )
         return lowest(values[site], around, reach)
 
-    def readers(self, reach: int) -> Readers:
+    def dependency_graph(self, reach: int) -> DependencyGraph:
         seen_by = self.within(np.arange(self.size), reach).T.tocsr()
         width = min(int(np.percentile(np.diff(seen_by.indptr), 90)), _PAGE_LIMIT)
-        return _GraphReaders(_Rows(*map(np.int32, (seen_by.indptr, seen_by.indices))), width)
+        return _GraphDependencies(_Rows(*map(np.int32, (seen_by.indptr, seen_by.indices))), width)
 
     def around(self, sites: np.ndarray, steps: int, either_way: bool = False) -> np.ndarray:
         seen = self.within(sites, steps, either_way)
@@ -181,7 +190,7 @@ class Graph(Space):
         return {"edge_weights": "The edges have weights, which were left out of this run."}
 
 
-class _GraphReaders(Readers):
+class _GraphDependencies(DependencyGraph):
     rows: _Rows
     width: int = eqx.field(static=True)
 

@@ -13,9 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, checks
+from jaxca import cells
+from jaxca._support import checks
 from jaxca.errors import InputError, choice, spelling
-from jaxca.spaces.base import Carry, Neighbors, Reader, Readers, Space, past_reach, where_present
+from jaxca.spaces.base import (
+    Carry,
+    DependencyGraph,
+    Neighbors,
+    Reader,
+    Space,
+    past_reach,
+    where_present,
+)
 from jaxca_kernels import halo
 from jaxca_kernels.executors import read as read_entry
 from jaxca_kernels.halo import Offset
@@ -179,8 +188,8 @@ class Grid(Space):
             )
         return jnp.min(values[self._either_way(site, reads)])
 
-    def readers(self, reach: int) -> Readers:
-        return _GridReaders(self, reach)
+    def dependency_graph(self, reach: int) -> DependencyGraph:
+        return _GridDependencies(self, reach)
 
     def around(self, sites: np.ndarray, steps: int, either_way: bool = False) -> np.ndarray:
         offsets = tuple(map(tuple, self._turned(self.offsets))) if either_way else self.offsets
@@ -257,7 +266,7 @@ def _wrap(start: Array, step: Any, side: int) -> Array:
     return jnp.where(start >= side - ahead, start - (side - ahead), start + ahead)
 
 
-class _GridReaders(Readers):
+class _GridDependencies(DependencyGraph):
     grid: Grid
     reach: int = eqx.field(static=True)
 

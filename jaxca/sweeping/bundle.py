@@ -69,7 +69,7 @@ class Bundle(Runnable):
             return function(eqx.combine(pair[0], structure), pair[1])
 
         # On a CPU the engines' scalar loops are fast only outside vmap.
-        on_cpu = self.stacked.dynamics.engine.on_cpu
+        on_cpu = self.stacked.driver.engine.on_cpu
         return lax.map(one, (arrays, arguments)) if on_cpu else jax.vmap(one)((arrays, arguments))
 
 

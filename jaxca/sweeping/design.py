@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxca import checks, parameters, user_code
+from jaxca import parameters
+from jaxca._support import checks, user_code
 from jaxca.errors import InputError, choice
 from jaxca.schedules import Schedule
 

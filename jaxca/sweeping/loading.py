@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca import checks, memory
+from jaxca._support import checks, memory
 from jaxca.errors import InputError
 from jaxca.spaces import labels
 from jaxca.sweeping import moments, outcomes

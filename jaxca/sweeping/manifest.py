@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca import storage, streams
+from jaxca import streams
 from jaxca.errors import InputError
+from jaxca.io import storage
 from jaxca.simulation.planning import digest_method, model_facts
 from jaxca.simulation.program import current_device
 from jaxca.spaces import labels

@@ -22,7 +22,7 @@ def noted(planned: Plan) -> dict[str, Any]:
 
 def redefined(planned: Plan) -> list[str]:
     """What may have had another meaning when a store of format 1 was written."""
-    rule, moves = planned.model.rule, planned.program.transition.traits.moves
+    rule, moves = planned.model.rule, planned.program.transition.rule_info.moves
     names = [
         name
         for name, item in planned.program.observables.items()

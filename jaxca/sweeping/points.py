@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
-from jaxca import initial, schedules, user_code
+from jaxca import initial, schedules
+from jaxca._support import user_code
 from jaxca.comparison.design import usual_schedule
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.model import Model

@@ -11,10 +11,10 @@ from typing import Any
 import jax
 import xarray as xr
 
-from jaxca import checks, cluster, streams
-from jaxca.engines import probing
+from jaxca import streams
+from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.simulation import interrupts, room
+from jaxca.simulation import cluster, interrupts, room
 from jaxca.sweeping import manifest
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.design import Design
@@ -27,6 +27,7 @@ from jaxca.sweeping.study import Settings, Study
 from jaxca.sweeping.task import Context
 from jaxca.sweeping.tiling import Chunk
 from jaxca.sweeping.workers import work_through
+from jaxca.transitions import probing
 
 
 def sweep(

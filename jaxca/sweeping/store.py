@@ -23,8 +23,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca import storage
 from jaxca.errors import InputError, first_line
+from jaxca.io import storage
 from jaxca.sweeping import tiling
 from jaxca.sweeping.tiling import Chunk
 

@@ -10,7 +10,9 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxca import checks, observables, streams
+from jaxca import observables, streams
+from jaxca._support import checks
+from jaxca._support.user_code import Fingerprint
 from jaxca.comparison.design import shape_of
 from jaxca.comparison.variance import LEVELS
 from jaxca.errors import InputError, choice
@@ -23,7 +25,6 @@ from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping import outcomes
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
-from jaxca.user_code import Fingerprint
 
 #: How the parts of a point's description begin that are digests of the user's own code and data.
 CODE_PARTS = ("code of", "data of")
@@ -200,8 +201,8 @@ class Study:
         }
         self._code.append(planned.code_digests() | meanings)
         self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
-        self.workers = min(self.workers, runner.room_for)
-        self.spans_devices |= planned.program.dynamics.engine.devices > 1
+        self.workers = min(self.workers, runner.batches_in_memory)
+        self.spans_devices |= planned.program.driver.engine.devices > 1
 
     def _note_variables(self, runner: Runner, observed: dict[str, Any], model: Model) -> None:
         found = {

@@ -11,10 +11,10 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jaxca import cluster, streams
+from jaxca import streams
 from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
-from jaxca.simulation import long_steps
+from jaxca.simulation import cluster, long_steps
 from jaxca.simulation.runner import Outcome, Place, Runner
 from jaxca.sweeping import moments
 from jaxca.sweeping.bundle import Bundle
@@ -59,7 +59,7 @@ class Task:
         self._group = study.group(chunk.points[0])
         self._labels = chunk.labels(self._group.levels)
         self._failures: dict[int, str] = {}
-        self._together = self.plans[0].program.dynamics.engine.devices > 1
+        self._together = self.plans[0].program.driver.engine.devices > 1
         self._size = self._width = self._number = 0
 
     def run(self) -> xr.Dataset:
@@ -222,7 +222,7 @@ class Task:
                 summed = moments.of_runs(runs, study.settings.orders is not None)
                 variables[name] = ("point", "quantity", "moment", *own), summed
         errors = np.array([self._failures.get(member, "") for member in range(len(self.plans))])
-        engines = [planned.program.dynamics.engine.name for planned in self.plans]
+        engines = [planned.program.driver.engine.name for planned in self.plans]
         coordinates = {
             "point": chunk.points,
             "error": ("point", errors),

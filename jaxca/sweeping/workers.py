@@ -9,7 +9,8 @@ from typing import Any
 
 import jax
 
-from jaxca import cluster, streams
+from jaxca import streams
+from jaxca.simulation import cluster
 from jaxca.simulation.program import current_device
 from jaxca.simulation.runner import cores
 from jaxca.sweeping.progress import Meter

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 
-class Queue(NamedTuple):
+class RingBuffer(NamedTuple):
     slots: Any
     start: Array
     length: Array
 
     @classmethod
-    def empty(cls, like: Any, capacity: int) -> "Queue":
+    def empty(cls, like: Any, capacity: int) -> "RingBuffer":
         slots = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), like)
         return cls(slots, jnp.int32(0), jnp.int32(0))
 
@@ -25,15 +25,15 @@ class Queue(NamedTuple):
     def first(self) -> Any:
         return jax.tree.map(lambda slots: slots[self.start], self.slots)
 
-    def push(self, entry: Any, wanted: Array) -> tuple["Queue", Array]:
+    def push(self, entry: Any, wanted: Array) -> tuple["RingBuffer", Array]:
         """The queue with the entry added if wanted, and whether it was lost for lack of room."""
         fits = wanted & (self.length < self.capacity)
         slot = jnp.where(fits, (self.start + self.length) % self.capacity, self.capacity)
         slots = jax.tree.map(
             lambda rows, row: rows.at[slot].set(row, mode="drop"), self.slots, entry
         )
-        return Queue(slots, self.start, self.length + fits.astype(jnp.int32)), wanted & ~fits
+        return RingBuffer(slots, self.start, self.length + fits.astype(jnp.int32)), wanted & ~fits
 
-    def pop(self, wanted: Array) -> "Queue":
+    def pop(self, wanted: Array) -> "RingBuffer":
         taken = wanted.astype(jnp.int32)
-        return Queue(self.slots, (self.start + taken) % self.capacity, self.length - taken)
+        return RingBuffer(self.slots, (self.start + taken) % self.capacity, self.length - taken)

@@ -9,14 +9,14 @@ import pytest
 import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.auditing import attractors, divergence, reads, rule_checks, symmetry
-from jaxca.auditing.miniatures import Miniatures
-from jaxca.auditing.opportunities import Turnout
+from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
+from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.cli import catalog
-from jaxca.engines.outcomes import Lister
-from jaxca.simulation.log_file import read_log
+from jaxca.io.log_file import read_log
 from jaxca.simulation.planning import plan
 from jaxca.simulation.replay import History, Log, start_of
+from jaxca.transitions.outcomes import Lister
 from tests.reference import rules as plain
 from tests.reference import spaces
 
@@ -121,7 +121,7 @@ def test_planted_faults_in_a_rule_are_caught():
     assert (found.outcome, found.basis, found.witness.count(": 1")) == ("faulty", "proved", 8)
     with pytest.raises(jaxca.InputError, match="Smallest case: Site"):
         jaxca.audit(jaxca.Model(overflows, LIFE.space, 1), "synchronous", 1, seed=0)
-    lopsided = Miniatures(jaxca.Model(forgets_a_corner, jaxca.Grid((3, 3)), 0), False)
+    lopsided = ReducedModels(jaxca.Model(forgets_a_corner, jaxca.Grid((3, 3)), 0), False)
     assert symmetry.of_rule(lopsided).outcome == "has a direction"
 
 
@@ -140,8 +140,8 @@ def run_of(model, schedule, time):
 
 
 class Misnamed(schedules.RandomPermutation):
-    def timetable(self, space):
-        return schedules.WithReplacement().timetable(space)
+    def event_process(self, space):
+        return schedules.WithReplacement().event_process(space)
 
 
 def tires(key, stamina):
@@ -161,7 +161,7 @@ def tires(key, stamina):
     ],
 )
 def test_planted_faults_in_a_schedule_are_caught(schedule, fairness, opportunities):
-    turnout = Turnout(*run_of(LIFE, schedule, 32), 32)
+    turnout = UpdateCounts(*run_of(LIFE, schedule, 32), 32)
     assert (turnout.fairness().outcome, turnout.fairness().basis) == fairness
     assert turnout.opportunities().outcome == opportunities
 
@@ -238,7 +238,7 @@ def test_the_steps_of_a_log_with_no_times_are_found():
 
 def test_right_runs_are_not_taken_for_faulty():
     swaps = jaxca.Model(rules.Kawasaki(0.3), jaxca.Grid(6), [1, 1, 1, 0, 0, 0])
-    turnout = Turnout(*run_of(swaps, "random-permutation:agents", 32), 32)
+    turnout = UpdateCounts(*run_of(swaps, "random-permutation:agents", 32), 32)
     assert turnout.opportunities().outcome == "no theory"
 
     @jaxca.local_rule(states=2, rates=True, bound=400.0)
@@ -265,6 +265,8 @@ def test_large_real_values_and_blocks_that_one_relabelling_keeps():
 
 
 def test_a_blinker_does_not_survive_a_permutation():
-    miniatures = Miniatures(LIFE, False)
-    chains = {name: miniatures.chain(name, name) for name in ("synchronous", "random-permutation")}
-    assert attractors.cycles("synchronous", chains, miniatures).outcome == "schedule-dependent"
+    reduced_models = ReducedModels(LIFE, False)
+    chains = {
+        name: reduced_models.chain(name, name) for name in ("synchronous", "random-permutation")
+    }
+    assert attractors.cycles("synchronous", chains, reduced_models).outcome == "schedule-dependent"

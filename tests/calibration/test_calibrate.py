@@ -12,8 +12,8 @@ from jaxca import initial, rules, schedules
 from jaxca.calibration import data as observed
 from jaxca.calibration.bounds import Bounds
 from jaxca.calibration.least_squares import LeastSquares
-from jaxca.engines import probing
-from jaxca.gradients.knobs import Setup
+from jaxca.gradients.parameters import Setup
+from jaxca.transitions import probing
 from tests.statistics import assert_mean
 
 RING = jaxca.Grid(64)

@@ -136,8 +136,8 @@ def _schedule_pair(name, space, rng):
     if kind == "gated":
         season = jaxca.Series([1, 0.25, 0.5], [0, 0.75, 2])
         clocks = schedules.Poisson(by="state", over_time=season, bound=2)
-        gate = lambda cell, t: cell["state"] * [1, 0.25, 0.5][(t > 0.75) + (t > 2)] / 2  # noqa: E731
-        return clocks, Setup(sweeps(plain.poisson(2)), gate=gate)
+        acceptance = lambda cell, t: cell["state"] * [1, 0.25, 0.5][(t > 0.75) + (t > 2)] / 2  # noqa: E731
+        return clocks, Setup(sweeps(plain.poisson(2)), acceptance=acceptance)
     make, events = {
         "synchronous": (schedules.Synchronous, plain.synchronous),
         "alpha": (lambda **o: schedules.AlphaAsynchronous(0.5, **o), plain.alpha(0.5)),

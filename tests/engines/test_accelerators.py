@@ -27,7 +27,7 @@ def _as_on_an_accelerator(monkeypatch):
 )
 def test_auto_is_parallel(name):
     for model in (LIFE, GLAUBER, EXCLUSION):
-        assert planning.plan(model, name, "auto").program.dynamics.engine.name != "sequential"
+        assert planning.plan(model, name, "auto").program.driver.engine.name != "sequential"
 
 
 @pytest.mark.parametrize(

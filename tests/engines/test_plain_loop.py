@@ -8,7 +8,7 @@ import pytest
 
 import jaxca
 from jaxca import initial, rules
-from jaxca.engines import packed
+from jaxca.engines.xla import packed
 from jaxca.simulation import planning
 from jaxca_kernels import random_planes
 from tests.engines import cases

@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     execution: Any = 0
     own_state_is_current: bool = True
     #: (cell, time) to the probability that an event goes ahead.
-    gate: Any = None
+    acceptance: Any = None
 
 
 def from_sweeps(step_events):
@@ -130,9 +130,9 @@ class Run:
         old = [cells for then, cells in self.history if then < cutoff or then == 0][-1]
         for agent, step, index in events:
             site = self.agent_at.index(agent) if setup.by_agent else agent
-            if setup.gate:
+            if setup.acceptance:
                 coin = threefry(threefry(streams.keys[2], (1, 0), 20), (index // 2, step), 13)
-                if coin[index % 2] >= setup.gate(self.cells[site], time) * 2**32:
+                if coin[index % 2] >= setup.acceptance(self.cells[site], time) * 2**32:
                     continue
             seen = list(old if setup.observation else self.cells)
             if setup.own_state_is_current:

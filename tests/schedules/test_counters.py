@@ -7,8 +7,8 @@ import pytest
 
 import jaxca
 from jaxca import moves, rules, schedules
-from jaxca.engines.counters import computed_from_themselves
 from jaxca.simulation.planning import plan
+from jaxca.transitions.counters import computed_from_themselves
 from tests.statistics import assert_mean
 
 ONE = jaxca.Grid(1, boundary="open")

@@ -3,7 +3,8 @@ from fractions import Fraction
 import pytest
 
 import jaxca
-from jaxca import checks, schedules
+from jaxca import schedules
+from jaxca._support import checks
 
 
 @pytest.mark.parametrize(

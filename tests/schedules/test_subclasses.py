@@ -10,7 +10,7 @@ import pytest
 
 import jaxca
 from jaxca import rules, schedules
-from jaxca.schedules.timetables import Draws, Sweep
+from jaxca.schedules.processes import BlockSequential, RandomSequential
 from jaxca.simulation.planning import plan
 
 START = np.array([1, 0, 0, 0, 1, 0])
@@ -18,38 +18,38 @@ RING = jaxca.Model(rules.Elementary(30), jaxca.Grid(6), START)
 GLAUBER = jaxca.Model(rules.Glauber(0.5), jaxca.Grid(6), START)
 
 
-def recast(timetable, kind):
-    return kind(**{f.name: getattr(timetable, f.name) for f in dataclasses.fields(timetable)})
+def recast(process, kind):
+    return kind(**{f.name: getattr(process, f.name) for f in dataclasses.fields(process)})
 
 
-class AlternatingSweep(Sweep):
-    def ranks(self, cue):
-        return (((jnp.arange(self.size) + cue.step) % 2).astype(jnp.uint32),)
+class AlternatingSweep(BlockSequential):
+    def ranks(self, step_keys):
+        return (((jnp.arange(self.size) + step_keys.step) % 2).astype(jnp.uint32),)
 
 
 class Alternating(schedules.Checkerboard):
-    def timetable(self, space):
-        return recast(super().timetable(space), AlternatingSweep)
+    def event_process(self, space):
+        return recast(super().event_process(space), AlternatingSweep)
 
 
 class AlternatingWithNoBlocks(schedules.Synchronous):
-    def timetable(self, space):
-        return recast(super().timetable(space), AlternatingSweep)
+    def event_process(self, space):
+        return recast(super().event_process(space), AlternatingSweep)
 
 
-class FirstSiteDraws(Draws):
-    def sites(self, cue, draw):
-        return 0 * super().sites(cue, draw)
+class FirstSiteDraws(RandomSequential):
+    def sites(self, step_keys, draw):
+        return 0 * super().sites(step_keys, draw)
 
 
 class FirstSite(schedules.WithReplacement):
-    def timetable(self, space):
-        return recast(super().timetable(space), FirstSiteDraws)
+    def event_process(self, space):
+        return recast(super().event_process(space), FirstSiteDraws)
 
 
 class Hasty(schedules.Poisson):
-    def timetable(self, space):
-        return schedules.Poisson(3 * self.rates).timetable(space)
+    def event_process(self, space):
+        return schedules.Poisson(3 * self.rates).event_process(space)
 
     def clock(self, space):
         return schedules.Poisson(3 * self.rates).clock(space)
@@ -97,8 +97,8 @@ def test_what_does_not_run_the_events_refuses_them(schedule, methods):
 
 def test_other_blocks_in_a_subclass_are_solved_and_described_as_they_are():
     class OddFirst(schedules.Checkerboard):
-        def timetable(self, space):
-            sweep = super().timetable(space)
+        def event_process(self, space):
+            sweep = super().event_process(space)
             return dataclasses.replace(sweep, blocks=1 - sweep.blocks)
 
     state = np.where(np.arange(6) % 2, np.roll(START, 1) ^ (START | np.roll(START, -1)), START)
@@ -108,12 +108,12 @@ def test_other_blocks_in_a_subclass_are_solved_and_described_as_they_are():
 
 
 def test_a_method_that_engines_would_pass_over_is_refused():
-    class Idle(Sweep):
-        def acting(self, cue):
+    class Idle(BlockSequential):
+        def acting(self, step_keys):
             return jnp.zeros(self.size, bool)
 
     with pytest.raises(jaxca.InputError, match="Idle replaces acting"):
-        recast(schedules.Synchronous().timetable(RING.space), Idle)
+        recast(schedules.Synchronous().event_process(RING.space), Idle)
 
 
 @pytest.mark.slow
@@ -144,13 +144,13 @@ def test_an_audit_of_runs_that_all_end_at_one_density():
 def test_a_change_that_a_subclass_reads_compiles_anew_and_does_not_extend_a_sweep(tmp_path):
     settings = {"first": 0}
 
-    class ParitySweep(Sweep):
+    class ParitySweep(BlockSequential):
         def ranks(self, moment):
             return (((jnp.arange(self.size) + settings["first"]) % 2).astype(jnp.uint32),)
 
     class Parity(schedules.Checkerboard):
-        def timetable(self, space):
-            return recast(super().timetable(space), ParitySweep)
+        def event_process(self, space):
+            return recast(super().event_process(space), ParitySweep)
 
     def swept(realizations):
         axes = {"schedule": {"own": Parity()}}
@@ -171,23 +171,23 @@ def test_a_change_that_a_subclass_reads_compiles_anew_and_does_not_extend_a_swee
 @pytest.mark.parametrize(
     ("parent", "method"),
     [
-        *(("poisson", name) for name in ("cue", "count", "sites", "agenda", "ticks_of")),
+        *(("poisson", name) for name in ("step_keys", "count", "sites", "event_order", "ticks_of")),
         ("gamma:2", "wait"),
     ],
 )
 def test_each_method_of_a_timetable_counts_in_the_digest(parent, method):
-    timetable = schedules.resolve(parent).timetable(RING.space)
+    process = schedules.resolve(parent).event_process(RING.space)
     extra = [0]
 
     def shifted(self, *arguments):
-        found = getattr(type(timetable), method)(self, *arguments)
+        found = getattr(type(process), method)(self, *arguments)
         return jax.tree.map(lambda leaf: leaf + extra[0], found)
 
-    kind = type("Own", (type(timetable),), {method: shifted, "__module__": __name__})
+    kind = type("Own", (type(process),), {method: shifted, "__module__": __name__})
 
     class Own(schedules.Poisson):
-        def timetable(self, space):
-            return recast(timetable, kind)
+        def event_process(self, space):
+            return recast(process, kind)
 
     before = plan(RING, Own(), "auto").code_digests()
     assert plan(RING, Own(), "auto").code_digests() == before

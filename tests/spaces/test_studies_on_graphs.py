@@ -6,8 +6,8 @@ import pytest
 
 import jaxca
 from jaxca import Graph, InputError, Model, initial, rules, schedules
-from jaxca.reports.repeating import script_of
-from jaxca.simulation.log_file import read_log
+from jaxca.io.log_file import read_log
+from jaxca.reporting.repeating import script_of
 
 
 def cascade(labels, **options):

@@ -3,7 +3,7 @@ import pytest
 
 import jaxca
 from jaxca.calibration import data as observed
-from jaxca.simulation.log_file import read_log
+from jaxca.io.log_file import read_log
 
 MODEL = jaxca.Model(jaxca.rules.Contact(2.0), jaxca.Grid(8), 1)
 

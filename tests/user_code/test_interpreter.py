@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxca import faults, user_code
+from jaxca._support import faults, user_code
 
 MOST = 2**31 - 1
 EDGES = [-MOST - 1, -MOST, -46341, -7, -1, 0, 1, 2, 7, 31, 46340, 46341, MOST - 1, MOST]

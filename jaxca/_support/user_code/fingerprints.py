@@ -1,0 +1,176 @@
+"""A digest of what a function of the user's computes now.
+
+JAX reuses compiled code for as long as the Python object is the same, even if a global variable
+that it reads has changed. Keeping the digest in a static field makes JAX compile anew.
+"""
+
+import enum
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from jaxca._support import checks
+from jaxca._support.user_code import calling, randomness
+from jaxca._support.user_code.messages import explained
+from jaxca._support.user_code.references import References
+from jaxca.errors import InputError
+
+# Parameters of equations that say where or under what name they run, and not what they compute.
+_INCIDENTAL = {"name", "ctx_mesh", "in_shardings", "out_shardings", "in_layouts", "out_layouts"}
+
+
+class Fingerprint(str):
+    """The digest, which can also tell whether the code is still what it was."""
+
+    _tracer: "_Tracer | None" = None
+    _snapshot: list[Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tracer holds closures, which cannot be pickled. Without it, there is no verifying.
+        return Fingerprint, (str(self),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Fingerprint":
+        return self
+
+    def verify(self) -> None:
+        """Call this while compiling, lest other code be kept under this digest."""
+        if self._tracer and self._tracer.digest(References(self._tracer.source)) != self:
+            raise InputError(
+                f"{self._tracer.what} reads a global variable, or other shared state, that changed "
+                "after the run was set up, as when a sweep's model function sets it. Make that "
+                "value a parameter of the rule, or define the function inside another that takes "
+                "the value as an argument."
+            )
+
+    def verify_if_touched(self) -> None:
+        """`verify`, but only if a value that the code can reach has changed. That is quicker."""
+        assert self._tracer is not None
+        snapshot = References(self._tracer.source).snapshot()
+        if snapshot != self._snapshot:
+            self.verify()
+            self._snapshot = snapshot
+
+
+def fingerprint(
+    what: str, function: Callable[..., Any], *arguments: Any, source: Any
+) -> Fingerprint:
+    """`source` is the user's own function, which `function` calls by way of `call`.
+
+    Anything but arrays that `function` returns counts toward the digest as well.
+    """
+    tracer, references = _Tracer(what, function, arguments, source), References(source)
+    before = randomness.generator_states(references)
+    found = Fingerprint(tracer.digest(references))
+    between = randomness.generator_states(references)
+    changed = tracer.digest(references) != found
+    # Code that draws does so each time. A single draw may be another thread's, or an import's.
+    draws = before != between and between != randomness.generator_states(references)
+    if changed or draws or randomness.makes_generator(references):
+        raise randomness.frozen_draw(what)
+    found._tracer, found._snapshot = tracer, References(source).snapshot()
+    return found
+
+
+class _Tracer:
+    def __init__(
+        self, what: str, function: Callable[..., Any], arguments: tuple[Any, ...], source: Any
+    ) -> None:
+        self.what, self.source = what, source
+        self._function, self._arguments = function, arguments
+        self._x64 = jax.config.read("jax_enable_x64")
+
+    def digest(self, references: References) -> str:
+        facts: list[Any] = []
+
+        def traced(*arguments: Any) -> list[Any]:
+            leaves = jax.tree.leaves(self._function(*arguments))
+            facts.extend(leaf for leaf in leaves if isinstance(leaf, str | bool | int))
+            return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+
+        calling.forget_traces()
+        with jax.enable_x64(self._x64), explained(self.what):
+            truncated = _refresh_copies(references)
+            program = jax.make_jaxpr(traced)(*self._arguments)
+        if checks.is_traced(program.consts):
+            raise InputError(
+                f"{self.what} uses a traced value from outside itself, whose gradient would be "
+                "lost. Make that value a parameter of the rule."
+            )
+        digest = hashlib.sha256(repr(facts).encode())
+        for part in _parts(program):
+            if isinstance(part, np.ndarray):
+                self._check_whole(part, truncated)
+                digest.update(part.tobytes())
+            else:
+                digest.update(f"{part};".encode())
+        return digest.hexdigest()[:16]
+
+    def _check_whole(self, constant: np.ndarray, truncated: list[np.ndarray]) -> None:
+        for array in truncated:
+            if array.shape == constant.shape and np.all(array.astype(constant.dtype) == constant):
+                raise InputError(
+                    f"{self.what} uses an array that holds {np.abs(array).max()}, but its whole "
+                    "numbers have 32 bits. Rescale the array, or convert it to floats."
+                )
+
+
+def _refresh_copies(references: References) -> list[np.ndarray]:
+    """Bring JAX's 32-bit copies of 64-bit NumPy arrays up to date, and list those that lose digits.
+
+    JAX keeps such a copy for as long as any trace uses it, however the original changes in place.
+    """
+    truncated = []
+    for array in references.values:
+        if type(array) is not np.ndarray or array.dtype not in (np.int64, np.uint64, np.float64):
+            continue
+        for kept in jax.make_jaxpr(lambda array=array: jnp.asarray(array))().consts:
+            copy = np.asarray(kept)
+            if copy.dtype == array.dtype:
+                continue
+            np.copyto(copy, array, casting="unsafe")
+            if array.dtype.kind != "f" and np.any(copy != array):
+                truncated.append(array)
+    return truncated
+
+
+def _parts(item: Any) -> Iterator[Any]:
+    """All that a program computes with, and nothing that differs between processes."""
+    if hasattr(item, "eqns"):
+        yield from _parts_of_program(item)
+    elif isinstance(item, list | tuple):
+        yield len(item)
+        for entry in item:
+            yield from _parts(entry)
+    elif isinstance(item, jax.Array) and jax.dtypes.issubdtype(item.dtype, jax.dtypes.prng_key):
+        yield np.asarray(jax.random.key_data(item))
+    elif isinstance(item, jax.Array | np.ndarray):
+        yield np.asarray(item)
+    elif item is None or isinstance(item, str | int | float | np.generic | np.dtype | enum.Enum):
+        yield item
+
+
+def _parts_of_program(program: Any) -> Iterator[Any]:
+    jaxpr = getattr(program, "jaxpr", program)
+    yield from _parts(list(getattr(program, "consts", ())))
+    numbers: dict[Any, int] = {}
+
+    def variables(listed: Any) -> Iterator[Any]:
+        for variable in listed:
+            yield variable.aval.str_short()
+            if isinstance(variable, Literal):
+                yield np.asarray(variable.val)
+            else:
+                yield numbers.setdefault(variable, len(numbers))
+
+    yield from variables([*jaxpr.constvars, *jaxpr.invars])
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        for name in sorted(equation.params.keys() - _INCIDENTAL):
+            yield from _parts((name, equation.params[name]))
+        yield from variables([*equation.invars, *equation.outvars])
+    yield from variables(jaxpr.outvars)

@@ -1,0 +1,61 @@
+"""Exact chains of the model itself if it is small, and else of small copies of it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from jaxca.errors import InputError
+from jaxca.markov.chain import Chain
+from jaxca.markov.table import OutcomeTable
+from jaxca.model import Model
+from jaxca.schedules import Schedule
+from jaxca.simulation.planning import plan
+from jaxca.spaces import Grid
+
+_SHAPES: dict[int, list[tuple[int, ...]]] = {
+    1: [(8,), (6,), (4,)],
+    2: [(4, 4), (3, 3), (2, 2)],
+    3: [(2, 2, 2)],
+}
+# Far below the limits of `exact`, since an audit solves many chains and should not take minutes.
+_MOST_IF_CERTAIN, _MOST_IF_RANDOM, _MOST_SHUFFLED = 2**16, 20_000, 2**18
+
+
+class ReducedModels:
+    def __init__(self, model: Model, random: bool) -> None:
+        self.model, most = model, _MOST_IF_RANDOM if random else _MOST_IF_CERTAIN
+        self.tables = [table for table in _tables(model) if table.size <= most]
+        self._chains: dict[str, Chain | None] = {}
+
+    def chain(self, label: str, schedule: Schedule) -> Chain | None:
+        """The largest that can be solved under the schedule."""
+        if label not in self._chains:
+            self._chains[label] = next(self._solvable(schedule), None)
+        return self._chains[label]
+
+    def name(self, table: OutcomeTable) -> str:
+        """As a finding gives its scope."""
+        sides = "x".join(map(str, table.model.space.shape))
+        copy = "" if table.model is self.model else f" of a copy with {sides} sites"
+        return f"all {table.size:,} configurations{copy}"
+
+    def _solvable(self, schedule: Schedule) -> Iterator[Chain]:
+        for table in self.tables:
+            with suppress(InputError):
+                chain = Chain(table, plan(table.model, schedule, "sequential"))
+                blocks = int(chain.rota.blocks.max()) + 1
+                quick = chain.rota.kind != "shuffled" or table.size << blocks <= _MOST_SHUFFLED
+                if quick and chain.step.size:
+                    yield chain
+
+
+def _tables(model: Model) -> Iterator[OutcomeTable]:
+    with suppress(InputError):
+        yield OutcomeTable(model)
+    space = model.space
+    for shape in _SHAPES[len(space.shape)] if isinstance(space, Grid) else ():
+        # A copy is impossible if parameters belong to sites, or the neighbourhood does not fit.
+        with suppress(InputError):
+            assert isinstance(space, Grid)
+            small = space.resized(shape)
+            if small.size < space.size:
+                yield OutcomeTable(Model(model.rule, small, 0))

@@ -1,0 +1,133 @@
+"""Evaluate a function of (cell, neighbors) at one site or at all of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca import cells
+from jaxca.spaces import Grid, Space
+from jaxca.spaces.base import Reader
+from jaxca.spaces.grid import GridNeighbors
+from jaxca.transitions.queries import Answers, Query
+from jaxca.transitions.transition import Transition
+from jaxca_kernels import wide, windows
+from jaxca_kernels.halo import Offset
+from jaxca_kernels.wide import Wide
+
+
+def current(state: Any) -> Reader:
+    return lambda site: cells.as_type(cells.read(state, site), jnp.int32)
+
+
+def as_of(site: Array, old: Any, new: Any, ranks: Wide) -> Reader:
+    """What a site sees during a sweep: the new state of lower ranks, and the old of the rest."""
+    own = cells.read(ranks, site)
+
+    def seen(other: Array) -> Any:
+        earlier = wide.less(cells.read(ranks, other), own)
+        return cells.where(earlier, current(new)(other), current(old)(other))
+
+    return seen
+
+
+def earlier_at(grid: Grid, ranks: Wide, offsets: Sequence[Offset]) -> dict[Offset, Array]:
+    """For each offset, the sites that rank after the site there."""
+    theirs = [grid.shifted(word, offsets, 0) for word in ranks]
+    return {o: wide.less(tuple(word[o] for word in theirs), ranks) for o in offsets}
+
+
+def on_stencil(
+    function: Callable[..., Any],
+    grid: Grid,
+    reach: int,
+    lattice: Any,
+    seen: Mapping[Offset, Any],
+    *extras: Any,
+) -> Any:
+    """`function(cell, neighbors, *extras)` at every site, given what it sees at each offset."""
+    present = {} if grid.regular else grid.shifted(jnp.ones(grid.shape, bool), list(seen), False)
+
+    def at_site(cell: Any, seen: dict, present: dict, *extras: Any) -> Any:
+        def read_offset(offset: Offset) -> tuple[Any, Any]:
+            return cells.as_type(seen[offset], jnp.int32), present.get(offset, True)
+
+        neighbors = GridNeighbors(grid, read_offset, reach)
+        return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
+
+    # One vmap an axis: flattening the slices would stop them from fusing.
+    for _ in grid.shape:
+        at_site = jax.vmap(at_site)
+    return at_site(lattice, dict(seen), dict(present), *extras)
+
+
+def everywhere(
+    function: Callable[..., Any],
+    space: Space,
+    reach: int,
+    footprint: tuple[Offset, ...] | None,
+    state: Any,
+    *extras: Any,
+) -> Any:
+    """`function(cell, neighbors, *extras)` at every site of a flat state."""
+    if footprint is not None and isinstance(space, Grid):
+        lattice, *shaped = cells.reshape((state, *extras), *space.shape)
+        seen = dict(
+            zip(footprint, map(space.shifted_cells(lattice, footprint), footprint), strict=True)
+        )
+        return cells.reshape(on_stencil(function, space, reach, lattice, seen, *shaped), space.size)
+
+    def at_site(site: Array, cell: Any, *extras: Any) -> Any:
+        neighbors = space.neighbors(site, current(state), reach)
+        return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
+
+    return jax.vmap(at_site)(jnp.arange(space.size, dtype=jnp.int32), state, *extras)
+
+
+def rule_everywhere(
+    function: Callable[..., Any], transition: Transition, state: Any, *extras: Any
+) -> Any:
+    """`everywhere`, for a function that reads what the rule reads."""
+    space, rule, rule_info = transition.space, transition.rule, transition.rule_info
+    if rule_info.wide_counts is None or not isinstance(space, Grid):
+        return everywhere(function, space, rule.reach, rule_info.footprint, state, *extras)
+
+    def answers(query: Query) -> Array:
+        def counted(states: Any) -> Any:
+            return {"sum": states, "degree": 1 + 0 * states}.get(
+                query.kind, states == [*query.argument, 0][0]
+            )
+
+        if query.kind == "cell":
+            return state.astype(jnp.int32)
+        fill = 0 if space.boundary == "open" else int(counted(space.outside))
+        return windows.sums(
+            counted(state.reshape(space.shape)), space.offsets, space.halo_mode, fill
+        ).ravel()
+
+    def at_site(replies: list[Array], cell: Array, *extras: Any) -> Any:
+        known = dict(zip(rule_info.wide_counts or (), replies, strict=True))
+        return function(
+            cell.astype(jnp.int32), Answers(space, rule.states, known.__getitem__), *extras
+        )
+
+    return jax.vmap(at_site)(list(map(answers, rule_info.wide_counts)), state, *extras)
+
+
+def survey(
+    function: Callable[..., Any],
+    transition: Transition,
+    state: Any,
+    step: Array,
+    ticks: Wide | None = None,
+) -> Any:
+    """`function(cell, neighbors, event, has_vacancy)` at every site, at a moment when none acts."""
+    make_events = transition.at_moment(
+        jnp.arange(transition.space.size, dtype=jnp.int32), step, ticks
+    )
+    has_vacancy = jnp.any(cells.state_of(state) == 0)
+    return rule_everywhere(
+        lambda *view: function(*view, has_vacancy), transition, state, make_events
+    )

@@ -1,0 +1,190 @@
+"""Rounds of parallel updates that respect the order of events."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxca import cells
+from jaxca.engines.xla import lattice
+from jaxca.engines.xla.base import Engine, ListEngine
+from jaxca.schedules.processes import BlockSequential, StepKeys
+from jaxca.spaces import Grid, Neighbors
+from jaxca.transitions.transition import Decision, Event, Transition
+from jaxca.transitions.writing import Change, apply, empty_log, settle
+from jaxca_kernels.executors import by_reservation, fixed_point
+from jaxca_kernels.wide import Wide
+
+# No state, so that the sites past a fixed edge are never taken for marked.
+_MARKED = -1
+
+
+class SweepInputs(NamedTuple):
+    """All that one realization's sweep depends on, each with one entry a site."""
+
+    old: Any
+    events: Event
+    #: The ranks, or if all sites act at once, which of them do.
+    ranks: Wide | None
+    acting: Array | None
+
+
+def sweep_inputs(
+    engine: Engine, process: BlockSequential, old: Any, step_keys: StepKeys
+) -> SweepInputs:
+    events = engine.sweep_events(process, step_keys)
+    if process.simultaneous:
+        return SweepInputs(old, events, None, process.acting(step_keys))
+    return SweepInputs(old, events, process.ranks(step_keys), None)
+
+
+def _round_on_lattice(
+    function: Callable[..., Any], transition: Transition, grid: Grid, inputs: SweepInputs
+) -> Callable[[Any], Any]:
+    """From a guess at the new cells to `function` of what each site then sees, on whole arrays."""
+    offsets, (old, events, ranks, _) = transition.rule_info.footprint, inputs
+    assert offsets is not None
+    before = grid.shifted_cells(old, offsets)
+    earlier = None if ranks is None else lattice.earlier_at(grid, ranks, offsets)
+
+    def one_round(new: Any) -> Any:
+        seen = {offset: before(offset) for offset in offsets}
+        if earlier is not None:
+            after = grid.shifted_cells(new, offsets)
+            seen = {o: cells.where(earlier[o], after(o), seen[o]) for o in offsets}
+        return lattice.on_stencil(function, grid, transition.rule.reach, old, seen, events)
+
+    return one_round
+
+
+def _round_by_site(engine: Engine, inputs: SweepInputs, new: Any) -> Decision:
+    old, events, ranks, _ = inputs
+
+    def decide(event: Event) -> Decision:
+        seen = lattice.current(old) if ranks is None else lattice.as_of(event.site, old, new, ranks)
+        return engine.decide(seen, event)
+
+    return jax.vmap(decide)(events)
+
+
+def _unsettled_on_lattice(transition: Transition, grid: Grid, ranks: Wide, marks: Array) -> Array:
+    """The sites that read a marked one of lower rank."""
+    offsets = transition.rule_info.footprint or ()
+    earlier, marked = lattice.earlier_at(grid, ranks, offsets), grid.shifted(marks, offsets, False)
+    return reduce(jnp.logical_or, (earlier[o] & marked[o] for o in offsets), jnp.zeros_like(marks))
+
+
+def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Array:
+    """The sites that have a marked one of lower rank within the rule's reach."""
+    space, reach = transition.space, transition.rule.reach
+
+    def any_marked(around: Neighbors, steps: int) -> Array:
+        def visit(found: Array, mark: Array, view: Neighbors) -> Array:
+            found |= mark == _MARKED
+            return found | any_marked(view, steps - 1) if steps > 1 else found
+
+        return around.fold(visit, jnp.asarray(False))
+
+    def at_site(site: Array) -> Array:
+        seen = lattice.as_of(site, jnp.zeros_like(marks), jnp.where(marks, _MARKED, 0), ranks)
+        return any_marked(space.neighbors(site, seen, reach), reach)
+
+    return jax.vmap(at_site)(jnp.arange(space.size, dtype=jnp.int32))
+
+
+def _settled(
+    engine: Engine,
+    improve: Callable[[Any], Any],
+    unsettled: Callable[[Wide, Array], Array],
+    inputs: SweepInputs,
+    across: str | None = None,
+) -> Any:
+    if inputs.ranks is None:
+        return cells.where(inputs.acting, improve(inputs.old), inputs.old)
+    rounds = engine.rounds_per_check
+    has_floats = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(inputs.old))
+    # Following the chains of sites can double the cost of a round, so it is done only if needed.
+    if engine.sums_are_deterministic or not has_floats:
+        return fixed_point(improve, inputs.old, rounds, across)
+    return fixed_point(improve, inputs.old, rounds, across, partial(unsettled, inputs.ranks))
+
+
+def on_lattice(engine: Engine, grid: Grid, inputs: SweepInputs, across: str | None = None) -> Any:
+    """One sweep of a rule that reads fixed offsets."""
+    transition, inputs = engine.transition, cells.reshape(inputs, *grid.shape)
+    improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
+    unsettled = partial(_unsettled_on_lattice, transition, grid)
+    return cells.reshape(_settled(engine, improve, unsettled, inputs, across), -1)
+
+
+def revisit(
+    engine: Engine, process: BlockSequential, old: Any, new: Any, step_keys: StepKeys
+) -> Decision:
+    """What each site decided in one realization's sweep, whichever engine ran it."""
+    transition, grid = engine.transition, engine.transition.space
+    inputs = sweep_inputs(engine, process, old, step_keys)
+    if transition.rule_info.footprint is None or not isinstance(grid, Grid):
+        return _round_by_site(engine, inputs, new)
+    inputs, new = cells.reshape((inputs, new), *grid.shape)
+    decided = _round_on_lattice(transition.decide, transition, grid, inputs)(new)
+    return jax.tree.map(lambda array: lax.collapse(array, 0, len(grid.shape)), decided)
+
+
+class Masked(ListEngine):
+    name = "masked"
+    largest_chunk = 1 << 24
+
+    def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
+        transition, space = self.transition, self.transition.space
+
+        def one(old: Any, step_keys: StepKeys) -> Any:
+            inputs = sweep_inputs(self, process, old, step_keys)
+            if transition.rule_info.footprint is not None and isinstance(space, Grid):
+                return on_lattice(self, space, inputs)
+            if inputs.ranks is None:
+                new = lattice.rule_everywhere(transition.next_state, transition, old, inputs.events)
+                return cells.where(inputs.acting, new, old)
+            return _settled(
+                self,
+                lambda new: _round_by_site(self, inputs, new).cell,
+                partial(_unsettled_by_site, transition),
+                inputs,
+            )
+
+        return jax.vmap(one)(layout, step_keys)
+
+    def run_list(self, states: Any, events: Event, counts: Array) -> tuple[Any, Change]:
+        space, reach, length = (
+            self.transition.space,
+            self.transition.rule.reach,
+            events.site.shape[1],
+        )
+        moves = self.transition.rule_info.moves
+        # About half of a window this size is free of conflicts in each round.
+        window = min(
+            max(2, space.size // (2 * max(space.max_degree, 1) ** (reach + moves))), length
+        )
+
+        def one(state: Any, events: Event, count: Array) -> Any:
+            def run_ready(carry: tuple, indices: Array, ready: Array) -> tuple:
+                state, log = carry
+                due = cells.read(events, indices)
+                decisions = jax.vmap(lambda event: self.decide(lattice.current(state), event))(due)
+                changes = settle(state, due.site, decisions, ready)
+                return apply(state, due.site, changes), cells.write(log, indices, changes, ready)
+
+            return by_reservation(
+                run_ready,
+                (state, empty_log(self.transition, length)),
+                count,
+                places=events.site,
+                earliest_claim=lambda claims, site: space.lowest_near(claims, site, reach, moves),
+                sites=space.size,
+                window=window,
+                rounds_per_check=self.rounds_per_check,
+            )
+
+        return jax.vmap(one)(states, events, counts)

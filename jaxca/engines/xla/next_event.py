@@ -1,0 +1,257 @@
+"""Steps whose turns depend on what has happened so far. A mark is a tick.
+
+Each pass of the loop does the earliest of three things: sites decide, an earlier decision takes
+effect, or an earlier effect comes into sight. At one moment they go in that order.
+
+Two habits keep a pass from costing O(N). The runs of a batch go round together with their writes
+masked, since `vmap` of a loop selects between whole arrays. And a pass makes the writes of the one
+before it and then only reads, since XLA copies an array that it cannot prove is read first.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxca import cells
+from jaxca._support import faults
+from jaxca.engines.batch import Batch
+from jaxca.engines.xla import lattice
+from jaxca.engines.xla.base import ListEngine
+from jaxca.engines.xla.delay_queues import DelayQueues, Merging, PendingObservation, PendingWrite
+from jaxca.engines.xla.drivers import Cursor, Driver
+from jaxca.engines.xla.sources import RUNS, DirectMethodSource, Progress, Rates, Source, Turn
+from jaxca.schedules.delays import Delays
+from jaxca.schedules.processes import StepKeys
+from jaxca.spaces.base import Reader
+from jaxca.transitions.destinations import Vacancies
+from jaxca.transitions.scoring import ScoreTerm
+from jaxca.transitions.writing import Rows, apply, as_rows, empty_log, settle
+from jaxca_kernels import wide
+
+
+class World(NamedTuple):
+    """One run. Between chunks its state is the batch's layout."""
+
+    state: Any
+    fault: Array
+    vacancies: Vacancies | None
+    queues: DelayQueues
+
+
+class Pass(NamedTuple):
+    """What a pass found, for the next to write."""
+
+    progress: Progress
+    decided: PendingWrite
+    #: The order that takes effect, and the news that comes into sight.
+    landing: PendingWrite
+    showing: PendingObservation | None
+    lands: Array
+    shows: Array
+    landing_fault: Array
+
+
+class NextEventDriver(Driver):
+    engine: ListEngine
+    source: Source
+    delays: Delays | None
+    merging: Merging = eqx.field(static=True)
+
+    def remember(self, batch: Batch) -> Batch:
+        transition = self.engine.transition
+
+        def one(state: Any, step_keys: StepKeys) -> tuple[World, Any]:
+            vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
+            queues = DelayQueues.empty(self.delays, state, empty_log(transition, self.source.width))
+            world = World(state, jnp.int32(0), vacancies, queues)
+            kept, fault = self.source.start(step_keys, self._rates(world, step_keys))
+            return world._replace(state=None, fault=jnp.int32(fault)), kept
+
+        return batch._replace(memory=jax.vmap(one)(batch.layout, self.step_keys(batch)))
+
+    def absorbed(self, batch: Batch) -> Array:
+        return super().absorbed(batch) & batch.memory[0].queues.is_empty
+
+    def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
+        def one(state: Any, world: World, kept: Any, step_keys: StepKeys, limit: Array) -> tuple:
+            full = world._replace(state=state)
+            source = self.source.open(kept, step_keys, self._rates(full, step_keys))
+            shapes = jax.eval_shape(
+                lambda: self._read(full, source, step_keys, limit, jnp.asarray(True))
+            )
+            return world, source, jax.tree.map(jnp.zeros_like, shapes)
+
+        step_keys, (world, kept) = self.step_keys(batch), batch.memory
+        rest = step_keys, jax.vmap(one)(batch.layout, world, kept, step_keys, limits)
+        return Cursor(running, jnp.zeros_like(limits), limits, rest)
+
+    def close(self, batch: Batch, cursor: Cursor) -> Batch:
+        _, (world, source, _) = cursor.rest
+        state = cells.state_of(batch.layout)
+        first = jnp.where(world.fault < 0, world.fault.astype(state.dtype), state[:, 0])
+        layout = cells.with_state(batch.layout, state.at[:, 0].set(first))
+        return super().close(batch._replace(layout=layout, memory=(world, source["kept"])), cursor)
+
+    def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
+        step_keys, (world, source, found) = cursor.rest
+        width = self.source.width
+        passes = max(1, min(8 + self.process.size // width, 256, 4096 // width))
+
+        def one_pass(run: tuple, step_keys: StepKeys, limit: Array, running: Array) -> tuple:
+            world, source = self._write(step_keys, *run)
+            return world, source, self._read(world, source, step_keys, limit, running)
+
+        def go_on(carry: tuple) -> tuple:
+            index, run, more, last, log = carry
+            run = jax.vmap(one_pass, axis_name=RUNS)(run, step_keys, cursor.limit, more)
+            progress, ticks = run[2].progress, run[2].progress.now[1:]
+            # With delays a run is not at rest until the last thing in transit has landed.
+            busy = progress.change.changed.any(1) | (progress.happened & ~progress.taken)
+            last = jnp.where(busy[:, None], jnp.stack(ticks, 1), last)
+            log = jax.tree.map(
+                lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, index, 1),
+                log,
+                (progress.sites, progress.change, ticks),
+            )
+            return index + 1, run, progress.happened, last, log
+
+        def whole_chunk(carry: tuple) -> tuple:
+            # On an accelerator each test of the loop's end waits for the host.
+            return lax.fori_loop(0, passes, lambda _, carry: go_on(carry), carry)
+
+        shape = (len(cursor.more), passes, width)
+        log: Any = (
+            jnp.zeros(shape, jnp.int32),
+            empty_log(self.engine.transition, *shape),
+            (jnp.zeros(shape[:2], jnp.uint32),) * 2,
+        )
+        run = world._replace(state=batch.layout), source, found
+        done, (world, source, found), more, last, (sites, changes, ticks) = lax.while_loop(
+            lambda carry: (carry[0] < passes) & jnp.any(carry[2]),
+            go_on if self.engine.on_cpu else whole_chunk,
+            (jnp.int32(0), run, cursor.more, cursor.last, log),
+        )
+        cursor = Cursor(
+            more, last, cursor.limit, (step_keys, (world._replace(state=None), source, found))
+        )
+        ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
+        batch = batch._replace(layout=world.state).spend(done * width)
+        return batch, cursor, as_rows(sites, changes, ticks)
+
+    def _read(
+        self,
+        world: World,
+        source: dict[str, Any],
+        step_keys: StepKeys,
+        limit: Array,
+        running: Array,
+    ) -> Pass:
+        turn = self.source.peek(source, step_keys)
+        now, stage = turn.instant, jnp.int32(0)
+        for number, due in world.queues.next_times(self.delays).items():
+            sooner = wide.less(due, now)
+            now, stage = wide.select(sooner, due, now), jnp.where(sooner, number, stage)
+        in_time = ~wide.less((step_keys.step.astype(jnp.uint32), *limit), now)
+        happens = running & in_time & (world.fault == 0)
+        taken, lands, shows = (happens & (stage == number) for number in range(3))
+
+        decided = self._decide(world, step_keys, turn, taken)
+        score_term = decided.decision.score_term
+        if score_term is not None:
+            decided = decided._replace(decision=decided.decision._replace(score_term=None))
+            score_term = jax.vmap(ScoreTerm.only_if)(score_term, decided.wanted)
+            if isinstance(self.source, DirectMethodSource):
+                until = wide.select(in_time, now, (now[0], *limit))
+                waiting = self._waiting(
+                    world, step_keys, running, *self.source.exposure(source, step_keys, until)
+                )
+                score_term = jax.tree.map(
+                    lambda a, b: jnp.stack([a[0], b])[None], score_term, waiting
+                )
+        landing, landing_fault = world.queues.landing(decided, lands, world.state, self.merging)
+        together = self.source.width > 1
+        change = settle(world.state, landing.sites, landing.decision, landing.wanted, together)
+        change = change._replace(acted=decided.wanted, score_term=score_term)
+        progress = Progress(turn, taken, happens, now, landing.sites, change)
+        showing = world.queues.showing(shows)
+        return Pass(progress, decided, landing, showing, lands, shows, landing_fault)
+
+    def _write(
+        self, step_keys: StepKeys, world: World, source: dict[str, Any], found: Pass
+    ) -> tuple[World, dict[str, Any]]:
+        progress, decided = found.progress, found.decided
+        state = apply(world.state, progress.sites, progress.change)
+        touched, changed = progress.change.ends(progress.sites)
+        vacancies = None if world.vacancies is None else world.vacancies.refreshed(state, touched)
+        observations = PendingObservation(
+            found.landing.decided_at, touched, changed, cells.read(state, touched)
+        )
+        queues, overflows = world.queues.after(
+            decided, found.lands, observations, found.showing, found.shows
+        )
+        if found.showing is not None:
+            touched = jnp.where(found.shows, found.showing.sites, touched)
+
+        world = World(state, world.fault, vacancies, queues)
+        source, its_fault = self.source.follow(
+            source, step_keys, progress, touched, self._rates(world, step_keys)
+        )
+        states = cells.state_of(decided.decision.cell).astype(jnp.int32)
+        fault = jnp.min(jnp.where(decided.wanted, states, 0))
+        full = jnp.where(overflows, faults.QUEUE_FULL, 0)
+        for other in (its_fault, found.landing_fault, full, world.fault):
+            fault = jnp.where(fault < 0, fault, jnp.int32(other))
+        return world._replace(fault=fault), source
+
+    def _decide(self, world: World, step_keys: StepKeys, turn: Turn, taken: Array) -> PendingWrite:
+        engine, wanted = self.engine, turn.active & taken
+        decision = engine.each_lane(
+            lambda event: engine.decide(self._view(world, event.site), event, world.vacancies),
+            engine.transition.make_events(
+                step_keys, turn.sites, turn.draw, lambda: turn.instant[1:]
+            ),
+        )
+        before, wanted = cells.read(world.state, turn.sites), wanted & decision.acted
+        if decision.partner is not None and not self.process.one_at_a_time:
+            ends = jnp.stack([turn.sites, jnp.maximum(decision.partner, 0)])
+            proposed, tie_breaks = (
+                wanted & (decision.partner >= 0),
+                turn.draw(step_keys.keys.order[3]),
+            )
+            conflicts = self.process.conflicts  # type: ignore[attr-defined]
+            won = conflicts.winners(ends, proposed, before, tie_breaks, self.process.size)
+            decision = decision._replace(partner=jnp.where(won, decision.partner, -1))
+        return PendingWrite(turn.instant, turn.sites, wanted, before, decision)
+
+    def _waiting(
+        self, world: World, step_keys: StepKeys, running: Array, site: Array, exposure: Array
+    ) -> ScoreTerm:
+        transition, seen = self.engine.transition, self._view(world, site)
+        neighbors = transition.space.neighbors(site, seen, transition.rule.reach)
+        event = transition.at_moment(site, step_keys.step)
+        return transition.waiting(seen(site), neighbors, event, exposure * running)
+
+    def _view(self, world: World, site: Array) -> Reader:
+        now = lattice.current(world.state)
+        if world.queues.visible is None or self.delays is None:
+            return now
+        old = lattice.current(world.queues.visible)
+        if not self.delays.own_state_is_current:
+            return old
+        own = now(site)
+        return lambda other: cells.where(other == site, own, old(other))
+
+    def _rates(self, world: World, step_keys: StepKeys) -> Rates:
+        transition = self.engine.transition
+
+        def rate(site: Array) -> Array:
+            seen = self._view(world, site)
+            neighbors = transition.space.neighbors(site, seen, transition.rule.reach)
+            return transition.change_rate(
+                seen(site), neighbors, transition.at_moment(site, step_keys.step)
+            )
+
+        return jax.vmap(rate)

@@ -1,0 +1,278 @@
+"""The masked method on bits: each word holds 32 sites.
+
+The layout has a first axis of groups, each being the words of a few realizations (see `Strips`).
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca import parameters
+from jaxca.engines.xla import lattice
+from jaxca.engines.xla.base import Engine
+from jaxca.parameters import Forcing, PerSite
+from jaxca.schedules.processes import BlockSequential, EventProcess, StepKeys
+from jaxca.spaces import Grid
+from jaxca.transitions.queries import Query, table_size
+from jaxca.transitions.transition import Transition
+from jaxca_kernels import active_rows, bitplanes, random_planes
+from jaxca_kernels.bitplanes import ONES, ZEROS
+from jaxca_kernels.executors import fixed_point
+from jaxca_kernels.halo import Offset
+from jaxca_kernels.sampling import CERTAIN
+from jaxca_kernels.strips import Around, Strips, source_of, spread
+
+# A stochastic rule costs a comparison of every site's noise for each row of its table.
+_TABLE_LIMIT, _STOCHASTIC_TABLE_LIMIT = 1024, 64
+# On a CPU, the words of a group stay in a core's first cache, and those of a block in its second.
+_GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
+# In a smaller grid, finding the active rows costs as much as updating them all.
+_WORDS_WORTH_SKIPPING = 1 << 15
+
+
+def obstacle(transition: Transition, process: EventProcess) -> str | None:
+    """Why the packed engine cannot run this, or None if it can."""
+    rule, rule_info = transition.rule, transition.rule_info
+    if rule.states != 2 or rule_info.moves or rule.fields:
+        return "it needs a rule that writes one site, with two states and no fields"
+    if rule_info.stochastic and not rule_info.by_state:
+        return "it needs a deterministic rule, or one that gives the probability of state 1"
+    if parameters.find(rule, PerSite | Forcing):
+        return "it needs parameters that are the same at all sites and times"
+    if rule_info.footprint is None:
+        return "it needs a Grid with at most 128 neighbours a site"
+    if rule_info.queries is None or table_size(rule_info.queries) > _TABLE_LIMIT:
+        return "it needs a rule that reads only counts, or at most nine single neighbours"
+    if not isinstance(process, BlockSequential):
+        return "it needs a schedule under which a site acts at most once a step"
+    if transition.thresholds is not None:
+        if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:
+            return f"it needs a stochastic rule with at most {_STOCHASTIC_TABLE_LIMIT} cases"
+        if np.any(np.asarray(transition.thresholds[0]) > CERTAIN):
+            return "the rule gives an impossible probability for some neighbourhood"
+    elif np.any(np.asarray(transition.table()) < 0):
+        return "the rule gives a state other than 0 or 1 for some neighbourhood"
+    return None
+
+
+class Packed(Engine):
+    name = "packed"
+
+    #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
+    #: A stochastic rule has none: its outcomes differ from site to site.
+    table: tuple[bool, ...] | Array | None
+
+    def __init__(self, transition: Transition, on_cpu: bool) -> None:
+        self.transition, self.on_cpu = transition, on_cpu
+        if transition.thresholds is not None:
+            self.table = None
+            return
+        table = np.asarray(transition.table()) == 1
+        has_parameters = any(map(eqx.is_array, jax.tree.leaves(transition.rule)))
+        self.table = spread(jnp.asarray(table)) if has_parameters else tuple(table.tolist())
+
+    @property
+    def _grid(self) -> Grid:
+        assert isinstance(self.transition.space, Grid)
+        return self.transition.space
+
+    @property
+    def _strips(self) -> Strips:
+        return Strips(self._grid.shape)
+
+    @property
+    def _offsets(self) -> tuple[Offset, ...]:
+        return self.transition.rule_info.footprint or ()
+
+    @property
+    def cache_sites(self) -> int:
+        # The groups see to the cache, so a batch can be large enough to hide the cost of a call.
+        return 1 << 20
+
+    def bytes_per_site(self, process: EventProcess) -> float:
+        assert isinstance(process, BlockSequential)
+        words = self._strips.words * 4 / self._grid.size
+        noise = 160 * words if self.table is None else 0
+        if process.simultaneous:
+            return 5 * words + noise
+        return (6 + len(self._offsets)) * words + noise + (0 if process.uniformly_shuffled else 24)
+
+    def load(self, states: Array) -> Array:
+        return jax.vmap(self._strips.pack)(self._in_groups(states))
+
+    def unload(self, layout: Array) -> Array:
+        return jax.vmap(self._strips.unpack)(layout).reshape(-1, self._grid.size)
+
+    def draw(self, keys: Array, limit: Array) -> Array:
+        """A layout in which each site is 1 with the probability `limit` / 2^31."""
+        step = jnp.uint32(0)
+        return self._each(
+            lambda own: random_planes.below(self._strips, own, step, limit), self._in_groups(keys)
+        )
+
+    def occupied(self, layout: Array) -> Array:
+        strips = self._strips
+        parts = strips.rows[0] if self._grid.size >= 2**32 else 1
+        counts = lax.population_count(layout).reshape(len(layout), parts, -1, layout.shape[-1])
+        counts = counts.sum(2, dtype=jnp.uint32).reshape(len(layout), parts, strips.columns, -1)
+        return counts.sum(2, dtype=jnp.uint32).swapaxes(1, 2).reshape(-1, parts)
+
+    def fault(self, layout: Array) -> Array:
+        return jnp.int32(0)
+
+    def absorbed(self, layout: Array, eligible: Array | None) -> Array:
+        if self.table is None:
+            return super().absorbed(layout, eligible)
+        changes = self._each(lambda words: self._synchronous(words) ^ words, layout)
+        return ~jnp.any(self.occupied(changes), axis=1)
+
+    def sweep(self, layout: Array, process: BlockSequential, step_keys: StepKeys) -> Array:
+        def one_group(words: Array, step_keys: StepKeys) -> Array:
+            table = self._outcomes(process, step_keys) if self.table is None else None
+            if process.share is not None:
+                acting = random_planes.below(
+                    self._strips, step_keys.keys.order[:, 0], step_keys.step[0], process.share
+                )
+                return bitplanes.select(acting, self._synchronous(words, table), words)
+            if process.simultaneous:
+                return self._synchronous(words, table)
+            earlier, before = self._earlier(process, step_keys), self._around(words)
+
+            def improve(new: Array) -> Array:
+                after = self._around(new)
+                return self._update(
+                    words, lambda o: bitplanes.select(earlier(o), after(o), before(o)), table=table
+                )
+
+            # Looking for changes costs half as much as a round, but unchecked rounds hold memory.
+            rounds = max(self.rounds_per_check, 2) if words.size < 1 << 26 else 1
+            return fixed_point(improve, words, rounds)
+
+        return self._each(one_group, layout, jax.tree.map(self._in_groups, step_keys))
+
+    def repeat(self, layout: Array, process: BlockSequential, steps: Array) -> Array | None:
+        if not process.simultaneous or process.share is not None or self.table is None:
+            return None
+        strips, mode = self._strips, self._grid.halo_mode
+        total, extent = strips.rows[0], strips.extents(self._offsets)[0]
+        if not self.on_cpu or strips.words < _WORDS_WORTH_SKIPPING or total < 128:
+            step = lambda _, words: self._synchronous(words)  # noqa: E731
+            return self._each(lambda words: lax.fori_loop(0, steps, step, words), layout)
+
+        def reads(rows: Array) -> Array:
+            return source_of(
+                rows[:, None] + np.arange(-extent, extent + 1, dtype=np.int32)[None], total, mode
+            )
+
+        def update_rows(words: Array, rows: Array) -> Array:
+            real = (reads(rows) >= 0).reshape(len(rows), -1, *[1] * (words.ndim - 1))
+
+            def view(slab: Array, fill: Any) -> Around:
+                return strips.around(jnp.where(real, slab, fill), self._offsets, mode, fill, True)
+
+            slab = words[reads(rows)]
+            present = view(jnp.full_like(slab, ONES), ZEROS)
+            return self._update(slab[:, extent, None], view(slab, self._outside), present)[:, 0]
+
+        def near(marked: Array) -> Array:
+            padded = jnp.pad(marked, extent, mode)
+            return jnp.stack([padded[start:][:total] for start in range(2 * extent + 1)]).any(0)
+
+        return self._each(
+            lambda words: active_rows.repeat(self._synchronous, update_rows, near, words, steps),
+            layout,
+        )
+
+    def _in_groups(self, array: Array) -> Array:
+        # Loops run along the last axis, 16 words at a time, and are slow over what is left.
+        across = 16 // math.gcd(16, self._strips.columns) if self._strips.columns < 128 else 1
+        most = max(_GROUP_WORDS // self._strips.words, across) if self.on_cpu else len(array)
+        size = max(n for n in range(1, min(most, len(array)) + 1) if len(array) % n == 0)
+        return array.reshape(-1, size, *array.shape[1:])
+
+    def _each(self, function: Callable[..., Array], *groups: Any) -> Array:
+        if len(groups[0]) > 1:
+            return lax.map(lambda arguments: function(*arguments), groups)
+        return function(*jax.tree.map(lambda array: array[0], groups))[None]
+
+    @property
+    def _outside(self) -> Any:
+        return ONES if self._grid.outside else ZEROS
+
+    def _around(self, words: Array) -> Around:
+        return self._strips.around(words, self._offsets, self._grid.halo_mode, self._outside)
+
+    def _synchronous(self, words: Array, table: Any = None) -> Array:
+        return self._update(words, self._around(words), table=table)
+
+    def _outcomes(self, process: BlockSequential, step_keys: StepKeys) -> Array:
+        """A stochastic rule's table for one step: for each row, the sites that would become 1."""
+        noise = jax.vmap(lambda own: own.words(process.size)(own.keys.noise[0]))(step_keys)
+        planes = self._strips.planes(noise >> 1)
+        assert self.transition.thresholds is not None
+        return jax.vmap(bitplanes.at_least, (None, 0))(planes, self.transition.thresholds[0])
+
+    def _earlier(self, process: BlockSequential, step_keys: StepKeys) -> Around:
+        """For an offset, the sites that act after the site there."""
+        grid, strips, mode = self._grid, self._strips, self._grid.halo_mode
+        if not process.uniformly_shuffled:
+            ranks = tuple(
+                word.reshape(-1, *grid.shape) for word in jax.vmap(process.ranks)(step_keys)
+            )
+            bits = lattice.earlier_at(grid, ranks, self._offsets)
+            return {o: strips.pack(value) for o, value in bits.items()}.__getitem__
+
+        # With no ties, an offset's order is the complement of its opposite's, as seen from there.
+        own = [
+            o
+            for o in self._offsets
+            if mode == "symmetric" or o >= _opposite(o) or _opposite(o) not in self._offsets
+        ]
+        step = step_keys.step[0] * (process.shuffle != "once")
+        block = _BLOCK_WORDS if self.on_cpu else _ACCELERATOR_BLOCK_WORDS
+        drawn = random_planes.earlier(strips, step_keys.keys.order[:, 0], step, own, mode, block)
+        views = {
+            o: strips.around(bits, [o], mode, ZEROS) for o, bits in zip(own, drawn, strict=True)
+        }
+        here = (0,) * len(grid.shape)
+        return lambda o: views[o](here) if o in views else ~views[_opposite(o)](o)
+
+    def _update(
+        self, cells: Array, seen: Around, present: Around | None = None, table: Any = None
+    ) -> Array:
+        table = self.table if table is None else table
+        queries = self.transition.rule_info.queries or ()
+        if present is None and not self._grid.regular:
+            present = self._strips.around(
+                jnp.full_like(cells, ONES), self._offsets, "constant", ZEROS
+            )
+        answers = [self._digits(query, cells, seen, present) for query in queries]
+        # Answers that the digits can spell but no neighbourhood can give are left open.
+        entries: list[Any] = []
+        for values in itertools.product(*(range(2 ** len(digits)) for digits in answers)):
+            sizes = [query.answers for query in queries]
+            possible = all(value < size for value, size in zip(values, sizes, strict=True))
+            row = int(np.ravel_multi_index(values, sizes)) if possible else None
+            entries.append(None if row is None else table[row])
+        digits = [digit for answer in answers for digit in reversed(answer)]
+        return self._strips.trimmed(bitplanes.lookup(digits, entries))
+
+    def _digits(self, query: Query, cells: Array, seen: Around, present: Any) -> list[Array]:
+        """A query's answer in binary, the least significant digit first."""
+        if query.kind == "cell":
+            return [cells]
+        offsets = [query.argument] if query.kind in ("at", "has") else self._grid.offsets
+        return bitplanes.count(
+            list(map(present if query.kind in ("has", "degree") else seen, offsets))
+        )
+
+
+def _opposite(offset: Offset) -> Offset:
+    return tuple(-step for step in offset)

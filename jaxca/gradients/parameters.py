@@ -1,0 +1,85 @@
+"""The numbers in a model and a schedule that can be differentiated, by name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxca.errors import choice
+from jaxca.model import Model
+from jaxca.schedules import Schedule
+from jaxca.spaces import Space
+
+_OF_SCHEDULE = {".alpha": "alpha", ".rates": "rate", ".weights": "weights"}
+
+
+class Setup(NamedTuple):
+    model: Model
+    schedule: Schedule
+
+    def params(self) -> dict[str, "Parameter"]:
+        """Every number in it, in the order of its leaves."""
+        found: dict[str, Parameter] = {}
+        for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(self)):
+            if eqx.is_array_like(leaf):
+                parameter = _parameter(place, jax.tree_util.keystr(path))
+                found[
+                    parameter.name
+                    if parameter.name not in found
+                    else f"{parameter.kind}_{parameter.name}"
+                ] = parameter
+        return found
+
+    def named(self, names: Iterable[str]) -> dict[str, "Parameter"]:
+        known = {
+            name: parameter
+            for name, parameter in self.params().items()
+            if parameter.kind != "other"
+        }
+        return {name: known[name] for name in (choice("parameter", n, known) for n in names)}
+
+    def value(self, parameter: "Parameter") -> Any:
+        return jax.tree.leaves(self)[parameter.place]
+
+    def with_values(self, values: Mapping["Parameter", Any]) -> "Setup":
+        """Unchecked, since the values may be traced."""
+        leaves, structure = jax.tree.flatten(self)
+        for parameter, value in values.items():
+            leaves[parameter.place] = value
+        return jax.tree.unflatten(structure, leaves)
+
+
+class Parameter(NamedTuple):
+    name: str
+    #: "field" is the start of a real field, and "other" is what has no gradient.
+    kind: Literal["rule", "per-site", "start", "field", "schedule", "other"]
+    #: Its place among the leaves of a Setup, and its path in the rule as a site sees that.
+    place: int
+    path: str = ""
+
+    def labels(self, shape: tuple[int, ...], space: Space) -> list[str]:
+        """A name for each of its numbers. On a graph, a node's number goes by its label."""
+        if shape == (space.size,) == space.shape and self.kind in ("per-site", "field", "schedule"):
+            return [f"{self.name}[{space.site_name(site)}]" for site in range(space.size)]
+        return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
+
+
+def _parameter(place: int, path: str) -> Parameter:
+    if match := re.fullmatch(r"\.model\.rule(\.parameters\['(\w+)'\]|\.(\w+))(\.values)?", path):
+        name = match[2] or match[3]
+        if name != "stated_bound":
+            return Parameter(name, "per-site" if match[4] else "rule", place, match[1])
+    elif path.startswith(".model.rule") and not path.endswith(".times"):
+        return Parameter(
+            path.removeprefix(".model.rule."), "rule", place, path[len(".model.rule") :]
+        )
+    if re.fullmatch(r"\.model\.initial(\.starts\['state'\])?\.p", path):
+        return Parameter("initial_density", "start", place)
+    if match := re.fullmatch(r"\.model\.initial\.starts\['(?!state')(\w+)'\]\.cells", path):
+        return Parameter(f"initial_{match[1]}", "field", place, match[1])
+    if path.removeprefix(".schedule") in _OF_SCHEDULE:
+        return Parameter(_OF_SCHEDULE[path.removeprefix(".schedule")], "schedule", place)
+    return Parameter(path.lstrip("."), "other", place)

@@ -1,0 +1,1 @@
+"""Files: netCDF and CSV results, patterns, graphs and event logs."""

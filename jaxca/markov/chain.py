@@ -1,0 +1,270 @@
+"""`exact`: a small model under one schedule, as a Markov chain over all its configurations."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxca import observables, schedules
+from jaxca._support import checks
+from jaxca.engines.batch import Batch
+from jaxca.errors import InputError
+from jaxca.markov import steps
+from jaxca.markov.classes import Closed, closed_classes, reach
+from jaxca.markov.rota import Rota
+from jaxca.markov.steps import Passage
+from jaxca.markov.table import OutcomeTable
+from jaxca.markov.visits import expected_visits
+from jaxca.model import Model
+from jaxca.observables import Frame, Observable
+from jaxca.simulation.planning import Plan, check_model, check_observable, plan
+from jaxca.simulation.program import Program
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_ROWS_A_CALL = 4096
+
+
+def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
+    """Solve a small model with no sampling, or refuse at once if it is too large.
+
+    The result gives laws, means and variances at any time, fixed points, cycles, absorption and
+    stationary laws. Each is worked out when it is first asked for.
+    """
+    table = OutcomeTable(check_model(model))
+    return Chain(table, plan(model, schedule, "sequential"))
+
+
+class Chain:
+    """What `exact` gives. `time=math.inf` is the long-run average over the ends of steps.
+
+    A law is a DataArray along `configuration`, whose labels are such as "01" and "010/011".
+    """
+
+    def __init__(self, table: OutcomeTable, planned: Plan) -> None:
+        self.table, self.plan, self.rota = table, planned, Rota.of(planned)
+        steps.check_size(table, self.rota)
+        self._latest: tuple[Fraction, Passage] | None = None
+
+    def __repr__(self) -> str:
+        model, size = self.table.model.descriptions()["model"], self.table.size
+        return (
+            f"The exact chain of {model}, under {self.plan.schedule.name}: {size:,} configurations"
+        )
+
+    @property
+    def configurations(self) -> np.ndarray:
+        """All of them, in the order of every law, each in the shape of the space."""
+        return self.table.shaped(np.arange(self.table.size))
+
+    def distribution(self, time: float) -> "xr.DataArray":
+        """The probability of each configuration."""
+        return self._labelled(self.law(time), np.arange(self.table.size))
+
+    def mean(self, observable: Any, time: float) -> Any:
+        """The expected value of an observable, by name or as a function of the state."""
+        item = self._observable(observable)
+        if isinstance(item, observables.Current):
+            return self._current(item, time)
+        if item == observables.BUILT_IN["moves"]:
+            return self._moves(item, time)
+        return np.tensordot(*self._possible(observable, time), 1)[()]
+
+    def variance(self, observable: Any, time: float) -> Any:
+        """The variance of an observable between realizations."""
+        law, values = self._possible(observable, time)
+        return np.tensordot(law, (values - np.tensordot(law, values, 1)) ** 2, 1)[()]
+
+    def fixed_points(self) -> np.ndarray:
+        """The configurations in which no site could change, reached from the start or not."""
+        return self.table.shaped(np.flatnonzero(self.resting))
+
+    def cycles(self) -> list[np.ndarray]:
+        """Each sequence of configurations that follow one another for certain, a step at a time.
+
+        One of length 1 is a configuration that a whole step restores although it is not fixed.
+        """
+        return [self.table.shaped(numbers) for numbers in self.orbits]
+
+    def absorption_probabilities(self) -> "xr.DataArray":
+        """The probability of ending in each fixed point. What is left of 1 is never absorbed."""
+        numbers = np.flatnonzero(self.resting)
+        return self._labelled(self.absorption_law[numbers], numbers)
+
+    def mean_absorption_time(self) -> float:
+        """The mean time of the last change. It is infinite if a run may go on for ever."""
+        resting, support = self._copied(self.resting), self.step.support
+        if (self._reached & ~reach(support.backward, resting)).any():
+            return math.inf
+        return float(self.step.forward(self._visits, 1, ~resting).waited)
+
+    def stationary_laws(self) -> list["xr.DataArray"]:
+        """One law for each set of configurations that is never left, fixed points first."""
+        laws = [self._labelled(np.ones(1), [n]) for n in np.flatnonzero(self.resting)]
+        for closed in self._classes:
+            law = self._merged(self._stationary(closed))
+            laws.append(self._labelled(law[law > 0], np.flatnonzero(law)))
+        return laws
+
+    def law(self, time: float) -> np.ndarray:
+        """`distribution`, as a plain array."""
+        return self._merged(self._limit if time == math.inf else self._at(time).law)
+
+    def values(self, observable: Any) -> np.ndarray:
+        """An observable's value in each configuration."""
+        item, states = self._observable(observable), self.table.configurations
+        if item.accumulator:
+            raise InputError(
+                "That observable depends on the whole history of a run. exact gives what depends "
+                "on the configuration, and the mean of moves and current."
+            )
+        program = eqx.tree_at(lambda p: p.observables, self.plan.program, {"value": item})
+        size = min(len(states), _ROWS_A_CALL)
+        parts = [
+            _measure(program, states.take(np.arange(first, first + size), 0, mode="clip"))
+            for first in range(0, len(states), size)
+        ]
+        measured = jax.tree.map(lambda *rows: np.concatenate(rows)[None, : len(states)], *parts)
+        return item.finish(measured, Frame(self.table.model.space, np.ones((1, 1)), 1.0))[0] * 1.0
+
+    @cached_property
+    def step(self) -> steps.Step:
+        return steps.build(self.table, self.rota)
+
+    @cached_property
+    def resting(self) -> np.ndarray:
+        """Which configurations are fixed points."""
+        active = steps.activity(self.table, self.rota) > 0
+        return ~np.any(active & [found.rate.any(1) for found in self.table.outcomes], axis=0)
+
+    @cached_property
+    def orbits(self) -> list[np.ndarray]:
+        """`cycles`, as numbers of configurations."""
+        orbits = {tuple(c.states % self.table.size) for c in self._classes if c.certain}
+        return [np.array(orbit) for orbit in sorted(orbits)]
+
+    @cached_property
+    def absorption_law(self) -> np.ndarray:
+        return self._merged(self._entry) * self.resting
+
+    @property
+    def reachable(self) -> np.ndarray:
+        """Which configurations a step can end in, from the start."""
+        return self._merged(self._reached) > 0
+
+    @cached_property
+    def _reached(self) -> np.ndarray:
+        return reach(lambda marks: self.step.support.forward(marks).law, self._start > 0)
+
+    @cached_property
+    def _start(self) -> np.ndarray:
+        model = self.table.model
+        law = model.initial.probabilities(self.table.configurations, model.space, self.table.states)
+        return self._copied(law) * (self.table.size / self.step.size)
+
+    @cached_property
+    def _classes(self) -> list[Closed]:
+        return closed_classes(self.step, self._copied(self.resting))
+
+    @cached_property
+    def _transient(self) -> np.ndarray:
+        transient = ~self._copied(self.resting)
+        for closed in self._classes:
+            transient[closed.states] = False
+        return transient
+
+    @cached_property
+    def _visits(self) -> np.ndarray:
+        return expected_visits(self.step, self._transient & self._reached, self._start)
+
+    @cached_property
+    def _entry(self) -> np.ndarray:
+        """Where the chain first enters a closed class."""
+        return (self._start + self.step.forward(self._visits).law) * ~self._transient
+
+    @cached_property
+    def _limit(self) -> np.ndarray:
+        law = self._entry * self._copied(self.resting)
+        for closed in self._classes:
+            if weight := self._entry[closed.states].sum():
+                law += weight * self._stationary(closed)
+        return law
+
+    def _stationary(self, closed: Closed) -> np.ndarray:
+        law = np.zeros(self.step.size)
+        law[closed.states] = 1
+        if not closed.certain:
+            # The law is that of the visits between returns to one state, best a likely one.
+            inside = law > 0
+            anchor = np.arange(len(law)) == np.argmax(self.step.advance(law, Fraction(4)).law)
+            after = self.step.forward(anchor * 1.0).law
+            law = anchor + expected_visits(self.step, inside & ~anchor, after)
+        return law / law.sum()
+
+    def _at(self, time: float) -> Passage:
+        end = checks.rational(checks.parameter("time", time, 0))
+        # Curves are asked for in order, so the last whole step is kept to go on from.
+        begun, known = self._latest or (end + 1, None)
+        if known is None or begun > end:
+            begun, known = Fraction(0), Passage(self._start)
+        whole = end if self.rota.kind == "clocks" else end - end % self.step.period
+        law, moves, _ = self.step.advance(known.law, whole - begun)
+        self._latest = whole, Passage(law, known.moves + moves)
+        law, more, _ = self.step.advance(law, end - whole)
+        return Passage(law, known.moves + moves + more)
+
+    def _possible(self, observable: Any, time: float) -> tuple[np.ndarray, np.ndarray]:
+        """The law and the values, without the configurations where a value need not exist."""
+        law = self.law(time)
+        return law[law > 0], self.values(observable)[law > 0]
+
+    def _moves(self, item: Observable, time: float) -> float:
+        check_observable("moves", item, self.plan.program.transition)
+        if time != math.inf:
+            return self._totals(self._at(time))[0]
+        if self._totals(self.step.forward(self._limit))[0]:
+            return math.inf
+        return self._totals(self.step.forward(self._visits))[0]
+
+    def _current(self, item: observables.Current, time: float) -> float:
+        check_observable("current", item, self.plan.program.transition)
+        if time == math.inf:
+            passage, time = self.step.forward(self._limit), float(self.step.period)
+        else:
+            passage = self._at(time)
+        displacement = float(item.along(self._totals(passage)[1:], self.table.model.space))
+        return displacement / (self.table.sites * time) if time else 0.0
+
+    def _totals(self, passage: Passage) -> np.ndarray:
+        # Before any turn has been taken they are a plain 0.
+        return passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
+
+    def _observable(self, observable: Any) -> Observable:
+        resolved = observables.resolve(observable, self.table.model)
+        if len(resolved) != 1:
+            raise InputError(f"Ask for one observable at a time, not {len(resolved)}.")
+        return next(iter(resolved.values()))
+
+    def _copied(self, values: np.ndarray) -> np.ndarray:
+        """From configurations to states, of which a fixed random order has a set for each order."""
+        return np.tile(values, self.step.size // self.table.size)
+
+    def _merged(self, law: np.ndarray) -> np.ndarray:
+        return law.reshape(-1, self.table.size).sum(0)
+
+    def _labelled(self, law: np.ndarray, numbers: Any) -> "xr.DataArray":
+        import xarray as xr
+
+        labels = np.array([self.table.label(number) for number in numbers], str)
+        return xr.DataArray(law, {"configuration": labels}, name="probability")
+
+
+@eqx.filter_jit
+def _measure(program: Program, states: Any) -> Any:
+    batch = Batch(states, None, jax.numpy.int32(0), {})  # type: ignore[arg-type]
+    return program.record(batch).measured["value"]

@@ -1,0 +1,237 @@
+"""One turn of some sites, as a linear map. Entry (x, y) is the probability of going from x to y."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from jaxca.errors import InputError
+from jaxca.markov.rota import Rota
+from jaxca.markov.table import OutcomeTable
+from jaxca.spaces import Grid
+from jaxca.transitions import displacement
+
+#: The most entries in a sparse matrix, and the most branches of a turn in which agents move.
+MAX_ENTRIES, _MAX_BRANCHES = 2**23, 2**22
+#: Sites that change together at random cost the square of this in each step.
+_MAX_DENSE = 2**17
+
+
+class BlockUpdate(NamedTuple):
+    matrix: Any
+    #: For each configuration, the expected number of moves, and then on a grid the agents'
+    #: expected displacement along each axis.
+    moves: np.ndarray
+
+    def support(self) -> "BlockUpdate":
+        """With a positive entry wherever this has one, however small it is here."""
+        matrix = self.matrix
+        marks = matrix.support() if isinstance(matrix, Together) else (matrix > 0).astype(float)
+        return BlockUpdate(marks, self.moves)
+
+
+def of_site(table: OutcomeTable, site: int, weights: np.ndarray) -> BlockUpdate:
+    """A site acting alone, with a probability or a rate for each (configuration, outcome)."""
+    found, states = table.outcomes[site], table.configurations
+    rows, columns = np.nonzero(weights)
+    own, partner = found.cell[rows, columns].astype(int), found.partner[rows, columns]
+    moved = (partner >= 0) & (partner != site)
+    other = states[rows, partner * moved]
+    targets = rows + (np.where(moved, other, own) - states[rows, site]) * table.places[site]
+    targets += moved * (own - other) * table.places[partner * moved]
+    moves = moved[:, None] * _exchanges(table, site, partner, own, other)
+    return _collect(table.size, rows, targets, weights[rows, columns], moves)
+
+
+def of_block(table: OutcomeTable, rota: Rota, sites: np.ndarray) -> BlockUpdate:
+    """Sites that read the same configuration, each acting with the probability in the rota."""
+    chances = []
+    for site in sites:
+        chance = table.outcomes[site].chance * rota.weights[site]
+        chance[:, -1] += 1 - rota.weights[site]
+        chances.append(chance)
+    if len(sites) == 1:
+        return of_site(table, sites[0], chances[0])
+    branches = np.prod([np.count_nonzero(chance, axis=1) for chance in chances], 0, float).sum()
+    if table.lister.rule_info.moves:
+        if branches > _MAX_BRANCHES:
+            raise _too_many(len(sites), branches)
+        return _with_moves(table, rota, sites, chances)
+    laws = np.zeros((len(sites), table.size, table.states))
+    for law, site, chance in zip(laws, sites, chances, strict=True):
+        np.add.at(law, (np.arange(table.size)[:, None], table.outcomes[site].cell), chance)
+    if branches > MAX_ENTRIES:
+        if table.size * table.states ** len(sites) > _MAX_DENSE**2:
+            raise InputError(
+                f"When {len(sites)} sites change together at random, {table.size:,} configurations "
+                f"have {branches:.3g} transitions, which is past the limit of exact. It takes "
+                f"{_MAX_DENSE:,} configurations under synchronous updating."
+            )
+        return BlockUpdate(Together(table, sites, laws), np.zeros((table.size, 1)))
+    rows = targets = np.arange(table.size)
+    weights = np.ones(table.size)
+    for law, site in zip(laws, sites, strict=True):
+        kept, new = np.nonzero(law[rows])
+        rows = rows[kept]
+        targets = targets[kept] + (new - table.configurations[rows, site]) * table.places[site]
+        weights = weights[kept] * law[rows, new]
+    return _collect(table.size, rows, targets, weights, np.zeros((len(rows), 1)))
+
+
+class Together(LinearOperator):
+    """A turn whose matrix is too full to store, as independent outcomes for two halves of a block.
+
+    Summing over the old configurations is then one product of two narrow matrices.
+    """
+
+    def __init__(self, table: OutcomeTable, sites: np.ndarray, laws: np.ndarray) -> None:
+        super().__init__(float, (table.size, table.size))
+        self._parts = table, sites, laws
+        # Numbers of configurations, along the axes (sites outside the block, sites in it).
+        axes = np.concatenate([np.setdiff1d(np.arange(table.sites), sites), sites])
+        numbers = np.arange(table.size).reshape((table.states,) * table.sites).transpose(axes)
+        self._numbers = numbers.reshape(-1, table.states ** len(sites))
+        self._first, self._second = (self._joint(half) for half in np.array_split(laws, 2))
+
+    def support(self) -> "Together":
+        table, sites, laws = self._parts
+        return Together(table, sites, (laws > 0).astype(float))
+
+    def _joint(self, laws: np.ndarray) -> np.ndarray:
+        joint = np.ones((*self._numbers.shape, 1))
+        for law in laws:
+            joint = joint[..., None] * law[self._numbers][..., None, :]
+            joint = joint.reshape(*self._numbers.shape, -1)
+        return joint
+
+    def _matvec(self, values: np.ndarray) -> np.ndarray:
+        targets = values.ravel()[self._numbers]
+        targets = targets.reshape(len(targets), self._first.shape[-1], -1)
+        return self._placed(np.einsum("oxb,oxb->ox", self._first @ targets, self._second))
+
+    def _rmatvec(self, law: np.ndarray) -> np.ndarray:
+        weighted = self._second * law.ravel()[self._numbers][..., None]
+        return self._placed(self._first.swapaxes(1, 2) @ weighted)
+
+    def _placed(self, values: np.ndarray) -> np.ndarray:
+        result = np.empty(self.shape[0])
+        result[self._numbers] = values.reshape(self._numbers.shape)
+        return result
+
+
+def _with_moves(
+    table: OutcomeTable, rota: Rota, sites: np.ndarray, chances: list[np.ndarray]
+) -> BlockUpdate:
+    rows, weights = np.arange(table.size), np.ones(table.size)
+    picks = np.zeros((table.size, 0), np.int16)
+    for chance in chances:
+        kept, taken = np.nonzero(chance[rows])
+        rows, picks = rows[kept], np.column_stack([picks[kept], taken.astype(np.int16)])
+        weights = weights[kept] * chance[rows, taken]
+    states = table.configurations[rows]
+    partners, needs_vacancy = np.full(states.shape, -1, np.int8), np.zeros(states.shape, bool)
+    for site, pick in zip(sites, picks.T, strict=True):
+        found = table.outcomes[site]
+        states[:, site], partners[:, site] = found.cell[rows, pick], found.partner[rows, pick]
+        needs_vacancy[:, site] = found.needs_vacancy[rows, pick]
+
+    kept, granted, shares = _resolve(partners, rota, _ranks(table, rota, rows))
+    states, partners, rows = states[kept], partners[kept], rows[kept]
+    moves = np.zeros((len(kept), _columns(table)), np.int16)
+    for site in sites:
+        (at,) = np.nonzero(granted[:, site])
+        partner = partners[at, site]
+        own, other = states[at, site], states[at, partner]
+        goes = (own != other) & ((other == 0) | ~needs_vacancy[kept[at], site])
+        states[at[goes], site], states[at[goes], partner[goes]] = other[goes], own[goes]
+        moves[at] += goes[:, None] * _exchanges(table, site, partner, own, other)
+    return _collect(table.size, rows, states @ table.places, weights[kept] * shares, moves)
+
+
+def _columns(table: OutcomeTable) -> int:
+    """How many totals `BlockUpdate.moves` has."""
+    space = table.model.space
+    return 1 + len(space.shape) if table.lister.rule_info.moves and isinstance(space, Grid) else 1
+
+
+def _exchanges(
+    table: OutcomeTable, site: int, partners: np.ndarray, own: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    """What an exchange with each partner adds to the totals, given the states at its two ends."""
+    totals = np.ones((len(partners), _columns(table)), np.int16)
+    if totals.shape[1] > 1:
+        steps = displacement.between(table.model.space, site, partners.astype(int))
+        # Two agents that swap cancel out.
+        totals[:, 1:] = np.transpose(steps) * ((own != 0).astype(int) - (other != 0))[:, None]
+    return totals
+
+
+def _ranks(table: OutcomeTable, rota: Rota, rows: np.ndarray) -> np.ndarray | None:
+    """Under priority, the rank of each site's move. The lowest wins."""
+    if rota.policy != "priority":
+        return None
+    by_state = np.zeros(table.states, np.int32)
+    if rota.priority is not None:
+        words = rota.priority.ranks(jax.numpy.arange(table.states))
+        by_state = np.unique(np.asarray(words), return_inverse=True)[1].astype(np.int32)
+    return by_state[table.configurations[rows]] * table.sites + rota.precedence.astype(np.int32)
+
+
+def _resolve(partners: np.ndarray, rota: Rota, ranks: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """The ways that conflicts can end: a row of `partners`, its granted moves, a probability."""
+    sites = np.arange(partners.shape[1], dtype=np.int32)
+    # The two sites of each move, as bits.
+    ends = np.where(partners >= 0, (1 << sites) | (1 << np.maximum(partners, 0).astype("i4")), 0)
+    if rota.policy == "all-lose":
+        mirrored = np.take_along_axis(partners, np.maximum(partners, 0), 1) == sites
+        ends[mirrored & (sites >= partners)] = 0
+    rows, shares, granted = np.arange(len(ends)), np.ones(len(ends)), np.zeros(ends.shape, bool)
+    finished = []
+    while len(rows):
+        once = twice = np.zeros(len(rows), np.int32)
+        for column in ends.T:
+            once, twice = once | column, twice | (once & column)
+        contested = ends & twice[:, None] != 0
+        granted |= (ends != 0) & ~contested
+        contested &= rota.policy != "all-lose"
+        done = ~contested.any(1)
+        finished.append((rows[done], granted[done], shares[done]))
+        if ranks is not None:
+            live = np.where(contested, ranks[rows], np.iinfo(np.int32).max)
+            contested_next = contested & (live == live.min(1, keepdims=True))
+        else:
+            contested_next = contested & (ends & _first_quarrel(ends, contested)[:, None] != 0)
+        # In a uniformly random order, each move that is still possible is as likely to be next.
+        kept, winner = np.nonzero(contested_next)
+        if len(kept) > 2 * _MAX_BRANCHES:
+            raise _too_many(len(sites), len(kept))
+        rows, granted = rows[kept], granted[kept]
+        shares = shares[kept] / contested_next.sum(1)[kept]
+        granted[np.arange(len(kept)), winner] = True
+        ends = (ends * contested)[kept] * (ends[kept] & ends[kept, winner][:, None] == 0)
+    return tuple(map(np.concatenate, zip(*finished, strict=True)))
+
+
+def _first_quarrel(ends: np.ndarray, contested: np.ndarray) -> np.ndarray:
+    """The sites of one connected group of conflicts. Other groups end independently of it."""
+    group, before = ends[np.arange(len(ends)), contested.argmax(1)], None
+    while not np.array_equal(group, before):  # type: ignore[arg-type]
+        before, group = group, np.bitwise_or.reduce(ends * (ends & group[:, None] != 0), axis=1)
+    return group
+
+
+def _collect(
+    size: int, rows: Any, targets: Any, weights: np.ndarray, moves: np.ndarray
+) -> BlockUpdate:
+    matrix = sparse.csr_array((weights, (rows, targets)), (size, size))
+    totals = [np.bincount(rows, weights * column, size) for column in moves.T]
+    return BlockUpdate(matrix, np.column_stack(totals))
+
+
+def _too_many(sites: int, branches: float) -> InputError:
+    return InputError(
+        f"The simultaneous moves of {sites} sites can go at least {branches:.3g} ways, and exact "
+        f"takes {_MAX_BRANCHES:,}. Use a smaller space, or simulate."
+    )

@@ -1,0 +1,119 @@
+"""The figure of a comparison."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+
+from jaxca.comparison.variance import LEVELS
+from jaxca.reporting import plotting
+
+if TYPE_CHECKING:
+    from jaxca.comparison.result import Comparison
+
+_SOURCES = {
+    "initial": ("start", "#BBBBBB"),
+    "order": ("order", "#D55E00"),
+    "noise": ("noise", "#56B4E9"),
+}
+
+
+@plotting.styled()
+def draw(study: "Comparison") -> Figure:
+    figure = Figure(figsize=(11, 7.5), layout="constrained")
+    layout = figure.add_gridspec(2, 1)
+    for row, fill in enumerate((_over_time, _at_the_end)):
+        fill(figure.add_subfigure(layout[row]), study)
+    title = f"{study.summary.attrs['model']}. Verdict: {study.verdict}"
+    figure.suptitle(textwrap.fill(title, 130), fontsize=11)
+    return figure
+
+
+@plotting.styled()
+def rows(study: "Comparison") -> dict[str, Figure]:
+    """The parts of the figure, and the final distributions, each on its own."""
+    heights = {"curves": 3.5, "split": max(3, 0.25 * study.shifts.sizes["pair"])}
+    heights["distributions"] = 0.8 + 0.7 * study.summary.sizes["schedule"]
+    figures = {name: Figure((11, height), layout="constrained") for name, height in heights.items()}
+    for figure, fill in zip(figures.values(), (_over_time, _at_the_end, _finals), strict=True):
+        fill(figure, study)
+    return figures
+
+
+def _over_time(figure: FigureBase, study: "Comparison") -> None:
+    means, orders = figure.subplots(1, 2)
+    _curves(means, study.curves, "mean", f"Mean {study.summary.attrs['observable']}")
+    _curves(orders, study.curves, "var_order", "Variance due to the order")
+    means.legend(means.lines, study.curves["schedule"].values)
+
+
+def _at_the_end(figure: FigureBase, study: "Comparison") -> None:
+    split, shifts = figure.subplots(1, 2)
+    _split(split, study.summary)
+    _shifts(shifts, study.shifts, study.summary.attrs.get("tolerance"))
+
+
+def _finals(figure: FigureBase, study: "Comparison") -> None:
+    facts = study.summary.attrs
+    samples = {label: study.finals(label).ravel() for label in study.summary["schedule"].values}
+    samples = {label: sample[np.isfinite(sample)] for label, sample in samples.items()}
+    levels = np.unique(np.concatenate(list(samples.values())))
+    edges = np.linspace(0, 1, 2)
+    if len(levels):
+        # Each bin spans the same number of possible values, or counts would show false teeth.
+        gap = np.diff(levels).min() if len(levels) > 1 else 1.0
+        width = gap * np.ceil(np.ptp(levels) / gap / 120 + 1e-9)
+        edges = np.arange(levels[0] - gap / 2, levels[-1] + width, width)
+    column = figure.subplots(len(samples), sharex=True, squeeze=False)[:, 0]
+    for index, (axes, (label, sample)) in enumerate(zip(column, samples.items(), strict=True)):
+        shares = np.histogram(sample, edges)[0] / max(len(sample), 1)
+        axes.stairs(shares, edges, fill=True, color=plotting.line_style(index)["color"])
+        axes.set_ylabel(f"{label}\n{len(sample):,} runs", rotation=0, ha="right", va="center")
+    column[0].set_title("Share of the runs")
+    column[-1].set_xlabel(f"{facts['observable']} at time {facts['time']:g}")
+
+
+def _curves(axes: Axes, curves: xr.Dataset, name: str, title: str) -> None:
+    for index in range(curves.sizes["schedule"]):
+        curve, style = curves.isel(schedule=index), plotting.line_style(index)
+        axes.plot(curve["time"], curve[name], **style)
+        band = curve[f"{name}_low"], curve[f"{name}_high"]
+        axes.fill_between(curve["time"], *band, color=style["color"], alpha=0.2, linewidth=0)
+    axes.set(title=f"{title}, with 95% bands", xlabel="time")
+    axes.ticklabel_format(axis="y", scilimits=(-3, 4))
+
+
+def _split(axes: Axes, summary: xr.Dataset) -> None:
+    levels = [level for level in LEVELS if summary[f"{level}s"].max() > 1]
+    rows = np.arange(summary.sizes["schedule"])
+    for index, level in enumerate(levels):
+        height = 0.8 / len(levels)
+        places, (label, colour) = rows - 0.4 + (index + 0.5) * height, _SOURCES[level]
+        axes.barh(places, summary[f"var_{level}"], height, color=colour, label=label)
+        axes.hlines(places, summary[f"var_{level}_low"], summary[f"var_{level}_high"], "black")
+    _label_rows(axes, list(summary["schedule"].values))
+    axes.set_title(f"Variance by source at time {summary.attrs['time']:g}")
+    if levels:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _shifts(axes: Axes, shifts: xr.Dataset, tolerance: float | None) -> None:
+    rows = np.arange(shifts.sizes["pair"])
+    if tolerance is not None:
+        axes.axvspan(-tolerance, tolerance, color="#DDDDDD", label=f"tolerance {tolerance:g}")
+        axes.legend()
+    axes.hlines(rows, shifts["shift_low"], shifts["shift_high"], "black")
+    axes.plot(shifts["shift"], rows, "o", color=plotting.COLOURS[2], markersize=4)
+    pairs = zip(shifts["first"].values, shifts["second"].values, strict=True)
+    _label_rows(axes, [f"{first} → {second}" for first, second in pairs])
+    axes.set_title("Shift of the mean, 95% for all pairs at once", loc="right")
+
+
+def _label_rows(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.invert_yaxis()
+    axes.axvline(0, color="black", linewidth=0.5)
+    axes.ticklabel_format(axis="x", scilimits=(-3, 4))

@@ -1,0 +1,137 @@
+"""The arguments from which an object's class would make it again."""
+
+import inspect
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxca import initial, schedules
+from jaxca.parameters import PerSite
+from jaxca.reporting.listing.definitions import NoSource
+from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.schedules.renewal import Renewal
+from jaxca.spaces import Graph, Grid
+from jaxca.spaces.labels import Labels
+
+
+def arguments(value: Any) -> dict[str, Any]:
+    """By name, without those that are at their default."""
+    try:
+        accepted = dict(inspect.signature(type(value).__init__).parameters)
+    except ValueError as error:
+        raise NoSource(f"it is not known how to make a {type(value).__name__}") from error
+    if type(value).__init__ is object.__init__ and not hasattr(value, "__dict__"):
+        raise NoSource(f"it is not known how to make a {type(value).__name__}")
+    if isinstance(value, Renewal) and "ties" in accepted:
+        # Its constructor hands these on to that of its base class.
+        accepted |= list(inspect.signature(Renewal.__init__).parameters.items())[2:]
+    kept, found = _kept(value), {}
+    if isinstance(conflicts := getattr(value, "conflicts", None), Conflicts):
+        kept |= {"conflicts": conflicts.policy, "priority": conflicts.priority}
+    for name, parameter in list(accepted.items())[1:]:
+        if name in kept or hasattr(value, name):
+            given = kept[name] if name in kept else getattr(value, name)
+        elif parameter.default is parameter.empty and parameter.kind in _NAMED:
+            raise NoSource(f"a {type(value).__name__} does not keep its argument {name}")
+        else:
+            continue
+        if type(value).__module__.startswith("jaxca."):
+            given = _as_typed(given)
+        if type(given) is not type(parameter.default) or given != parameter.default:
+            found[name] = given
+    return found
+
+
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _as_typed(value: Any) -> Any:
+    """What a user would have typed for the value that one of jaxca's classes keeps."""
+    if isinstance(value, Attribute):
+        return value.source
+    if isinstance(value, Labels):
+        return value.index.tolist()
+    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+        return value.item()
+    return value
+
+
+def _by_label(values: Any, labels: Labels | None) -> Any:
+    if labels is None:
+        return _as_typed(values)
+    return dict(zip(labels.index.tolist(), values.tolist(), strict=True))
+
+
+@singledispatch
+def _kept(value: Any) -> dict[str, Any]:
+    """The arguments that are not attributes of the same name."""
+    return {}
+
+
+@_kept.register
+def _(grid: Grid) -> dict[str, Any]:
+    name, radius = grid.neighborhood
+    return {
+        "neighborhood": name or list(grid.offsets),
+        "radius": radius if name else 1,
+        "unbounded": grid.unbounded if any(grid.unbounded) else False,
+    }
+
+
+@_kept.register
+def _(graph: Graph) -> dict[str, Any]:
+    seers = np.repeat(np.arange(graph.size), np.diff(graph.rows.starts))
+    weights = graph.weights[:-1] if graph.weighted else np.ones(len(seers), np.int8)
+    return {
+        "edges": sparse.coo_array((weights, (graph.rows.nodes[:-1], seers)), (graph.size,) * 2),
+        "nodes": None if graph.node_labels is None else graph.labels.tolist(),
+        "weights": graph.weighted,
+    }
+
+
+@_kept.register
+def _(start: initial.Given) -> dict[str, Any]:
+    return {"cells": _by_label(start.cells, start.labels)}
+
+
+@_kept.register
+def _(parameter: PerSite) -> dict[str, Any]:
+    return {"values": _by_label(parameter.values, parameter.labels), "labels": None}
+
+
+@_kept.register
+def _(start: initial.ExactCount) -> dict[str, Any]:
+    return {"count": start.counts.tolist()}
+
+
+@_kept.register
+def _(start: initial.Fields) -> dict[str, Any]:
+    # Fields checks a bare array as the start of its own field.
+    return {
+        "starts": {
+            name: _by_label(part.cells, part.labels) if type(part) is initial.Given else part
+            for name, part in start.starts.items()
+        }
+    }
+
+
+@_kept.register
+def _(sweep: schedules.FixedSweep) -> dict[str, Any]:
+    return {"order": sweep.kind if sweep.order is None else sweep.order}
+
+
+@_kept.register
+def _(clocks: Renewal) -> dict[str, Any]:
+    return dict(clocks.parameters)
+
+
+@_kept.register
+def _(clocks: schedules.Periodic) -> dict[str, Any]:
+    return {"phase": "random"} | clocks.parameters
+
+
+@_kept.register
+def _(clocks: schedules.Clocks) -> dict[str, Any]:
+    return {"sampler": clocks.law.sampler}

@@ -1,0 +1,83 @@
+"""What was run with a model and what came of it, from a result."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxca.comparison.ensembles import final_mean
+from jaxca.comparison.variance import LEVELS
+from jaxca.reporting.odd.scheduling import amount
+from jaxca.reporting.odd.wording import Wording, inline, table
+from jaxca.sweeping.loading import axes_of
+
+
+def describe(say: Wording, result: xr.Dataset) -> list[str]:
+    facts, final = result.attrs, result.isel(time=-1)
+    versions = {
+        name: facts[name] for name in ("jaxca_version", "jax_version", "stream_version", "seed")
+    }
+    opening = say("experiments.software", device=inline(facts["device"]), **versions)
+    if "verdict" in facts:
+        return [opening, *_comparison(say, final)]
+    if "design" in facts:
+        return [opening, *_sweep(say, final)]
+    rows = [
+        [inline(name), _interval(*final_mean(result, str(name)))]
+        for name, values in final.data_vars.items()
+        if values.dims == ("realization",) and "time" in result[name].dims
+    ]
+    runs = say(
+        "experiments.runs", count=result.sizes["realization"], time=f"{final['time'].item():g}"
+    )
+    means = [table([say("words.observable"), say("words.mean")], rows)] if rows else []
+    return [opening, runs, *means]
+
+
+def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
+    facts, rows = final.attrs, []
+    for label in final["schedule"].values:
+        own = final.sel(schedule=label)
+        columns = ("mean", *(f"var_{level}" for level in LEVELS))
+        figures = [
+            _interval(*(own[name + end] for end in ("", "_low", "_high"))) for name in columns
+        ]
+        rows.append([inline(label), " × ".join(str(int(own[f"{n}s"])) for n in LEVELS), *figures])
+    headings = [say(f"words.{name}") for name in ("schedule", "design", "mean", *LEVELS)]
+    criterion = next((key for key in ("claim", "tolerance") if key in facts), "neither")
+    judged = final["observable"].values.tolist() if "observable" in final.dims else []
+    together = say("experiments.together", names=", ".join(map(inline, judged)))
+    return [
+        say(
+            "experiments.comparison",
+            observable=inline(facts["observable"]),
+            time=f"{final['time'].item():g}",
+        ),
+        table(headings, rows),
+        *([together] if len(judged) > 1 else []),
+        say(f"experiments.{criterion}", value=inline(facts.get(criterion, "")))
+        + " "
+        + (say("experiments.audited") + " ") * ("audit_verdict" in facts)
+        + say(f"experiments.{facts.get('audit_verdict', facts['verdict'])}"),
+    ]
+
+
+def _sweep(say: Wording, final: xr.Dataset) -> list[str]:
+    facts, done = final.attrs, final["complete"]
+    rows = []
+    for name in axes_of(final):
+        values = np.array(list(dict.fromkeys(final[name].values.tolist())))
+        shown = amount(say, values) if values.dtype.kind in "iuf" else inline(", ".join(values))
+        rows.append([inline(name), shown])
+    counts = {"points": done.size, "done": int(done.sum()), "runs": facts["realizations"]}
+    return [
+        say("experiments.sweep", design=say(f"designs.{facts['design']}"), **counts)
+        + " "
+        + say(f"experiments.{facts['random_numbers']}"),
+        table([say("words.parameter"), say("words.values")], rows),
+    ]
+
+
+def _interval(value: Any, low: Any, high: Any) -> str:
+    limits = f" ({float(low):.4g}; {float(high):.4g})" if low != high else ""
+    return f"{float(value):.4g}{limits}"

@@ -1,0 +1,138 @@
+"""A model's space, start, inputs and rule in words."""
+
+import dataclasses
+import re
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from jaxca import initial, parameters
+from jaxca._support import checks, user_code
+from jaxca.model import Model
+from jaxca.parameters import PerSite, Series
+from jaxca.reporting.odd import code
+from jaxca.reporting.odd.scheduling import amount
+from jaxca.reporting.odd.wording import Wording, inline, table
+from jaxca.rules import DeterministicRule, Generations, RateRule, Rule
+from jaxca.rules.custom import FunctionRule
+from jaxca.simulation.planning import Plan
+from jaxca.spaces import Graph, Grid, Space
+
+
+def space(say: Wording, given: Space) -> str:
+    if isinstance(given, Graph):
+        seers = np.repeat(np.arange(given.size), np.diff(given.rows.starts))
+        # A mutual link is stored in both directions, but a loop only once.
+        links = len(seers) if given.directed else int(np.sum(seers <= given.rows.nodes[:-1]))
+        key = "space.directed" if given.directed else "space.undirected"
+        text = say(key, sites=given.size, links=links, low=given.min_degree, high=given.max_degree)
+        return " ".join([text, *_weights(say, given), _links(say, given)])
+    assert isinstance(given, Grid)
+    name, radius = given.neighborhood
+    near = say(
+        f"space.{name or 'offsets'}", radius=radius, offsets=", ".join(map(str, given.offsets))
+    )
+    sides, edges = (
+        " × ".join(map(str, given.shape)),
+        say(f"space.{given.boundary}", state=given.outside),
+    )
+    return say(
+        "space.grid", sides=sides, sites=given.size, count=given.max_degree, near=near, edges=edges
+    )
+
+
+def _weights(say: Wording, graph: Graph) -> list[str]:
+    if graph.weighted and len(weights := graph.weights[:-1]):
+        low, high = checks.show(weights.min()), checks.show(weights.max())
+        return [say("space.weighted", low=low, high=high, digest=inline(checks.show(weights)))]
+    return [say("space.weights_left_out")] if graph.weights_left_out else []
+
+
+def _links(say: Wording, graph: Graph) -> str:
+    if graph.size > 16:
+        return say("space.digest", digest=inline(checks.show(np.concatenate(graph.rows))))
+    starts, nodes = (np.asarray(part).tolist() for part in (graph.rows.starts, graph.rows.nodes))
+    names = [inline(graph.site_name(site)) for site in range(graph.size)]
+    ends = [names[node] for node in nodes]
+    if graph.weighted:
+        ends = [f"{end} ({checks.show(w)})" for end, w in zip(ends, graph.weights, strict=True)]
+    seen = [
+        f"{name}: {', '.join(ends[starts[n] : starts[n + 1]]) or '–'}"
+        for n, name in enumerate(names)
+    ]
+    return say("space.weighted_lists" if graph.weighted else "space.lists", lists="; ".join(seen))
+
+
+def variables(say: Wording, rule: Rule) -> str:
+    rows = [["state", say("words.states", highest=rule.states - 1)]]
+    for name, default in rule.fields.items():
+        kind = "words.real" if np.asarray(default).dtype.kind == "f" else "words.whole"
+        rows.append([inline(name), say(kind, default=checks.show(default))])
+    return table([say("words.variable"), say("words.values")], rows)
+
+
+def start(say: Wording, given: initial.Initial, sites: Space) -> str:
+    if isinstance(given, initial.Fields):
+        each = (f"- {inline(n)}: {start(say, part, sites)}" for n, part in given.starts.items())
+        return "\n".join([say("start.fields"), "", *each])
+    if isinstance(given, initial.Bernoulli):
+        return say(
+            "start.categorical" if given.p.ndim else "start.bernoulli", p=amount(say, given.p)
+        )
+    if isinstance(given, initial.Uniform):
+        return say("start.uniform")
+    if isinstance(given, initial.ExactCount):
+        return say("start.count", counts=amount(say, given.counts))
+    if isinstance(given, initial.SingleSeed):
+        at = inline(re.sub(r"^\((.*)\)$", r"\1", sites.site_name(given.site(sites))))
+        return say("start.seed", at=at, state=given.state, background=given.background)
+    if isinstance(given, initial.Given):
+        return say(
+            "start.given" if given.cells.ndim else "start.constant", cells=amount(say, given.cells)
+        )
+    listing = code.listing(say, getattr(given, "function", type(given)))
+    return "\n\n".join([say("start.function", name=inline(given.describe())), listing])
+
+
+def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
+    named = [(name, v) for name, v in _parameters(model.rule).items() if isinstance(v, Series)]
+    named += [(p.schedule.name, v) for p in plans for v in parameters.find(p.schedule, Series)]
+    lines = [f"- {inline(name)}: {_value(say, series)}." for name, series in named]
+    return "\n".join([say("inputs.some"), "", *lines]) if lines else say("inputs.none")
+
+
+def submodel(say: Wording, model: Model, random: bool) -> list[str]:
+    rule = model.rule
+    kind = "random_move" if random else "deterministic"
+    kind = kind if isinstance(rule, DeterministicRule) else "stochastic"
+    text = say(
+        f"submodels.{'rates' if isinstance(rule, RateRule) else kind}", rule=inline(rule.describe())
+    )
+    if rule.built_in and model.space.weighted:
+        text += f" {say('submodels.weighted')}"
+    rows = [[inline(name), _value(say, value)] for name, value in _parameters(rule).items()]
+    listed = (
+        table([say("words.parameter"), say("words.value")], rows) if rows else say("submodels.none")
+    )
+    return [text, listed, say("submodels.code"), code.of_rule(say, rule)]
+
+
+def _parameters(rule: Rule) -> dict[str, Any]:
+    if isinstance(rule, FunctionRule):
+        return rule.parameters
+    if isinstance(rule, Generations):
+        return _parameters(rule.life) | {"states": rule.states}
+    values = {field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _value(say: Wording, value: Any) -> str:
+    if isinstance(value, Series):
+        times, values = amount(say, value.times), amount(say, value.values)
+        return say(f"inputs.{value.between}", times=times, values=values)
+    if isinstance(value, PerSite):
+        return say("words.per_site", values=amount(say, value.values))
+    if eqx.is_array_like(value) and not isinstance(value, bool):
+        return amount(say, value)
+    return inline(user_code.name_of(value) if callable(value) else value)

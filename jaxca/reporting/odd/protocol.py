@@ -1,0 +1,265 @@
+"""`odd`: the ODD protocol description of a model, from the objects that run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxca import observables
+from jaxca._support import checks
+from jaxca.comparison import design
+from jaxca.errors import InputError, choice
+from jaxca.model import Model
+from jaxca.reporting.odd import experiments, matching, parts, scheduling
+from jaxca.reporting.odd.wording import LANGUAGES, Wording, inline, plain
+from jaxca.simulation.planning import Plan, check_model, plan
+from jaxca.sweeping.loading import axes_of
+from jaxca.version import __version__
+
+#: What only a model's author knows.
+QUESTIONS = (
+    "version",
+    "descends_from",
+    "purpose",
+    "patterns",
+    "states",
+    "scales",
+    "basic_principles",
+    "emergence",
+    "adaptation",
+    "objectives",
+    "learning",
+    "prediction",
+    "collectives",
+    "submodels",
+)
+#: What is worked out from the model, and an author may add to.
+REMARKS = (
+    "scheduling",
+    "sensing",
+    "interaction",
+    "stochasticity",
+    "observation",
+    "initialization",
+    "input_data",
+)
+_CONCEPTS = (
+    "basic_principles",
+    "emergence",
+    "adaptation",
+    "objectives",
+    "learning",
+    "prediction",
+    "sensing",
+    "interaction",
+    "stochasticity",
+    "collectives",
+    "observation",
+)
+
+
+class Description(str):
+    """Markdown text. `unanswered` names the questions that it leaves open."""
+
+    unanswered: tuple[str, ...]
+
+    def _repr_markdown_(self) -> str:
+        return str(self)
+
+
+def odd(
+    model: Model,
+    schedules: design.Schedules = None,
+    time: float | None = None,
+    *,
+    answers: Mapping[str, str] | None = None,
+    lang: str = "en",
+    observe: Any = None,
+    every: float | None = 1,
+    stop_at_absorption: bool = False,
+    result: Any = None,
+) -> Description:
+    """Describe a model under one schedule or several, in English ("en") or Spanish ("es").
+
+    `answers` holds what only the author knows; the rest of that is marked as unanswered. With a
+    `result` of `simulate`, `compare`, `audit` or `sweep`, the experiment is described too, and the
+    schedules, the time and the observables are those of the result.
+    """
+    say, data = Wording(choice("language", lang, LANGUAGES)), None
+    stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption)
+    known = _built_in(say, check_model(model)) | _given(answers or {})
+    if result is None:
+        watched = list(observables.resolve(observe or model.rule.headline, model))
+    else:
+        audit, result = result, getattr(result, "comparison", result)
+        data = result.to_dataset() if hasattr(result, "source") else result
+        data = data if audit is result else data.assign_attrs(audit_verdict=audit.verdict)
+        matching.check_model(data, model)
+        schedules = getattr(getattr(result, "source", None), "schedules", schedules)
+        schedules = schedules or matching.schedules_of(data)
+        times, stop_at_absorption = (
+            data["time"].values,
+            "censored" in data or "censored_mean" in data,
+        )
+        time, every = times[-1], times[1] if len(times) > 2 else None
+        watched = [name for name in data.data_vars if "time" in data[name].dims]
+        named = data.attrs.get("observable") or data.attrs.get("observables")
+        watched = named.split(",") if named else watched
+    labelled = design.labelled(schedules or design.usual_schedule(model), model)
+    plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
+    if data is not None:
+        matching.check_plans(data, plans)
+    writer = _Writer(say, model, plans, known)
+    stopping = writer.stopping(time, stop_at_absorption)
+    axes = [] if data is None else axes_of(data)
+    body = writer.protocol(stopping, writer.observation(watched, every), axes)
+    if data is not None:
+        body += [f"## {say('headings.experiments')}", *experiments.describe(say, data)]
+    text = Description(
+        "\n\n".join([*body, f"## {say('headings.references')}", say("front.references")]) + "\n"
+    )
+    text.unanswered = tuple(writer.unanswered)
+    return text
+
+
+class _Writer:
+    def __init__(
+        self, say: Wording, model: Model, plans: dict[str, Plan], known: dict[str, str]
+    ) -> None:
+        self._say, self._model, self._plans, self._known = say, model, plans, known
+        self._rule_info = next(iter(plans.values())).program.transition.rule_info
+        self.unanswered: list[str] = []
+
+    def protocol(self, stopping: str, observation: str, axes: list[str]) -> list[str]:
+        say, model, answer = self._say, self._model, self._answer
+        elements = {
+            "purpose": [answer("purpose"), answer("patterns")],
+            "entities": [
+                say("entities.movers" if self._rule_info.moves else "entities.sites"),
+                parts.variables(say, model.rule),
+                answer("states"),
+                parts.space(say, model.space),
+                *([say("space.weights_left_out")] if self._rule_info.ignores_weights else []),
+                answer("scales"),
+            ],
+            "process": [
+                say("front.process"),
+                *self._scheduling(stopping),
+                *self._remark("scheduling"),
+            ],
+            "concepts": self._concepts(observation),
+            "initialization": [
+                parts.start(say, model.initial, model.space),
+                *self._remark("initialization"),
+            ],
+            "input_data": [
+                parts.inputs(say, model, [*self._plans.values()]),
+                *self._remark("input_data"),
+            ],
+            "submodels": [
+                answer("submodels"),
+                *parts.submodel(say, model, self._rule_info.stochastic),
+            ],
+        }
+        front = [
+            f"# {say('front.title', name=inline(model.descriptions()['name']))}",
+            say("front.citation"),
+            f"**{say('headings.version')}.** {answer('version')} "
+            + say("front.software", version=__version__, digest=self._rule_info.fingerprint),
+            f"**{say('headings.descends_from')}.** {answer('descends_from')}",
+        ]
+        front += [say("front.swept", axes=say.joined(list(map(inline, axes))))] if axes else []
+        for number, (key, paragraphs) in enumerate(elements.items(), 1):
+            front += [f"## {number}. {say(f'headings.{key}')}", *paragraphs]
+        return front
+
+    def stopping(self, time: Any, at_absorption: bool) -> str:
+        if time is None:
+            self.unanswered.append("time")
+            end = self._open("time")
+        else:
+            end = self._say("stopping.time", time=checks.show(checks.parameter("time", time, 0)))
+        return f"{end} {self._say('stopping.absorption' if at_absorption else 'stopping.never')}"
+
+    def observation(self, names: list[str], every: Any) -> str:
+        say = self._say
+        meanings = say.phrases["observables"]
+        shown = [f"{inline(n)} ({meanings[n]})" if n in meanings else inline(n) for n in names]
+        when = (
+            say("concepts.ends")
+            if every is None
+            else say("concepts.every", every=checks.show(every))
+        )
+        return say("concepts.observation", names=say.joined(shown), when=when)
+
+    def _scheduling(self, stopping: str) -> list[str]:
+        return [
+            paragraph
+            for label, planned in self._plans.items()
+            for paragraph in (
+                f"### {self._say('words.schedule')}: {inline(label)}",
+                *scheduling.describe(self._say, planned, stopping),
+            )
+        ]
+
+    def _concepts(self, observation: str) -> list[str]:
+        say, rule_info = self._say, self._rule_info
+        reach = "far" if rule_info.moves_anywhere else "swaps" if rule_info.moves else "reads"
+        steps = self._model.rule.reach
+        derived = {
+            "sensing": say(
+                "concepts.sensing_near" if steps == 1 else "concepts.sensing_far", steps=steps
+            ),
+            "interaction": say(f"concepts.{reach}"),
+            "stochasticity": self._stochasticity(),
+            "observation": observation,
+        }
+        return [
+            f"**{say(f'headings.{key}')}.** "
+            + (
+                " ".join([derived[key], *self._remark(key)])
+                if key in derived
+                else self._answer(key)
+            )
+            for key in _CONCEPTS
+        ]
+
+    def _stochasticity(self) -> str:
+        say = self._say
+        random = [inline(label) for label, planned in self._plans.items() if planned.random_order]
+        sources = [say("concepts.random_start")] * self._model.initial.random
+        sources += [say("concepts.random_order", names=say.joined(random))] if random else []
+        sources += [say("concepts.random_rule")] * self._rule_info.stochastic
+        return (
+            say("concepts.random", sources="; ".join(sources))
+            if sources
+            else say("concepts.certain")
+        )
+
+    def _answer(self, key: str) -> str:
+        if key in self._known:
+            return self._known[key]
+        self.unanswered.append(key)
+        return self._open(key)
+
+    def _open(self, key: str) -> str:
+        return self._say(
+            "front.unanswered", key=inline(key), question=self._say(f"questions.{key}")
+        )
+
+    def _remark(self, key: str) -> list[str]:
+        return [self._known[key]] if key in self._known else []
+
+
+def _built_in(say: Wording, model: Model) -> dict[str, str]:
+    name = type(model.rule).__name__
+    return say.models["all"] | say.models[name] if model.rule.built_in else {}
+
+
+def _given(answers: Mapping[str, Any]) -> dict[str, str]:
+    given = {}
+    for key, text in answers.items():
+        name = choice("ODD question", key, QUESTIONS + REMARKS)
+        if not isinstance(text, str | int | float):
+            raise InputError(f"The answer to {name} must be text, not {type(text).__name__}.")
+        if str(text).strip():
+            given[name] = plain(text)
+    return given

@@ -1,0 +1,50 @@
+"""The texts of a language, and users' words made safe for Markdown."""
+
+import re
+import tomllib
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from jaxca.auditing.findings import listed
+
+LANGUAGES = ("en", "es")
+
+
+class Wording:
+    def __init__(self, language: str) -> None:
+        self.phrases, self.models = _read(f"{language}.toml"), _read(f"rules.{language}.toml")
+
+    def __call__(self, key: str, /, **values: Any) -> str:
+        table, name = key.split(".")
+        return self.phrases[table][name].format(**values)
+
+    def joined(self, words: list[str]) -> str:
+        return listed(words, self("words.and"))
+
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(
+        (resources.files("jaxca.reporting.odd") / name).read_text(encoding="utf-8")
+    )
+
+
+def plain(text: Any) -> str:
+    """Text that Markdown shows as it is."""
+    escaped = re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", str(text).strip())
+    # A line of dashes or equals signs would turn the one above into a heading.
+    return re.sub(r"(?m)^[ \t]*([-=])(?=\1|\s*$)", r"\\\1", escaped)
+
+
+def inline(text: Any) -> str:
+    return " ".join(plain(text).split())
+
+
+def fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])

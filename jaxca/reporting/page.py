@@ -1,0 +1,131 @@
+"""A comparison or an audit as HTML that needs nothing from outside."""
+
+import base64
+import io
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from jaxca import pictures
+from jaxca.comparison.result import Comparison
+from jaxca.errors import InputError
+from jaxca.io import storage
+from jaxca.pictures.views import is_line
+from jaxca.reporting import comparison_figure, comparison_text
+from jaxca.reporting.listing.definitions import NoSource
+from jaxca.reporting.repeating import script_of
+
+if TYPE_CHECKING:
+    from jaxca.auditing.result import Audit
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("jaxca.reporting", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write(
+    study: Comparison,
+    audit: "Audit | None",
+    path: str | PathLike[str],
+    overwrite: bool,
+    command: str | None,
+) -> Path:
+    target = storage.check_named(path, overwrite, ".html", ".htm")
+    facts, source = study.summary.attrs, study.source
+    view: Any = pictures.spacetime if is_line(source.model) else pictures.snapshot
+    try:
+        snapshots = _image(view(source.model, source.schedules, facts["time"], facts["seed"]))
+    except InputError:
+        # The grid is too large to unpack, and the rest of the page still stands.
+        snapshots = None
+    content = _content(study, audit) | {
+        "snapshots": snapshots,
+        "methods": _methods(study, audit),
+        "command": command,
+        **_repeating(study, audit),
+    }
+    with storage.new_file(target, overwrite) as partial:
+        partial.write_text(_TEMPLATES.get_template("page.html").render(content), encoding="utf-8")
+    return target
+
+
+def fragment(study: Comparison, audit: "Audit | None") -> str:
+    """For a notebook: what can be shown without running anything."""
+    content = _content(study, audit) | dict.fromkeys(("snapshots", "methods", "command"))
+    return _TEMPLATES.get_template("body.html").render(content)
+
+
+def _content(study: Comparison, audit: "Audit | None") -> dict[str, Any]:
+    return {
+        "facts": study.summary.attrs,
+        "verdict": (audit or study).verdict,
+        "reason": audit.statement if audit else study.reason,
+        "notes": study.notes,
+        "tables": comparison_text.tables(study),
+        "images": {name: _image(drawn) for name, drawn in comparison_figure.rows(study).items()},
+        "overview": audit.overview() if audit else [],
+        "sections": audit.sections() if audit else {},
+    }
+
+
+def _image(drawn: Figure) -> str:
+    data = io.BytesIO()
+    drawn.savefig(data, format="png", dpi=130, metadata={"Software": None})
+    return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
+    facts, summary = study.summary.attrs, study.summary
+    criterion = "No tolerance or claim was given."
+    if "claim" in facts:
+        criterion = f"The claim '{facts['claim']}' was judged under each schedule."
+    elif "tolerance" in facts:
+        criterion = (
+            "A shift counts as a change if its whole interval lies beyond "
+            f"±{facts['tolerance']:g}, and as none if it lies within that."
+        )
+    if len(judged := study.judged["observable"].values) > 1:
+        criterion += (
+            f" The observables {', '.join(judged)} were judged together, with intervals that hold "
+            "for all of them at once."
+        )
+    paragraphs = [
+        f"We simulated {facts['model']}, up to time {facts['time']:g}, with jaxca "
+        f"{facts['jaxca_version']} (JAX {facts['jax_version']}, {facts['device']}, seed "
+        f"{facts['seed']}, stream version {facts['stream_version']}). Times are in the units "
+        "of the rates or waits where a schedule has those, and otherwise in expected opportunities "
+        "per site. All schedules shared the same starts; update orders were nested in starts, and "
+        "the rule's noise in orders. Variance components are the unbiased estimates of a nested "
+        "analysis of variance, with modified large-sample 95% intervals. Intervals of means are "
+        "Student's, over the outermost random level, extended for skewness and for outcomes too "
+        "rare to have been seen. "
+        f"Those of shifts hold for all pairs at once (Bonferroni). {criterion}"
+    ]
+    if audit:
+        paragraphs[0] += (
+            " Findings marked proved rest on an enumeration or on a witness, and those marked "
+            "observed on the samples that they name. Distributions were compared by their "
+            "Wasserstein distance, against the same tolerance."
+        )
+    for label, text in zip(summary["schedule"].values, summary["description"].values, strict=True):
+        paragraphs.append(f"{label}: {text}")
+    return paragraphs
+
+
+def _repeating(study: Comparison, audit: "Audit | None") -> dict[str, str | None]:
+    try:
+        return {"script": script_of(study, audit), "obstacle": None}
+    except NoSource as error:
+        given = study.source.arguments | (audit.options if audit else {})
+        settings = [
+            f"{name}={value}" for name, value in given.items() if isinstance(value, Real | str)
+        ]
+        return {"script": None, "obstacle": str(error), "settings": ", ".join(settings)}

@@ -1,0 +1,104 @@
+"""The script that repeats a comparison or an audit, checked against what ran."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import numpy as np
+
+from jaxca import observables
+from jaxca.comparison import design
+from jaxca.comparison.result import Comparison, ComparisonInputs
+from jaxca.errors import InputError, first_line
+from jaxca.reporting.listing.definitions import NoSource
+from jaxca.reporting.listing.script import Script
+from jaxca.schedules import Schedule, resolve
+from jaxca.simulation.planning import plan
+from jaxca.spaces.labels import Labels
+
+if TYPE_CHECKING:
+    from jaxca.auditing.result import Audit
+
+_MOST_CHARACTERS = 2**20
+
+
+def script_of(study: Comparison, audit: "Audit | None") -> str:
+    """Python that needs nothing but installed libraries. Raises NoSource if there is none."""
+    source, script = study.source, Script()
+    given = source.arguments | (audit.options if audit else {})
+    arguments = {name: script.expression(v) for name, v in given.items() if v is not None}
+    model = source.model
+    parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
+    parts += [] if model.name is None else [f"name={model.name!r}"]
+    schedules = script.expression(_by_name(source.schedules))
+    name = script.assign("model", _laid_out(script.expression(type(model)), parts))
+    _check(source, script.text(), name, schedules, arguments.get("observe", "None"))
+
+    listed = [name, f"schedules={schedules}", *(f"{k}={text}" for k, text in arguments.items())]
+    script.assign("study", _laid_out("jaxca.audit" if audit else "jaxca.compare", listed))
+    if len(text := script.text()) > _MOST_CHARACTERS:
+        raise NoSource(f"its data would take {len(text):,} characters")
+    return text
+
+
+def _laid_out(function: str, arguments: list[str]) -> str:
+    return "\n".join([f"{function}(", *(f"    {argument}," for argument in arguments), ")"])
+
+
+def _by_name(schedules: dict[str, Schedule]) -> Any:
+    """The schedules as a user would give them: by name, where a label is the name."""
+    if all(_is_name(label, schedule) for label, schedule in schedules.items()):
+        return list(schedules)
+    return schedules
+
+
+def _is_name(label: str, schedule: Schedule) -> bool:
+    try:
+        return label == schedule.name and bool(eqx.tree_equal(resolve(label), schedule))
+    except InputError:
+        return False
+
+
+def _check(
+    source: ComparisonInputs, definitions: str, model: str, schedules: str, observe: str
+) -> None:
+    """Make the model and the schedules from the script, and compare them with those that ran."""
+    namespace: dict[str, Any] = {"__name__": "__main__"}
+    try:
+        exec(definitions, namespace)
+        made, observed = namespace[model], eval(observe, namespace)
+        labelled = design.labelled(eval(schedules, namespace), made)
+        watched = {} if observed is None else observables.resolve(observed, made)
+        digests = {
+            label: plan(made, schedule, "auto", watched).code_digests()
+            for label, schedule in labelled.items()
+        }
+    except Exception as error:
+        raise NoSource(f"the code fails on its own, with {first_line(error)}") from error
+    for label, ran in source.code_digests.items():
+        for part, digest in ran.items():
+            if digests[label].get(part) != digest:
+                raise NoSource(
+                    f"the {part}, as its source and variables now stand, computes something else "
+                    "than in the run"
+                )
+    if not _same((source.model, source.schedules), (made, labelled)):
+        raise NoSource("the model or a schedule cannot be made again from its attributes")
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Whether the data in two objects are equal. Their code is left to the digests."""
+    if isinstance(first, eqx.Module):
+        # Weights that a graph left out took no part in the run.
+        names = {field.name for field in dataclasses.fields(first)} - {"weights_left_out"}
+        return all(_same(getattr(first, name), getattr(second, name, None)) for name in names)
+    if isinstance(first, Mapping):
+        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
+    if isinstance(first, tuple | list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, Labels | str | None):
+        return first == second
+    if eqx.is_array_like(first):
+        return bool(np.array_equal(first, second))
+    return True

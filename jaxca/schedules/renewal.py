@@ -1,0 +1,349 @@
+"""Each site has a clock of its own, with any law for the waits between its rings."""
+
+import math
+from abc import abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import streams
+from jaxca._support import checks, user_code
+from jaxca._support.clock import Clock
+from jaxca.errors import InputError, choice
+from jaxca.parameters import PerSite, keeping_labels
+from jaxca.schedules.attributes import Conflicts
+from jaxca.schedules.base import Schedule, two_sets_of_clocks
+from jaxca.schedules.processes import EventProcess
+from jaxca.schedules.sweeps import TIES
+from jaxca.spaces import Space
+from jaxca_kernels import instants, sampling
+from jaxca_kernels.threefry import subkey
+from jaxca_kernels.wide import Wide
+
+_TICKS = 1 << 30
+# The shortest mean wait. A time unit must not hold more rings than can be counted.
+_SHORTEST = 1e-9
+
+
+class RenewalProcess(EventProcess):
+    """When each site's clock rings. Ring k of a site is a function of the keys, the site and k."""
+
+    #: `law(key, **parameters)` draws a wait.
+    law: Callable[..., Any] = eqx.field(static=True)
+    #: Of the law, if it is the user's.
+    fingerprint: user_code.Fingerprint | None = eqx.field(static=True)
+    #: Each is one number, or one a site.
+    parameters: dict[str, Any]
+    ties: str = eqx.field(static=True)
+    conflicts: Conflicts
+    #: Exact spans that take the place of the law: before the first ring, and between later ones.
+    first: Any = None
+    period: Any = None
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.ties != "together"
+
+    def wait(self, key: Array, site: Array, ring: Array) -> tuple[Wide, Array]:
+        """The span before a ring, and whether the law gave a possible one."""
+        own = {
+            name: values[site] if values.ndim else values
+            for name, values in self.parameters.items()
+        }
+        drawn = jnp.asarray(self.law(subkey(key, site, ring), **own), jnp.float32).reshape(())
+        span = jnp.stack(instants.span_of(drawn, self.length))
+        for exact, applies in ((self.first, ring == 0), (self.period, ring > 0)):
+            if exact is not None:
+                span = jnp.where(applies, exact[site] if exact.ndim > 1 else exact, span)
+        return tuple(span), drawn >= 0
+
+
+class Renewal(Schedule):
+    """Clocks that all start afresh at time 0. Each parameter is one number, or one a site.
+
+    `ties` says what sites do that ring at the same moment: "random", "site-order" or "together".
+    """
+
+    label: eqx.AbstractClassVar[str]
+    parameters: dict[str, Any]
+    ties: str = eqx.field(static=True)
+    conflicts: Conflicts
+
+    def __init__(
+        self,
+        parameters: dict[str, Any],
+        ties: str = "random",
+        conflicts: str = "random",
+        priority: Any = None,
+    ) -> None:
+        # JAX would sort the keys of a plain dict, and the name depends on their order.
+        self.parameters = OrderedDict(parameters)
+        self.ties = choice("rule for ties", ties, TIES)
+        self.conflicts = Conflicts(conflicts, priority)
+        if self.ties != "together" and self.conflicts.policy != "random":
+            raise InputError(
+                f"Moves cannot conflict with ties={self.ties!r}, only with 'together'."
+            )
+
+    @abstractmethod
+    def _law(self) -> Callable[..., Any]: ...
+
+    def _mean_wait(self) -> Any:
+        return self.parameters["mean"]
+
+    @property
+    def random(self) -> bool:
+        return True
+
+    @property
+    def name(self) -> str:
+        # A number is shown only where the name then stands for this very schedule.
+        first, *rest = [
+            value if not value.ndim else None for value in self.parameters.values()
+        ] or [None]
+        usual = rest == [0 if self.label == "periodic" else 1] and self.label != "clocks"
+        numbers = [checks.show(first)] if usual and first is not None else []
+        label = self.label if numbers or self.label == "clocks" else f"custom-{self.label}"
+        numbers = [] if (label, numbers) == ("periodic", ["1"]) else numbers
+        options = [option for option in (self.ties, self.conflicts.policy) if option != "random"]
+        return ":".join([label, *numbers, *options])
+
+    def describe(self) -> str:
+        shown = ", ".join(f"{name} {checks.show(value)}" for name, value in self.parameters.items())
+        policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
+        return (
+            f"Every site acts when its own clock rings, after waits of the law {self.law_name}"
+            f"{shown and f' ({shown})'}. Sites that ring at one moment {TIES[self.ties]}.{policy}"
+        )
+
+    @property
+    def law_name(self) -> str:
+        return self.label
+
+    def for_rates(self, bound: Any) -> Schedule:
+        raise two_sets_of_clocks(self)
+
+    def clock(self, space: Space) -> Clock:
+        rate = space.size * float(np.mean(1 / checks.numbers("A mean wait", self._mean_wait())))
+        if rate >= _TICKS:
+            raise InputError(
+                f"The clocks ring {rate:g} times a time unit, and the limit is {_TICKS:,}. Rescale "
+                "the waits and the time."
+            )
+        return Clock(Fraction(1), Fraction(self._ticks()), rate)
+
+    def _ticks(self) -> int:
+        return _TICKS
+
+    def event_process(self, space: Space) -> RenewalProcess:
+        flat = {name: _flat(name, value, space) for name, value in self.parameters.items()}
+        return RenewalProcess(
+            space.size,
+            self.clock(space).length,
+            self._law(),
+            self._fingerprint(),
+            {name: np.array(value, np.float32) for name, value in flat.items()},
+            self.ties,
+            self.conflicts.on(space),
+            *self._exact_spans(flat),
+        )
+
+    def _fingerprint(self) -> user_code.Fingerprint | None:
+        return None
+
+    def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
+        return None, None
+
+
+class Periodic(Renewal):
+    """A site rings at `phase`, `phase + period`, … after time 0. A "random" phase is uniform."""
+
+    label = "periodic"
+
+    def __init__(self, period: Any = 1.0, phase: Any = 0.0, **ties: Any) -> None:
+        values = {"period": _numbers("A period", period, _SHORTEST)}
+        if isinstance(phase, str):
+            choice("phase", phase, ["random"])
+        else:
+            values["phase"] = _numbers("A phase", phase, 0)
+        super().__init__(values, **ties)
+
+    @property
+    def random(self) -> bool:
+        return self.ties == "random" or "phase" not in self.parameters
+
+    @property
+    def law_name(self) -> str:
+        return "periodic" if "phase" in self.parameters else "periodic with a uniform phase"
+
+    def _law(self) -> Callable[..., Any]:
+        return _uniform_phase
+
+    def _mean_wait(self) -> Any:
+        return self.parameters["period"]
+
+    def _ticks(self) -> int:
+        # A common denominator makes 3 × 0.1 and 0.3 the very same moment.
+        ticks = 1
+        for value in np.unique(np.concatenate([v.ravel() for v in self.parameters.values()])):
+            ticks = math.lcm(ticks, checks.rational(value).denominator)
+            if ticks > _TICKS:
+                return 720_720_000  # divisible by 1 to 16, and by 10,000
+        return ticks * (_TICKS // ticks)
+
+    def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
+        period, phase, ticks = parameters["period"], parameters.get("phase"), self._ticks()
+        first = None if phase is None else _spans(np.where(phase > 0, phase, period), ticks)
+        return first, _spans(period, ticks)
+
+
+class Gamma(Renewal):
+    """Gamma waits: exponential at `shape` 1, and ever more regular above it."""
+
+    label = "gamma"
+
+    def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
+        super().__init__({"shape": _numbers("A shape", shape, 0.01), "mean": _mean(mean)}, **ties)
+
+    def _law(self) -> Callable[..., Any]:
+        return _gamma
+
+
+class Weibull(Renewal):
+    """Weibull waits: exponential at `shape` 1, and bursty below it."""
+
+    label = "weibull"
+
+    def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
+        super().__init__({"shape": _numbers("A shape", shape, 0.1), "mean": _mean(mean)}, **ties)
+
+    def _law(self) -> Callable[..., Any]:
+        return _weibull
+
+
+class Refractory(Renewal):
+    """A wait is a dead `period` and then an exponential time, with `mean` for the two together."""
+
+    label = "refractory"
+
+    def __init__(self, period: Any, mean: Any = 1.0, **ties: Any) -> None:
+        values = {"period": _numbers("A refractory period", period, 0), "mean": _mean(mean)}
+        super().__init__(values, **ties)
+        # Values by label can be compared only once a space has put them in one order.
+        if not any(isinstance(value, PerSite) for value in values.values()):
+            self._check_periods()
+
+    def event_process(self, space: Space) -> RenewalProcess:
+        self._check_periods()
+        return super().event_process(space)
+
+    def _check_periods(self) -> None:
+        period, mean = (self.parameters[name].ravel() for name in ("period", "mean"))
+        if (len(period) == len(mean) or 1 in (len(period), len(mean))) and np.any(period >= mean):
+            raise InputError("A refractory period must be shorter than the mean wait. Raise mean=.")
+
+    def _law(self) -> Callable[..., Any]:
+        return _refractory
+
+
+class Clocks(Renewal):
+    """`sampler(key, **parameters)` draws one wait with `jax.random`. An infinite one is final."""
+
+    label = "clocks"
+    law: "_Sampler" = eqx.field(static=True)
+
+    def __init__(
+        self, sampler: Callable[..., Any], parameters: dict[str, Any] | None = None, **ties: Any
+    ) -> None:
+        self.law = _Sampler(sampler)
+        given = (parameters or {}).items()
+        super().__init__({name: _numbers(name, value) for name, value in given}, **ties)
+
+    @property
+    def law_name(self) -> str:
+        return user_code.name_of(self.law.sampler)
+
+    def _law(self) -> Callable[..., Any]:
+        return self.law
+
+    def _fingerprint(self) -> user_code.Fingerprint:
+        values = {name: np.float32(0) for name in self.parameters}
+        return user_code.fingerprint(
+            f"The sampler {self.law_name}",
+            lambda key, values: self.law(key, **values),
+            np.zeros(2, np.uint32),
+            values,
+            source=self.law.sampler,
+        )
+
+    def _mean_wait(self) -> Any:
+        # From a trial, since it only sizes buffers and catches clocks that would never advance.
+        sites = max((value.size for value in self.parameters.values()), default=1)
+        trials = max(1024 // sites, 32)
+        values = {
+            name: np.resize(value, trials * sites).astype(np.float32)
+            for name, value in self.parameters.items()
+        }
+        with user_code.explained(f"The sampler {self.law_name}"), jax.ensure_compile_time_eval():
+            keys = subkey(jnp.zeros(2, jnp.uint32), np.arange(trials * sites), 0)
+            waits = np.asarray(jax.vmap(lambda key, own: self.law(key, **own))(keys, values), float)
+        waits = checks.numbers("A wait from the sampler", np.minimum(waits, 1e9), 0)
+        return _mean(waits.reshape(trials, sites).mean(0))
+
+
+class _Sampler(eqx.Module):
+    sampler: Callable[..., Any] = eqx.field(static=True)
+
+    def __call__(self, key: Array, **parameters: Any) -> Any:
+        def draw(key: Array) -> Array:
+            what = f"The sampler {user_code.name_of(self.sampler)}"
+            return user_code.call(what, partial(self.sampler, **parameters), key).or_nan()
+
+        return streams.with_jax_key(draw, key)
+
+
+def _uniform_phase(key: Array, period: Array, phase: Any = None) -> Array:
+    return sampling.uniform(key[0]) * period
+
+
+def _gamma(key: Array, shape: Array, mean: Array) -> Array:
+    return streams.with_jax_key(jax.random.gamma, key, shape) * (mean / shape)
+
+
+def _weibull(key: Array, shape: Array, mean: Array) -> Array:
+    logarithm = jnp.log(sampling.exponential(*key)) / shape - jax.lax.lgamma(1 + 1 / shape)
+    return mean * jnp.exp(logarithm)
+
+
+def _refractory(key: Array, period: Array, mean: Array) -> Array:
+    return period + (mean - period) * sampling.exponential(*key)
+
+
+def _numbers(name: str, values: Any, low: float = -math.inf) -> Any:
+    return keeping_labels(checks.numbers, name, values, low)
+
+
+def _mean(mean: Any) -> Any:
+    return _numbers("A mean wait", mean, _SHORTEST)
+
+
+def _flat(name: str, value: np.ndarray, space: Space) -> np.ndarray:
+    return space.per_site(f"The clocks' {name}", value) if value.ndim else value
+
+
+def _spans(times: np.ndarray, ticks: int) -> np.ndarray:
+    """Times as spans. One within rounding of a whole number of ticks is taken to be that."""
+    times = np.minimum(times, checks.INT32_MAX)
+    within = (times - np.floor(times)) * ticks
+    near = np.abs(within - np.rint(within)) <= times * ticks * 1e-15
+    within = np.where(near, np.rint(within), within)
+    carried, whole = np.divmod(np.floor(within), ticks)
+    return np.stack([np.floor(times) + carried, whole, within % 1 * 2**32], -1).astype(np.uint32)

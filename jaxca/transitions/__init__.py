@@ -1,0 +1,1 @@
+"""A rule on a space: its normal form, its tables and its outcomes."""

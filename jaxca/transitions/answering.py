@@ -1,0 +1,137 @@
+"""Ask a rule for its answer at one site. A rule of the user's has its arithmetic checked."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca import cells
+from jaxca._support import checks, user_code
+from jaxca.moves import Move
+from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
+from jaxca.spaces import Neighbors, Space
+from jaxca.spaces.base import WrappedNeighbors
+from jaxca.transitions.destinations import Destinations
+
+
+def method_of(rule: Rule) -> Callable[[Any, Neighbors], Any]:
+    if isinstance(rule, DeterministicRule):
+        return rule.update
+    assert isinstance(rule, StochasticRule | RateRule)
+    return rule.rates if isinstance(rule, RateRule) else rule.probabilities
+
+
+def answer(rule: Rule, space: Space, cell: Any, neighbors: Neighbors) -> user_code.Checked:
+    """What the rule returns, and any fault in the arithmetic that led to it."""
+    ask = method_of(rule)
+    if rule.built_in:
+        return user_code.Checked(ask(cell, neighbors), None)
+    view = _TrustedView(neighbors, space, rule.states)
+    # A rule may seed random numbers of its own from its fields, which can differ between runs.
+    fields = {name: value for name, value in cells.by_name(cell).items() if name != "state"}
+    found, fault = user_code.call(
+        "The rule",
+        lambda fields: ask(view.bounded(cells.make(cells.state_of(cell), fields)), view),
+        fields,
+        used=lambda result: _used(result, cell, view),
+    )
+    if any(map(callable, jax.tree.leaves(found))):
+        # A move's chance can be a function, whose closure holds values of a trace that has ended.
+        with user_code.present_code():
+            found = jax.tree.map(_callable_from, found, ask(cell, neighbors))
+    return user_code.Checked(found, fault)
+
+
+def _callable_from(checked: Any, plain: Any) -> Any:
+    def chance(*arguments: Any) -> Any:
+        with user_code.present_code():
+            return plain(*arguments)
+
+    return chance if callable(plain) else checked
+
+
+def _used(answer: Any, cell: Any, view: Neighbors) -> Any:
+    """The parts of an answer that can affect the run. An outcome that has no weight cannot."""
+    if isinstance(answer, Move):
+        own = cell if answer.becoming is None else jax.tree.map(jnp.asarray, answer.becoming)
+        if isinstance(cell, cells.Cell) and not isinstance(own, cells.Cell):
+            own = cells.with_state(cell, own)
+        if callable(answer.chance):
+            answer = dataclasses.replace(answer, chance=_in_checked_scope(answer.chance))
+        return answer.becoming, Destinations(answer, own, view, True).success
+    if not isinstance(answer, list | tuple):
+        return answer
+    parts = []
+    for item in answer:
+        if isinstance(item, list | tuple) and len(item) == 2 and _is_number(item[0]):
+            weight, outcome = item
+            numbers = filter(_is_number, jax.tree.leaves(_used(outcome, cell, view)))
+            parts.append((weight, [jnp.where(weight > 0, number, 0) for number in numbers]))
+        else:
+            parts.append(item)
+    return parts
+
+
+def _is_number(value: Any) -> bool:
+    return eqx.is_array_like(value) and not jnp.ndim(value)
+
+
+def _in_checked_scope(function: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(*arguments: Any) -> Any:
+        with user_code.checked_scope():
+            return function(*arguments)
+
+    return checked
+
+
+class _TrustedView(WrappedNeighbors):
+    """A view whose own arithmetic goes unchecked, and whose answers come with their ranges."""
+
+    def __init__(self, view: Neighbors, space: Space, states: int) -> None:
+        super().__init__(view)
+        self._states, self._max_degree = states, space.max_degree
+        self._min_degree = space.max_degree if space.regular else 0
+
+    def bounded(self, cell: Any) -> Any:
+        return cells.with_state(cell, user_code.in_range(cells.state_of(cell), 0, self._states - 1))
+
+    def fold(self, visit: Callable[..., Any], initial: Any) -> Any:
+        def checked_visit(carry: Any, cell: Any, view: Neighbors) -> Any:
+            return _in_checked_scope(visit)(carry, self.bounded(cell), view)
+
+        with user_code.trusted_scope():
+            return super().fold(checked_visit, initial)
+
+    def at(self, *offset: int) -> Any:
+        with user_code.trusted_scope():
+            return self.bounded(self._view.at(*offset))
+
+    def has(self, *offset: int) -> Array:
+        with user_code.trusted_scope():
+            return self._view.has(*offset)
+
+    def count(self, state: Any = 1) -> Array:
+        with user_code.trusted_scope():
+            return user_code.in_range(self._view.count(state), 0, self._max_degree)
+
+    def sum(self, field: str = "state") -> Array:
+        most = self._max_degree * (self._states - 1)
+        if field != "state" or most > checks.INT32_MAX:
+            # This sum may overflow, so it is taken in a fold of this view, which checks it.
+            return super().sum(field)
+        with user_code.trusted_scope():
+            return user_code.in_range(self._view.sum(), 0, most)
+
+    @property
+    def degree(self) -> Array:
+        with user_code.trusted_scope():
+            return user_code.in_range(self._view.degree, self._min_degree, self._max_degree)
+
+    @property
+    def weight(self) -> Array:
+        with user_code.trusted_scope():
+            return self._view.weight

@@ -1,0 +1,176 @@
+"""Trace a rule once, to check it and to learn what it reads and writes."""
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import reduce
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+from jaxca import cells, parameters
+from jaxca._support import user_code
+from jaxca.parameters import Forcing, PerSite
+from jaxca.rules import DeterministicRule, Rule
+from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces.base import WrappedNeighbors
+from jaxca.spaces.grid import GridNeighbors
+from jaxca.transitions import answering
+from jaxca.transitions.channels import LocalTransitions
+from jaxca.transitions.queries import Answers, Query, Unlisted, table_size
+from jaxca_kernels.halo import Offset
+
+_TABLE_LIMIT = 1 << 16
+
+
+class RuleInfo(NamedTuple):
+    fingerprint: user_code.Fingerprint
+    #: Whether noise has a say in what happens.
+    stochastic: bool
+    #: Whether it gives the probability of each state.
+    by_state: bool
+    #: Whether it writes two sites, and whether the second can be anywhere.
+    moves: bool
+    moves_anywhere: bool
+    #: The offsets that it reads, if it stays put on a grid where these are fixed and few.
+    footprint: tuple[Offset, ...] | None
+    #: All that it asks, if that makes a small table.
+    queries: tuple[Query, ...] | None
+    #: All that it asks, if that is only counts over a grid's neighbourhood too wide to unroll.
+    wide_counts: tuple[Query, ...] | None
+    #: Whether the links have weights that it never reads.
+    ignores_weights: bool
+
+
+def probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
+    """`blank` is a cell of the rule's kind."""
+    # Only its types matter, and under jit its values would be traced.
+    blank = jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), blank)
+    # A built-in rule reads nothing but its own attributes, so what was found once still holds.
+    known = _BUILT_IN if rule.built_in else _REMEMBERED.get()
+    if known is None:
+        return _probe(rule, space, blank)
+    leaves, structure = jax.tree.flatten((rule, space, blank))
+    key = structure, tuple((np.shape(leaf), getattr(leaf, "dtype", leaf)) for leaf in leaves)
+    if key not in known:
+        known[key] = _probe(rule, space, blank)
+    return known[key]
+
+
+_BUILT_IN: dict[Any, RuleInfo] = {}
+_REMEMBERED: ContextVar[dict[Any, RuleInfo] | None] = ContextVar("rule_info", default=None)
+
+
+@contextlib.contextmanager
+def remembering() -> Iterator[None]:
+    """For one call of the user's, during which the user's rules are taken not to change."""
+    token = _REMEMBERED.set({})
+    try:
+        yield
+    finally:
+        _REMEMBERED.reset(token)
+
+
+def _probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
+    offsets: set[Offset] = set()
+    moves: list[tuple[str, bool]] = []
+    forms: set[bool] = set()
+    reads: set[str] = set()
+    stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
+    arrays, structure = eqx.partition((rule, space), eqx.is_array)
+
+    def on_sites(arrays: Any, value: Array) -> Any:
+        rule, space = eqx.combine(arrays, structure)
+        rule = parameters.substitute(rule, PerSite | Forcing, lambda varying: varying.values[value])
+
+        def cell(label: Any) -> Any:
+            leaves, kind = jax.tree.flatten(cells.as_type(blank, np.int32))
+            return jax.tree.unflatten(
+                kind, [(label + n).astype(leaf.dtype) for n, leaf in enumerate(leaves)]
+            )
+
+        def note(offset: Offset) -> tuple[Array, Any]:
+            offsets.add(offset)
+            label = label_at(offset)
+            return cell(label), space.regular or label > 0
+
+        def label_at(offset: Offset) -> Array:
+            # Each step enters the trace as a constant, so the digest tells all offsets apart.
+            return reduce(operator.xor, offset, value)
+
+        if stencil:
+            view: Any = GridNeighbors(space, note, rule.reach, label_at)
+        else:
+            view = space.neighbors(value, cell, rule.reach)
+        if space.weighted:
+            view = _NotingWeights(view, reads)
+        local_transitions = LocalTransitions(rule, space, cell(value), view)
+        forms.add(local_transitions.by_state is not None)
+        moves.extend((ways.move.among, ways.random) for ways in local_transitions.moves)
+        near = [
+            ways.pick(None, None)
+            for ways in local_transitions.moves
+            if ways.move.among != "vacancies"
+        ]
+        kinds = [(ways.move.among, ways.move.needs_vacancy) for ways in local_transitions.moves]
+        channels = [channel[:2] for channel in local_transitions.channels]
+        return (
+            channels,
+            local_transitions.fault,
+            near,
+            kinds,
+            local_transitions.by_state,
+            local_transitions.has_rates,
+        )
+
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays)
+    what = f"The rule {rule.describe()}"
+    source = answering.method_of(rule)
+    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=source)
+    plain = not (moves or rule.fields or parameters.find(rule, PerSite | Forcing))
+    asked = _queries(rule, space) if plain else None
+    counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
+    return RuleInfo(
+        fingerprint,
+        stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
+        by_state=any(forms),
+        moves=bool(moves),
+        moves_anywhere=any(among == "vacancies" for among, _ in moves),
+        footprint=tuple(sorted(offsets)) if stencil and not moves else None,
+        queries=asked if asked is not None and table_size(asked) <= _TABLE_LIMIT else None,
+        wide_counts=asked if counts and isinstance(space, Grid) and not stencil else None,
+        ignores_weights=space.weighted and "weight" not in reads,
+    )
+
+
+class _NotingWeights(WrappedNeighbors):
+    def __init__(self, view: Neighbors, reads: set[str]) -> None:
+        super().__init__(view)
+        self._reads = reads
+
+    @property
+    def weight(self) -> Array:
+        self._reads.add("weight")
+        return self._view.weight
+
+
+def _queries(rule: Rule, space: Space) -> tuple[Query, ...] | None:
+    asked: set[Query] = set()
+
+    def on_queries(value: Array) -> None:
+        def note(query: Query) -> Array:
+            asked.add(query)
+            return value
+
+        view = Answers(space, rule.states, note)
+        LocalTransitions(rule, space, view.cell, view)
+
+    with contextlib.suppress(Unlisted):
+        jax.eval_shape(on_queries, np.int32(0))
+        # The cell goes last, where it costs the least bit logic.
+        return tuple(sorted(asked, key=lambda query: (query.kind == "cell", query)))
+    return None

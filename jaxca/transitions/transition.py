@@ -1,0 +1,376 @@
+"""A rule made ready for a space and an event process: probed and, where it helps, tabulated."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import cells, parameters
+from jaxca._support import checks, faults
+from jaxca._support.clock import Clock
+from jaxca.errors import InputError
+from jaxca.model import Model
+from jaxca.parameters import Forcing, PerSite, Series
+from jaxca.rules import RateRule, Rule
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.processes import Acceptance, DirectMethod, Draw, EventProcess, StepKeys
+from jaxca.spaces import Neighbors, Space
+from jaxca.transitions.channels import Conversion, LocalTransitions
+from jaxca.transitions.destinations import Vacancies
+from jaxca.transitions.probing import RuleInfo, probe
+from jaxca.transitions.queries import Answers, table_index, table_size
+from jaxca.transitions.scoring import Scorer, ScoreTerm
+from jaxca_kernels import sampling, wide
+from jaxca_kernels.executors import read
+from jaxca_kernels.threefry import subkey
+from jaxca_kernels.wide import Wide
+
+# A faulty site gets this rate, so that it is the next to act and its fault comes to light.
+AT_ONCE = np.float32(1e25)
+
+
+class Event(NamedTuple):
+    """What an event brings to the rule. What the rule has no use for is None."""
+
+    site: Array
+    instant: Wide | None = None
+    #: Random words: for the outcome, for where a move leads, and for accepting the event.
+    word: Array | None = None
+    spare: Array | None = None
+    acceptance_draw: Array | None = None
+
+
+class Decision(NamedTuple):
+    #: What the site's own cell becomes, before any move.
+    cell: Any
+    #: False if the acceptance draw shut the event out.
+    acted: Any = True
+    #: The site to exchange with, or -1, and whether it must be vacant.
+    partner: Any = None
+    needs_vacancy: Any = None
+    score_term: ScoreTerm | None = None
+
+
+class Transition(eqx.Module):
+    rule: Rule
+    space: Space
+    #: A cell in state 0 with the default of each field, in the types that are stored.
+    blank: Any
+    rule_info: RuleInfo = eqx.field(static=True)
+    conversion: Conversion = eqx.field(static=True)
+    #: The most that a site's rates may add up to, and the rate that they are thinned from.
+    bound: Any
+    thinned_from: Any
+    acceptance: Acceptance | None
+    #: What the schedule reads from cells, for its order, its rates or its conflicts.
+    attributes: tuple[Attribute, ...]
+    #: A stochastic rule's thresholds for each row of its table.
+    thresholds: list[Array] | None
+    scorer: Scorer | None
+
+    def __init__(
+        self,
+        model: Model,
+        process: EventProcess,
+        clock: Callable[[], Clock],
+        scorer: Scorer | None = None,
+    ) -> None:
+        def flat(values: Any) -> PerSite:
+            return PerSite(model.space.per_site("A per-site parameter", values))
+
+        rule = parameters.substitute(model.rule, Series, lambda series: Forcing(series, clock()))
+        rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
+        self.acceptance, self.thinned_from = (
+            getattr(process, n, None) for n in ("acceptance", "thinned_from")
+        )
+        thinned = "exponential" if self.thinned_from is None else "thinned"
+        self.conversion = "forced" if isinstance(process, DirectMethod) else thinned  # type: ignore[assignment]
+        self.bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else None
+        self.rule, self.acceptance, self.bound, self.blank = jax.tree.map(
+            as_32_bits, (rule, self.acceptance, self.bound, model.blank)
+        )
+        self.attributes = tuple(parameters.find(process, Attribute))
+        self.space = model.space.numbered()
+        self.rule_info = probe(self.rule, self.space, self.blank)
+        if any(attribute.may_fault(self.blank, self.rule.states) for attribute in self.attributes):
+            # Only `decide` reports such a fault, and a rule that has a table may never go there.
+            self.rule_info = self.rule_info._replace(queries=None)
+        self.thresholds = self.scorer = None
+        if (
+            self.rule_info.stochastic or self.conversion == "thinned"
+        ) and self.rule_info.queries is not None:
+            self.thresholds = self.table()
+        if scorer is not None and scorer.shared and self.thresholds is not None:
+            scorer = dataclasses.replace(scorer, table=self._table_of_gradients(scorer))
+        self.scorer = scorer
+
+    @property
+    def forcings(self) -> list[Any]:
+        """All that depends on the time."""
+        over_time = self.acceptance and self.acceptance.over_time
+        return parameters.find(self.rule, Forcing) + ([over_time] if over_time else [])
+
+    @property
+    def uses_noise(self) -> bool:
+        # Once a change is settled on, a bare two-state site has only one way to go.
+        one_way = self.rule.states == 2 and not self.rule.fields and not self.rule_info.moves
+        return self.rule_info.stochastic and not (one_way and self.conversion != "exponential")
+
+    @property
+    def needs_ticks(self) -> bool:
+        return any(forcing.within_steps for forcing in self.forcings)
+
+    @eqx.filter_jit
+    def table(self) -> Any:
+        """The next state, or the thresholds, for every combination of answers to its queries."""
+
+        def row(view: Answers) -> Any:
+            local_transitions = self.local_transitions(view.cell, view, None)
+            return (
+                local_transitions.channels[0].cell
+                if local_transitions.certain
+                else local_transitions.thresholds(self.conversion)
+            )
+
+        return self._each_row(row)
+
+    def make_events(
+        self, step_keys: StepKeys, sites: Array, draw: Draw, ticks: Callable[[], Wide]
+    ) -> Event:
+        """For events at these sites, with their random words and their ticks into the step."""
+        noise, random = step_keys.keys.noise, self.uses_noise
+        return self.at_moment(
+            sites, step_keys.step, ticks() if self.needs_ticks else None
+        )._replace(
+            word=draw(noise[0]) if random else None,
+            spare=draw(noise[1]) if random and self.rule_info.moves else None,
+            acceptance_draw=draw(subkey(step_keys.keys.order[0], 1, 0))
+            if self.acceptance or self.conversion == "thinned"
+            else None,
+        )
+
+    def at_moment(self, sites: Array, step: Array, ticks: Wide | None = None) -> Event:
+        """For looking at sites without acting, by default just after a step begins."""
+        words = (step, *(ticks or (0, 1)))
+        instant = tuple(
+            jnp.broadcast_to(jnp.asarray(w).astype(jnp.uint32), sites.shape) for w in words
+        )
+        return Event(sites, instant if self.forcings else None)
+
+    def decide(
+        self,
+        cell: Any,
+        neighbors: Neighbors,
+        event: Event,
+        vacancies: Vacancies | None = None,
+    ) -> Decision:
+        # The direct method has settled on a change before it looks for the vacancy.
+        has_vacancy = vacancies is None or self.conversion == "forced" or vacancies.number > 0
+        local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
+        decision, fault = Decision(local_transitions.channels[0].cell), jnp.int32(0)
+        if not local_transitions.certain:
+            chosen, fault = self.choose(local_transitions, cell, neighbors, event)
+            decision = Decision(local_transitions.cell_of(chosen))
+            if self.rule_info.moves:
+                decision = decision._replace(
+                    **_destination(local_transitions, chosen, event, vacancies)
+                )
+            if self.scorer is not None and self.scorer.blank is not None:
+                mark = self._mark(cell, neighbors, event, has_vacancy, chosen, decision.partner)
+                decision = decision._replace(score_term=self.scorer.score_term(mark, event.site))
+        if self.acceptance is not None:
+            decision, fault = self._accepted(decision, fault, cell, event)
+        for forcing in parameters.find((self.rule, self.acceptance), Forcing):
+            assert event.instant is not None
+            fault = jnp.where(
+                wide.less(tuple(forcing.end), event.instant), faults.SERIES_ENDED, fault
+            )
+
+        for attribute in self.attributes:
+            wrong = attribute.evaluated(cell, self.rule.states).fault
+            if wrong is not None:
+                # Where agents move, a vacancy has no attributes to speak of.
+                counts = cells.state_of(cell) != 0 if self.rule_info.moves else True
+                fault = jnp.where((wrong < 0) & counts, faults.BAD_ATTRIBUTE, fault)
+
+        old, state = cells.state_of(cell), cells.state_of(decision.cell)
+        state = jnp.where(old < 0, old, jnp.where(fault < 0, fault, state))
+        narrow = state.astype(cells.state_of(self.blank).dtype)
+        return decision._replace(cell=cells.with_state(decision.cell, narrow))
+
+    def choose(
+        self, local_transitions: LocalTransitions, cell: Any, neighbors: Neighbors, event: Event
+    ) -> tuple[Array, Array]:
+        """The number of the choice that the noise picks, and any fault."""
+        limits = self._limits(local_transitions, cell, neighbors)
+        fault = jnp.where(limits[0] > sampling.CERTAIN, limits[0].astype(jnp.int32), 0)
+        return self._choose(limits, event), fault
+
+    def waiting(self, cell: Any, neighbors: Neighbors, event: Event, exposure: Array) -> ScoreTerm:
+        """The direct method's score term for a wait in which this site did not change."""
+        assert self.scorer is not None
+        last = len(self.local_transitions(cell, neighbors, event).channels)
+        mark = self._mark(cell, neighbors, event, True, jnp.int32(last), None)
+        return self.scorer.score_term(mark, event.site, -exposure).only_if(exposure > 0)
+
+    def next_state(self, cell: Any, neighbors: Neighbors, event: Event) -> Any:
+        return self.decide(cell, neighbors, event).cell
+
+    def could_change(
+        self, cell: Any, neighbors: Neighbors, event: Event, has_vacancy: Any
+    ) -> Array:
+        local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
+        can_act = (
+            self.acceptance is None
+            or self.acceptance.by is None
+            or self.acceptance.by.of(cell) != 0
+        )
+        return ((local_transitions.total > 0) | (local_transitions.fault < 0)) & can_act
+
+    def change_chance(
+        self, cell: Any, neighbors: Neighbors, event: Event, has_vacancy: Any
+    ) -> Array:
+        return self.local_transitions(cell, neighbors, event, has_vacancy).change_chance()
+
+    def change_rate(self, cell: Any, neighbors: Neighbors, event: Event) -> Array:
+        local_transitions = self.local_transitions(cell, neighbors, event)
+        rate = jnp.minimum(local_transitions.total, 2.0**31)
+        if self.scorer is not None and self.scorer.blank is not None:
+            # A site that a parameter would wake gets idle events, whose score term brings that out.
+            mark = self._mark(cell, neighbors, event, True, jnp.int32(0), None)
+            rate = jnp.where((rate == 0) & self.scorer.at_limit(mark), 1, rate)
+        return jnp.where(local_transitions.fault < 0, AT_ONCE, rate)
+
+    def local_transitions(
+        self, cell: Any, neighbors: Neighbors, event: Event | None, has_vacancy: Any = True
+    ) -> LocalTransitions:
+        return self._transitions_of(self._rule_at(event), cell, neighbors, has_vacancy)
+
+    def _transitions_of(
+        self, rule: Rule, cell: Any, neighbors: Neighbors, has_vacancy: Any
+    ) -> LocalTransitions:
+        return LocalTransitions(
+            rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy
+        )
+
+    def _mark(
+        self,
+        cell: Any,
+        neighbors: Neighbors,
+        event: Event,
+        has_vacancy: Any,
+        chosen: Array,
+        partner: Any,
+    ) -> Array:
+        scorer, queries = self.scorer, self.rule_info.queries
+        assert scorer is not None
+        if scorer.table is not None and queries is not None:
+            choices = len(scorer.table) // table_size(queries)
+            return 1 + table_index(queries, cell, neighbors) * choices + chosen
+
+        def weights(rule: Rule) -> Array:
+            local_transitions = self._transitions_of(rule, cell, neighbors, has_vacancy)
+            found = local_transitions.weights(self.conversion)
+            for index, (_, _, ways) in enumerate(local_transitions.channels):
+                if partner is not None and ways is not None and callable(ways.move.chance):
+                    sites, shares = ways.shares(self.space.max_degree)
+                    share = jnp.sum(shares * (sites == partner))
+                    found = found.at[index].multiply(jnp.where(chosen == index, share, 1))
+            return found
+
+        return scorer.gradients(self._rule_at(event), weights)[chosen]
+
+    @eqx.filter_jit
+    def _table_of_gradients(self, scorer: Scorer) -> Array:
+        def row(view: Answers) -> Array:
+            def weights(rule: Rule) -> Array:
+                return self._transitions_of(rule, view.cell, view, True).weights(self.conversion)
+
+            return scorer.gradients(self.rule, weights)
+
+        return jnp.pad(self._each_row(row).reshape(-1, scorer.width), [(1, 0), (0, 0)])
+
+    def _each_row(self, function: Callable[[Answers], Any]) -> Any:
+        queries = self.rule_info.queries
+        assert queries is not None
+
+        def row(answers: list[Array]) -> Any:
+            replies = dict(zip(queries, answers, strict=True))
+            return function(Answers(self.space, self.rule.states, replies.__getitem__))
+
+        grids = np.indices([query.answers for query in queries], np.int32)
+        return jax.vmap(row)([grid.reshape(-1) for grid in grids])
+
+    def _rule_at(self, event: Event | None) -> Rule:
+        if event is None:
+            return self.rule
+        rule = parameters.substitute(self.rule, PerSite, lambda p: read(p.values, event.site))
+        return parameters.substitute(rule, Forcing, lambda forcing: forcing.at(event.instant))
+
+    def _choose(self, limits: list[Array], event: Event) -> Array:
+        word = jnp.uint32(0) if event.word is None else event.word
+        if self.conversion != "thinned":
+            return sampling.choose(limits, word)
+        # Whether a site acts is a matter of order, as under Gillespie's method, and not of noise.
+        assert event.acceptance_draw is not None
+        return jnp.where(
+            event.acceptance_draw >> 1 < limits[-1],
+            sampling.choose(limits[:-1], word),
+            len(limits) - 1,
+        )
+
+    def _limits(
+        self, local_transitions: LocalTransitions, cell: Any, neighbors: Neighbors
+    ) -> list[Array]:
+        if self.thresholds is None or self.rule_info.queries is None:
+            return local_transitions.thresholds(self.conversion)
+        row = table_index(self.rule_info.queries, cell, neighbors)
+        return [read(column, row) for column in self.thresholds]
+
+    def _accepted(
+        self, decision: Decision, fault: Array, cell: Any, event: Event
+    ) -> tuple[Decision, Array]:
+        assert self.acceptance is not None and event.acceptance_draw is not None
+        share = self.acceptance.share(cell, event.instant)
+        limits = sampling.thresholds([share, jnp.maximum(1 - share, 0)])
+        passes, possible = (
+            sampling.choose(limits, event.acceptance_draw) == 0,
+            (share >= 0) & (share <= 1 + 1e-6),
+        )
+        partner = None if decision.partner is None else jnp.where(passes, decision.partner, -1)
+        own = cells.where(passes, decision.cell, cell)
+        fault = jnp.where(possible, jnp.where(passes, fault, 0), faults.BAD_CLOCK_RATE)
+        score_term = decision.score_term and decision.score_term.only_if(passes)
+        return Decision(own, passes | ~possible, partner, decision.needs_vacancy, score_term), fault
+
+
+def _destination(
+    local_transitions: LocalTransitions, chosen: Array, event: Event, vacancies: Vacancies | None
+) -> dict[str, Any]:
+    partner, needs_vacancy = jnp.int32(-1), jnp.asarray(False)
+    for index, (_, _, ways) in enumerate(local_transitions.channels):
+        if ways is not None:
+            partner = jnp.where(chosen == index, ways.pick(event.spare, vacancies), partner)
+            needs_vacancy |= (chosen == index) & ways.move.needs_vacancy
+    return {"partner": partner, "needs_vacancy": needs_vacancy}
+
+
+def as_32_bits(leaf: Any) -> Any:
+    # One precision whether or not 64-bit mode is on, so that the mode does not change a run.
+    if not eqx.is_array(leaf) and not isinstance(leaf, float):
+        return leaf
+    kind = leaf.dtype if eqx.is_array(leaf) else np.dtype(float)
+    if jnp.issubdtype(kind, jnp.floating):
+        return jnp.asarray(leaf, jnp.float32)
+    if kind.itemsize < 8:
+        return jnp.asarray(leaf)
+    if not checks.is_traced(leaf) and np.any(np.asarray(leaf) != np.asarray(leaf).astype(np.int32)):
+        raise InputError(
+            f"A rule's whole numbers have 32 bits, too few for {np.max(np.abs(leaf))}."
+        )
+    return jnp.asarray(leaf, jnp.int32)
