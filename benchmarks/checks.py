@@ -17,7 +17,7 @@ GRID = jaxca.Grid((64, 64))
 
 class OwnRule(rules.DeterministicRule):
     #: jaxca does not check the rules that it takes for its own.
-    built_in: bool = eqx.field(static=True)
+    built_in: bool = eqx.field(static=True, default=False)
 
 
 class Cyclic(OwnRule):
