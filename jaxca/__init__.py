@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jaxca.calibration.result import Calibration
     from jaxca.comparison.result import Comparison
     from jaxca.comparison.study import compare
-    from jaxca.errors import InputError
+    from jaxca.errors import InputError, NotSupportedError, RunError
     from jaxca.gradients.checking import check_gradient
     from jaxca.gradients.expectation import expectation
     from jaxca.io.graph_files import read_graph
@@ -43,8 +43,10 @@ __all__ = [
     "Grid",
     "InputError",
     "Model",
+    "NotSupportedError",
     "Pattern",
     "PerSite",
+    "RunError",
     "Series",
     "Stepper",
     "__version__",
@@ -83,8 +85,10 @@ _HOMES = {
     "Grid": "spaces",
     "InputError": "errors",
     "Model": "model",
+    "NotSupportedError": "errors",
     "Pattern": "io.patterns.pattern",
     "PerSite": "parameters",
+    "RunError": "errors",
     "Series": "parameters",
     "Stepper": "simulation.stepper",
     "audit": "auditing.study",

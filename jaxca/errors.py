@@ -1,4 +1,4 @@
-"""The error that jaxca raises for anything that the user can put right."""
+"""The errors that jaxca raises. `except InputError` catches them all."""
 
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -6,6 +6,14 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the cause."""
+
+
+class NotSupportedError(InputError):
+    """The input is sound, but this method or engine cannot handle it. The message says why."""
+
+
+class RunError(InputError):
+    """Something went wrong during a run, such as a rule that gave an impossible state."""
 
 
 def unknown(kind: str, name: object, choices: Collection[str]) -> InputError:
