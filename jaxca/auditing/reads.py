@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.schedules import Delayed, Synchronous
-from jaxca.schedules.processes import BlockSequential
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, Log, allows, pick, same
 from jaxca.simulation.tracing import trace

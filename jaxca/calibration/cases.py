@@ -10,7 +10,8 @@ from jaxca._support import memory
 from jaxca.calibration import orders
 from jaxca.calibration.data import Snapshots
 from jaxca.errors import InputError
-from jaxca.schedules.processes import BlockSequential, DirectMethod
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.direct_method import DirectMethod
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, Log, pick, start_of
 from jaxca.spaces import Grid

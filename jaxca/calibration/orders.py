@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from jaxca.errors import InputError
-from jaxca.schedules.processes import BlockSequential, RandomSequential
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import Log
 

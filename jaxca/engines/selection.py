@@ -14,8 +14,11 @@ from jaxca.engines.xla.next_event import NextEventDriver
 from jaxca.engines.xla.sequential import Sequential
 from jaxca.errors import InputError, choice
 from jaxca.rules import RateRule
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.processes import BlockSequential, DirectMethod, EventProcess, RandomSequential
+from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.processes import EventProcess
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
 from jaxca.transitions.transition import Transition
 

@@ -24,7 +24,9 @@ from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.observables import Observable
-from jaxca.schedules.processes import BlockSequential, RandomSequential, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import StepKeys
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation.program import Program
 from jaxca.transitions.transition import Event, Transition, as_32_bits
 from jaxca_kernels import wide

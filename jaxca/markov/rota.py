@@ -9,7 +9,7 @@ from jaxca import schedules
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.schedules.attributes import Attribute
-from jaxca.schedules.processes import BlockSequential
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.simulation.planning import Plan
 
 

@@ -14,7 +14,8 @@ from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.processes import DirectMethod, RandomSequential
+from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.selection import Poisson
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced

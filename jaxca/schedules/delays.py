@@ -10,8 +10,9 @@ from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.schedules.base import Schedule
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.names import resolve
-from jaxca.schedules.processes import BlockSequential, EventProcess
+from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
 

@@ -15,7 +15,7 @@ from jaxca.errors import InputError
 from jaxca.parameters import Forcing, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
-from jaxca.schedules.processes import Acceptance, RandomSequential
+from jaxca.schedules.random_sequential import Acceptance, RandomSequential
 from jaxca.spaces import Space
 from jaxca_kernels import instants, poisson, sampling
 from jaxca_kernels.wide import Wide

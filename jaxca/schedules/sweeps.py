@@ -14,7 +14,7 @@ from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.processes import BlockSequential
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import Labels, are_positions
 from jaxca_kernels.sampling import CERTAIN

@@ -21,9 +21,10 @@ from jaxca.observables import Current, Observable
 from jaxca.rules import RateRule
 from jaxca.schedules import subclasses
 from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.processes import BlockSequential, EventProcess, overridden
+from jaxca.schedules.processes import EventProcess, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.spaces import Space
 from jaxca.transitions import displacement

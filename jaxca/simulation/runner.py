@@ -19,7 +19,7 @@ from jaxca._support import checks, memory
 from jaxca.engines.batch import Batch
 from jaxca.errors import InputError
 from jaxca.observables import Frame
-from jaxca.schedules.processes import RandomSequential
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation import cluster, interrupts, long_steps
 from jaxca.simulation.long_steps import OpenStep
 from jaxca.simulation.pacing import Pace

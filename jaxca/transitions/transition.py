@@ -18,7 +18,9 @@ from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
 from jaxca.rules import RateRule, Rule
 from jaxca.schedules.attributes import Attribute
-from jaxca.schedules.processes import Acceptance, DirectMethod, Draw, EventProcess, StepKeys
+from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.processes import Draw, EventProcess, StepKeys
+from jaxca.schedules.random_sequential import Acceptance
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Vacancies

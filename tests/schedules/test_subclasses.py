@@ -10,7 +10,8 @@ import pytest
 
 import jaxca
 from jaxca import rules, schedules
-from jaxca.schedules.processes import BlockSequential, RandomSequential
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation.planning import plan
 
 START = np.array([1, 0, 0, 0, 1, 0])

@@ -11,7 +11,8 @@ from jax import Array
 
 from jaxca import cells
 from jaxca.engines.xla import lattice
-from jaxca.schedules.processes import BlockSequential, EventProcess, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.spaces.base import Reader
 from jaxca.transitions.destinations import Vacancies
 from jaxca.transitions.transition import Decision, Event, Transition

@@ -14,7 +14,8 @@ from jaxca._support.clock import Clock
 from jaxca.engines.batch import Batch, add_lag, add_rows
 from jaxca.engines.xla.base import Engine
 from jaxca.engines.xla.masked import revisit
-from jaxca.schedules.processes import BlockSequential, EventProcess, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.transitions.scoring import ScoreTerm
 from jaxca.transitions.writing import Change, Rows, as_rows
 from jaxca_kernels.sampling import CERTAIN

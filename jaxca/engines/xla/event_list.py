@@ -13,7 +13,9 @@ from jaxca._support.clock import Clock
 from jaxca.engines.batch import Batch
 from jaxca.engines.xla.base import ListEngine
 from jaxca.engines.xla.drivers import Cursor, Driver, as_marks
-from jaxca.schedules.processes import BlockSequential, EventOrder, RandomSequential, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import EventOrder, StepKeys
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.transitions.transition import Event
 from jaxca.transitions.writing import Rows, as_rows
 from jaxca_kernels import poisson

@@ -11,7 +11,8 @@ from jax import Array, lax
 from jaxca import cells
 from jaxca.engines.xla import lattice
 from jaxca.engines.xla.base import Engine, ListEngine
-from jaxca.schedules.processes import BlockSequential, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Grid, Neighbors
 from jaxca.transitions.transition import Decision, Event, Transition
 from jaxca.transitions.writing import Change, apply, empty_log, settle

@@ -18,7 +18,8 @@ from jaxca import parameters
 from jaxca.engines.xla import lattice
 from jaxca.engines.xla.base import Engine
 from jaxca.parameters import Forcing, PerSite
-from jaxca.schedules.processes import BlockSequential, EventProcess, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.spaces import Grid
 from jaxca.transitions.queries import Query, table_size
 from jaxca.transitions.transition import Transition

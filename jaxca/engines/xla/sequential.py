@@ -10,7 +10,8 @@ from jax import Array, lax
 from jaxca import cells
 from jaxca.engines.xla import lattice
 from jaxca.engines.xla.base import ListEngine
-from jaxca.schedules.processes import BlockSequential, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import StepKeys
 from jaxca.transitions.transition import Decision, Event
 from jaxca.transitions.writing import Change, apply, empty_log, settle
 from jaxca_kernels.executors import in_order, read

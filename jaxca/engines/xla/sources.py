@@ -12,13 +12,10 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import faults
-from jaxca.schedules.processes import (
-    BlockSequential,
-    DirectMethod,
-    RandomSequential,
-    StepKeys,
-    overridden,
-)
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.processes import StepKeys, overridden
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
 from jaxca.spaces.base import DependencyGraph
 from jaxca.transitions.transition import AT_ONCE

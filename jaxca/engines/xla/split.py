@@ -11,7 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxca.engines.xla.base import Engine
 from jaxca.engines.xla.masked import on_lattice, sweep_inputs
-from jaxca.schedules.processes import BlockSequential, EventProcess, StepKeys
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.spaces import Grid
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import halo

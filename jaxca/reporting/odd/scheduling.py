@@ -11,7 +11,9 @@ from jaxca.reporting.odd.code import listing
 from jaxca.reporting.odd.wording import Wording, fenced, inline
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
-from jaxca.schedules.processes import BlockSequential, DirectMethod, RandomSequential
+from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import Renewal, RenewalProcess
 from jaxca.simulation.planning import Plan
 

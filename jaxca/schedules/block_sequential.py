@@ -1,0 +1,130 @@
+"""The event process in which each site acts at most once a step, in the order of its rank."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxca.errors import InputError
+from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, overridden
+from jaxca.streams import Keys
+from jaxca_kernels import random_planes, wide
+from jaxca_kernels.strips import Strips
+from jaxca_kernels.wide import Wide
+
+
+class BlockSequential(EventProcess):
+    """A step in which each site acts at most once. Lower ranks act first, equal ranks together.
+
+    An event's tick is the number of sites whose rank is no higher than its own.
+    """
+
+    strips: Strips = eqx.field(static=True)
+    #: The block of each site. If None, each site is its own block when `alone`, else all are one.
+    blocks: Any = None
+    #: Whether no two sites share a block.
+    alone: bool = eqx.field(static=True, default=False)
+    shuffle: Literal["never", "once", "each step"] = eqx.field(static=True, default="never")
+    #: The sites in the order of their ranks, if that is known in advance. Equals go in any order.
+    order: Any = None
+    #: The chance that a site acts, in units of 2^-31. If None, all do.
+    share: Any = None
+    #: An attribute that ranks the sites, leaving only its ties to the blocks.
+    by: Attribute | None = None
+    highest_first: bool = eqx.field(static=True, default=True)
+    #: Whether a turn belongs to what the site holds as the step begins, wherever that has gone.
+    by_agent: bool = eqx.field(static=True, default=False)
+    conflicts: Conflicts | None = None
+
+    def __check_init__(self) -> None:
+        # The engines take short cuts through the other methods, and past the ranks with these two.
+        own = overridden(self)
+        if own and (own != {"ranks"} or self.order is not None or self.share is not None):
+            raise InputError(
+                f"{type(self).__name__} replaces {', '.join(sorted(own))}, which not every engine "
+                "would follow. A subclass of Sweep may replace only ranks, and then takes neither "
+                "an order nor a share."
+            )
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.alone
+
+    @property
+    def simultaneous(self) -> bool:
+        return self.blocks is None and self.by is None and not self.alone and not overridden(self)
+
+    @property
+    def uniformly_shuffled(self) -> bool:
+        return self.alone and self.shuffle != "never" and self.by is None and not overridden(self)
+
+    def step_keys(self, keys: Keys, step: Array, state: Any) -> StepKeys:
+        return StepKeys(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)
+
+    def ranks(self, step_keys: StepKeys) -> Wide:
+        priority = () if step_keys.priority is None else (step_keys.priority,)
+        if self.blocks is None and not self.alone:
+            return priority or (jnp.zeros(self.size, jnp.uint32),)
+        if self.shuffle == "never":
+            return (*priority, jnp.asarray(self.blocks).astype(jnp.uint32))
+        step_keys = (
+            step_keys._replace(step=jnp.zeros_like(step_keys.step))
+            if self.shuffle == "once"
+            else step_keys
+        )
+        # Sorted, independent priorities are a uniform permutation. 64 bits leave no ties to break.
+        if self.blocks is None:
+            return (
+                *priority,
+                *random_planes.numbers(self.strips, step_keys.keys.order[0], step_keys.step),
+            )
+        return tuple(
+            step_keys.words(self.size)(key)[self.blocks] for key in step_keys.keys.order[:2]
+        )
+
+    def acting(self, step_keys: StepKeys) -> Array:
+        if self.share is None:
+            return jnp.ones(self.size, bool)
+        picked = random_planes.below(
+            self.strips, step_keys.keys.order[:1], step_keys.step, self.share
+        )
+        return self.strips.unpack(picked)[0] == 1
+
+    def due(self, step_keys: StepKeys, tick: Array) -> Array:
+        """The sites whose turn comes at or before the tick."""
+        if self.simultaneous:
+            return jnp.full(self.size, tick[0] >= self.size)
+        return wide.smallest(self.ranks(step_keys), tick[0].astype(jnp.int32))
+
+    def through(self, step_keys: StepKeys, marked: Array) -> Array:
+        """The sites whose turn comes no later than that of the last marked one."""
+        ranks = self.ranks(step_keys)
+        return ~wide.less(wide.maximum(ranks, marked), ranks)
+
+    def event_order(self, step_keys: StepKeys) -> EventOrder:
+        order = jnp.arange(self.size, dtype=jnp.int32)
+        if self.simultaneous:
+            order = order if self.order is None else jnp.asarray(self.order)
+            return EventOrder(order, jnp.full(self.size, self.size, jnp.uint32))
+        ends, ranks = order + 1, self.ranks(step_keys)
+        if self.order is not None:
+            order = jnp.asarray(self.order)
+        else:
+            *ranks, order = lax.sort((*ranks, order), num_keys=len(ranks))  # type: ignore[assignment]
+        if not self.alone:
+            rises = wide.less(tuple(word[:-1] for word in ranks), tuple(word[1:] for word in ranks))
+            ends = lax.cummin(jnp.where(jnp.append(rises, True), ends, self.size), reverse=True)
+        return EventOrder(order, ends.astype(jnp.uint32))
+
+    def ticks_by_site(self, step_keys: StepKeys) -> Wide:
+        order, ticks = self.event_order(step_keys)
+        return jnp.zeros_like(ticks).at[order].set(ticks), jnp.zeros_like(ticks)
+
+    def count(self, step_keys: StepKeys, tick: Array | None = None) -> Array:
+        """If sites act alone, the number of events at or before the tick, or in the whole step."""
+        return jnp.int32(self.size) if tick is None else tick[0].astype(jnp.int32)
+
+    def ticks_of(self, event_order: EventOrder, indices: Array) -> Wide:
+        return event_order.times[indices], jnp.zeros_like(indices, jnp.uint32)

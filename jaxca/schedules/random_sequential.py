@@ -1,0 +1,90 @@
+"""The event process in which sites are drawn independently, and act one after another."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca._support.clock import Clock
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.processes import Draw, EventOrder, EventProcess, StepKeys
+from jaxca_kernels import poisson, sampling
+from jaxca_kernels.wide import Wide
+
+
+class Acceptance(eqx.Module):
+    """Lets a ring of a clock through with the probability `by(cell) * over_time.at(t) / bound`."""
+
+    by: Attribute | None
+    over_time: Any
+    bound: Any
+
+    def share(self, cell: Any, instant: Wide | None) -> Array:
+        factor = jnp.float32(1) if self.by is None else self.by.of(cell).astype(jnp.float32)
+        if self.over_time is not None:
+            factor *= self.over_time.at(instant).astype(jnp.float32)
+        return factor / self.bound
+
+
+class RandomSequential(EventProcess):
+    """A step that is a list of sites drawn independently, which act one after another.
+
+    There are `size` draws, one a tick, unless they fall at the points of a Poisson process.
+    """
+
+    #: Walker's (keep, alias) table. If None, the draws are uniform.
+    table: Any = None
+    #: Which sites can be drawn at all. If None, all.
+    eligible: Any = None
+    at_poisson_points: bool = eqx.field(static=True, default=False)
+    #: More than the cells of that process in a step, if the tick of every event is needed.
+    cells: int | None = eqx.field(static=True, default=None)
+    acceptance: Acceptance | None = None
+    #: The rate of each site's draws, if a rule's own rates are to be thinned from them.
+    thinned_from: Any = None
+
+    def timed(self, clock: Clock) -> Self:
+        # A power of two, so that similar rates share compiled code.
+        return dataclasses.replace(self, cells=1 << math.floor(clock.ticks).bit_length())
+
+    def largest_share(self) -> float:
+        """The share of the draws that the most favoured site gets."""
+        if self.table is None:
+            return 1 / self.size
+        keep, alias = np.asarray(self.table[0]) / 2**32, np.asarray(self.table[1])
+        return float(np.max(keep + np.bincount(alias, 1 - keep, self.size))) / self.size
+
+    def count(self, step_keys: StepKeys, tick: Array | None = None) -> Array:
+        """The number of events at or before the tick, or in the whole step."""
+        tick = self.length if tick is None else tick
+        if not self.at_poisson_points:
+            return tick[0].astype(jnp.int32)
+        stride = min(self.size // (2 * poisson.CELL_MEAN) + 1, 1 << 15) * 2
+        return poisson.count_until(step_keys.keys.order[2:], step_keys.step, tick, stride)
+
+    def sites(self, step_keys: StepKeys, draw: Draw) -> Array:
+        column, coin = sampling.scale(
+            draw(step_keys.keys.order[0]), draw(step_keys.keys.order[1]), self.size
+        )
+        column = column.astype(jnp.int32)
+        if self.table is None:
+            return column
+        keep, alias = (jnp.asarray(part)[column] for part in self.table)
+        return jnp.where(coin < keep, column, alias)
+
+    def event_order(self, step_keys: StepKeys) -> EventOrder:
+        if not self.at_poisson_points or self.cells is None:
+            return EventOrder(None, None)
+        return EventOrder(
+            None, poisson.points(step_keys.keys.order[2:], step_keys.step, self.cells)
+        )
+
+    def ticks_of(self, event_order: EventOrder, indices: Array) -> Wide:
+        """When these events happen. The event process must be `timed`."""
+        if self.at_poisson_points:
+            return poisson.positions(event_order.times, indices)
+        return indices.astype(jnp.uint32) + np.uint32(1), jnp.zeros_like(indices, jnp.uint32)
