@@ -1,17 +1,13 @@
 """Who sees what: a run's events, checked against the state that the schedule says they read."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxca.auditing.findings import Finding, counted, not_examined
-from jaxca.schedules import Delayed, Synchronous
-from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules import Delayed
 from jaxca.simulation.planning import Plan
-from jaxca.simulation.replay import History, Log, allows, pick, same
-from jaxca.simulation.tracing import trace
-from jaxca.spaces import Space
+from jaxca.simulation.replay import History, allows, pick, same
 from jaxca.transitions.outcomes import Lister, Outcomes
 
 _MOST_EVENTS = 2**15
@@ -100,33 +96,3 @@ def simultaneity(planned: Plan) -> Finding:
     statement = f"Neighbours act together in every step, {consequence}."
     witness = f"Sites {space.site_name(pair[0])} and {space.site_name(pair[1])}."
     return Finding("neighbors", "together", statement, "proved", scope, witness)
-
-
-class _Traversed(Synchronous):
-    """A synchronous step that the sequential engine goes through in a given order."""
-
-    order: Any
-
-    def __init__(self, like: Synchronous, order: np.ndarray) -> None:
-        self.visit, self.conflicts, self.order = like.visit, like.conflicts, order.astype(np.int32)
-
-    def event_process(self, space: Space) -> BlockSequential:
-        return dataclasses.replace(super().event_process(space), order=self.order)
-
-
-def traversal(planned: Plan, history: History, seed: int, time: int) -> Finding:
-    """Whether a synchronous step is the same when its sites are worked through in another order."""
-    model, sites = planned.model, np.arange(planned.model.space.size)
-    assert isinstance(planned.schedule, Synchronous)
-    ends = np.arange(1, time + 1)[:, None] + 0.5
-    expected = history.held(sites, history.before_time(ends))
-    scope = f"{counted(time, 'step')} of one run, in reversed and in random order"
-    for order in (sites[::-1], np.random.default_rng(seed).permutation(sites)):
-        events = trace(model, _Traversed(planned.schedule, order), time, seed, engine="sequential")
-        other = History(history.start, Log.of_trace(events, model))
-        for step, site in np.argwhere(~same(other.held(sites, other.before_time(ends)), expected)):
-            statement = "A synchronous step depends on the order in which its sites are visited."
-            witness = f"Site {model.space.site_name(site)} at time {step + 1}."
-            return Finding("traversal", "dependent", statement, "proved", scope, witness)
-    statement = "A synchronous step is the same in whatever order its sites are visited."
-    return Finding("traversal", "independent", statement, "observed", scope)

@@ -22,7 +22,6 @@ from jaxca.comparison.study import compare
 from jaxca.errors import InputError
 from jaxca.io.log_file import read_log
 from jaxca.model import Model
-from jaxca.schedules import Synchronous
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.replay import History, Log, start_of
@@ -105,7 +104,7 @@ def audit(
         closes = {}
         for label, planned in plans.items():
             report = bar(f"checks of {label}")
-            own = list(_of_run(planned, lister, histories[label], traced, seed))
+            own = list(_of_run(planned, lister, histories[label], traced))
             fair = any((found.outcome, found.basis) == ("fair", "proved") for found in own)
             closes[label] = fair and not planned.delays
             own.append(symmetry.of_schedule(planned, chains[label], reduced_models))
@@ -125,23 +124,15 @@ def audit(
     return Audit(tuple(findings), study, {k: v for k, v in given.items() if v is not None})
 
 
-def _of_run(
-    planned: Plan, lister: Lister, history: History, time: int, seed: int
-) -> Iterator[Finding]:
-    decided, turnout = (
-        reads.decisions(planned, lister, history),
-        UpdateCounts(planned, history, time),
-    )
+def _of_run(planned: Plan, lister: Lister, history: History, time: int) -> Iterator[Finding]:
+    decided = reads.decisions(planned, lister, history)
+    counts = UpdateCounts(planned, history, time)
     yield reads.who_sees_what(lister, history, decided)
     yield reads.simultaneity(planned)
-    if type(planned.schedule) is Synchronous:
-        yield reads.traversal(planned, history, seed, min(time, 4))
-    yield from (
-        turnout.fairness(),
-        turnout.opportunities(),
-        turnout.changes(decided),
-        turnout.waits(),
-    )
+    yield counts.fairness()
+    yield counts.opportunities()
+    yield counts.changes(decided)
+    yield counts.waits()
 
 
 def _traced_time(plans: dict[str, Plan]) -> int:

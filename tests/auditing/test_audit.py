@@ -80,7 +80,7 @@ def test_life():
     audit = jaxca.audit(model, ["synchronous", "poisson"], 10, 32, 4, seed=0, absorption_time=10)
     topics = ("reads", "fairness", "opportunities", "changes", "cycles")
     expected = ["old", "fair", "as in theory", "as in theory", "schedule-dependent"]
-    assert outcomes(audit, "synchronous", *topics, "traversal") == [*expected, "independent"]
+    assert outcomes(audit, "synchronous", *topics) == expected
     assert outcomes(audit, "poisson", *topics) == ["current", *expected[1:4], "none"]
     found = outcomes(audit, "", "validity", "closure", "direction")
     assert found == ["valid", "no guarantee", "symmetric"]
