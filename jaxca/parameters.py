@@ -66,7 +66,7 @@ class PerSite(Varying):
 class Series(Varying):
     """A parameter that changes over time. `times` defaults to 0, 1, 2, …
 
-    Times that are dates count days from the first.
+    Times that are dates count days from the date `start`, which by default is the first of them.
 
     With `between="hold"` a value governs the events after its time, up to and including the next
     time, and the last holds for as long as the one before it. With "linear" values are
@@ -76,19 +76,19 @@ class Series(Varying):
     values: Any
     times: Any
     between: str = eqx.field(static=True)
+    #: The date of time 0, if there is one.
+    start: str | None = eqx.field(static=True)
 
-    def __init__(self, values: Any, times: Any = None, between: str = "hold") -> None:
+    def __init__(
+        self, values: Any, times: Any = None, between: str = "hold", *, start: Any = None
+    ) -> None:
         self.values = as_array("A value of the series", values)
         if self.values.ndim != 1 or len(self.values) < 2:
             raise InputError(f"A series needs a list of 2 or more values, not {self.values.shape}.")
         if times is None and hasattr(values, "iloc"):
             times = values.index
-        if times is None:
-            times = np.arange(len(self.values))
-        else:
-            from jaxca._support.tabular.table import as_times
-
-            times = as_times(times)
+        times = np.arange(len(self.values)) if times is None else times
+        times, self.start, dated = _counted_from(times, start)
         self.times = checks.numbers("A time of the series", times)
         if getattr(times, "dtype", None) == np.float32:
             self.times = np.asarray(times).astype(str).astype(float)
@@ -97,8 +97,15 @@ class Series(Varying):
             raise InputError(
                 f"The series has {len(self.values)} values and {self.times.size} times."
             )
-        for index in np.flatnonzero(np.diff(self.times) <= 0)[:1]:
-            earlier, later = self.times[index : index + 2]
+        if dated:
+            # Published records often have the latest date first.
+            order = np.argsort(self.times)
+            self.times, self.values = self.times[order], self.values[order]
+        falls = np.diff(self.times) <= 0
+        if falls.any():
+            earlier, later = self.times[np.argmax(falls) :][:2]
+            if dated:
+                raise InputError(f"The series has two values for day {later:g} after {self.start}.")
             raise InputError(f"The times of a series must rise, but {later:g} follows {earlier:g}.")
 
     @classmethod
@@ -109,6 +116,7 @@ class Series(Varying):
         between: str = "hold",
         *,
         time: str | None = None,
+        start: Any = None,
     ) -> "Series":
         """From a table with a column of times or dates. Name the `column` if there are several.
 
@@ -117,7 +125,7 @@ class Series(Varying):
         from jaxca._support.tabular.series import read_series
 
         times, values = read_series(path, column, time)
-        return cls(values, times, between)
+        return cls(values, times, between, start=start)
 
     @property
     def end(self) -> Fraction:
@@ -139,6 +147,35 @@ class Series(Varying):
 
     def describe(self) -> str:
         return f"Series({checks.show(self.values)} at {checks.show(self.times)}, {self.between})"
+
+
+def _counted_from(times: Any, start: Any) -> tuple[Any, str | None, bool]:
+    """The times as numbers, the date of time 0, and whether they were dates."""
+    if start is None and getattr(getattr(times, "dtype", None), "kind", "O") in "iuf":
+        return times, None, False
+    from jaxca._support.tabular import dates
+    from jaxca._support.tabular.table import as_times
+
+    times, first = as_times(times)
+    if start is None:
+        return times, first, first is not None
+    origin = as_times([start])[1]
+    if origin is None:
+        raise InputError(f"The start of a series is a date such as '2020-03-14', not {start!r}.")
+    if first is None:
+        return times, origin, False
+    return times + dates.days_between(origin, first), origin, True
+
+
+def start_date(tree: Any) -> str | None:
+    """The date of time 0, if any series in the tree has one. They must all agree on it."""
+    starts = sorted({series.start for series in find(tree, Series) if series.start})
+    if len(starts) > 1:
+        raise InputError(
+            f"One series counts days from {starts[0]}, and another from {starts[-1]}. Give both "
+            f"the date on which the run begins, as in start={starts[-1]!r}."
+        )
+    return starts[0] if starts else None
 
 
 class Forcing(eqx.Module):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxca import parameters
 from jaxca._support import checks
 from jaxca._support.tabular import headings, text_file
 from jaxca._support.tabular.table import Table, as_times
@@ -58,6 +59,7 @@ def read(data: Any, model: Model, columns: Mapping[str, Any] | None) -> Curves |
 
 
 def _from_table(table: Table, model: Model, meanings: Meanings) -> Curves | Log:
+    _check_first_date(table, model, meanings)
     # In a table of series, a site is the place where the data were gathered.
     site = table.heading(*log_file.SITE_HEADINGS)
     has_events = site and (table.heading(*log_file.STATE_HEADINGS) or table.holds_numbers(site))
@@ -77,7 +79,11 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
     (time,) = along
     outer = dimension(*([meanings.replicate] if meanings.replicate else replicates.HEADINGS))
     if "state" in data and not meanings.observables:
-        times = np.asarray(as_times(data[time].values)) if time in data.coords else None
+        times = None
+        if time in data.coords:
+            days, first = as_times(data[time].values)
+            _check_same_start(first, model)
+            times = np.asarray(days)
         if "node" in data.indexes:
             sites = model.space.every_site("The data", Labels(data.indexes["node"]))
             data = data.isel(node=np.argsort(sites))
@@ -97,8 +103,25 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
             flat[f"{name}{unit}"] = array
     if not flat:
         raise InputError(f"The data have no series of numbers along {time!r}.")
-    frame = xr.Dataset(flat).reset_coords(drop=True).to_dataframe()
-    return curves.of_table(Table.of(frame), model, meanings)
+    table = Table.of(xr.Dataset(flat).reset_coords(drop=True).to_dataframe())
+    _check_first_date(table, model, meanings)
+    return curves.of_table(table, model, meanings)
+
+
+def _check_first_date(table: Table, model: Model, meanings: Meanings) -> None:
+    if parameters.start_date(model.rule) is not None:
+        time = table.heading(meanings.time) if meanings.time else table.time_heading()
+        _check_same_start(table.first_date(time) if time else None, model)
+
+
+def _check_same_start(first: str | None, model: Model) -> None:
+    start = parameters.start_date(model.rule)
+    if first and start and first != start:
+        raise InputError(
+            f"The data begin on {first}, but the model's series counts days from {start}. If the "
+            f"run begins on {first}, give the series start={first!r}. If not, give the data's "
+            f"times as days since {start}."
+        )
 
 
 def _snapshots(states: Any, times: np.ndarray | None, model: Model) -> Snapshots:

@@ -86,7 +86,9 @@ def judge(
 
 
 def _default_names(model: Model) -> list[str]:
-    names = list(dict.fromkeys([model.rule.headline, *_BY_DEFAULT]))
+    # A result that lies in a field must not pass for one that persists.
+    fields = [f"mean_{field}" for field in model.rule.fields]
+    names = list(dict.fromkeys([model.rule.headline, *_BY_DEFAULT, *fields]))
     if model.rule.states > observables.Correlation.most_states and names[0] != "correlation":
         names.remove("correlation")
     return names

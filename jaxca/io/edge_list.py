@@ -12,7 +12,7 @@ import pandas as pd
 from jaxca._support import memory
 from jaxca.errors import InputError, unknown
 from jaxca.spaces.edges import Edges, among, from_ends
-from jaxca.spaces.headings import WEIGHT_HEADINGS, column_names, heading_key
+from jaxca.spaces.headings import WEIGHT_HEADINGS, by_position, column_names, heading_key
 from jaxca.spaces.labels import Labels
 
 _KONECT = re.compile(r"\A\s*%\s*(sym|asym|bip)\b[ \t]*(\w*)(?:\s*%\s*(\d+)[ \t]+(\d+)[ \t]+(\d+))?")
@@ -134,7 +134,7 @@ def _table(text: str, comments: str, weight_name: str) -> pd.DataFrame:
         where = f"Line {int(line[1]) + first_line - 1} has more" if line else "A quote hides some"
         raise InputError(f"{where} fields than the lines above. Give one edge a line.") from error
     table.index += first_line
-    table = _headed(table.dropna(how="all"), comments).dropna(axis=1, how="all")
+    table = _headed(table.dropna(how="all"), comments, weight_name).dropna(axis=1, how="all")
     if table.empty:
         raise InputError("The file has no edges.")
     if not {"source", "target"} <= set(table.columns):
@@ -194,7 +194,7 @@ def _fields(line: str, separator: str | None) -> list[str]:
     return next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
 
 
-def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
+def _headed(table: pd.DataFrame, comments: str, weight_name: str) -> pd.DataFrame:
     """With its columns named, and without the heading row and any title above that."""
     for place, row in enumerate(table.head(_LINES_SAMPLED).to_numpy().tolist()):
         names = column_names(row)
@@ -214,8 +214,7 @@ def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
     if len(first) < 2:
         return table
     if _is_heading(table):
-        others = [heading_key(cell) or place for place, cell in enumerate(first)][2:]
-        return _named(table.iloc[1:], column_names(first) or ["source", "target", *others])
+        return _named(table.iloc[1:], column_names(first) or by_position(first, weight_name))
     # SNAP names the columns in its last comment.
     names = column_names(re.findall(r"[^\s,;#%]+", comments.rstrip().rpartition("\n")[2]))
     if names and len(names) == len(first):
@@ -224,8 +223,9 @@ def _headed(table: pd.DataFrame, comments: str) -> pd.DataFrame:
 
 
 def _named(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
-    for name in {name for name in names if names.count(name) > 1}:
-        raise InputError(f"Two columns are headed {name!r}.")
+    repeated = [name for name in names if names.count(name) > 1]
+    if repeated:
+        raise InputError(f"Two columns are headed {repeated[0]!r}.")
     return table.set_axis(names, axis=1)
 
 
@@ -268,7 +268,10 @@ def _weights(table: pd.DataFrame, declared: _Declared, wanted: bool | str) -> np
             return _numbers(table[name], wanted)
     if others and isinstance(others[0], str):
         if wanted:
-            raise InputError(f"No column is headed weight. Name one, as in weights={others[0]!r}.")
+            raise InputError(
+                f"No column is headed weight. Name one, as in weights={others[0]!r} (on the "
+                f"command line, --set weights={others[0]})."
+            )
         return None
     if declared.weights == "positive":
         return _numbers(table[others[0]].fillna("1"), True) if others else np.ones(len(table))
@@ -296,6 +299,10 @@ def _unheaded_weights(table: pd.DataFrame, others: list[Any], wanted: bool) -> n
             "Pass a matrix to Graph as scipy.sparse.csr_array(matrix)."
         )
     column = table[others[0]]
+    if _begins_with_times(table["source"], table["target"], column):
+        raise InputError(
+            f"The first column looks like times, and the next two like nodes. {_ADD_HEADINGS}"
+        )
     if re.match(r"\d{4}-\d\d-\d\d", column.iloc[0]):
         times = True
     else:
@@ -307,6 +314,19 @@ def _unheaded_weights(table: pd.DataFrame, others: list[Any], wanted: bool) -> n
     if times:
         return None
     return weights if wanted else np.where(weights == 0, np.nan, weights)
+
+
+def _begins_with_times(first: pd.Series, second: pd.Series, third: pd.Series) -> bool:
+    """Logs of contacts often have the columns time, node, node."""
+
+    def overlap(one: pd.Series, other: pd.Series) -> float:
+        ours, theirs = set(one.unique()), set(other.unique())
+        return len(ours & theirs) / len(ours | theirs)
+
+    if (second == third).any() or overlap(second, third) < max(1 / 3, 2 * overlap(first, second)):
+        return False
+    times = pd.to_numeric(first, errors="coerce")
+    return bool(times.is_monotonic_increasing and times.nunique() > 1)
 
 
 def _numbers(column: pd.Series, required: bool) -> np.ndarray:

@@ -130,6 +130,7 @@ class Plan(NamedTuple):
         return self._replace(program=replace(self.program, driver=driver))
 
     def check_end(self, end: Fraction) -> None:
+        parameters.start_date((self.model.rule, self.schedule))
         for series in parameters.find((self.model.rule, self.schedule), parameters.Series):
             series.check_covers(end)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca.errors import InputError, unknown
-from jaxca.spaces.headings import WEIGHT_HEADINGS, column_names, heading_key
+from jaxca.spaces.headings import WEIGHT_HEADINGS, by_position, column_names, heading_key
 from jaxca.spaces.labels import Labels, are_positions
 
 _LIGHTEST = 1e-30
@@ -114,7 +114,7 @@ def link_weights(edges: Edges) -> Any:
 
 
 def _mutual(matrix: Any, labels: Labels | None) -> Any:
-    """Each link in both directions. One that is listed both ways is still one link."""
+    """Each link in both directions, from a list that has each of them one way, or all both ways."""
     back = matrix.T.tocsr()
     listed_back = back.multiply(matrix != 0)
     gaps = abs(matrix.multiply(back != 0) - listed_back)
@@ -127,7 +127,17 @@ def _mutual(matrix: Any, labels: Labels | None) -> Any:
             f"The edge from {first!r} to {second!r} has the weight {matrix[v, u]:g}, and the edge "
             f"back has {matrix[u, v]:g}. Keep the directions, or combine the two into one weight."
         )
-    return (matrix + (back - listed_back)).tocsr()
+    one_way = back - listed_back
+    seers, seen = listed_back.nonzero()
+    if one_way.count_nonzero() and np.any(seers != seen):
+        u, v = (int(ends[np.argmax(seers != seen)]) for ends in (seen, seers))
+        first, second = (u, v) if labels is None else labels.index[[u, v]].tolist()
+        raise InputError(
+            f"The edge between {first!r} and {second!r} is listed both ways, and others are not. "
+            "That could be one edge, or two whose weights add up. Write its ends in the same order "
+            "to add them, or list it once."
+        )
+    return (matrix + one_way).tocsr()
 
 
 def _from_list(source: Any, directed: bool, attribute: str | None) -> Edges:
@@ -196,7 +206,7 @@ def _from_table(table: Any, directed: bool, attribute: str | None) -> Edges:
             f"These {len(headings)} columns could be a matrix, or edges with more data. Name two "
             f"of them source and target. {_AS_SPARSE}"
         )
-    names = names or ["source", "target", *map(heading_key, headings[2:])]
+    names = names or by_position(headings, attribute)
     ends = table.iloc[:, [names.index("source"), names.index("target")]]
     if attribute is not None and heading_key(attribute) not in names:
         raise unknown("column of weights", attribute, list(map(str, headings)))

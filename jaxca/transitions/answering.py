@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import checks, user_code
+from jaxca.errors import InputError
 from jaxca.moves import Move
 from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
 from jaxca.spaces import Neighbors, Space
@@ -115,6 +116,11 @@ class _TrustedView(WrappedNeighbors):
             return self._view.has(*offset)
 
     def count(self, state: Any = 1) -> Array:
+        if isinstance(state, str):
+            raise InputError(
+                f"neighbors.count takes the number of a state, not {state!r}. To add up a field, "
+                "use neighbors.sum(field)."
+            )
         with user_code.trusted_scope():
             return user_code.in_range(self._view.count(state), 0, self._max_degree)
 

@@ -38,3 +38,11 @@ def _year_first(texts: pd.Series) -> pd.Series:
 
 def in_days(spans: pd.Series) -> np.ndarray:
     return (spans / pd.Timedelta(days=1)).to_numpy(float)
+
+
+def as_text(moment: pd.Timestamp) -> str:
+    return moment.tz_localize(None).isoformat().removesuffix("T00:00:00")
+
+
+def days_between(earlier: str, later: str) -> float:
+    return (pd.Timestamp(later) - pd.Timestamp(earlier)) / pd.Timedelta(days=1)

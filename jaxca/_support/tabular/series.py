@@ -3,6 +3,7 @@
 from os import PathLike
 
 import numpy as np
+import pandas as pd
 
 from jaxca._support.tabular import headings, text_file
 from jaxca.errors import InputError, choice
@@ -12,8 +13,8 @@ _ADVICE = "Head the columns as in time,value or date,value, or name the column o
 
 def read_series(
     path: str | PathLike[str], column: str | None, time: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The column of times, and the named column or the only other that holds numbers."""
+) -> tuple[np.ndarray | pd.DatetimeIndex, np.ndarray]:
+    """The times or dates, and the named column or the only other that holds numbers."""
     with text_file.opened(path, [time] if time else headings.TIMES, _ADVICE) as table:
         if column is not None:
             column = table.heading(str(column)) or choice("column", column, table.names)
@@ -29,7 +30,6 @@ def read_series(
                 )
             (column,) = others
         times, values = table.columns(time, [column])
-        # Published records often have the latest date first.
-        if table.holds_dates(time) and (np.diff(times) < 0).all():
-            return times[::-1], values[::-1]
-        return times, values
+        if (first := table.first_date(time)) is None:
+            return times, values
+        return pd.Timestamp(first) + pd.to_timedelta(times, unit="D").round("us"), values

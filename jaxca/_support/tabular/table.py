@@ -174,16 +174,28 @@ class Table:
             return ","
         return "." if texts.str.contains(".", regex=False).any() else self._usual_mark
 
+    def first_date(self, name: str) -> str | None:
+        """The date that is time 0 in a column of times, unless it holds numbers or durations."""
+        if not self.holds_dates(name) or self.rows.empty:
+            return None
+        earliest = self._moments(name).min()
+        return dates.as_text(earliest) if isinstance(earliest, pd.Timestamp) else None
+
     def _days(self, name: str) -> np.ndarray:
-        column = self.rows[name]
-        if column.empty:
+        if self.rows.empty:
             return np.zeros(0)
+        moments = self._moments(name)
+        return dates.in_days(moments if moments.dtype.kind == "m" else moments - moments.min())
+
+    def _moments(self, name: str) -> pd.Series:
+        """A column as timestamps, or as durations."""
+        column = self.rows[name]
         if column.isna().any():
             raise self._not_a("time", name, column.isna().idxmax())
         if pd.api.types.infer_dtype(column).startswith("timedelta"):
-            return dates.in_days(pd.to_timedelta(column))
+            return pd.to_timedelta(column)
         if isinstance(column.dtype, pd.PeriodDtype):
-            return dates.in_days(column.dt.start_time - column.min().start_time)
+            return column.dt.start_time
         texts = self.texts(name)
         readings = dates.readings(texts)
         whole = [reading for reading in readings if reading.notna().all()]
@@ -199,20 +211,22 @@ class Table:
                     f"{texts[row]!r} under {name} is ambiguous: it could be "
                     f"{whole[0][row]:%Y-%m-%d} or {other[row]:%Y-%m-%d}. Write dates in that form.",
                 )
-        return dates.in_days(whole[0] - whole[0].min())
+        return whole[0]
 
     def _not_a(self, kind: str, name: str, row: int, advice: str = "") -> InputError:
         return self.error(row, f"{self.texts(name)[row]!r} under {name} is not a {kind}.{advice}")
 
 
-def as_times(values: Any) -> Any:
-    """Dates as days from the first, and durations as days. Anything else passes as it is."""
+def as_times(values: Any) -> tuple[Any, str | None]:
+    """Dates as days from the first, with that date, and durations as days. The rest passes."""
     if not pd.api.types.is_list_like(values) or getattr(values, "ndim", 1) != 1:
-        return values
+        return values, None
     if checks.is_traced(values) or getattr(getattr(values, "dtype", None), "kind", "O") in "biuf":
-        return values
+        return values, None
     table = Table(pd.DataFrame({"time": pd.Index(values)}), "Row", ".")
-    return table.columns("time")[0] if table.holds_dates("time") else values
+    if not table.holds_dates("time"):
+        return values, None
+    return table.columns("time")[0], table.first_date("time")
 
 
 def _holds_dates(column: Any) -> bool:

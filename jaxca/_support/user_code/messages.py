@@ -16,6 +16,11 @@ def explained(what: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except jax.errors.TracerArrayConversionError as error:
+        raise InputError(
+            f"{what} treats a JAX array as a NumPy array ({type(error).__name__}). Use jax.numpy, "
+            "and look a value up in a NumPy table as jnp.asarray(table)[index]."
+        ) from error
     except jax.errors.JAXTypeError as error:
         raise InputError(
             f"{what} treats a JAX array as a Python or NumPy value ({type(error).__name__}). Use "
