@@ -9,9 +9,10 @@ from typing import Any
 import xarray as xr
 
 from jaxca.auditing.findings import Finding, listed
-from jaxca.comparison.result import Comparison
+from jaxca.comparison.result import Comparison, contents_of
 from jaxca.errors import InputError
 from jaxca.io import storage
+from jaxca.reporting.contents import AuditContents
 from jaxca.reporting.tables import table
 
 FILES = ("findings.json", "findings.csv")
@@ -130,7 +131,7 @@ class Audit:
     def _repr_html_(self) -> str:
         from jaxca.reporting import page
 
-        return page.fragment(self.comparison, self)
+        return page.fragment(contents_of(self.comparison), self._contents())
 
     def sections(self) -> dict[str, list[Finding]]:
         """The findings under headings: the rule, and then each schedule."""
@@ -166,7 +167,7 @@ class Audit:
         """Write one self-contained HTML page. `command` is what it says repeats the run."""
         from jaxca.reporting import page
 
-        return page.write(self.comparison, self, path, overwrite, command)
+        return page.write(contents_of(self.comparison), self._contents(), path, overwrite, command)
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the findings, and the files of the comparison, into a folder."""
@@ -184,6 +185,14 @@ class Audit:
         """The files that `save` would write, or an error if it could not."""
         own = [storage.check_writable(Path(folder) / name, overwrite) for name in FILES]
         return own + Comparison.check_folder(folder, overwrite)
+
+    def _contents(self) -> AuditContents:
+        shown = ("topic", "outcome", "statement", "witness", "evidence")
+        sections = {
+            heading: [{name: getattr(found, name) for name in shown} for found in findings]
+            for heading, findings in self.sections().items()
+        }
+        return AuditContents(self.verdict, self.statement, self.overview(), sections, self.options)
 
     @property
     def _labels(self) -> list[str]:

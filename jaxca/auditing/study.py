@@ -17,11 +17,11 @@ from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
-from jaxca.comparison import design
 from jaxca.comparison.study import compare
 from jaxca.errors import InputError
 from jaxca.io.log_file import read_log
 from jaxca.model import Model
+from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.replay import History, Log, start_of
@@ -34,7 +34,7 @@ _TRACED_EVENTS, _TRACED_TIMES = 2**17, (2, 128)
 
 def audit(
     model: Model,
-    schedules: design.Schedules = None,
+    schedules: schedule_lists.Schedules = None,
     time: float = 100,
     initials: int = 64,
     orders: int = 32,
@@ -51,7 +51,10 @@ def audit(
     columns `site` and `state`. Runs may take up to `absorption_time` to be absorbed, by default
     ten times `time`. The other arguments are those of `compare`.
     """
-    labelled, seed = design.labelled(schedules, check_model(model)), streams.resolve_seed(seed)
+    labelled, seed = (
+        schedule_lists.labelled(schedules, check_model(model)),
+        streams.resolve_seed(seed),
+    )
     if absorption_time is not None:
         absorption_time = float(checks.parameter("absorption_time", absorption_time, 0))
     theirs = None if log is None else read_log(log, model)

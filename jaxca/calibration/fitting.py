@@ -21,11 +21,11 @@ from jaxca.calibration.least_squares import LeastSquares
 from jaxca.calibration.likelihood import Likelihood
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Objective
 from jaxca.calibration.result import Calibration, Fit, judged
-from jaxca.comparison import design
 from jaxca.errors import InputError, choice, spelling
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
+from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.transitions import probing
@@ -38,7 +38,7 @@ def calibrate(
     model: Model,
     data: Any,
     fit: Mapping[str, tuple[float, float]],
-    schedules: design.Schedules = None,
+    schedules: schedule_lists.Schedules = None,
     seed: int | None = None,
     *,
     columns: Mapping[str, Any] | None = None,
@@ -60,7 +60,7 @@ def calibrate(
     check_model(model)
     if not isinstance(fit, Mapping) or not fit:
         raise InputError("fit maps each parameter to its bounds, as in {'beta': (0, 1)}.")
-    labelled = design.labelled(schedules or design.usual_schedule(model), model)
+    labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     if not isinstance(schedules, Mapping) and {"alpha", "rate"} & set(map(spelling, fit)):
         # The number in a schedule's name is then only where the fit starts.
         bare = {

@@ -275,7 +275,7 @@ class Calibration:
         """The fit against the data, and the loss, as a Matplotlib figure."""
         from jaxca.reporting.calibration_figure import draw
 
-        return draw(self)
+        return draw({label: fit.curves for label, fit in self.fits.items()})
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the estimates, the curves and the figure into a folder, and give their paths."""

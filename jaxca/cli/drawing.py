@@ -6,9 +6,9 @@ from typing import Any
 from jaxca import pictures
 from jaxca.cli.output import unused
 from jaxca.cli.settings import Request
-from jaxca.comparison.design import usual_schedule
 from jaxca.io import storage
 from jaxca.pictures.views import is_line
+from jaxca.simulation.schedule_lists import usual_schedule
 
 
 def draw(options: dict[str, Any]) -> None:

@@ -9,8 +9,8 @@ import jaxca
 from jaxca.cli import catalog
 from jaxca.cli.output import announce
 from jaxca.cli.settings import Request
-from jaxca.comparison.design import usual_schedule
 from jaxca.errors import InputError, choice
+from jaxca.simulation.schedule_lists import usual_schedule
 
 _OPTIMIZERS = ("adam", "adabelief", "adagrad", "amsgrad", "lion", "rmsprop", "sgd", "yogi")
 

@@ -10,13 +10,13 @@ import xarray as xr
 import jaxca
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
-from jaxca.comparison.design import usual_schedule
 from jaxca.comparison.ensembles import final_mean
 from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.io.patterns.files import rule_text
 from jaxca.reporting.tables import table
+from jaxca.simulation.schedule_lists import usual_schedule
 
 
 def run(options: dict[str, Any]) -> None:

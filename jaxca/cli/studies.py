@@ -10,11 +10,11 @@ import xarray as xr
 import jaxca
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
-from jaxca.comparison.design import default_schedules, usual_schedule
 from jaxca.errors import InputError, choice, first_line
 from jaxca.io import storage
 from jaxca.reporting.odd.matching import schedules_of
 from jaxca.reporting.odd.wording import LANGUAGES, Wording
+from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
 
 _DESIGN = ("initials", "orders", "noises", "tolerance", "claim", "engine", "batch_size")
 

@@ -12,10 +12,8 @@ from jaxca.comparison import variance, verdict
 from jaxca.comparison.estimates import Estimate, Limits, mean_interval
 from jaxca.comparison.variance import LEVELS
 from jaxca.io import storage
-from jaxca.model import Model
-from jaxca.observables import Observable
 from jaxca.reporting import comparison_text
-from jaxca.schedules import Schedule
+from jaxca.reporting.contents import ComparisonContents, ComparisonInputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,17 +28,6 @@ class Arm(NamedTuple):
     engine: str
     description: str
     remark: str = ""
-
-
-class ComparisonInputs(NamedTuple):
-    """What was run, so that it can be described and repeated."""
-
-    model: Model
-    schedules: dict[str, Schedule]
-    observable: Observable
-    arguments: dict[str, Any]
-    #: For each schedule, the digests of the user's code as it was in the run.
-    code_digests: dict[str, dict[str, str]]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -68,12 +55,12 @@ class Comparison:
     source: ComparisonInputs
 
     def __repr__(self) -> str:
-        return comparison_text.as_text(self)
+        return comparison_text.as_text(contents_of(self))
 
     def _repr_html_(self) -> str:
         from jaxca.reporting import page
 
-        return page.fragment(self, None)
+        return page.fragment(contents_of(self), None)
 
     def finals(self, schedule: str) -> np.ndarray:
         """The runs under one schedule at the end time, along (initial, order, noise)."""
@@ -87,11 +74,11 @@ class Comparison:
         """Write one self-contained HTML page. `command` is what it says repeats the run."""
         from jaxca.reporting import page
 
-        return page.write(self, None, path, overwrite, command)
+        return page.write(contents_of(self), None, path, overwrite, command)
 
     def to_dict(self) -> dict[str, Any]:
         """The tables and the verdict, ready for JSON."""
-        return comparison_text.as_dict(self)
+        return comparison_text.as_dict(contents_of(self))
 
     def to_dataset(self) -> xr.Dataset:
         """Everything in one Dataset. The summary is its last time."""
@@ -105,7 +92,7 @@ class Comparison:
         """Curves, the variance split and the shifts, as a Matplotlib figure."""
         from jaxca.reporting.comparison_figure import draw
 
-        return draw(self)
+        return draw(contents_of(self))
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the data, the summary and the figure into a folder, and give their paths."""
@@ -120,6 +107,20 @@ class Comparison:
     def check_folder(folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """The files that `save` would write, or an error if it could not."""
         return [storage.check_writable(Path(folder) / name, overwrite) for name in FILES]
+
+
+def contents_of(study: Comparison) -> ComparisonContents:
+    return ComparisonContents(
+        verdict=study.verdict,
+        reason=study.reason,
+        summary=study.summary,
+        curves=study.curves,
+        shifts=study.shifts,
+        judged=study.judged,
+        finals={label: study.finals(label) for label in study.summary["schedule"].values.tolist()},
+        notes=study.notes,
+        source=study.source,
+    )
 
 
 def analyse(

@@ -8,10 +8,11 @@ import numpy as np
 from jaxca import streams
 from jaxca._support import memory
 from jaxca.comparison import design, questions, verdict
-from jaxca.comparison.result import Arm, Comparison, ComparisonInputs, analyse
+from jaxca.comparison.result import Arm, Comparison, analyse
 from jaxca.errors import InputError
 from jaxca.model import Model
-from jaxca.simulation import room
+from jaxca.reporting.contents import ComparisonInputs
+from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.planning import check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
@@ -27,7 +28,7 @@ _FURTHER_REPLICATES, _FURTHER_UPDATES = 2048, 10**9
 
 def compare(
     model: Model,
-    schedules: design.Schedules = None,
+    schedules: schedule_lists.Schedules = None,
     time: float = 100,
     initials: int = 64,
     orders: int = 32,
@@ -54,7 +55,7 @@ def compare(
     `headline`, which is judged too and is "density" for most rules.
     """
     check_model(model)
-    labelled = design.labelled(schedules, model)
+    labelled = schedule_lists.labelled(schedules, model)
     timeline, seed = Timeline.of(time, every), streams.resolve_seed(seed)
     observed, asked = questions.pose(model, observe, tolerance, claim)
     name = asked[0].observable

@@ -13,12 +13,11 @@ from matplotlib import colormaps, colors
 
 from jaxca import cells, streams
 from jaxca._support import checks
-from jaxca.comparison import design
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
-from jaxca.simulation import room
+from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
@@ -70,7 +69,7 @@ class Thumbnail(Observable):
 
 def film(
     model: Model,
-    schedules: design.Schedules,
+    schedules: schedule_lists.Schedules,
     timeline: Timeline,
     seed: int | None,
     realization: int,
@@ -81,7 +80,7 @@ def film(
     """One realization under each schedule, in images of at most `pixels` a side."""
     space, states = check_model(model).space, model.rule.states
     cells.field(model.blank, field)
-    labelled = design.labelled(schedules or design.usual_schedule(model), model)
+    labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     seed, pixels = streams.resolve_seed(seed), checks.whole("pixels", pixels, 1)
     labels = streams.labels([checks.whole("realization", realization)])
     if space.size > checks.INT32_MAX:

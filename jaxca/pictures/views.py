@@ -17,13 +17,13 @@ from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from jaxca._support import checks
-from jaxca.comparison.design import Schedules
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.pictures.frames import Film, film
 from jaxca.reporting import plotting
 from jaxca.simulation.planning import check_model
+from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
 from jaxca.spaces import Grid
 

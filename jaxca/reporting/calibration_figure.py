@@ -1,7 +1,5 @@
 """The figure of a calibration."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,13 +7,11 @@ from matplotlib.figure import Figure
 
 from jaxca.reporting import plotting
 
-if TYPE_CHECKING:
-    from jaxca.calibration.result import Calibration
-
 
 @plotting.styled()
-def draw(result: "Calibration") -> Figure:
-    every = [fit.curves for fit in result.fits.values()]
+def draw(fits: dict[str, xr.Dataset]) -> Figure:
+    """`fits` has the curves of the fit under each schedule."""
+    every = list(fits.values())
     names = every[0]["column"].values.tolist() if "column" in every[0] else [None]
     columns = min(len(names) + 1, 3)
     rows = -(-(len(names) + 1) // columns)
@@ -35,9 +31,7 @@ def draw(result: "Calibration") -> Figure:
         typical = min(float(np.median(np.abs(curves["loss"]))) for curves in every)
         losses.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(typical, 1e-12))))
         plotting.plain_ticks(losses.yaxis)
-    figure.legend(
-        losses.lines, list(result.fits), loc="outside lower center", ncols=min(len(every), 5)
-    )
+    figure.legend(losses.lines, list(fits), loc="outside lower center", ncols=min(len(every), 5))
     return figure
 
 

@@ -1,28 +1,20 @@
 """The figure of a comparison."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from jaxca.comparison.variance import LEVELS
 from jaxca.reporting import plotting
+from jaxca.reporting.contents import SOURCES, ComparisonContents
 
-if TYPE_CHECKING:
-    from jaxca.comparison.result import Comparison
-
-_SOURCES = {
-    "initial": ("start", "#BBBBBB"),
-    "order": ("order", "#D55E00"),
-    "noise": ("noise", "#56B4E9"),
-}
+_SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
 
 
 @plotting.styled()
-def draw(study: "Comparison") -> Figure:
+def draw(study: ComparisonContents) -> Figure:
     figure = Figure(figsize=(11, 7.5), layout="constrained")
     layout = figure.add_gridspec(2, 1)
     for row, fill in enumerate((_over_time, _at_the_end)):
@@ -33,7 +25,7 @@ def draw(study: "Comparison") -> Figure:
 
 
 @plotting.styled()
-def rows(study: "Comparison") -> dict[str, Figure]:
+def rows(study: ComparisonContents) -> dict[str, Figure]:
     """The parts of the figure, and the final distributions, each on its own."""
     heights = {"curves": 3.5, "split": max(3, 0.25 * study.shifts.sizes["pair"])}
     heights["distributions"] = 0.8 + 0.7 * study.summary.sizes["schedule"]
@@ -43,23 +35,22 @@ def rows(study: "Comparison") -> dict[str, Figure]:
     return figures
 
 
-def _over_time(figure: FigureBase, study: "Comparison") -> None:
+def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     means, orders = figure.subplots(1, 2)
     _curves(means, study.curves, "mean", f"Mean {study.summary.attrs['observable']}")
     _curves(orders, study.curves, "var_order", "Variance due to the order")
     means.legend(means.lines, study.curves["schedule"].values)
 
 
-def _at_the_end(figure: FigureBase, study: "Comparison") -> None:
+def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split, shifts = figure.subplots(1, 2)
     _split(split, study.summary)
     _shifts(shifts, study.shifts, study.summary.attrs.get("tolerance"))
 
 
-def _finals(figure: FigureBase, study: "Comparison") -> None:
+def _finals(figure: FigureBase, study: ComparisonContents) -> None:
     facts = study.summary.attrs
-    samples = {label: study.finals(label).ravel() for label in study.summary["schedule"].values}
-    samples = {label: sample[np.isfinite(sample)] for label, sample in samples.items()}
+    samples = {label: runs[np.isfinite(runs)] for label, runs in study.finals.items()}
     levels = np.unique(np.concatenate(list(samples.values())))
     edges = np.linspace(0, 1, 2)
     if len(levels):
@@ -87,12 +78,18 @@ def _curves(axes: Axes, curves: xr.Dataset, name: str, title: str) -> None:
 
 
 def _split(axes: Axes, summary: xr.Dataset) -> None:
-    levels = [level for level in LEVELS if summary[f"{level}s"].max() > 1]
+    levels = [level for level in SOURCES if summary[f"{level}s"].max() > 1]
     rows = np.arange(summary.sizes["schedule"])
     for index, level in enumerate(levels):
         height = 0.8 / len(levels)
-        places, (label, colour) = rows - 0.4 + (index + 0.5) * height, _SOURCES[level]
-        axes.barh(places, summary[f"var_{level}"], height, color=colour, label=label)
+        places = rows - 0.4 + (index + 0.5) * height
+        axes.barh(
+            places,
+            summary[f"var_{level}"],
+            height,
+            color=_SOURCE_COLOURS[level],
+            label=SOURCES[level],
+        )
         axes.hlines(places, summary[f"var_{level}_low"], summary[f"var_{level}_high"], "black")
     _label_rows(axes, list(summary["schedule"].values))
     axes.set_title(f"Variance by source at time {summary.attrs['time']:g}")

@@ -2,20 +2,17 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xarray as xr
 
-from jaxca.comparison.variance import LEVELS
-from jaxca.reporting.tables import table
-
-if TYPE_CHECKING:
-    from jaxca.comparison.result import Comparison
+from jaxca.reporting.contents import SOURCES, ComparisonContents
+from jaxca.reporting.tables import Rows, table
 
 _WIDTH = 100
 
 
-def as_dict(study: "Comparison") -> dict[str, Any]:
+def as_dict(study: ComparisonContents) -> dict[str, Any]:
     return {
         **study.summary.attrs,
         "schedules": study.summary["schedule"].values.tolist(),
@@ -26,14 +23,14 @@ def as_dict(study: "Comparison") -> dict[str, Any]:
     }
 
 
-def tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
+def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """The title and the rows of each table."""
     facts, rows, shifts = study.summary.attrs, _rows(study.summary), _rows(study.shifts)
     means = [
         {
             "schedule": row["schedule"],
             "engine": row["engine"],
-            "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in LEVELS),
+            "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in SOURCES),
             "mean": _interval(row, "mean", ".5g"),
             **({"claim": row["claim"]} if "claim" in row else {}),
         }
@@ -44,7 +41,7 @@ def tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
             "schedule": row["schedule"],
             **{
                 heading: _variance(row, level)
-                for heading, level in zip(("start", "order", "noise"), LEVELS, strict=True)
+                for level, heading in SOURCES.items()
                 if study.summary[f"{level}s"].max() > 1
             },
             "due to order": _share_due_to_order(row),
@@ -68,7 +65,7 @@ def tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
     }
 
 
-def as_text(study: "Comparison") -> str:
+def as_text(study: ComparisonContents) -> str:
     facts = study.summary.attrs
     sections = [
         textwrap.fill(f"{facts['model']}; seed {facts['seed']}", _WIDTH),
@@ -79,11 +76,11 @@ def as_text(study: "Comparison") -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def _observables(study: "Comparison") -> list[str]:
+def _observables(study: ComparisonContents) -> list[str]:
     return study.judged["observable"].values.tolist()
 
 
-def _judged(study: "Comparison", name: str) -> dict[str, Any]:
+def _judged(study: ComparisonContents, name: str) -> dict[str, Any]:
     own = study.judged.sel(observable=name, drop=True)
     tolerance = own["tolerance"].item()
     return {
@@ -94,7 +91,7 @@ def _judged(study: "Comparison", name: str) -> dict[str, Any]:
     }
 
 
-def _joint_tables(study: "Comparison") -> dict[str, tuple[str, list[dict[str, str]]]]:
+def _joint_tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """These have no rows if one observable was judged alone."""
     names, largest = _observables(study), []
     means: dict[str, dict[str, str]] = {}
@@ -140,6 +137,6 @@ def _variance(row: dict[str, Any], level: str) -> str:
 
 
 def _share_due_to_order(row: dict[str, Any]) -> str:
-    parts = {level: max(row[f"var_{level}"], 0) for level in LEVELS}
+    parts = {level: max(row[f"var_{level}"], 0) for level in SOURCES}
     total = sum(parts.values())
     return f"{parts['order'] / total:.0%}" if total > 0 else "-"

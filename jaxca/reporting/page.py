@@ -5,22 +5,18 @@ import io
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import jinja2
 from matplotlib.figure import Figure
 
 from jaxca import pictures
-from jaxca.comparison.result import Comparison
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.pictures.views import is_line
 from jaxca.reporting import comparison_figure, comparison_text
+from jaxca.reporting.contents import AuditContents, ComparisonContents
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.repeating import script_of
-
-if TYPE_CHECKING:
-    from jaxca.auditing.result import Audit
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaxca.reporting", "."),
@@ -32,15 +28,16 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write(
-    study: Comparison,
-    audit: "Audit | None",
+    study: ComparisonContents,
+    audit: AuditContents | None,
     path: str | PathLike[str],
     overwrite: bool,
     command: str | None,
 ) -> Path:
     target = storage.check_named(path, overwrite, ".html", ".htm")
-    facts, source = study.summary.attrs, study.source
-    view: Any = pictures.spacetime if is_line(source.model) else pictures.snapshot
+    facts = study.summary.attrs
+    source = study.source
+    view = pictures.spacetime if is_line(source.model) else pictures.snapshot
     try:
         snapshots = _image(view(source.model, source.schedules, facts["time"], facts["seed"]))
     except InputError:
@@ -57,22 +54,22 @@ def write(
     return target
 
 
-def fragment(study: Comparison, audit: "Audit | None") -> str:
+def fragment(study: ComparisonContents, audit: AuditContents | None) -> str:
     """For a notebook: what can be shown without running anything."""
     content = _content(study, audit) | dict.fromkeys(("snapshots", "methods", "command"))
     return _TEMPLATES.get_template("body.html").render(content)
 
 
-def _content(study: Comparison, audit: "Audit | None") -> dict[str, Any]:
+def _content(study: ComparisonContents, audit: AuditContents | None) -> dict[str, object]:
     return {
         "facts": study.summary.attrs,
-        "verdict": (audit or study).verdict,
+        "verdict": audit.verdict if audit else study.verdict,
         "reason": audit.statement if audit else study.reason,
         "notes": study.notes,
         "tables": comparison_text.tables(study),
         "images": {name: _image(drawn) for name, drawn in comparison_figure.rows(study).items()},
-        "overview": audit.overview() if audit else [],
-        "sections": audit.sections() if audit else {},
+        "overview": audit.overview if audit else [],
+        "sections": audit.sections if audit else {},
     }
 
 
@@ -82,8 +79,9 @@ def _image(drawn: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
-def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
-    facts, summary = study.summary.attrs, study.summary
+def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str]:
+    summary = study.summary
+    facts = summary.attrs
     criterion = "No tolerance or claim was given."
     if "claim" in facts:
         criterion = f"The claim '{facts['claim']}' was judged under each schedule."
@@ -120,11 +118,12 @@ def _methods(study: Comparison, audit: "Audit | None") -> list[str]:
     return paragraphs
 
 
-def _repeating(study: Comparison, audit: "Audit | None") -> dict[str, str | None]:
+def _repeating(study: ComparisonContents, audit: AuditContents | None) -> dict[str, str | None]:
+    options = audit.options if audit else None
     try:
-        return {"script": script_of(study, audit), "obstacle": None}
+        return {"script": script_of(study.source, options), "obstacle": None}
     except NoSource as error:
-        given = study.source.arguments | (audit.options if audit else {})
+        given = {**study.source.arguments, **(options or {})}
         settings = [
             f"{name}={value}" for name, value in given.items() if isinstance(value, Real | str)
         ]

@@ -2,31 +2,31 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import numpy as np
 
 from jaxca import observables
-from jaxca.comparison import design
-from jaxca.comparison.result import Comparison, ComparisonInputs
 from jaxca.errors import InputError, first_line
+from jaxca.reporting.contents import ComparisonInputs
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.listing.script import Script
 from jaxca.schedules import Schedule, resolve
+from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import plan
 from jaxca.spaces.labels import Labels
-
-if TYPE_CHECKING:
-    from jaxca.auditing.result import Audit
 
 _MOST_CHARACTERS = 2**20
 
 
-def script_of(study: Comparison, audit: "Audit | None") -> str:
-    """Python that needs nothing but installed libraries. Raises NoSource if there is none."""
-    source, script = study.source, Script()
-    given = source.arguments | (audit.options if audit else {})
+def script_of(source: ComparisonInputs, audit_options: Mapping[str, object] | None) -> str:
+    """Python that needs nothing but installed libraries. Raises NoSource if there is none.
+
+    It calls `audit` if that function's own options are given, and otherwise `compare`.
+    """
+    script = Script()
+    given = {**source.arguments, **(audit_options or {})}
     arguments = {name: script.expression(v) for name, v in given.items() if v is not None}
     model = source.model
     parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
@@ -36,7 +36,8 @@ def script_of(study: Comparison, audit: "Audit | None") -> str:
     _check(source, script.text(), name, schedules, arguments.get("observe", "None"))
 
     listed = [name, f"schedules={schedules}", *(f"{k}={text}" for k, text in arguments.items())]
-    script.assign("study", _laid_out("jaxca.audit" if audit else "jaxca.compare", listed))
+    function = "jaxca.compare" if audit_options is None else "jaxca.audit"
+    script.assign("study", _laid_out(function, listed))
     if len(text := script.text()) > _MOST_CHARACTERS:
         raise NoSource(f"its data would take {len(text):,} characters")
     return text
@@ -68,7 +69,7 @@ def _check(
     try:
         exec(definitions, namespace)
         made, observed = namespace[model], eval(observe, namespace)
-        labelled = design.labelled(eval(schedules, namespace), made)
+        labelled = schedule_lists.labelled(eval(schedules, namespace), made)
         watched = {} if observed is None else observables.resolve(observed, made)
         digests = {
             label: plan(made, schedule, "auto", watched).code_digests()

@@ -2,8 +2,11 @@
 
 import io
 
+#: Each row maps the headings to its entries.
+Rows = list[dict[str, str]]
 
-def table(title: str, rows: list[dict[str, str]]) -> str:
+
+def table(title: str, rows: Rows) -> str:
     """A titled table that never wraps or cuts a number. It is empty if there are no rows."""
     from rich import box
     from rich.console import Console

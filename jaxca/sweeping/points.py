@@ -6,12 +6,12 @@ from typing import Any
 
 from jaxca import initial, schedules
 from jaxca._support import user_code
-from jaxca.comparison.design import usual_schedule
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.model import Model
 from jaxca.rules import Rule
 from jaxca.schedules import Delayed, Schedule
 from jaxca.simulation.planning import check_model
+from jaxca.simulation.schedule_lists import usual_schedule
 from jaxca.spaces import Grid
 
 #: The axis that gives the value after a schedule's bare name.

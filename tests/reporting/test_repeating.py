@@ -99,7 +99,7 @@ def test_the_code_repeats_a_run_of_the_users_functions(tmp_path):
     model = jaxca.Model(rule, GRID, stripes, 'a "<b>" name')
     order = {"by rank": schedules.Ranked(lambda cell: -cell, visit="sites")}
     study = small_study(model, order, observe={"row": functools.partial(row_sum, row=1)})
-    script = script_of(study, None)
+    script = script_of(study.source, None)
     assert executed(script, tmp_path).to_dataset().equals(study.to_dataset())
 
 
@@ -116,7 +116,7 @@ def test_the_code_repeats_a_run_of_the_users_functions(tmp_path):
 )
 def test_the_code_repeats_other_models(tmp_path, model):
     study = small_study(model)
-    assert executed(script_of(study, None), tmp_path).to_dataset().equals(study.to_dataset())
+    assert executed(script_of(study.source, None), tmp_path).to_dataset().equals(study.to_dataset())
 
 
 @pytest.mark.slow
@@ -193,10 +193,10 @@ def test_a_start_that_has_changed_since_the_run_is_not_passed_off_as_the_same():
         rules.Life(), GRID, lambda key, shape: jax.random.bernoulli(key, level, shape)
     )
     study = small_study(model, "synchronous", observe="density")
-    assert "level = 0.4" in script_of(study, None)
+    assert "level = 0.4" in script_of(study.source, None)
     level = 0.9
     with pytest.raises(NoSource, match="code of the start"):
-        script_of(study, None)
+        script_of(study.source, None)
 
 
 def test_a_rule_keeps_its_options():

@@ -102,7 +102,7 @@ def test_the_script_of_a_comparison_repeats_values_by_label():
     study = jaxca.compare(model, ["synchronous", schedules.FixedSweep(list("cab"))], 1, seed=0)
     assert any("left out" in note for note in study.notes)
     repeated = {}
-    exec(script_of(study, None), repeated)
+    exec(script_of(study.source, None), repeated)
     assert repeated["study"].summary["mean"].equals(study.summary["mean"])
 
 

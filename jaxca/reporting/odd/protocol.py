@@ -5,11 +5,11 @@ from typing import Any
 
 from jaxca import observables
 from jaxca._support import checks
-from jaxca.comparison import design
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.reporting.odd import experiments, matching, parts, scheduling
 from jaxca.reporting.odd.wording import LANGUAGES, Wording, inline, plain
+from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.sweeping.loading import axes_of
 from jaxca.version import __version__
@@ -67,7 +67,7 @@ class Description(str):
 
 def odd(
     model: Model,
-    schedules: design.Schedules = None,
+    schedules: schedule_lists.Schedules = None,
     time: float | None = None,
     *,
     answers: Mapping[str, str] | None = None,
@@ -103,7 +103,7 @@ def odd(
         watched = [name for name in data.data_vars if "time" in data[name].dims]
         named = data.attrs.get("observable") or data.attrs.get("observables")
         watched = named.split(",") if named else watched
-    labelled = design.labelled(schedules or design.usual_schedule(model), model)
+    labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
     if data is not None:
         matching.check_plans(data, plans)

@@ -1,0 +1,44 @@
+"""The schedules that a study or a picture runs a model under, each with a label."""
+
+from collections.abc import Iterable, Mapping
+
+import equinox as eqx
+
+from jaxca.errors import InputError
+from jaxca.model import Model
+from jaxca.rules import RateRule
+from jaxca.schedules import Schedule, resolve
+
+Schedules = Iterable[str | Schedule] | Mapping[str, str | Schedule] | str | Schedule | None
+
+
+def default_schedules(model: Model) -> tuple[str, ...]:
+    clocks = "poisson"
+    if isinstance(model.rule, RateRule):
+        clocks = "gillespie" if model.rule.bound is None else "thinning"
+    return "synchronous", "fixed-sweep", "random-permutation", "with-replacement", clocks
+
+
+def usual_schedule(model: Model) -> str:
+    """The one to use where a single schedule is needed and none is named."""
+    return "gillespie" if isinstance(model.rule, RateRule) else "synchronous"
+
+
+def labelled(schedules: Schedules, model: Model) -> dict[str, Schedule]:
+    """Schedules by distinct labels, from a mapping, a list, one schedule, or None for the usual."""
+    if schedules is None:
+        schedules = default_schedules(model)
+    if isinstance(schedules, Mapping):
+        found = {str(label): resolve(schedule) for label, schedule in schedules.items()}
+    else:
+        if isinstance(schedules, str) or not isinstance(schedules, Iterable):
+            schedules = [schedules]
+        found = {}
+        for schedule in map(resolve, schedules):
+            if any(eqx.tree_equal(schedule, other) for other in found.values()):
+                raise InputError(f"The schedule {schedule.name} is listed twice.")
+            alike = sum(other.name == schedule.name for other in found.values())
+            found[f"{schedule.name}-{alike + 1}" if alike else schedule.name] = schedule
+    if not found:
+        raise InputError("At least one schedule is needed.")
+    return {label: schedule.on(model.space) for label, schedule in found.items()}
