@@ -45,7 +45,7 @@ class Glauber(StochasticRule):
             # Without the unused smooth branch, the field is seen to have no gradient.
             return cold
         frozen = jnp.isinf(self.beta)
-        forcing = 2 * jnp.where(frozen, 0, self.beta) * local
+        energy_gap = 2.0 * jnp.where(frozen, 0, self.beta) * local
         # Above zero temperature a flip stays possible even where exp underflows.
-        warm = [jnp.maximum(jax.nn.sigmoid(sign * forcing), 1e-30) for sign in (-1, 1)]
+        warm = [jnp.maximum(jax.nn.sigmoid(sign * energy_gap), 1e-30) for sign in (-1, 1)]
         return [jnp.where(frozen, a, b) for a, b in zip(cold, warm, strict=True)]

@@ -77,7 +77,7 @@ def test_edge_lists_as_they_are_published(read, text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("10 2 .5\n2 7 3\n7 2 3\n7 10 0\n", mutual(WEIGHTED)),
+        ("10 2 .5\n2 7 3\n7 2 3\n2 10 .5\n7 10 0\n", mutual(WEIGHTED)),
         ("My network\n% asym posweighted\n10 2 .5\n2 7 3\n", WEIGHTED),
         ("% asym posweighted\n10 2 .5\n2 7 3\n", WEIGHTED),
         ("% sym multiposweighted\n10 2 .5 1\n2 7 1 2\n7 2 2 3\n", mutual(WEIGHTED)),
