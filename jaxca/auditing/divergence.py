@@ -1,11 +1,9 @@
 """Where two runs first part, and whether another order or another rule is the cause."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxca import cells
-from jaxca.auditing.findings import Finding, counted, listed
+from jaxca.auditing.findings import Basis, Finding, counted, listed
 from jaxca.model import Model
 from jaxca.simulation.replay import History, allows, cell_text, pick, same
 from jaxca.transitions.outcomes import NOBODY, Lister, Outcomes
@@ -99,7 +97,7 @@ def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding
             f"{listed(sorted(could), 'or')}."
         )
         # Without times, where one step ends and the next begins is inferred.
-        basis: Any = "observed" if log.time is None else "proved"
+        basis: Basis = "observed" if log.time is None else "proved"
         return Finding("log", "rule", statement, basis, scope, witness, figures={"event": row})
     if witness := _other_odds(lister, history, found):
         statement = "Each event of the log is possible, but not with this rule's probabilities."

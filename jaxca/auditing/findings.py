@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Literal
 
+Basis = Literal["proved", "observed", "not examined"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
@@ -12,7 +14,7 @@ class Finding:
     outcome: str
     statement: str
     #: Proved by going through every case or by a witness, or only observed in samples.
-    basis: Literal["proved", "observed", "not examined"]
+    basis: Basis
     #: What was gone through or sampled.
     scope: str = ""
     witness: str = ""

@@ -1,8 +1,8 @@
-"""Does the law of the observable depend on the schedule: at a fixed time, and at absorption?"""
+"""Does the distribution of the observable depend on the schedule: at a fixed time, and at absorption?"""
 
 import dataclasses
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -14,6 +14,7 @@ from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import InputError
 from jaxca.markov.chain import Chain
 from jaxca.model import Model
+from jaxca.observables import Observable
 from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
 
@@ -41,7 +42,7 @@ class Laws:
     study: Comparison
     #: Of the model itself, where it can be solved.
     chains: dict[str, Chain]
-    observe: Any
+    observe: Observable
     runs: int
     horizon: float
 
@@ -78,7 +79,7 @@ class Laws:
             distance, witness = _exact_distance(values, *laws)
             apart = round(np.abs(laws[0] - laws[1]).sum() / 2, 12)
             statement = (
-                f"{subject} is at a distance of {distance:.4g}. The laws of the whole "
+                f"{subject} is at a distance of {distance:.4g}. The distributions of the whole "
                 f"configuration are {apart:.4g} apart in total "
                 "variation."
             )
@@ -148,7 +149,9 @@ class Laws:
             )
             return Finding("absorption", "changes", statement, "proved", scope, witness)
         distance, witness = _exact_distance(values, *(law / law.sum() for law in laws))
-        statement += f" The laws of the final {self.name} are at a distance of {distance:.4g}."
+        statement += (
+            f" The distributions of the final {self.name} are at a distance of {distance:.4g}."
+        )
         witness = witness and f"The final {self.name} {witness}."
         return self._proved("absorption", label, distance, statement, witness, distance=distance)
 
@@ -225,7 +228,7 @@ class Laws:
 
 
 def _exact_distance(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, str]:
-    """The distance between two laws, and the value whose probability differs most."""
+    """The distance between two distributions, and the value whose probability differs most."""
     levels, places = np.unique(values, return_inverse=True)
     first, second = np.bincount(places, first), np.bincount(places, second)
     distance = float(np.abs(np.cumsum(first - second)[:-1]) @ np.diff(levels))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,13 +16,16 @@ _MOST_LISTED, _SAMPLED = 2**16, 4096
 # Past so many configurations in all, only some places are looked at.
 _MOST_IN_ALL, _SAMPLED_PLACES = 2**22, 24
 
+#: Cells on the host: bare states, or a `Cell` of NumPy arrays.
+Values = np.ndarray | cells.Cell
+
 
 class Branches(NamedTuple):
     """Where some configurations can lead: from which, how likely, and to what."""
 
     source: np.ndarray
     chance: np.ndarray
-    values: Any
+    values: Values
 
 
 class Patches:
@@ -68,7 +71,7 @@ class Patches:
         chosen = self._generator.choice(len(places), _SAMPLED_PLACES, replace=False)
         return [places[index] for index in np.sort(chosen)]
 
-    def values(self, patch: np.ndarray) -> Any:
+    def values(self, patch: np.ndarray) -> Values:
         states, shape = self.rule.states, (_SAMPLED, len(patch))
         if self.lists(len(patch)):
             return np.indices((states,) * len(patch), np.int32).reshape(len(patch), -1).T.copy()
@@ -78,12 +81,12 @@ class Patches:
         occupied = self._generator.random(shape) < self._generator.random((_SAMPLED, 1))
         return occupied * self._generator.integers(1, states, shape, np.int32)
 
-    def outcomes(self, site: int, patch: np.ndarray, values: Any) -> Outcomes:
+    def outcomes(self, site: int, patch: np.ndarray, values: Values) -> Outcomes:
         states = cells.state_of(values)
         found = self.lister.list(site, patch, values, (states == 0).any(1))
         return spread_over_vacancies(found, patch, states)
 
-    def after(self, order: tuple[int, ...], patch: np.ndarray, values: Any) -> Branches:
+    def after(self, order: tuple[int, ...], patch: np.ndarray, values: Values) -> Branches:
         """All that can come of events at some sites, one after another."""
         count = len(cells.state_of(values))
         source, chance = np.arange(count), np.ones(count)
@@ -103,7 +106,9 @@ class Patches:
                 array[there] = new
         return Branches(source, chance, values)
 
-    def smallest(self, values: Any, shows: np.ndarray, test: Callable[[Any], np.ndarray]) -> Any:
+    def smallest(
+        self, values: Values, shows: np.ndarray, test: Callable[[Values], np.ndarray]
+    ) -> Values:
         """Of the configurations that show something, one with few sites that are not 0.
 
         If all were listed there is none with fewer. Otherwise none of its sites can be cleared.
@@ -118,7 +123,7 @@ class Patches:
             best = cleared[still][:1]
         return best
 
-    def text(self, patch: np.ndarray, values: Any, since: Any = None) -> str:
+    def text(self, patch: np.ndarray, values: Values, since: Values | None = None) -> str:
         """One configuration of a patch. A large one is given by what differs from 0 or `since`."""
         if self.space.size <= 16 and not self.rule.fields:
             whole = np.zeros(self.space.size, int)
@@ -128,4 +133,5 @@ class Patches:
         parts = (f"{self.space.site_name(patch[n])}: {cell_text(pick(values, n))}" for n in filled)
         if not len(filled):
             return "all zeros" if since is None else "no change"
-        return f"{'' if since is None else 'the changes '}{{{', '.join(parts)}}}"
+        listing = "{" + ", ".join(parts) + "}"
+        return listing if since is None else f"the changes {listing}"

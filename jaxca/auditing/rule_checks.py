@@ -1,14 +1,14 @@
 """What can be said of the rule alone, from the configurations around one site or two."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxca import cells
-from jaxca.auditing.findings import Finding, counted, not_examined
-from jaxca.auditing.patches import Branches, Patches
+from jaxca.auditing.findings import Basis, Finding, counted, not_examined
+from jaxca.auditing.patches import Branches, Patches, Values
 from jaxca.simulation.replay import pick
 
 # Probabilities are float32, so smaller differences may be rounding.
@@ -24,7 +24,7 @@ class _Survey:
         self._places = patches.affordable(places)
         self._every_place, self._listed = len(self._places) == len(places), True
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[tuple[tuple[int, ...], np.ndarray, Values]]:
         for place in self._places:
             patch = self._patches.around(*place)
             values = self._patches.values(patch)
@@ -42,9 +42,12 @@ class _Survey:
         scope = (
             f"{f'all {cases}' if self._listed else f'{cases} {source}'} around "
             f"{f'every kind of {self._noun}' if self._every_place else places}"
-            f"{', at time 0' * patches.lister.driven}{', with no vacancy elsewhere' * far}"
         )
-        basis: Any = "proved" if complete or witness else "observed"
+        if patches.lister.driven:
+            scope += ", at time 0"
+        if far:
+            scope += ", with no vacancy elsewhere"
+        basis: Basis = "proved" if complete or witness else "observed"
         return Finding(topic, outcome, statement, basis, scope, witness)
 
 
@@ -53,7 +56,7 @@ def validity(patches: Patches) -> Finding:
     survey = _sites(patches)
     for (site,), patch, values in survey:
 
-        def faulty(values: Any) -> np.ndarray:
+        def faulty(values: Values) -> np.ndarray:
             return patches.outcomes(site, patch, values).fault != 0  # noqa: B023
 
         if (wrong := faulty(values)).any():
@@ -68,13 +71,13 @@ def validity(patches: Patches) -> Finding:
 
 
 def commutation(patches: Patches) -> Finding:
-    """Whether updating i and then j is the same as j and then i, in law if the rule is random."""
+    """Whether updating i and then j has the same distribution of outcomes as j and then i."""
     pairs = _interacting(patches)
     if not pairs:
         scope = "the links of the space"
         return Finding("commutation", "commute", "No site can affect another.", "proved", scope)
-    survey, shares = _Survey(patches, pairs, "pair"), []
-    best: Any = None
+    survey = _Survey(patches, pairs, "pair")
+    shares, witnesses = [], []
     for pair, patch, values in survey:
         test = partial(_depends_on_order, patches, pair, patch)
         depends = test(values)
@@ -82,18 +85,19 @@ def commutation(patches: Patches) -> Finding:
         if depends.any():
             witness = patches.smallest(values, depends, test)
             size = np.count_nonzero(cells.state_of(witness))
-            best = min(best or (np.inf,), (size, len(shares), pair, patch, witness))
+            witnesses.append((size, pair, patch, witness))
     low, high = min(shares), max(shares)
-    if best is None:
+    if not witnesses:
         found = survey.conclude("commutation", "commute", "The order of two updates never matters.")
     else:
+        _, pair, patch, witness = min(witnesses, key=lambda found: found[0])
         share = f"{low:.1%}" if f"{low:.1%}" == f"{high:.1%}" else f"{low:.1%} to {high:.1%}"
         found = survey.conclude(
             "commutation",
             "do not commute",
             f"The updates of two sites that can affect each other commute on {share} of the "
             "configurations around them.",
-            _both_orders(patches, *best[2:]),
+            _both_orders(patches, pair, patch, witness),
         )
     found.figures.update(share_low=float(low), share_high=float(high))
     return found
@@ -166,7 +170,7 @@ def _interacting(patches: Patches) -> list[tuple[int, ...]]:
     return list(map(tuple, np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0).tolist()))
 
 
-def _gaps(patches: Patches, pair: tuple[int, ...], patch: np.ndarray, values: Any) -> tuple:
+def _gaps(patches: Patches, pair: tuple[int, ...], patch: np.ndarray, values: Values) -> tuple:
     """The branches of both orders, and how likely each one's end is under either order."""
     orders = [patches.after(order, patch, values) for order in (pair, pair[::-1])]
     both: Branches = jax.tree.map(lambda *parts: np.concatenate(parts), *orders)
@@ -192,13 +196,17 @@ def _labels(reals: np.ndarray, source: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _depends_on_order(patches: Patches, pair: Any, patch: np.ndarray, values: Any) -> np.ndarray:
+def _depends_on_order(
+    patches: Patches, pair: tuple[int, ...], patch: np.ndarray, values: Values
+) -> np.ndarray:
     both, forwards, backwards = _gaps(patches, pair, patch, values)
     differs = both.source[np.abs(forwards - backwards) > _ROUNDING]
     return np.bincount(differs, minlength=len(cells.state_of(values))) > 0
 
 
-def _both_orders(patches: Patches, pair: tuple[int, ...], patch: np.ndarray, witness: Any) -> str:
+def _both_orders(
+    patches: Patches, pair: tuple[int, ...], patch: np.ndarray, witness: Values
+) -> str:
     both, forwards, backwards = _gaps(patches, pair, patch, witness)
     first, second = (patches.space.site_name(site) for site in pair)
     start = f"From {patches.text(patch, pick(witness, 0))}, updating {first} and then {second}"

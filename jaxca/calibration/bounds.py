@@ -1,7 +1,6 @@
 """The parameters to fit, as one vector that has no bounds."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,10 +10,10 @@ from scipy import special
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.gradients import traced
-from jaxca.gradients.parameters import Setup
+from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.initial import Bernoulli
 
-# A start on a bound is moved this far inside, as a share of the range, to where it has a slope.
+# A start on a bound is moved this far inside, as a share of the range, to where it has a gradient.
 _MARGIN = 0.02
 #: Coordinates stay within this, which is a share of 0.00005 from each bound.
 FARTHEST = 10.0
@@ -23,7 +22,7 @@ FARTHEST = 10.0
 class Bounds:
     """A coordinate is the logit of the place between the bounds, logarithmic if they are wide."""
 
-    def __init__(self, setup: Setup, fit: Mapping[str, Any]) -> None:
+    def __init__(self, setup: Setup, fit: Mapping[str, tuple[float, float]]) -> None:
         self.setup, self.params = setup, list(setup.named(fit).values())
         given = [np.asarray(setup.value(parameter), float) for parameter in self.params]
         self.shapes = [value.shape for value in given]
@@ -33,8 +32,8 @@ class Bounds:
             for n in k.labels(shape, setup.model.space)
         ]
         ends = [np.zeros((0, 2))]
-        for parameter, value, pair in zip(self.params, given, fit.values(), strict=True):
-            pair = checks.numbers(f"A bound of {parameter.name}", pair)
+        for parameter, value, limits in zip(self.params, given, fit.values(), strict=True):
+            pair = checks.numbers(f"A bound of {parameter.name}", limits)
             if pair.shape != (2,) or pair[0] >= pair[1]:
                 raise InputError(
                     f"The bounds of {parameter.name} must be (low, high), not {pair.tolist()}."
@@ -47,10 +46,8 @@ class Bounds:
             ends.append(np.tile(pair, (value.size, 1)))
         self.low, self.high = np.concatenate(ends).T
         self._logarithmic = (self.low > 0) & (self.high > 10 * self.low)
-        self._origin, self._span = (
-            self._scaled(self.low),
-            self._scaled(self.high) - self._scaled(self.low),
-        )
+        self._origin = self._scaled(self.low)
+        self._span = self._scaled(self.high) - self._origin
         shares = (
             self._scaled(np.concatenate([[], *map(np.ravel, given)])) - self._origin
         ) / self._span
@@ -64,20 +61,20 @@ class Bounds:
         scaled = self._origin + self._span * special.expit(coordinates)
         return np.where(self._logarithmic, np.exp(scaled * self._logarithmic), scaled)
 
-    def slopes(self, coordinates: np.ndarray) -> np.ndarray:
+    def derivatives(self, coordinates: np.ndarray) -> np.ndarray:
         """Of each value in its own coordinate."""
-        slope = self._span * special.expit(coordinates) * special.expit(-coordinates)
-        return slope * np.where(self._logarithmic, self.values(coordinates), 1)
+        scaled = self._span * special.expit(coordinates) * special.expit(-coordinates)
+        return scaled * np.where(self._logarithmic, self.values(coordinates), 1)
 
-    def shaped(self, values: Any) -> dict[Any, Any]:
-        """For each knob, its part of a vector."""
+    def shaped(self, values: np.ndarray | jax.Array) -> dict[Parameter, np.ndarray | jax.Array]:
+        """For each parameter, its part of a vector."""
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
         parts = zip(self.params, self.shapes, [0, *ends], ends, strict=False)
         return {
             parameter: values[first:end].reshape(shape) for parameter, shape, first, end in parts
         }
 
-    def at(self, values: Any) -> Setup:
+    def at(self, values: np.ndarray | jax.Array) -> Setup:
         return self.setup.with_values(self.shaped(values))
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
@@ -86,10 +83,8 @@ class Bounds:
     def _check(self, values: np.ndarray) -> None:
         """Bounds must lie within what each parameter can be."""
         for parameter, value in self.shaped(values).items():
-            (model, schedule), rule = (
-                self.setup.with_values({parameter: value}),
-                self.setup.model.rule,
-            )
+            model, schedule = self.setup.with_values({parameter: value})
+            rule = self.setup.model.rule
             arguments = (
                 model.rule.parameter_values() if parameter.kind in ("rule", "per-site") else {}
             )

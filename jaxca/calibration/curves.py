@@ -1,8 +1,8 @@
 """Series of observables from a table: which observable each column is, and its values by run."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -33,10 +33,10 @@ class Meanings(NamedTuple):
 
     time: str | None
     replicate: str | None
-    observables: dict[str, Any]
+    observables: dict[str, object]
 
     @classmethod
-    def of(cls, columns: Any) -> "Meanings":
+    def of(cls, columns: object) -> "Meanings":
         if columns is not None and not isinstance(columns, Mapping):
             raise InputError("columns maps headings to observables, as in {'ill': 'counts_1'}.")
         roles: dict[str, str] = {}
@@ -112,7 +112,7 @@ def _measured(table: Table, model: Model, others: list[str | None]) -> list[str]
     ]
 
 
-def _observable(name: str, source: Any, model: Model) -> tuple[Observable, int]:
+def _observable(name: str, source: object, model: Model) -> tuple[Observable, int]:
     parts = re.fullmatch(r"(.+?)[-_ ](\d+)", source) if isinstance(source, str) else None
     try:
         (item,) = observables.resolve({"column": parts[1] if parts else source}, model).values()
@@ -129,7 +129,7 @@ def _observable(name: str, source: Any, model: Model) -> tuple[Observable, int]:
     return item, int(parts[2]) if parts else 0
 
 
-def _scale(heading: str, table: Table, source: Any, item: Observable, model: Model) -> int:
+def _scale(heading: str, table: Table, source: object, item: Observable, model: Model) -> int:
     """What turns a column in per cent, which the table gives as shares, into its observable."""
     parts = table.denominator(heading)
     if parts == 1:
@@ -148,7 +148,7 @@ def _scale(heading: str, table: Table, source: Any, item: Observable, model: Mod
     )
 
 
-def _when_all(state: int, function: Any, model: Model) -> float:
+def _when_all(state: int, function: Callable[..., object], model: Model) -> float:
     uniform = jax.tree.map(
         lambda value: jax.numpy.full(model.space.shape, value), cells.blank(model.blank, state)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,10 @@ class Snapshots(NamedTuple):
     times: np.ndarray | None
 
 
-def read(data: Any, model: Model, columns: Mapping[str, Any] | None) -> Curves | Snapshots | Log:
+Data = Curves | Snapshots | Log
+
+
+def read(data: object, model: Model, columns: Mapping[str, object] | None) -> Data:
     meanings = Meanings.of(columns)
     if isinstance(data, str | PathLike):
         path = Path(data).expanduser()
@@ -124,11 +127,9 @@ def _check_same_start(first: str | None, model: Model) -> None:
         )
 
 
-def _snapshots(states: Any, times: np.ndarray | None, model: Model) -> Snapshots:
-    states, shape = (
-        checks.integers("A state in the snapshots", states, 0, model.rule.states - 1),
-        model.space.shape,
-    )
+def _snapshots(given: object, times: np.ndarray | None, model: Model) -> Snapshots:
+    states = checks.integers("A state in the snapshots", given, 0, model.rule.states - 1)
+    shape = model.space.shape
     lead = states.shape[: -len(shape)]
     if states.shape[len(lead) :] != shape or len(lead) not in (1, 2) or lead[-1] < 2:
         raise InputError(

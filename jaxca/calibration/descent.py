@@ -31,7 +31,14 @@ def gauss_newton(rate: optax.Schedule, memory: float) -> optax.GradientTransform
     def init(coordinates: jax.Array) -> tuple[jax.Array, jax.Array]:
         return jnp.int32(0), jnp.zeros((len(coordinates),) * 2, jnp.float32)
 
-    def update(gradient: jax.Array, state: Any, params: Any, *, curvature: Any, **_: Any) -> Any:
+    def update(
+        gradient: jax.Array,
+        state: optax.OptState,
+        params: jax.Array,
+        *,
+        curvature: np.ndarray,
+        **_: object,
+    ) -> tuple[np.ndarray, optax.OptState]:
         step, before = state
         # From earlier samples, since one that shared the gradient's noise would bias the result.
         # But where the loss has become far steeper, those would allow too long a step.
@@ -42,10 +49,8 @@ def gauss_newton(rate: optax.Schedule, memory: float) -> optax.GradientTransform
         free = np.abs(np.asarray(params)) < _NEAR_BOUND
         move = _within_reach(damped, np.asarray(gradient, float) * float(rate(step)), free)
         after = memory * used + (1 - memory) * curvature
-        return np.float32(np.clip(move, -_LONGEST_STEP, _LONGEST_STEP)), (
-            step + 1,
-            jnp.float32(after),
-        )
+        move = np.clip(move, -_LONGEST_STEP, _LONGEST_STEP).astype(np.float32)
+        return move, (step + 1, jnp.float32(after))
 
     return optax.GradientTransformationExtraArgs(init, update)
 
@@ -63,7 +68,7 @@ def _within_reach(curvature: np.ndarray, gradient: np.ndarray, free: np.ndarray)
         damping = max(1.3 * damping, 1e-4 * np.abs(gradient[free]).max(), 1e-30)
 
 
-def default(objective: Objective, has_curvature: bool, steps: int) -> Any:
+def default(objective: Objective, has_curvature: bool, steps: int) -> optax.GradientTransformation:
     if not has_curvature:
         return optax.adam(optax.cosine_decay_schedule(0.2, steps, 0.05), b2=0.95)
     if not objective.noisy:
@@ -73,11 +78,11 @@ def default(objective: Objective, has_curvature: bool, steps: int) -> Any:
 
 class DescentState(NamedTuple):
     coordinates: np.ndarray
-    optimizer: Any
+    optimizer: optax.OptState
     #: Of the steps so far, and NaN for the rest.
     losses: np.ndarray
     path: np.ndarray
-    pooled: dict[str, Any]
+    pooled: dict[str, np.ndarray]
 
 
 class Checkpoint:
@@ -141,7 +146,7 @@ class Descent(NamedTuple):
 
 def descend(
     objective: Objective,
-    optimizer: Any,
+    optimizer: optax.GradientTransformation,
     start: np.ndarray,
     seeds: list[int],
     checkpoint: Checkpoint,
@@ -150,7 +155,8 @@ def descend(
 ) -> Descent:
     """One step from `start` for each of the seeds."""
     steps = len(seeds)
-    bounds, optimizer = objective.bounds, optax.with_extra_args_support(optimizer)
+    bounds = objective.bounds
+    optimizer = optax.with_extra_args_support(optimizer)
     unknown = np.full(steps, np.nan), np.full((steps, len(start)), np.nan)
     state = checkpoint.restore(
         key, DescentState(start, optimizer.init(jnp.float32(start)), *unknown, {})
@@ -162,10 +168,10 @@ def descend(
         for step in range(done, steps):
             here, own_seed = state.coordinates, seeds[step]
             loss, gradient, curvature, pooled = objective.evaluate(bounds.values(here), own_seed)
-            slopes = bounds.slopes(here)
-            extra = {} if curvature is None else {"curvature": curvature * np.outer(slopes, slopes)}
+            scale = bounds.derivatives(here)
+            extra = {} if curvature is None else {"curvature": curvature * np.outer(scale, scale)}
             move, inner = _update(
-                optimizer, objective, state, gradient * slopes, loss, own_seed, extra
+                optimizer, objective, state, gradient * scale, loss, own_seed, extra
             )
             if step >= steps - averaged:
                 pooled = {
@@ -201,31 +207,32 @@ def is_falling(losses: np.ndarray) -> bool:
 
 
 def _update(
-    optimizer: Any,
+    optimizer: optax.GradientTransformationExtraArgs,
     objective: Objective,
     state: DescentState,
     gradient: np.ndarray,
     loss: float,
     seed: int,
-    extra: dict[str, Any],
-) -> tuple[Any, Any]:
+    extra: dict[str, np.ndarray],
+) -> tuple[jax.Array, optax.OptState]:
     """With all that optax optimizers may ask for, such as the function for a line search."""
     bounds = objective.bounds
 
-    def on_host(coordinates: Any) -> tuple[Any, Any]:
+    def on_host(coordinates: jax.Array) -> tuple[np.ndarray, np.ndarray]:
         point = np.clip(np.asarray(coordinates, float), -FARTHEST, FARTHEST)
         with jax.disable_jit(False), jax.core.eval_context():
             found = objective.evaluate(bounds.values(point), seed)
-        return np.float32(found.loss), np.float32(found.gradient * bounds.slopes(point))
+        gradient = found.gradient * bounds.derivatives(point)
+        return np.asarray(found.loss, np.float32), gradient.astype(np.float32)
 
     @jax.custom_jvp
-    def value(coordinates: jax.Array) -> jax.Array:
+    def value(coordinates: jax.Array) -> np.ndarray:
         return on_host(coordinates)[0]
 
     @value.defjvp
-    def _(primals: Any, tangents: Any) -> tuple[Any, Any]:
-        found, slope = on_host(*primals)
-        return found, slope @ tangents[0]
+    def _(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[np.ndarray, np.ndarray]:
+        found, derivative = on_host(*primals)
+        return found, derivative @ tangents[0]
 
     pushed = jnp.float32(gradient)
     # Uncompiled, the loop of a line search has plain numbers to ask about.

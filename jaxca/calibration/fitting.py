@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -36,15 +35,15 @@ _STEPS = (40, 300)
 
 def calibrate(
     model: Model,
-    data: Any,
+    data: object,
     fit: Mapping[str, tuple[float, float]],
     schedules: schedule_lists.Schedules = None,
     seed: int | None = None,
     *,
-    columns: Mapping[str, Any] | None = None,
+    columns: Mapping[str, object] | None = None,
     realizations: int = 128,
     steps: int | None = None,
-    optimizer: Any = None,
+    optimizer: optax.GradientTransformation | None = None,
     estimator: str = "score",
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = False,
@@ -108,7 +107,7 @@ def calibrate(
 
 def _descents(
     objective: Objective,
-    optimizer: Any,
+    optimizer: optax.GradientTransformation,
     steps: int,
     seed: int,
     saved: descent.Checkpoint,
@@ -130,7 +129,7 @@ def _descents(
         report = bar(f"{label}, {objective.realizations:,} runs a step")
 
 
-def _bounds(setups: dict[str, Setup], fit: Any) -> dict[str, Bounds]:
+def _bounds(setups: dict[str, Setup], fit: Mapping[str, tuple[float, float]]) -> dict[str, Bounds]:
     """A schedule's own parameter is fitted under the schedules that have it."""
     has = {label: set(map(spelling, setup.params())) for label, setup in setups.items()}
     anywhere = set().union(*has.values())
@@ -143,7 +142,7 @@ def _bounds(setups: dict[str, Setup], fit: Any) -> dict[str, Bounds]:
 
 
 def _objective(
-    bounds: Bounds, given: Any, realizations: int, relaxed: bool, seed: int
+    bounds: Bounds, given: observed.Data, realizations: int, relaxed: bool, seed: int
 ) -> Objective:
     if isinstance(given, observed.Curves):
         return LeastSquares(bounds, given, realizations, relaxed)
@@ -154,10 +153,10 @@ def _objective(
     return Likelihood(bounds, cases.of_log(given, planned, seed))
 
 
-def _digest_of(optimizer: Any, size: int) -> str:
+def _digest_of(optimizer: optax.GradientTransformation, size: int) -> str:
     """Of what it computes, since an optax optimizer hides its settings."""
 
-    def step(point: jax.Array) -> Any:
+    def step(point: jax.Array) -> tuple[jax.Array, optax.OptState]:
         extra = {"value": point.sum(), "grad": point, "value_fn": jax.numpy.sum}
         update = optax.with_extra_args_support(optimizer).update
         return update(point, optimizer.init(point), point, **extra)
@@ -165,7 +164,7 @@ def _digest_of(optimizer: Any, size: int) -> str:
     return user_code.fingerprint("The optimizer", step, np.ones(size, np.float32), source=optimizer)
 
 
-def _identity(every: dict[str, Bounds], given: Any, *settings: Any) -> str:
+def _identity(every: dict[str, Bounds], given: observed.Data, *settings: object) -> str:
     digest = hashlib.sha256(repr((streams.STREAM_VERSION, *settings)).encode())
     arrays = [leaf for leaf in jax.tree.leaves(given) if isinstance(leaf, np.ndarray | int)]
     for bounds in every.values():

@@ -1,7 +1,6 @@
 """Fitting the means of an ensemble to series of observables."""
 
 import copy
-from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize, stats
@@ -82,25 +81,22 @@ class LeastSquares(Objective):
             self._sample(values, streams.child_seed(seed, n)) for n in range(2 * self._batches)
         ]
         runs_a, runs_b = (np.concatenate([runs for runs, _ in batches[n::2]]) for n in (0, 1))
-        slopes_a, slopes_b = (np.mean([part for _, part in batches[n::2]], 0) for n in (0, 1))
+        jacobian_a, jacobian_b = (np.mean([part for _, part in batches[n::2]], 0) for n in (0, 1))
         gap_a, gap_b = runs_a.mean(0) - self._target, runs_b.mean(0) - self._target
-        gradient = (self._weights * gap_a) @ slopes_b + (self._weights * gap_b) @ slopes_a
-        runs, both = np.concatenate([runs_a, runs_b]), (slopes_a + slopes_b) / 2
+        gradient = (self._weights * gap_a) @ jacobian_b + (self._weights * gap_b) @ jacobian_a
+        runs, both = np.concatenate([runs_a, runs_b]), (jacobian_a + jacobian_b) / 2
         pooled = {"mean": runs.mean(0), "covariance": np.atleast_2d(np.cov(runs.T))}
         curvature = None
         if len(values) <= MOST_FOR_CURVATURE:
             curvature = 2 * both.T @ (self._weights[:, None] * both)
-            apart = (slopes_a - slopes_b) / 2
+            apart = (jacobian_a - jacobian_b) / 2
             pooled |= {"slopes": both, "noise": apart.T @ (self._weights[:, None] * apart)}
         return Evaluation(float(self._weights @ (gap_a * gap_b)), gradient, curvature, pooled)
 
     def _sample(self, values: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of each run, and the slopes of their means."""
-        setup, params, times = (
-            self.bounds.at(values),
-            self.bounds.params,
-            self._data.times[self._when],
-        )
+        """The cells of each run, and the gradients of their means."""
+        setup, params = self.bounds.at(values), self.bounds.params
+        times = self._data.times[self._when]
         alpha = next((k for k in params if (k.name, k.kind) == ("alpha", "schedule")), None)
         length = 0.0 if alpha is None else float(setup.value(alpha))
         timeline, (now, later) = Timeline.at([times, times + length])
@@ -108,7 +104,9 @@ class LeastSquares(Objective):
             setup, Request(self._observed, timeline, self._half), seed, params, self._relaxed
         )
         runs = found.values[:, now, self._number]
-        for cell in np.flatnonzero(~np.isfinite(runs).all(0))[:1]:
+        finite = np.isfinite(runs).all(0)
+        if not finite.all():
+            cell = np.argmin(finite)
             name = list(self._observed)[self._column[cell]]
             raise InputError(f"Some runs have no finite {name} at time {times[cell]:g}.")
         parts = [part[now, self._number].reshape(len(times), -1) for part in found.gradients]
@@ -118,7 +116,7 @@ class LeastSquares(Objective):
             parts[params.index(alpha)] -= (times / length**2 * step)[:, None]
         return runs, np.concatenate([np.zeros((len(times), 0)), *parts], 1)
 
-    def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
+    def conclude(self, values: np.ndarray, pooled: dict[str, np.ndarray], count: int) -> Conclusion:
         gap, runs = pooled["mean"] - self._target, self.realizations * count
         # The data are taken to be runs of the model, of which some may have gaps.
         shared = self._present.T @ self._present / np.outer(self._counts, self._counts)
@@ -140,7 +138,7 @@ class LeastSquares(Objective):
                 "but it may mean that the model or its schedule is wrong."
             )
         if self._relaxed:
-            notes.append("The intervals rest on straight-through slopes, which can be biased.")
+            notes.append("The intervals rest on straight-through gradients, which can be biased.")
         half = stats.norm.isf(0.025) * errors
         return Conclusion(
             values - half,
@@ -158,10 +156,10 @@ class LeastSquares(Objective):
     def _lacks_runs(
         self, gradients: np.ndarray, noise: np.ndarray, scatter: np.ndarray, blind: np.ndarray
     ) -> bool:
-        """Whether the noise of the slopes could hide one that would narrow an interval."""
+        """Whether the noise of the gradients could hide one that would narrow an interval."""
         if np.linalg.matrix_rank(gradients) <= gradients.shape[1] - len(blind):
             return False
-        # The most that the curvature could be, at three standard errors of the slopes.
+        # The most that the curvature could be, at three standard errors of the gradients.
         most = gradients.T @ (self._weights[:, None] * gradients) + 9 * noise
         most += np.diag(1e-12 * np.diag(most) + 1e-100)
         variance = np.mean(self._weights * np.diag(scatter))
@@ -175,7 +173,7 @@ class LeastSquares(Objective):
         # Sampling blurs a covariance, most of all where it is smallest, so that part is left out.
         floor = (_RESOLUTION * self._scale) ** 2 + np.diag(scatter) * min(len(gap) / runs, 1)
 
-        def chi_square(extra: Any) -> tuple[float, float]:
+        def chi_square(extra: np.ndarray | float) -> tuple[float, float]:
             root = linalg.cholesky(scatter + np.diag(floor + extra), lower=True)
             gaps, moves = (
                 linalg.solve_triangular(root, part, lower=True) for part in (gap, gradients)
@@ -198,7 +196,7 @@ class LeastSquares(Objective):
             extra = np.exp(level) * unit
         return figures, extra
 
-    def _shown(self, pooled: dict[str, Any]) -> dict[str, Any]:
+    def _shown(self, pooled: dict[str, np.ndarray]) -> dict[str, object]:
         grids = np.full((2, *self._data.values.shape[1:]), np.nan)
         grids[:, self._when, self._column] = pooled["mean"], np.sqrt(np.diag(pooled["covariance"]))
         return {

@@ -1,7 +1,7 @@
 """What a way of fitting offers to the optimizer, and what it concludes."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Evaluation(NamedTuple):
     #: The expected second derivatives of the loss, or None.
     curvature: np.ndarray | None
     #: What `conclude` needs averaged over the last steps.
-    pooled: dict[str, Any]
+    pooled: dict[str, np.ndarray]
 
 
 class Conclusion(NamedTuple):
@@ -34,14 +34,14 @@ class Conclusion(NamedTuple):
     #: "chi_square", "degrees_of_freedom" and "p_value", or "log_likelihood".
     figures: dict[str, float]
     #: The fit beside the data, as variables of a Dataset.
-    shown: dict[str, Any]
+    shown: dict[str, object]
     notes: tuple[str, ...] = ()
     #: Whether a blind direction may be due to too few runs, and not to the data.
     lacks_runs: bool = False
 
     @classmethod
     def without_intervals(
-        cls, count: int, figures: dict[str, float], shown: dict[str, Any]
+        cls, count: int, figures: dict[str, float], shown: dict[str, object]
     ) -> "Conclusion":
         unknown, empty = np.full(count, np.nan), np.zeros((0, 0))
         return cls(unknown, unknown, unknown, unknown, empty, empty, figures, shown)
@@ -61,7 +61,7 @@ class Objective(ABC):
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation: ...
 
     @abstractmethod
-    def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
+    def conclude(self, values: np.ndarray, pooled: dict[str, np.ndarray], count: int) -> Conclusion:
         """`pooled` is averaged over `count` steps, whose mean point is `values`."""
 
     def with_more_runs(self) -> "Objective | None":
@@ -78,7 +78,7 @@ def inverse(
     scale = np.where(scale > 0, scale, 1)
     strengths, directions = np.linalg.eigh(curvature / np.outer(scale, scale))
     floors = np.einsum("ik,ij,jk->k", directions, noise / np.outer(scale, scale), directions)
-    # Three standard errors of a slope. Noise that passed for a slope would narrow the intervals.
+    # Three standard errors of a gradient. Noise that passed for one would narrow the intervals.
     seen = strengths > 9 * floors + 1e-6
     kept = directions[:, seen] / scale[:, None]
     return kept / strengths[seen] @ kept.T, directions[:, ~seen].T

@@ -91,7 +91,7 @@ def judged(descents: list[Descent]) -> Fit:
     columns = {"estimate": values, "low": low, "high": high}
     losses = np.concatenate([part.state.losses for part in descents])
     path = np.array([bounds.values(row) for part in descents for row in part.state.path])
-    history: dict[str, Any] = {
+    history: dict[str, object] = {
         "loss": ("step", losses, {"long_name": objective.name}),
         "path": (("step", "parameter"), path),
     }
@@ -145,7 +145,7 @@ def _inseparable(
     return notes, unknown
 
 
-def _some(labels: Any) -> str:
+def _some(labels: np.ndarray) -> str:
     more = f" and {len(labels) - 6} more" if len(labels) > 6 else ""
     return ", ".join(labels[:6]) + more
 
@@ -306,8 +306,10 @@ def _ranking(fits: dict[str, Fit], kept: list[str]) -> list[str]:
         ],
     }
     parts = [f"{words} {', '.join(labels)}." for words, labels in groups.items() if labels]
-    return parts + ["Noise in the measurement could be the cause."] * bool(rest and not kept)
+    if rest and not kept:
+        parts.append("Noise in the measurement could be the cause.")
+    return parts
 
 
-def _rows(fit: Fit) -> list[dict[str, Any]]:
+def _rows(fit: Fit) -> list[dict[str, object]]:
     return fit.estimates.to_dataframe().reset_index().to_dict("records")

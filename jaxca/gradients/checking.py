@@ -1,7 +1,6 @@
 """`check_gradient`: the bias and the variance of a gradient estimator."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,7 +27,7 @@ _STEP = 1e-5
 def check_gradient(
     model: Model,
     schedule: str | schedules.Schedule,
-    observable: Any,
+    observable: object,
     parameters: str | Iterable[str],
     time: float,
     realizations: int,
@@ -42,10 +41,8 @@ def check_gradient(
     Along `parameter` the result has the mean `gradient`, the `variance` of one estimate, the
     `reference` with its own `reference_variance`, the `bias` and that one's `standard_error`.
     """
-    setup, seed = (
-        Setup(check_model(model), schedules.resolve(schedule).on(model.space)),
-        streams.resolve_seed(seed),
-    )
+    setup = Setup(check_model(model), schedules.resolve(schedule).on(model.space))
+    seed = streams.resolve_seed(seed)
     params = list(setup.named([parameters] if isinstance(parameters, str) else parameters).values())
     setup = setup.with_values(
         {parameter: np.asarray(setup.value(parameter), float) for parameter in params}
@@ -91,7 +88,7 @@ def check_gradient(
 
 
 def _exact(
-    setup: Setup, params: list[Parameter], observable: Any, time: float
+    setup: Setup, params: list[Parameter], observable: object, time: float
 ) -> np.ndarray | None:
     """Central differences of the exact mean, or None if the system does not fit."""
     if sum(setup.value(parameter).size for parameter in params) > _MOST_NUMBERS:

@@ -6,22 +6,27 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Jaxpr, Literal, Var
 
 from jaxca import cells, parameters
 from jaxca._support import user_code
 from jaxca.errors import InputError
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.moves import Move
+from jaxca.rules import Rule
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions import answering
 
 Names = frozenset[str]
+# A rule's probabilities or rates, and the fields of each cell that it can give.
+_Answer = tuple[list[object], list[dict[str, jax.Array]]]
 _STEPS = {"floor", "ceil", "round", "sign", "rem"}
 _CONTROL = {"cond", "scan", "while"}
 
 
-def follow(function: Callable[..., Any], inputs: Any, names: Any) -> tuple[Any, set[str]]:
+def follow(
+    function: Callable[..., object], inputs: Sequence[object], names: object
+) -> tuple[Any, set[str]]:
     """For each output the names of the inputs that reach it smoothly, and those that meet a jump.
 
     `names` has the structure of `inputs`, with a set of names for each array.
@@ -32,10 +37,10 @@ def follow(function: Callable[..., Any], inputs: Any, names: Any) -> tuple[Any, 
     return jax.tree.unflatten(jax.tree.structure(shapes), reached), jumps
 
 
-def _walk(jaxpr: Any, inputs: Sequence[Names], jumps: set[str]) -> list[Names]:
+def _walk(jaxpr: Jaxpr, inputs: Sequence[Names], jumps: set[str]) -> list[Names]:
     known = dict(zip(jaxpr.invars, inputs, strict=True))
 
-    def names(variable: Any) -> Names:
+    def names(variable: Var | Literal) -> Names:
         return frozenset() if isinstance(variable, Literal) else known.get(variable, frozenset())
 
     for equation in jaxpr.eqns:
@@ -68,7 +73,7 @@ def _walk(jaxpr: Any, inputs: Sequence[Names], jumps: set[str]) -> list[Names]:
     return list(map(names, jaxpr.outvars))
 
 
-def _is_real(variable: Any) -> bool:
+def _is_real(variable: Var | Literal) -> bool:
     return bool(jnp.issubdtype(getattr(variable.aval, "dtype", bool), jnp.inexact))
 
 
@@ -95,7 +100,7 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
         if parameter.kind == "field"
     }
 
-    def answer(values: list[Any], cell: Any) -> tuple[list[Any], list[dict[str, Any]]]:
+    def answer(values: list[jax.Array], cell: cells.Cells) -> _Answer:
         changed = setup.with_values(dict(zip(own, values, strict=True))).model.rule
         local = parameters.substitute(changed, parameters.Varying, lambda p: p.values.ravel()[0])
         with user_code.explained(f"The rule {rule.describe()}"), user_code.present_code():
@@ -111,16 +116,16 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
             fields |= {name: fields[name] | reached for name, reached in outcome.items()}
     smooth = frozenset[str]().union(*weights, *fields.values())
     has_reals = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank))
-    for parameter in (
-        parameter for parameter in params if parameter in own or parameter.kind == "field"
-    ):
+    for parameter in params:
+        if parameter not in own and parameter.kind != "field":
+            continue
         # Among finitely many states, jumps lie at single values. Among real ones they are all over.
         if parameter.name not in smooth or (has_reals and parameter.name in jumps):
             raise _too_hard(parameter.name, rule, parameter.name in smooth, parameter.name in jumps)
     return {name for name, reached in fields.items() if reached}
 
 
-def _too_hard(name: str, rule: Any, smooth: bool, jumps: bool) -> InputError:
+def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> InputError:
     if not jumps:
         return InputError(f"The rule {rule.describe()} does not use {name} in any smooth way.")
     return InputError(
@@ -130,7 +135,7 @@ def _too_hard(name: str, rule: Any, smooth: bool, jumps: bool) -> InputError:
     )
 
 
-def _spelt_out(rule: Any, cell: Any, view: Neighbors) -> tuple[list[Any], list[dict[str, Any]]]:
+def _spelt_out(rule: Rule, cell: cells.Cells, view: Neighbors) -> _Answer:
     """The rule's probabilities or rates, and the cells that it can give."""
     ask = answering.method_of(rule)
     weights, outcomes = [], []
@@ -148,13 +153,13 @@ def _spelt_out(rule: Any, cell: Any, view: Neighbors) -> tuple[list[Any], list[d
 class _Alike(Neighbors):
     """A view in which every site is the same, and which needs no loop."""
 
-    def __init__(self, cell: Any, space: Space) -> None:
+    def __init__(self, cell: cells.Cells, space: Space) -> None:
         self._cell, self._space, self.weighted = cell, space, space.weighted
 
     def fold(self, visit: Any, initial: Any) -> Any:
         return visit(visit(initial, self._cell, self), self._cell, self)
 
-    def at(self, *offset: int) -> Any:
+    def at(self, *offset: int) -> cells.Cells:
         return self._cell
 
     def has(self, *offset: int) -> jax.Array:
@@ -169,5 +174,5 @@ class _Alike(Neighbors):
         return getattr(self._space, "offsets", ())
 
     @property
-    def offset(self) -> tuple[Any, ...]:
+    def offset(self) -> tuple[int, ...]:
         return self.offsets[0]

@@ -2,21 +2,22 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
-from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.model import Model
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
@@ -27,10 +28,10 @@ ESTIMATORS = ("score", "straight-through")
 def expectation(
     model: Model,
     schedule: str | schedules.Schedule,
-    observable: Any,
+    observable: object,
     time: float | Sequence[float],
     realizations: int,
-    seed: Any = None,
+    seed: int | Array | None = None,
     *,
     estimator: str = "score",
     engine: str = "auto",
@@ -47,7 +48,8 @@ def expectation(
         raise InputError(f"expectation takes one observable, not {len(observed)}.")
     timeline, places = Timeline.at(time)
     request = Request(observed, timeline, checks.whole("realizations", realizations, 1), engine)
-    seed = seed if checks.is_traced(seed) else streams.resolve_seed(seed)
+    if seed is None or not checks.is_traced(seed):
+        seed = streams.resolve_seed(seed)
     way = _Way(request, choice("estimator", estimator, ESTIMATORS) != "score")
     means = _means((setup, seed), way)
     return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape(model)))
@@ -61,10 +63,8 @@ def gradients(
     if not moved and not relaxed:
         return ensembles.estimate(setup, request, seed, params)
     values = ensembles.estimate(setup, request, seed).values
-    paths, given = (
-        CheckedPaths(setup, request, params, moved),
-        [jnp.asarray(setup.value(k), jnp.float32) for k in params],
-    )
+    paths = CheckedPaths(setup, request, params, moved)
+    given = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in params]
     forwards = sum(value.size for value in given) < values[0].size
     with streams.fixed_settings():
         words = streams.seed_words(seed)
@@ -75,9 +75,14 @@ def gradients(
 
 @eqx.filter_jit
 def _jacobian(
-    paths: CheckedPaths, setup: Setup, given: Any, seed: Any, values: Any, forwards: bool
-) -> Any:
-    def means(given: Any) -> Array:
+    paths: CheckedPaths,
+    setup: Setup,
+    given: list[Array],
+    seed: ArrayLike,
+    values: ArrayLike,
+    forwards: bool,
+) -> list[Array]:
+    def means(given: list[Array]) -> Array:
         return paths.surrogate(
             setup.with_values(dict(zip(paths.params, given, strict=True))), seed, values
         )
@@ -93,21 +98,21 @@ class _Way:
     relaxed: bool
 
 
-def _means(inputs: tuple[Setup, Any], way: _Way) -> Array:
+def _means(inputs: tuple[Setup, Seed], way: _Way) -> Array:
     """Along (time, number). Only traced arrays pass through JAX; the rest keep all their digits."""
     leaves, structure = jax.tree.flatten(inputs)
     places = [place for place, leaf in enumerate(leaves) if checks.is_traced(leaf)]
 
-    def rebuilt(arrays: Sequence[Any]) -> tuple[Setup, Any]:
+    def rebuilt(arrays: Sequence[Array]) -> tuple[Setup, Seed]:
         given = dict(zip(places, arrays, strict=True))
         return jax.tree.unflatten(structure, [given.get(n, leaf) for n, leaf in enumerate(leaves)])
 
     @jax.custom_jvp
-    def means(*arrays: Any) -> Array:
+    def means(*arrays: Array) -> Array:
         setup, seed = rebuilt(arrays)
         return _mean(ensembles.estimate(setup, way.request, seed).values)
 
-    def with_tangent(arrays: Sequence[Any], tangents: Sequence[Any]) -> tuple[Array, Array]:
+    def with_tangent(arrays: Sequence[Array], tangents: Sequence[object]) -> tuple[Array, Array]:
         setup, seed = rebuilt(_first_order_only(arrays) if checks.is_traced(arrays) else arrays)
         params = {parameter.place: parameter for parameter in setup.params().values()}
         pushed = {
@@ -122,7 +127,7 @@ def _means(inputs: tuple[Setup, Any], way: _Way) -> Array:
 
 
 def _pushed(
-    setup: Setup, seed: Any, tangents: dict[Parameter, Array], way: _Way
+    setup: Setup, seed: Seed, tangents: dict[Parameter, Array], way: _Way
 ) -> tuple[Array, Array]:
     params, request = list(tangents), way.request
     moved = dependence.moved_fields(setup, params)
@@ -133,10 +138,8 @@ def _pushed(
             jnp.tensordot(jnp.asarray(gradient, jnp.float32), t, t.ndim) for gradient, t in parts
         ]
         return _mean(values), jnp.sum(jnp.stack(terms), axis=0)
-    values, paths = (
-        ensembles.estimate(setup, request, seed).values,
-        CheckedPaths(setup, request, params, moved),
-    )
+    values = ensembles.estimate(setup, request, seed).values
+    paths = CheckedPaths(setup, request, params, moved)
 
     def surrogate(*given: Array) -> Array:
         own = setup.with_values(dict(zip(params, given, strict=True)))
@@ -151,15 +154,15 @@ def _pushed(
     return _mean(values), gradient
 
 
-def _mean(values: Any) -> Array:
+def _mean(values: np.ndarray | Array) -> Array:
     return jnp.asarray(values.mean(0), jnp.float32)
 
 
 @jax.custom_jvp
-def _first_order_only(arrays: Any) -> Any:
+def _first_order_only(arrays: Sequence[Array]) -> Sequence[Array]:
     return arrays
 
 
 @_first_order_only.defjvp
-def _second_order(primals: Any, tangents: Any) -> Any:
-    raise InputError("expectation has first derivatives only.")
+def _second_order(primals: object, tangents: object) -> NoReturn:
+    raise NotSupportedError("expectation has first derivatives only.")

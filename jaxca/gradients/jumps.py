@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import cells, streams
 from jaxca._support import checks
@@ -24,6 +25,8 @@ _ROUNDING = 1e-4
 # A probability such as 1 - exp(-x) rounds to its limit while it still has a gradient below this.
 _FLAT = 1e-5
 
+Gradient = TypeVar("Gradient", Array, list[Array])
+
 
 class CheckedPaths(Paths):
     """Paths that can go through their events once more, to look for two things.
@@ -35,19 +38,19 @@ class CheckedPaths(Paths):
     """
 
     def __init__(
-        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: Any
+        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: set[str]
     ) -> None:
         # Or a type checker would take the fields of a dataclass for the arguments.
         super().__init__(setup, request, params, moved)
 
-    def checked(self, gradient: Any, setup: Setup, seed: Any) -> Any:
+    def checked(self, gradient: Gradient, setup: Setup, seed: ArrayLike) -> Gradient:
         """The gradient as it is, or an error if some event was at one of those points."""
         if not (self.moved and self.program.transition.rule_info.stochastic):
             return gradient
         names = " or ".join(parameter.name for parameter in self.params)
         rule, schedule = setup.model.rule.describe(), setup.schedule.name
 
-        def refuse(found: Any) -> float:
+        def refuse(found: np.ndarray | Array) -> float:
             jumps, at_limit = found
             if jumps:
                 raise InputError(
@@ -72,7 +75,7 @@ class CheckedPaths(Paths):
         return jax.tree.map(lambda part: part * one, gradient)
 
     @eqx.filter_jit
-    def _search(self, setup: Setup, seed: Any) -> Array:
+    def _search(self, setup: Setup, seed: ArrayLike) -> Array:
         """Whether any event is at a jump, and whether any is at a limit."""
         batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
         given = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in self.params]
@@ -83,7 +86,7 @@ class CheckedPaths(Paths):
         def at(values: list[Array]) -> Setup:
             return setup.with_values(dict(zip(self.params, values, strict=True)))
 
-        def of_run(old: Any, tangents: Array, step: PathStep) -> tuple[Array, Array]:
+        def of_run(old: cells.Cells, tangents: Array, step: PathStep) -> tuple[Array, Array]:
             def follow(values: list[Array], shifts: Array) -> tuple[Array, Array, Array]:
                 soft = self._soft(at(values))
                 shifts, _ = self._spread(soft, old, shifts, step)
@@ -112,7 +115,7 @@ class CheckedPaths(Paths):
         passes = jax.tree.map(lambda array: lax.collapse(array, 0, 2), self.passes)
         return lax.scan(one_pass, (batch.layout, tangents), passes)[1].any(0)
 
-    def _outcomes(self, soft: Transition, event: Event, seen: Any) -> tuple[Array, Array]:
+    def _outcomes(self, soft: Transition, event: Event, seen: cells.Cells) -> tuple[Array, Array]:
         """What each idle outcome that has rivals does to the fields, and each choice's chance."""
         found, own, _ = self._local_transitions(soft, event, seen)
         idle = found.idle_outcomes(soft.conversion)

@@ -15,6 +15,9 @@ from jaxca.spaces import Space
 
 _OF_SCHEDULE = {".alpha": "alpha", ".rates": "rate", ".weights": "weights"}
 
+#: Under `jax.jit` a seed may be traced.
+Seed = int | jax.Array
+
 
 class Setup(NamedTuple):
     model: Model
@@ -44,7 +47,7 @@ class Setup(NamedTuple):
     def value(self, parameter: "Parameter") -> Any:
         return jax.tree.leaves(self)[parameter.place]
 
-    def with_values(self, values: Mapping["Parameter", Any]) -> "Setup":
+    def with_values(self, values: Mapping["Parameter", object]) -> "Setup":
         """Unchecked, since the values may be traced."""
         leaves, structure = jax.tree.flatten(self)
         for parameter, value in values.items():
