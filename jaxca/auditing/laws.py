@@ -1,4 +1,4 @@
-"""Does the distribution of the observable depend on the schedule: at a fixed time, and at absorption?"""
+"""Does the schedule move the observable's distribution, at a fixed time or at absorption?"""
 
 import dataclasses
 from contextlib import suppress
@@ -75,9 +75,10 @@ class Laws:
         """The distance is Wasserstein's: how far values must move, on average, to match."""
         subject = f"Against {self.reference}, the distribution of {self.name} at time {self.time:g}"
         if exact := self._exact(label):
-            values, laws = exact[0][1], [chain.law(self.time) for chain, _ in exact]
-            distance, witness = _exact_distance(values, *laws)
-            apart = round(np.abs(laws[0] - laws[1]).sum() / 2, 12)
+            values = exact[0][1]
+            first, second = (chain.law(self.time) for chain, _ in exact)
+            distance, witness = _exact_distance(values, first, second)
+            apart = round(np.abs(first - second).sum() / 2, 12)
             statement = (
                 f"{subject} is at a distance of {distance:.4g}. The distributions of the whole "
                 f"configuration are {apart:.4g} apart in total "
@@ -129,8 +130,9 @@ class Laws:
         return found if found.outcome == "changes" else undecided
 
     def _exact_absorption(self, label: str, exact: list[tuple[Chain, np.ndarray]]) -> Finding:
-        values, laws = exact[0][1], [chain.absorption_law for chain, _ in exact]
-        shares = [float(np.round(law.sum(), 12)) for law in laws]
+        values = exact[0][1]
+        ends = [chain.absorption_law for chain, _ in exact]
+        shares = [float(np.round(end.sum(), 12)) for end in ends]
         times = [chain.mean_absorption_time() for chain, _ in exact]
         statement = (
             f"A run is absorbed with probability {shares[1]:.4g} and at a mean time of "
@@ -142,13 +144,13 @@ class Laws:
         # Only the tolerance of a share can apply to a probability.
         allowed = self.tolerance if self.observe.limits and self.tolerance else 0
         if not all(shares) or abs(shares[1] - shares[0]) > allowed + _EXACTLY:
-            worst = int(np.argmax(np.abs(laws[1] - laws[0])))
+            worst = int(np.argmax(np.abs(ends[1] - ends[0])))
             witness = (
                 f"It ends in {exact[0][0].table.label(worst)} with probability "
-                f"{round(laws[1][worst], 12):.4g}, against {round(laws[0][worst], 12):.4g}."
+                f"{round(ends[1][worst], 12):.4g}, against {round(ends[0][worst], 12):.4g}."
             )
             return Finding("absorption", "changes", statement, "proved", scope, witness)
-        distance, witness = _exact_distance(values, *(law / law.sum() for law in laws))
+        distance, witness = _exact_distance(values, *(end / end.sum() for end in ends))
         statement += (
             f" The distributions of the final {self.name} are at a distance of {distance:.4g}."
         )
@@ -162,8 +164,8 @@ class Laws:
         try:
             values = chains[0].values(self.observe)
             # An observable need have no value where the model cannot go.
-            laws = [law for chain in chains for law in (chain.law(self.time), chain.reachable)]
-            values = np.where(np.isfinite(values) | np.any(laws, axis=0), values, 0)
+            support = [part for chain in chains for part in (chain.law(self.time), chain.reachable)]
+            values = np.where(np.isfinite(values) | np.any(support, axis=0), values, 0)
         except InputError:
             return None
         return [(chain, values) for chain in chains] if np.isfinite(values).all() else None
