@@ -1,5 +1,6 @@
 """The errors that jaxca raises. `except InputError` catches them all."""
 
+import copy
 from collections.abc import Collection
 from difflib import get_close_matches
 
@@ -14,6 +15,18 @@ class NotSupportedError(InputError):
 
 class RunError(InputError):
     """Something went wrong during a run, such as a rule that gave an impossible state."""
+
+    def __init__(self, message: str, fault: int | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
+        """The code of the fault, if compiled code reported one."""
+
+
+def reworded(error: InputError, message: str) -> InputError:
+    """The same error with another message, so that adding context does not change its class."""
+    changed = copy.copy(error)
+    changed.args = (message,)
+    return changed
 
 
 def unknown(kind: str, name: object, choices: Collection[str]) -> InputError:

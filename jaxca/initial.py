@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxca import cells, parameters, streams
 from jaxca._support import checks, user_code
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels, replaced, split
 from jaxca_kernels import random_planes, sampling, wide
@@ -65,7 +65,7 @@ class Initial(eqx.Module):
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
         """The probability of each row of an array that holds every flat state."""
         if self.random:
-            raise InputError(
+            raise NotSupportedError(
                 f"The law of the start {self.describe()} is not known, only its samples. Use an "
                 "array, or a start from jaxca.initial."
             )

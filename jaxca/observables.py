@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxca import cells, parameters
 from jaxca._support import faults, user_code
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, RunError, choice
 from jaxca.model import Model
 from jaxca.rules.base import MAX_STATES
 from jaxca.spaces import Grid, Space
@@ -297,7 +297,7 @@ class Correlation(Observable):
 
     def measure(self, sample: Sample) -> Array:
         if sample.states > self.most_states:
-            raise InputError(
+            raise NotSupportedError(
                 f"correlation takes at most {self.most_states} states, not {sample.states}. "
                 "Observe agreement, which takes any number."
             )
@@ -369,7 +369,7 @@ class UserDefined(Observable):
     def finish(self, measured: tuple[Any, np.ndarray], frame: Frame) -> np.ndarray:
         values, fault = measured
         if np.any(fault):
-            raise InputError(faults.arithmetic_message(int(fault.min()), self._what))
+            raise RunError(faults.arithmetic_message(int(fault.min()), self._what))
         if isinstance(values, tuple):
             high, low = values
             return high.astype(np.int64) << 32 | low

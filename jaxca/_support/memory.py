@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 
 
 def available_bytes() -> int:
@@ -25,7 +25,7 @@ def require(needed: int, what: str, advice: str, available: int | None = None) -
     """Refuse `what` if it needs more bytes than there are."""
     available = available_bytes() if available is None else available
     if needed > available:
-        raise InputError(
+        raise NotSupportedError(
             f"{what} would need {needed / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB "
             f"is free. {advice}"
         )

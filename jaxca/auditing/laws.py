@@ -11,7 +11,7 @@ from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.comparison.estimates import shift_interval
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.variance import independent_units, top_level
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov.chain import Chain
 from jaxca.model import Model
 from jaxca.observables import Observable
@@ -94,11 +94,12 @@ class Laws:
     def absorption(self, label: str, same_closure: bool) -> Finding:
         """With `same_closure`, both schedules are known to end in the same state."""
         if exact := self._exact(label):
-            with suppress(InputError):
+            with suppress(NotSupportedError):
                 return self._exact_absorption(label, exact)
         try:
             first, second = self._ended(self.reference), self._ended(label)
-        except InputError as error:
+        except (NotSupportedError, RunError) as error:
+            # These runs go on past the end time, where the model need not make sense.
             return not_examined("absorption", str(error))
         count = min(len(first.times), len(second.times))
         first, second = (Endings(*(part[:count] for part in ends)) for ends in (first, second))
@@ -166,7 +167,7 @@ class Laws:
             # An observable need have no value where the model cannot go.
             support = [part for chain in chains for part in (chain.law(self.time), chain.reachable)]
             values = np.where(np.isfinite(values) | np.any(support, axis=0), values, 0)
-        except InputError:
+        except (NotSupportedError, RunError):
             return None
         return [(chain, values) for chain in chains] if np.isfinite(values).all() else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.markov.chain import Chain
 from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
@@ -40,8 +40,16 @@ class ReducedModels:
 
     def _solvable(self, schedule: Schedule) -> Iterator[Chain]:
         for table in self.tables:
-            with suppress(InputError):
-                chain = Chain(table, plan(table.model, schedule, "sequential"))
+            try:
+                planned = plan(table.model, schedule, "sequential")
+            except InputError:
+                if table.model is self.model:
+                    raise
+                # The schedule fits the model, but is tied to its sites or to its sides.
+                continue
+            # A fault of the rule has a finding of its own.
+            with suppress(NotSupportedError, RunError):
+                chain = Chain(table, planned)
                 blocks = int(chain.rota.blocks.max()) + 1
                 quick = chain.rota.kind != "shuffled" or table.size << blocks <= _MOST_SHUFFLED
                 if quick and chain.step.size:
@@ -49,13 +57,21 @@ class ReducedModels:
 
 
 def _tables(model: Model) -> Iterator[OutcomeTable]:
-    with suppress(InputError):
-        yield OutcomeTable(model)
+    for candidate in (model, *_smaller_copies(model)):
+        with suppress(NotSupportedError):
+            yield OutcomeTable(candidate)
+
+
+def _smaller_copies(model: Model) -> Iterator[Model]:
     space = model.space
-    for shape in _SHAPES[len(space.shape)] if isinstance(space, Grid) else ():
-        # A copy is impossible if parameters belong to sites, or the neighbourhood does not fit.
-        with suppress(InputError):
-            assert isinstance(space, Grid)
-            small = space.resized(shape)
-            if small.size < space.size:
-                yield OutcomeTable(Model(model.rule, small, 0))
+    if not isinstance(space, Grid):
+        return
+    for shape in _SHAPES[len(space.shape)]:
+        try:
+            copy = Model(model.rule, space.resized(shape), 0)
+        except InputError:
+            # The model itself is sound, so it is this size that does not fit: parameters belong
+            # to sites, or the neighbourhood is too wide.
+            continue
+        if copy.space.size < space.size:
+            yield copy

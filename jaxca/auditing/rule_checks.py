@@ -54,6 +54,21 @@ class _Survey:
 def validity(patches: Patches) -> Finding:
     """Whether the rule has a possible answer everywhere, including where no run happened to go."""
     survey = _sites(patches)
+    found = _first_fault(patches, survey)
+    if found is None:
+        return survey.conclude("validity", "valid", "The rule always gives a possible outcome.")
+    fault, witness = found
+    return survey.conclude("validity", "faulty", patches.lister.explain(fault), witness)
+
+
+def witness_of(fault: int, patches: Patches) -> str | None:
+    """The smallest case in which the rule has this fault, if it is the first to be found."""
+    found = _first_fault(patches, _sites(patches))
+    return found[1] if found is not None and found[0] == fault else None
+
+
+def _first_fault(patches: Patches, survey: _Survey) -> tuple[int, str] | None:
+    """The code of a fault, and the smallest case that shows it."""
     for (site,), patch, values in survey:
 
         def faulty(values: Values) -> np.ndarray:
@@ -61,13 +76,10 @@ def validity(patches: Patches) -> Finding:
 
         if (wrong := faulty(values)).any():
             witness = patches.smallest(values, wrong, faulty)
-            return survey.conclude(
-                "validity",
-                "faulty",
-                patches.lister.explain(patches.outcomes(site, patch, witness).fault[0]),
-                f"Site {patches.space.site_name(site)} in {patches.text(patch, pick(witness, 0))}.",
-            )
-    return survey.conclude("validity", "valid", "The rule always gives a possible outcome.")
+            fault = int(patches.outcomes(site, patch, witness).fault[0])
+            case = patches.text(patch, pick(witness, 0))
+            return fault, f"Site {patches.space.site_name(site)} in {case}."
+    return None
 
 
 def commutation(patches: Patches) -> Finding:

@@ -18,7 +18,7 @@ from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
 from jaxca.comparison.study import compare
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError, RunError, reworded
 from jaxca.io.log_file import read_log
 from jaxca.model import Model
 from jaxca.simulation import schedule_lists
@@ -71,10 +71,10 @@ def audit(
         study = compare(model, labelled, time, initials, orders, seed, progress=progress, **options)
         try:
             histories = followed(traced := _traced_time(plans))
-        except InputError:
+        except (RunError, NotSupportedError):
             # A longer run shows more, but the model need only make sense up to `time`.
             histories = followed(traced := min(traced, max(math.floor(time), 1)))
-    except InputError as error:
+    except RunError as error:
         raise _with_witness(error, lister, start, seed) from error
 
     reduced_models = ReducedModels(model, lister.rule_info.stochastic or lister.rule_info.moves)
@@ -147,11 +147,12 @@ def _traced_time(plans: dict[str, Plan]) -> int:
     return min([time, *(max(math.floor(series.end), 1) for series in driven)])
 
 
-def _with_witness(error: InputError, lister: Lister, start: Any, seed: int) -> InputError:
+def _with_witness(error: RunError, lister: Lister, start: Any, seed: int) -> InputError:
     """A run that the rule brought down is explained by the smallest case that does so."""
     nothing = Log(np.zeros(0, int), jax.tree.map(lambda array: array[:0], start))
-    if lister.model.rule.describe() in str(error) and not isinstance(start, cells.Cell):
-        found = rule_checks.validity(Patches(lister, History(start, nothing), seed))
-        if found.statement == str(error):
-            return InputError(f"{error} Smallest case: {found.witness}")
-    return InputError(str(error))
+    message = str(error)
+    if error.fault is not None and not isinstance(start, cells.Cell):
+        patches = Patches(lister, History(start, nothing), seed)
+        if witness := rule_checks.witness_of(error.fault, patches):
+            message += f" Smallest case: {witness}"
+    return reworded(error, message)

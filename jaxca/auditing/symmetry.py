@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxca.auditing.findings import Finding, listed, not_examined
 from jaxca.auditing.reduced_models import ReducedModels
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov import steps, turns
 from jaxca.markov.chain import Chain
 from jaxca.markov.rota import Rota
@@ -27,7 +27,8 @@ def of_rule(reduced_models: ReducedModels) -> Finding:
         try:
             outcomes = enumerate(table.outcomes)
             each = [turns.of_site(table, site, found.chance).matrix for site, found in outcomes]
-        except InputError:
+        except (NotSupportedError, RunError):
+            # A fault of the rule has a finding of its own.
             break
         values, broken = _generic(table.size), {}
         for name, source in motions.items():
@@ -56,7 +57,7 @@ def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModel
     """Whether it matters to move the schedule over the sites, while the model stays as it is."""
     try:
         rota = Rota.of(planned)
-    except InputError:
+    except NotSupportedError:
         return not_examined("symmetry", "Who goes first is not given by the sites alone.")
     space = planned.model.space
     changes = _changes(space)
@@ -69,7 +70,7 @@ def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModel
         return Finding("symmetry", "symmetric", statement, "proved", scope)
     witness = _favourite(rota, space)
     if chain is not None:
-        with suppress(InputError):
+        with suppress(NotSupportedError):
             broken = _broken(chain)
             scope, kept = reduced_models.name(chain.table), [n for n in changes if n not in moved]
             moved = [name for name in moved if name in broken]

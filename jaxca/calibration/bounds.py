@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError, reworded
 from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.initial import Bernoulli
@@ -92,19 +92,20 @@ class Bounds:
             if parameter.name in arguments:
                 # A rule that cannot be made anew says so, whatever the bounds are.
                 rule.with_parameters()
+            if parameter.kind == "start" and value.ndim:
+                raise NotSupportedError("Only a start with one probability can be fitted.")
             try:
                 traced.checked(schedule)
                 if parameter.kind == "start":
-                    if value.ndim:
-                        raise InputError("Only a start with one probability can be fitted.")
                     Bernoulli(value)
                 elif parameter.name in arguments:
                     remade = rule.with_parameters(**{parameter.name: arguments[parameter.name]})
             except InputError as error:
-                raise InputError(f"The bounds of {parameter.name} are too wide. {error}") from error
+                message = f"The bounds of {parameter.name} are too wide. {error}"
+                raise reworded(error, message) from error
             pairs = zip(jax.tree.leaves(remade), jax.tree.leaves(model.rule), strict=True)
             if not all(np.allclose(a, b) for a, b in pairs if eqx.is_array_like(a)):
-                raise InputError(
+                raise NotSupportedError(
                     f"{type(rule).__name__} works out other attributes from {parameter.name} "
                     "when it is made, and a fit would leave them behind. Work them out where they "
                     "are used."

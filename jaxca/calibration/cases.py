@@ -9,7 +9,8 @@ from jaxca import parameters
 from jaxca._support import memory
 from jaxca.calibration import orders
 from jaxca.calibration.data import Snapshots
-from jaxca.errors import InputError
+from jaxca.calibration.rejection import ScheduleRejected
+from jaxca.errors import NotSupportedError
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.simulation.planning import Plan
@@ -59,7 +60,7 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEv
         or planned.program.transition.rule_info.moves
         or model.rule.fields
     ):
-        raise InputError(
+        raise NotSupportedError(
             f"Under {planned.schedule.name} snapshots of this rule do not show what each site saw, "
             "so they have no exact likelihood. It takes a rule that writes only its own state, and "
             "synchronous, alpha, a fixed sweep or fixed blocks. Fit observables or an event log."
@@ -69,7 +70,7 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEv
     times = period * np.arange(steps + 1) if data.times is None else data.times
     gaps = np.diff(times)
     if not np.allclose(gaps, gaps[0] if fits_alpha else period, rtol=1e-4):
-        raise InputError(
+        raise ScheduleRejected(
             f"Snapshots must be one step apart, which is {period:g} time units under "
             f"{planned.schedule.name}, but their gaps go from {gaps.min():g} to {gaps.max():g}."
         )
@@ -96,19 +97,21 @@ def of_log(log: Log, planned: Plan, seed: int) -> ObservedEvents:
     process, space = planned.program.driver.process, model.space
     continuous = isinstance(process, DirectMethod) or transition.conversion == "thinned"
     if model.initial.random:
-        raise InputError("A log is replayed from the model's start, so that must not be random.")
+        raise NotSupportedError(
+            "A log is replayed from the model's start, so that must not be random."
+        )
     if planned.delays or transition.acceptance or (continuous and transition.forcings):
-        raise InputError(
+        raise NotSupportedError(
             "Logs of runs with delays, varying clocks or rates in a series cannot be fitted."
         )
     if log.time is None and (continuous or not process.one_at_a_time or transition.forcings):
-        raise InputError(f"Under {planned.schedule.name} the log needs a column of times.")
+        raise ScheduleRejected(f"Under {planned.schedule.name} the log needs a column of times.")
     history = History(start_of(planned, seed), log)
     times = np.zeros(len(log.site)) if log.time is None else log.time
     rows, partner = history.rows, np.full(len(log.site), NOBODY)
     if transition.rule_info.moves:
         if log.partner is None or not process.one_at_a_time or transition.rule_info.moves_anywhere:
-            raise InputError(
+            raise NotSupportedError(
                 "A log of moves needs a column 'partner', moves to a neighbour, and a schedule "
                 "under which one site acts at a time."
             )

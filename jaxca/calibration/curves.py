@@ -13,7 +13,7 @@ from jaxca._support import checks
 from jaxca._support.tabular import headings
 from jaxca._support.tabular.table import Table
 from jaxca.calibration import early_ends, replicates
-from jaxca.errors import InputError, spelling
+from jaxca.errors import InputError, reworded, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
 
@@ -117,8 +117,8 @@ def _observable(name: str, source: object, model: Model) -> tuple[Observable, in
     try:
         (item,) = observables.resolve({"column": parts[1] if parts else source}, model).values()
     except InputError as error:
-        raise InputError(
-            f"For the column {name}: {error} With columns= you say which to fit."
+        raise reworded(
+            error, f"For the column {name}: {error} With columns= you say which to fit."
         ) from error
     count = int(np.prod(item.shape(model)))
     if (count > 1) != bool(parts) or (parts and int(parts[2]) >= count):

@@ -13,7 +13,7 @@ import optax
 
 from jaxca.calibration.bounds import FARTHEST
 from jaxca.calibration.objective import Conclusion, Objective
-from jaxca.errors import InputError, first_line
+from jaxca.errors import InputError, RunError, first_line
 from jaxca.io import storage
 
 #: This share of the steps comes last, and is averaged.
@@ -247,5 +247,5 @@ def _update(
             **extra,
         )
     if not np.isfinite(move).all():
-        raise InputError("The optimizer took a step that is not finite. Lower its learning rate.")
+        raise RunError("The optimizer took a step that is not finite. Lower its learning rate.")
     return move, inner

@@ -19,8 +19,9 @@ from jaxca.calibration.bounds import Bounds
 from jaxca.calibration.least_squares import LeastSquares
 from jaxca.calibration.likelihood import Likelihood
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Objective
+from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.calibration.result import Calibration, Fit, judged
-from jaxca.errors import InputError, choice, spelling
+from jaxca.errors import InputError, NotSupportedError, RunError, choice, spelling
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
@@ -98,7 +99,8 @@ def calibrate(
                 fits[label] = judged(
                     _descents(objective, chosen, count, seed, saved, keys, label, bar)
                 )
-            except InputError as error:
+            except (ScheduleRejected, NotSupportedError, RunError) as error:
+                # The other schedules may still fit, and the result gives the reason for this one.
                 refusals[label] = error
     if not fits:
         raise next(iter(refusals.values()))

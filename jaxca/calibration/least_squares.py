@@ -17,7 +17,7 @@ from jaxca.calibration.objective import (
     inverse,
     unseen,
 )
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.expectation import gradients
 from jaxca.simulation.timeline import Timeline
@@ -51,7 +51,7 @@ class LeastSquares(Objective):
         present = np.isfinite(data.values)
         self._when, self._column = np.nonzero(present.any(0))
         if len(self._when) > MAX_CELLS:
-            raise InputError(
+            raise NotSupportedError(
                 f"The data have {len(self._when):,} pairs of a time and a column, and the limit is "
                 f"{MAX_CELLS:,}. Keep fewer times."
             )
@@ -108,7 +108,7 @@ class LeastSquares(Objective):
         if not finite.all():
             cell = np.argmin(finite)
             name = list(self._observed)[self._column[cell]]
-            raise InputError(f"Some runs have no finite {name} at time {times[cell]:g}.")
+            raise RunError(f"Some runs have no finite {name} at time {times[cell]:g}.")
         parts = [part[now, self._number].reshape(len(times), -1) for part in found.gradients]
         if alpha is not None:
             # A larger α also means fewer steps by the same time.

@@ -19,7 +19,8 @@ from jaxca.calibration.objective import (
     correlation_of,
     inverse,
 )
-from jaxca.errors import InputError
+from jaxca.calibration.rejection import ScheduleRejected
+from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Setup
 from jaxca.transitions.outcomes import NOBODY, Lister
@@ -42,11 +43,11 @@ class Likelihood(Objective):
         for parameter in bounds.params:
             hidden = parameter.name == "rate" and not record.end
             if parameter.kind in ("start", "field") or (parameter.kind == "schedule" and hidden):
-                raise InputError(
+                raise ScheduleRejected(
                     f"These data say nothing of {parameter.name}, so it cannot be fitted."
                 )
         if dependence.moved_fields(bounds.setup, bounds.params):
-            raise InputError(
+            raise NotSupportedError(
                 "Real fields that depend on the parameters have no likelihood. Fit their means."
             )
         self._counts = np.concatenate([record.cases.repeats, self._of_turns(bounds.setup)[0]])
@@ -110,16 +111,14 @@ class Likelihood(Objective):
     def _impossible(self, weights: np.ndarray) -> InputError:
         cases, name = self._record.cases, self.bounds.setup.schedule.name
         if np.isnan(weights).any():
-            return InputError(
-                "Within these bounds the rule gives an impossible probability or rate."
-            )
+            return RunError("Within these bounds the rule gives an impossible probability or rate.")
         case = np.argmax((weights == 0) & (self._counts > 0))
         if case >= len(cases.acting):
-            return InputError(
+            return ScheduleRejected(
                 f"The data are impossible under {name}, which never picks some site that acts."
             )
         site = self._lister.model.space.site_name(cases.acting[case])
-        return InputError(
+        return ScheduleRejected(
             f"The data are impossible under {name}: site {site} could not have "
             f"become {cells.state_of(cases.after)[case]} near time {cases.time[case]:g}."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from jaxca.errors import InputError
+from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation.planning import Plan
@@ -25,7 +25,7 @@ def log_probability(log: Log, rows: np.ndarray, planned: Plan) -> float:
     process, name = planned.program.driver.process, planned.schedule.name
     counted = isinstance(process, RandomSequential) and not process.at_poisson_points
     if counted and log.time is not None and abs(len(rows) - log.time[-1] * process.size) > 1:
-        raise InputError(
+        raise ScheduleRejected(
             f"The log is impossible under {name}, where a time unit has {process.size} events, "
             "idle ones included."
         )
@@ -45,7 +45,7 @@ def log_probability(log: Log, rows: np.ndarray, planned: Plan) -> float:
         if not process.alone and log.time is not None:
             wrong |= np.any((np.diff(log.time[rows]) > 0) != begins[1:])
     if wrong:
-        raise InputError(
+        raise ScheduleRejected(
             f"The log is impossible under {name}, where each sweep has one event for every site, "
             "idle ones included, in that schedule's order."
         )

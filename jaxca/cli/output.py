@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxca.errors import InputError
 from jaxca.io import storage
 
 
@@ -74,7 +73,7 @@ def deliver(
         target = options["out"] or unused(stem, suffix)
         try:
             files = save(target, options["overwrite"])
-        except InputError:
+        except storage.NameTakenError:
             # Another job took the name during this run. Both results are worth keeping.
             taken = Path(target)
             ending = taken.suffix if suffix else ""

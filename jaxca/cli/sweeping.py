@@ -15,7 +15,7 @@ from jaxca.cli import networks
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
-from jaxca.errors import InputError, choice, spelling, unknown
+from jaxca.errors import InputError, NotSupportedError, choice, spelling, unknown
 from jaxca.io import storage
 from jaxca.simulation import interrupts
 from jaxca.sweeping.forecast import Forecast
@@ -148,10 +148,14 @@ def _summarize(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> lis
         if len(shown) > 2:
             raise InputError("--plot takes one axis or two.")
     statistic = options["statistic"]
+    requested = options["plot"] or statistic
+    drawable = axes and any(str(name).endswith("_mean") for name in result)
+    if not requested and not drawable:
+        return [str(table)]
     try:
         figure = jaxca.plot_sweep(result, *shown or axes[:1] or [""], statistic=statistic or "mean")
-    except InputError:
-        if options["plot"] or statistic:
+    except NotSupportedError:
+        if requested:
             raise
         return [str(table)]
     picture = refresh(folder / "sweep.png", lambda path: storage.write_figure(figure, path, False))

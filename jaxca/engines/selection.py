@@ -12,7 +12,7 @@ from jaxca.engines.xla.event_list import EventListDriver
 from jaxca.engines.xla.masked import Masked
 from jaxca.engines.xla.next_event import NextEventDriver
 from jaxca.engines.xla.sequential import Sequential
-from jaxca.errors import InputError, choice
+from jaxca.errors import NotSupportedError, choice
 from jaxca.rules import RateRule
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.delays import Delays
@@ -53,7 +53,7 @@ def select(
             engine for engine in liked if (may_pack or engine != "packed") and not obstacle(engine)
         )
     elif reason := obstacle(name):
-        raise InputError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
+        raise NotSupportedError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
 
     engine = ENGINES[name](transition, on_cpu)
     if automatic and may_pack and _overflows(engine, process) and not obstacle("split"):
@@ -79,19 +79,19 @@ def _overflows(engine: Engine, process: EventProcess) -> bool:
 
 def _check_meaning(transition: Transition, process: EventProcess, delays: Delays | None) -> None:
     if isinstance(process, DirectMethod) and transition.needs_ticks:
-        raise InputError(
+        raise NotSupportedError(
             "Gillespie's method needs rates that stay put between events, and so a series that is "
             "held and changes at whole times. Use thinning, which follows any series."
         )
     if delays is None or delays.to_sight is None or delays.own_state_is_current:
         return
     if transition.rule_info.moves:
-        raise InputError(
+        raise NotSupportedError(
             "An agent that moves must see its own state as it is, or it could act for one that has "
             "left. Drop own_state='delayed'."
         )
     if isinstance(transition.rule, RateRule) or transition.conversion != "exponential":
-        raise InputError(
+        raise NotSupportedError(
             "Rates are those of leaving the state that a site is in, so it must see that state as "
             "it is. Drop own_state='delayed'."
         )

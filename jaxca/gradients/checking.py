@@ -7,7 +7,7 @@ import xarray as xr
 
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, RunError, choice
 from jaxca.gradients import traced
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.expectation import ESTIMATORS, gradients
@@ -103,7 +103,11 @@ def _exact(
             else 1
         )
         end = time if stretch == 1 else time * stretch * (1 + 1e-12)
-        return float(np.ravel(exact(model, traced.checked(schedule)).mean(observable, end))[0])
+        try:
+            schedule = traced.checked(schedule)
+        except InputError as error:
+            raise NotSupportedError(f"{parameter.name} is at the end of its range.") from error
+        return float(np.ravel(exact(model, schedule).mean(observable, end))[0])
 
     try:
         if exact(*setup).table.size > _MOST_CONFIGURATIONS:
@@ -118,6 +122,7 @@ def _exact(
                     (mean(parameter, value + step) - mean(parameter, value - step))
                     / (2 * step.sum())
                 )
-    except InputError:
+    except (NotSupportedError, RunError):
+        # The chain is out of reach, or a step has taken a probability or a rate out of its range.
         return None
     return np.array(found)

@@ -10,7 +10,7 @@ from jax.extend.core import Jaxpr, Literal, Var
 
 from jaxca import cells, parameters
 from jaxca._support import user_code
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.moves import Move
 from jaxca.rules import Rule
@@ -87,7 +87,7 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
             if s.values is setup.value(parameter)
         ]
         if parameter.kind == "other" or owners:
-            raise InputError(
+            raise NotSupportedError(
                 f"{parameter.name} has no gradient. There are gradients for a rule's numbers and "
                 "per-site values, a Bernoulli start, and a schedule's alpha, weights or rates."
             )
@@ -125,10 +125,12 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
     return {name for name, reached in fields.items() if reached}
 
 
-def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> InputError:
+def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> NotSupportedError:
     if not jumps:
-        return InputError(f"The rule {rule.describe()} does not use {name} in any smooth way.")
-    return InputError(
+        return NotSupportedError(
+            f"The rule {rule.describe()} does not use {name} in any smooth way."
+        )
+    return NotSupportedError(
         f"{name} acts {'also' if smooth else 'only'} through a hard threshold in "
         f"{rule.describe()}, so its gradient would be {'wrong' if smooth else 'zero'}. Use "
         f"{rule.smooth_alternative}."

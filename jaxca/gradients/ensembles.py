@@ -11,7 +11,7 @@ import numpy as np
 from jaxca import observables, parameters, schedules, streams
 from jaxca._support import checks
 from jaxca.engines.xla.drivers import SweepDriver
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.model import Model
@@ -130,7 +130,7 @@ def _estimate(
                 (gains @ score.swapaxes(0, 1)).reshape(*gains.shape[:2], *np.shape(value))
             )
             if not np.isfinite(score).all():
-                raise InputError(
+                raise NotSupportedError(
                     f"{parameter.name} is at a limit, where it would make an impossible event "
                     "possible, so no sample can show its gradient. Move it a little inside its "
                     "range."
@@ -216,7 +216,7 @@ def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
             "A gradient needs at least 2 realizations, each a baseline for the others."
         )
     if "schedule" in kinds and getattr(setup.schedule, "bound", None) is not None:
-        raise InputError(
+        raise NotSupportedError(
             "The rates of clocks that vary by= an attribute or over_time= have no gradient."
         )
     for name, item in request.observables.items():
@@ -225,7 +225,7 @@ def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
             item.accumulator == "lag" and "schedule" in kinds
         )
         if follows_clock or (reads_rule and kinds & {"rule", "per-site"}):
-            raise InputError(
+            raise NotSupportedError(
                 f"{name} depends on the parameters directly, and not only through what happens, so "
                 "it has no gradient here. Observe a function of the state."
             )

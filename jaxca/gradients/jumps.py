@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells, streams
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.gradients import traced
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
@@ -53,14 +53,14 @@ class CheckedPaths(Paths):
         def refuse(found: np.ndarray | Array) -> float:
             jumps, at_limit = found
             if jumps:
-                raise InputError(
+                raise NotSupportedError(
                     f"The mean has no gradient in {names} here. An outcome of {rule} changes "
                     "nothing at these values and something at any value near them, so under "
                     f"{schedule} its rate would begin to compete with the others in a jump. Use "
                     "thinning, or move the values a little."
                 )
             if at_limit:
-                raise InputError(
+                raise NotSupportedError(
                     f"{names} is at a limit, where it would make an impossible event possible, so "
                     "no sample can show its gradient. Move it a little inside its range."
                 )

@@ -19,7 +19,7 @@ from jaxca import cells, observables, parameters, streams
 from jaxca._support import user_code
 from jaxca.engines.xla.drivers import SweepDriver
 from jaxca.engines.xla.event_list import EventListDriver
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
@@ -107,18 +107,20 @@ class Paths(eqx.Module):
             or transition.rule_info.moves
             or transition.acceptance
         ):
-            raise InputError(
+            raise NotSupportedError(
                 f"{way} needs a rule that writes its own site, under a sweep, selection with "
                 "replacement, plain Poisson clocks or thinning."
             )
         if transition.forcings or any(parameter.kind == "schedule" for parameter in self.params):
-            raise InputError(f"{way} takes neither a series nor the parameters of a schedule.")
+            raise NotSupportedError(
+                f"{way} takes neither a series nor the parameters of a schedule."
+            )
         if not self.moved and (transition.rule.fields or transition.rule.states > 16):
-            raise InputError(f"{way} needs a rule with no fields and at most 16 states.")
+            raise NotSupportedError(f"{way} needs a rule with no fields and at most 16 states.")
         if (by := getattr(driver.process, "by", None)) is not None:
             marks = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
             if not self.moved or any(dependence.follow(by.of, (transition.blank,), marks)):
-                raise InputError(
+                raise NotSupportedError(
                     f"{way} cannot follow an order by {by.describe()}, which the parameters change "
                     "in jumps."
                 )
@@ -132,7 +134,7 @@ class Paths(eqx.Module):
                     [frozenset("x")],
                 )
             if jumps or not (reached or self.moved):
-                raise InputError(
+                raise NotSupportedError(
                     f"{way} needs an observable that is smooth in the values, unlike {name}."
                 )
 
@@ -353,7 +355,7 @@ class Paths(eqx.Module):
             return values.mean() if isinstance(item, observables.Mean) else values
         if isinstance(item, observables.Density | observables.Counts):
             return jnp.zeros(transition.rule.states if isinstance(item, observables.Counts) else ())
-        raise InputError(
+        raise NotSupportedError(
             "Along paths, the observable is density, counts, a field, a mean or a function."
         )
 

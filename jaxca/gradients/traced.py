@@ -16,7 +16,7 @@ from jax import lax
 from jaxca import schedules, streams
 from jaxca._support import checks, faults
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.observables import Frame
 from jaxca.schedules import Schedule
 from jaxca.schedules.processes import EventProcess
@@ -68,7 +68,7 @@ class Late(Schedule):
             or getattr(actual, "by", None)
             or getattr(actual, "over_time", None)
         ):
-            raise InputError(
+            raise NotSupportedError(
                 f"The numbers of a {type(actual).__name__} schedule must be known outside jit."
             )
         self.actual = actual
@@ -88,7 +88,7 @@ class Late(Schedule):
         return self.actual.describe()
 
     def clock(self, space: Space) -> Clock:
-        raise InputError(
+        raise NotSupportedError(
             "With a series, a move to anywhere or time_average, the schedule's numbers and the "
             "bound on the rates must be known outside jit."
         )
@@ -152,7 +152,7 @@ def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, C
         measured: Any, fault: np.ndarray, bounds: Any, own: Schedule
     ) -> dict[str, np.ndarray]:
         if fault.min() < 0:
-            raise InputError(faults.message(int(fault.min()), name, states, *bounds))
+            raise RunError(faults.message(int(fault.min()), name, states, *bounds))
         frame = Frame(space, timeline.times()[:, None], float(own.clock(space).period))
         joined = jax.tree.map(lambda array: np.concatenate(array, 1)[:, :runs], measured)
         return {

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxca._support import memory
-from jaxca.errors import InputError, unknown
+from jaxca.errors import InputError, NotSupportedError, unknown
 from jaxca.spaces.edges import Edges, among, from_ends
 from jaxca.spaces.headings import WEIGHT_HEADINGS, by_position, column_names, heading_key
 from jaxca.spaces.labels import Labels
@@ -89,7 +89,7 @@ def _declared(comments: str) -> _Declared:
     if konect := _KONECT.match(comments):
         structure, weights, *sizes = konect.groups()
         if weights == "dynamic":
-            raise InputError(
+            raise NotSupportedError(
                 "The edges of this network appear and disappear, but a Graph does not change. "
                 "Make one from the edges that are present at some moment."
             )

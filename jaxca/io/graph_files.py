@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from jaxca._support import checks
-from jaxca.errors import InputError, first_line
+from jaxca.errors import InputError, NotSupportedError, first_line, reworded
 from jaxca.io.edge_list import as_labels, parse_edge_list
 from jaxca.spaces.graph import Graph
 
@@ -51,7 +51,7 @@ def read_graph(
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise reworded(error, f"{path}: {error}") from error
 
 
 def _content(path: Path) -> bytes:
@@ -100,7 +100,7 @@ def _through_networkx(kind: str, read: Callable[[Any], Any]) -> Any:
     try:
         import networkx
     except ImportError as error:
-        raise InputError(f'{kind} needs NetworkX: pip install "jaxca[networks]".') from error
+        raise NotSupportedError(f'{kind} needs NetworkX: pip install "jaxca[networks]".') from error
     try:
         return read(networkx)
     except (networkx.NetworkXException, SyntaxError, ValueError, KeyError, TypeError) as error:

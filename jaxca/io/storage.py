@@ -169,5 +169,9 @@ def _sidecar(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
 
 
-def _exists(path: Path) -> InputError:
-    return InputError(f"{path} already exists. Choose another name, or ask to overwrite it.")
+class NameTakenError(InputError):
+    """There is a file of that name already."""
+
+
+def _exists(path: Path) -> NameTakenError:
+    return NameTakenError(f"{path} already exists. Choose another name, or ask to overwrite it.")

@@ -12,7 +12,7 @@ import numpy as np
 from jaxca import observables, schedules
 from jaxca._support import checks
 from jaxca.engines.batch import Batch
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.markov import steps
 from jaxca.markov.classes import Closed, closed_classes, reach
 from jaxca.markov.rota import Rota
@@ -119,7 +119,7 @@ class Chain:
         """An observable's value in each configuration."""
         item, states = self._observable(observable), self.table.configurations
         if item.accumulator:
-            raise InputError(
+            raise NotSupportedError(
                 "That observable depends on the whole history of a run. exact gives what depends "
                 "on the configuration, and the mean of moves and current."
             )

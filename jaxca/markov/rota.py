@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxca import schedules
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.simulation.planning import Plan
@@ -109,8 +109,8 @@ class Rota(NamedTuple):
         )
 
 
-def _has_memory(schedule: schedules.Schedule, what: str) -> InputError:
-    return InputError(
+def _has_memory(schedule: schedules.Schedule, what: str) -> NotSupportedError:
+    return NotSupportedError(
         f"exact follows the configuration alone, but under {schedule.name} the future also depends "
         f"on {what}. Use simulate."
     )

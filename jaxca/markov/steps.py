@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from scipy import sparse, stats
 
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov import turns
 from jaxca.markov.rota import Rota
 from jaxca.markov.table import MAX_CONFIGURATIONS, OutcomeTable
@@ -155,12 +155,12 @@ class Clocked(Ordered):
 def check_size(table: OutcomeTable, rota: Rota) -> None:
     blocks = int(rota.blocks.max()) + 1
     if rota.kind == "shuffled" and table.size << blocks > _MAX_PAIRS:
-        raise InputError(
+        raise NotSupportedError(
             f"The random orders of {blocks} turns and {table.size:,} configurations make "
             f"{table.size << blocks:,} cases, and exact takes {_MAX_PAIRS:,}: 13 sites of 2 states."
         )
     if rota.kind == "shuffled once" and table.size * math.factorial(blocks) > MAX_CONFIGURATIONS:
-        raise InputError(
+        raise NotSupportedError(
             f"{math.factorial(blocks):,} fixed orders of {table.size:,} configurations are too "
             f"many: exact takes {MAX_CONFIGURATIONS:,} in all, which is 7 sites of 2 states."
         )
@@ -172,9 +172,7 @@ def activity(table: OutcomeTable, rota: Rota) -> np.ndarray:
     if rota.acceptance is not None:
         factors = np.asarray(jax.vmap(rota.acceptance.of)(np.arange(table.states)), float)
         if not np.all(factors >= 0):
-            raise InputError(
-                f"The factor {rota.acceptance.describe()} on a rate is negative or NaN."
-            )
+            raise RunError(f"The factor {rota.acceptance.describe()} on a rate is negative or NaN.")
     return rota.weights[:, None] * factors[table.configurations.T]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxca import parameters
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.model import Model
 from jaxca.transitions.outcomes import Lister, Outcomes, spread_over_vacancies
 
@@ -17,17 +17,19 @@ def check_size(model: Model) -> int:
     """The number of configurations, if they can be listed."""
     states, sites = model.rule.states, model.space.size
     if model.rule.fields:
-        raise InputError(
+        raise NotSupportedError(
             f"exact lists the states of the sites, but cannot list the values of the fields "
             f"{', '.join(model.rule.fields)}."
         )
     if sites * math.log2(states) > math.log2(MAX_CONFIGURATIONS):
-        raise InputError(
+        raise NotSupportedError(
             f"{sites:,} sites of {states:,} states have {states}^{sites} configurations, and exact "
             f"takes at most 2^20 = {MAX_CONFIGURATIONS:,}. Use a smaller space, or simulate."
         )
     if parameters.find(model.rule, parameters.Series):
-        raise InputError("exact needs a rule that stays the same over time, not one with a Series.")
+        raise NotSupportedError(
+            "exact needs a rule that stays the same over time, not one with a Series."
+        )
     return states**sites
 
 
@@ -56,7 +58,7 @@ class OutcomeTable:
         for site in sites:
             found = self.lister.list_precisely(site, sites, states, room)
             for row in np.flatnonzero(found.fault)[:1]:
-                raise InputError(
+                raise RunError(
                     f"{self.lister.explain(found.fault[row])} It does so at site {site} of the "
                     f"configuration {self.label(row)}."
                 )

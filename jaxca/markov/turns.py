@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.markov.rota import Rota
 from jaxca.markov.table import OutcomeTable
 from jaxca.spaces import Grid
@@ -64,7 +64,7 @@ def of_block(table: OutcomeTable, rota: Rota, sites: np.ndarray) -> BlockUpdate:
         np.add.at(law, (np.arange(table.size)[:, None], table.outcomes[site].cell), chance)
     if branches > MAX_ENTRIES:
         if table.size * table.states ** len(sites) > _MAX_DENSE**2:
-            raise InputError(
+            raise NotSupportedError(
                 f"When {len(sites)} sites change together at random, {table.size:,} configurations "
                 f"have {branches:.3g} transitions, which is past the limit of exact. It takes "
                 f"{_MAX_DENSE:,} configurations under synchronous updating."
@@ -230,8 +230,8 @@ def _collect(
     return BlockUpdate(matrix, np.column_stack(totals))
 
 
-def _too_many(sites: int, branches: float) -> InputError:
-    return InputError(
+def _too_many(sites: int, branches: float) -> NotSupportedError:
+    return NotSupportedError(
         f"The simultaneous moves of {sites} sites can go at least {branches:.3g} ways, and exact "
         f"takes {_MAX_BRANCHES:,}. Use a smaller space, or simulate."
     )

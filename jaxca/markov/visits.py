@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.markov.steps import Step
 
 ACCURACY = 1e-9
@@ -50,7 +50,7 @@ def expected_visits(step: Step, inside: np.ndarray, law: np.ndarray) -> np.ndarr
         visits[states] = _eliminate(step, inside, source)
         return visits
     if not error <= 1e-3:
-        raise InputError(
+        raise NotSupportedError(
             f"Some of these {len(states):,} configurations are left too rarely for their long-run "
             f"law to be found in double precision. That limit does not apply up to "
             f"{_MAX_ELIMINATED:,}, nor to the law at a finite time."

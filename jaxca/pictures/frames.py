@@ -13,7 +13,7 @@ from matplotlib import colormaps, colors
 
 from jaxca import cells, streams
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
@@ -84,7 +84,7 @@ def film(
     seed, pixels = streams.resolve_seed(seed), checks.whole("pixels", pixels, 1)
     labels = streams.labels([checks.whole("realization", realization)])
     if space.size > checks.INT32_MAX:
-        raise InputError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
+        raise NotSupportedError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
     palette: Any = None
     if field == "state" and states <= 256:
         shades = colormaps["cividis"](np.linspace(0, 1, states - 1))[:, :3]

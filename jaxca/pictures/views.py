@@ -17,7 +17,7 @@ from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.pictures.frames import Film, film
@@ -101,7 +101,7 @@ def animation(
     rate = float(checks.parameter("rate", rate, 0.01, 50))
     timeline = _timeline(time, every, _USUAL_FRAMES)
     if timeline.records > _MOST_FRAMES:
-        raise InputError(
+        raise NotSupportedError(
             f"An animation has at most {_MOST_FRAMES:,} frames, not {timeline.records:,}. Raise "
             "every=."
         )

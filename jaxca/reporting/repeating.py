@@ -58,6 +58,7 @@ def _is_name(label: str, schedule: Schedule) -> bool:
     try:
         return label == schedule.name and bool(eqx.tree_equal(resolve(label), schedule))
     except InputError:
+        # The label is jaxca's own description of the schedule, which need not be a name.
         return False
 
 

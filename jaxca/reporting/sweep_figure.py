@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.reporting import plotting
 from jaxca.sweeping.loading import axes_of
 
@@ -49,7 +49,7 @@ def plot_sweep(
     data = result[[n for n in (name, f"{name}_low", f"{name}_high") if n in result]]
     others = [str(dim) for dim in data[name].dims if all(dim not in result[a].dims for a in shown)]
     if np.prod([data.sizes[dim] for dim in others]) > _MOST_SERIES:
-        raise InputError(
+        raise NotSupportedError(
             f"There are too many values of {', '.join(others)} to draw. Select some first."
         )
     series = {}

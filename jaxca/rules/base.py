@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import equinox as eqx
 
 from jaxca._support import checks, user_code
-from jaxca.errors import InputError, choice, unknown
+from jaxca.errors import InputError, NotSupportedError, choice, unknown
 from jaxca.parameters import Varying
 from jaxca.spaces import Neighbors, Space
 
@@ -87,7 +87,7 @@ class Rule(eqx.Module):
             with user_code.explained(f"Making {self.describe()} anew from its attributes"):
                 faithful = eqx.tree_equal(type(self)(**known), self)
             if not faithful:
-                raise InputError(
+                raise NotSupportedError(
                     f"{self.describe()} does not keep its arguments as they were given, under "
                     "their own names, so one cannot be changed alone. Use a function that makes "
                     "the rule."

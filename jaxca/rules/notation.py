@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Any, NamedTuple
 
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.rules.base import Rule
 from jaxca.rules.elementary import Elementary
 from jaxca.rules.generations import Generations
@@ -72,7 +72,7 @@ def parse(text: str) -> Notation:
     elif _LIFE_LIKE.fullmatch(body):
         found = _life_like(body)
     else:
-        raise InputError(
+        raise NotSupportedError(
             f"The rule {text.partition(':')[0].strip()} is not supported. jaxca reads Life-like, "
             "Generations, isotropic non-totalistic, Larger than Life and elementary rules."
         )
@@ -97,7 +97,7 @@ def _life_like(body: str) -> Notation:
     text = "/".join(parts) + suffix
     if re.search("[a-z]", "".join(birth_and_survival(text.removesuffix(suffix)))):
         if suffix:
-            raise InputError(
+            raise NotSupportedError(
                 f"The rule {body} is not supported: letters are for the Moore neighbourhood."
             )
         return Notation(Isotropic(text, states))
@@ -109,7 +109,7 @@ def _life_like(body: str) -> Notation:
 def _larger(*groups: str) -> Notation:
     radius, states, middle, *limits = map(int, groups[:-1])
     if not 1 <= radius <= MAX_RANGE:
-        raise InputError(
+        raise NotSupportedError(
             f"Larger than Life with range {radius} is not supported, only 1 to {MAX_RANGE}."
         )
     box = itertools.product(range(-radius, radius + 1), repeat=2)
@@ -138,7 +138,7 @@ def _bounded(found: Notation, suffix: str) -> Notation:
     match = re.fullmatch(r"([tp])(\d{1,10})(?:,(\d{1,10}))?", suffix)
     if not match:
         shifted = "a torus with a shift" if re.match(r"t.*[+-]", suffix) else "unknown"
-        raise InputError(
+        raise NotSupportedError(
             f"The topology :{suffix.upper()[:40]} is {_TOPOLOGIES.get(suffix[:1], shifted)}, which "
             "is not supported. jaxca reads :T for a torus and :P for a plane, as in :T30,20."
         )
@@ -168,11 +168,11 @@ def text_of(rule: Rule, grid: Grid | None = None) -> str:
         name = getattr(life, "neighborhood", None) or name
         text += next((letter.upper() for letter, own in NEIGHBORHOODS.items() if own == name), "")
     else:
-        raise InputError(f"{rule.describe()} has no text that a pattern file could hold.")
+        raise NotSupportedError(f"{rule.describe()} has no text that a pattern file could hold.")
     if grid is None or all(grid.unbounded):
         return text
     if grid.boundary == "reflect" or grid.outside or len(grid.shape) != 2 - text.startswith("W"):
-        raise InputError(f"A pattern file cannot describe the {grid.describe()}.")
+        raise NotSupportedError(f"A pattern file cannot describe the {grid.describe()}.")
     sides = [side * (not free) for side, free in zip(grid.shape, grid.unbounded, strict=True)]
     height, width = [0, *sides][-2:]
     return f"{text}:{'T' if grid.boundary == 'periodic' else 'P'}{width},{height}"

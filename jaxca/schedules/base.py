@@ -8,7 +8,7 @@ import equinox as eqx
 
 from jaxca import parameters
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.parameters import PerSite
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
@@ -65,8 +65,8 @@ class Schedule(eqx.Module):
         return self
 
 
-def two_sets_of_clocks(schedule: Schedule) -> InputError:
-    return InputError(
+def two_sets_of_clocks(schedule: Schedule) -> NotSupportedError:
+    return NotSupportedError(
         f"The rule's rates already say when sites act, and {schedule.name} would give them a "
         "second set of clocks. Use gillespie or thinning, or a rule that gives probabilities."
     )

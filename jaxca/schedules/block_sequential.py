@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, overridden
 from jaxca.streams import Keys
@@ -42,7 +42,7 @@ class BlockSequential(EventProcess):
         # The engines take short cuts through the other methods, and past the ranks with these two.
         own = overridden(self)
         if own and (own != {"ranks"} or self.order is not None or self.share is not None):
-            raise InputError(
+            raise NotSupportedError(
                 f"{type(self).__name__} replaces {', '.join(sorted(own))}, which not every engine "
                 "would follow. A subclass of Sweep may replace only ranks, and then takes neither "
                 "an order nor a share."

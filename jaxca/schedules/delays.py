@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.names import resolve
@@ -109,7 +109,7 @@ class Delayed(Schedule):
         lags = (min(float(delay / clock.period), 2.0**31) for delay in (execution, observation))
         first, second = (self.capacity or _room(inner, clock, steps) for steps in lags)
         if max(first, second) > checks.INT32_MAX // 2:
-            raise InputError("The delay would hold over 2^30 events in transit. Shorten it.")
+            raise NotSupportedError("The delay would hold over 2^30 events in transit. Shorten it.")
         return Delays(
             space.size,
             clock.length,

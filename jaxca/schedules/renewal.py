@@ -17,7 +17,7 @@ from jax import Array
 from jaxca import streams
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.parameters import PerSite, keeping_labels
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
@@ -134,7 +134,7 @@ class Renewal(Schedule):
     def clock(self, space: Space) -> Clock:
         rate = space.size * float(np.mean(1 / checks.numbers("A mean wait", self._mean_wait())))
         if rate >= _TICKS:
-            raise InputError(
+            raise NotSupportedError(
                 f"The clocks ring {rate:g} times a time unit, and the limit is {_TICKS:,}. Rescale "
                 "the waits and the time."
             )

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import Forcing, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
@@ -117,7 +117,7 @@ class Poisson(Schedule):
         total *= 1 if self.bound is None else float(checks.numbers("The bound", self.bound))
         most = poisson.MAX_CELLS * poisson.CELL_MEAN
         if not 1e-4 <= total < most:
-            raise InputError(
+            raise NotSupportedError(
                 f"The rates add up to {total:g} events per time unit, outside the range 0.0001 to "
                 f"{most:,}. Rescale the rates and the time."
             )

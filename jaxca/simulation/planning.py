@@ -15,7 +15,7 @@ from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.engines.selection import select
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Current, Observable
 from jaxca.rules import RateRule
@@ -94,7 +94,7 @@ class Plan(NamedTuple):
     def check_events_are_known(self, needed_by: str) -> None:
         """For what works from the distribution of the events, and does not run them."""
         if methods := self.own_methods:
-            raise InputError(
+            raise NotSupportedError(
                 f"{needed_by} needs to know who acts when, but {self.schedule.name} decides that "
                 f"in code of its own ({', '.join(methods)}), which can only be run. Use simulate "
                 "or compare, or write the schedule with a built-in one such as Blocks."
@@ -202,7 +202,7 @@ def plan(
     if isinstance(model.rule, RateRule):
         chosen = chosen.for_rates(model.rule.bound_on(space))
     if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
-        raise InputError(_TOO_LARGE)
+        raise NotSupportedError(_TOO_LARGE)
     chosen = chosen.for_reach(model.rule.reach)
     process, delays = _events(chosen, space)
     digests = _fingerprints(process, model)
@@ -215,7 +215,7 @@ def plan(
     ):
         chosen, (process, delays) = wider, _events(wider, space)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
-        raise InputError(
+        raise NotSupportedError(
             "No state is known to be absorbing while a series drives the rule: a later value could "
             "set it going again. Drop stop_at_absorption."
         )
@@ -230,7 +230,7 @@ def plan(
         engine, transition, process, delays, may_pack, current_device().platform == "cpu"
     )
     if driver.engine.name == "split" and any(o.accumulator == "lag" for o in observables.values()):
-        raise InputError("time_average would round differently on each number of devices.")
+        raise NotSupportedError("time_average would round differently on each number of devices.")
     # On the device once, so that no call copies a large start, graph or table again.
     driver, start = jax.tree.map(
         lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf,
@@ -245,7 +245,7 @@ def plan(
         digests,
     )
     if space.size > checks.INT32_MAX and (timed or not program.stays_packed):
-        raise InputError(_TOO_LARGE)
+        raise NotSupportedError(_TOO_LARGE)
     return Plan(model, chosen, program)
 
 

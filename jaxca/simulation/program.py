@@ -18,7 +18,7 @@ from jaxca.engines.batch import Batch, Ending, blank_accumulator
 from jaxca.engines.xla import lattice
 from jaxca.engines.xla.drivers import Driver
 from jaxca.engines.xla.packed import Packed
-from jaxca.errors import InputError
+from jaxca.errors import RunError
 from jaxca.initial import Bernoulli, Given, Initial
 from jaxca.observables import Function, Observable, OfRule, Sample
 from jaxca.spaces import Grid, Space
@@ -129,7 +129,7 @@ class Program(Runnable):
         start = _start if self.driver.engine.devices > 1 else Program.start
         batch, possible = start(self, streams.seed_words(seed), labels)
         if not possible:
-            raise InputError(self._why_impossible(batch.keys.start))
+            raise RunError(self._why_impossible(batch.keys.start))
         return batch
 
     def _why_impossible(self, keys: Array) -> str:
@@ -233,17 +233,18 @@ class Program(Runnable):
         return Record(jax.vmap(measure)(*views), batch.ending)
 
 
-class QueueFull(InputError):
+class QueueFull(RunError):
     """A run that would go through with more room for its delayed events."""
 
 
-def explain(fault: int, rule: Any, transition: Transition) -> InputError:
+def explain(fault: int, rule: Any, transition: Transition) -> RunError:
     """The error for one of `faults`."""
-    kind = QueueFull if fault == faults.QUEUE_FULL else InputError
+    kind = QueueFull if fault == faults.QUEUE_FULL else RunError
     return kind(
         faults.message(
             fault, rule.describe(), rule.states, transition.bound, transition.thinned_from
-        )
+        ),
+        fault,
     )
 
 

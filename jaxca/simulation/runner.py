@@ -17,7 +17,7 @@ import numpy as np
 from jaxca import streams
 from jaxca._support import checks, memory
 from jaxca.engines.batch import Batch
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.observables import Frame
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation import cluster, interrupts, long_steps
@@ -330,7 +330,7 @@ class Runner:
             )
             busiest = self.clock.events * float(self.timeline.end / self.clock.period) * share
             if busiest > checks.INT32_MAX:
-                raise InputError(
+                raise NotSupportedError(
                     f"One site would get about {busiest:.3g} opportunities, and its count holds "
                     f"{checks.INT32_MAX:,}. Shorten the run, or do not observe these counts."
                 )
@@ -346,7 +346,9 @@ class Runner:
             0 if self.program.stays_packed and not self.timeline.splits_steps(self.clock) else 16
         )
         if unpacked and sites > checks.INT32_MAX:
-            raise InputError("A grid of 2^31 sites or more can only be recorded at whole steps.")
+            raise NotSupportedError(
+                "A grid of 2^31 sites or more can only be recorded at whole steps."
+            )
         each = int(sites * (engine.bytes_per_site(process) + unpacked)) + 4 * carried + points
         each = self.bytes_a_run = each // (1 if on_cpu else engine.devices) + 4096
         if requested is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 
 
 class Timeline(NamedTuple):
@@ -64,7 +64,7 @@ class Timeline(NamedTuple):
     def check_length(self, clock: Clock) -> None:
         steps = clock.steps_covering(self.end)
         if steps >= checks.INT32_MAX:
-            raise InputError(
+            raise NotSupportedError(
                 f"time={float(self.end):g} is too long: a run has fewer than "
                 f"{checks.INT32_MAX:,} steps."
             )

@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, reworded
 from jaxca.spaces.labels import Labels
 
 Carry = TypeVar("Carry")
@@ -295,7 +295,7 @@ class Space(eqx.Module):
         try:
             found = self.sites(name, labels.index)
         except InputError as error:
-            raise InputError(f"{error} To go by position, give a plain array.") from None
+            raise reworded(error, f"{error} To go by position, give a plain array.") from None
         if len(found) < self.size:
             absent = np.setdiff1d(np.arange(self.size), found)
             raise InputError(

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import checks
-from jaxca.errors import InputError, choice, spelling
+from jaxca.errors import InputError, NotSupportedError, choice, spelling
 from jaxca.spaces.base import (
     Carry,
     DependencyGraph,
@@ -87,7 +87,7 @@ class Grid(Space):
         if not 1 <= len(self.shape) <= 3:
             raise InputError(f"A grid has 1, 2 or 3 dimensions, not {len(self.shape)}.")
         if Strips(self.shape).words > MAX_WORDS or max(self.shape) > checks.INT32_MAX:
-            raise InputError(
+            raise NotSupportedError(
                 f"A grid has at most 2^32 sites, with its longest side rounded up to a multiple of "
                 f"32, not {self.size:,}."
             )
@@ -367,7 +367,9 @@ def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...
     if name == "hexagonal" and dimensions != 2:
         raise InputError(f"A hexagonal grid has 2 dimensions, not {dimensions}.")
     if (2 * radius + 1) ** dimensions > MAX_NEIGHBORS:
-        raise InputError(f"Radius {radius} spans more than the limit of {MAX_NEIGHBORS:,} sites.")
+        raise NotSupportedError(
+            f"Radius {radius} spans more than the limit of {MAX_NEIGHBORS:,} sites."
+        )
     box = itertools.product(range(-radius, radius + 1), repeat=dimensions)
     return tuple(offset for offset in box if 0 < _DISTANCES[name](*offset) <= radius)
 

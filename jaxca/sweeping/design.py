@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxca import parameters
 from jaxca._support import checks, user_code
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.schedules import Schedule
 
 #: The dimension of a list of points, or of a sample.
@@ -56,7 +56,7 @@ class Design:
         self.kind = "points" if points is not None else self.kind
         self.sizes = {dim: len(self.values[name]) for name, dim in self.dims.items()}
         if self.size > MAX_POINTS:
-            raise InputError(
+            raise NotSupportedError(
                 f"The design has {self.size:,} points, and the limit is {MAX_POINTS:,}."
             )
 

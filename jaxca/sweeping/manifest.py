@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from jaxca import streams
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
 from jaxca.simulation.planning import digest_method, model_facts
 from jaxca.simulation.program import current_device
@@ -250,7 +250,7 @@ def _check_definitions(context: Context) -> None:
             try:
                 check_stored_runs(context, [group])
             except RunsDiffer as difference:
-                raise InputError(
+                raise NotSupportedError(
                     f"{context.store.folder} takes no more runs: jaxca 0.1.0 defined "
                     f"{' and '.join(names)} differently, so {difference}. It still loads. Choose a "
                     "new folder."

@@ -13,7 +13,7 @@ import xarray as xr
 
 from jaxca import streams
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, RunError
 from jaxca.simulation import cluster, interrupts, room
 from jaxca.sweeping import manifest
 from jaxca.sweeping.coverage import Coverage
@@ -95,7 +95,7 @@ def sweep(
         count = int((edge.isel(time=-1) > 0).sum())
         warnings.warn(f"At {count:,} of the points some runs {room.CONSEQUENCE}", stacklevel=2)
     if result.attrs.get("failures"):
-        raise InputError(f"{result.attrs['failures']} The other points are in {store.folder}.")
+        raise RunError(f"{result.attrs['failures']} The other points are in {store.folder}.")
     return result
 
 
@@ -123,7 +123,7 @@ def _run_share(context: Context, part: int, parts: int, progress: bool) -> xr.Da
             notes = [f"{reason}, so it is computed again." for _, reason in damaged]
             for path, reason in damaged:
                 if path in repaired:
-                    raise InputError(f"{reason}, though it was just written. Check that disk.")
+                    raise RunError(f"{reason}, though it was just written. Check that disk.")
                 repaired.add(path)
                 path.unlink(missing_ok=True)
             # Nobody goes on until every process has cleared away the damaged chunks.

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxca.errors import InputError, first_line
+from jaxca.errors import InputError, NotSupportedError, first_line
 from jaxca.io import storage
 from jaxca.sweeping import tiling
 from jaxca.sweeping.tiling import Chunk
@@ -69,7 +69,7 @@ class Store:
             raise InputError(
                 f"{self.folder} is damaged, or is no sweep: {first_line(error)}"
             ) from error
-        raise InputError(
+        raise NotSupportedError(
             f"{self.folder} has the format version {version}, and this jaxca reads versions up to "
             f"{FORMAT_VERSION}. Upgrade jaxca."
         )

@@ -15,7 +15,7 @@ from jaxca._support import checks
 from jaxca._support.user_code import Fingerprint
 from jaxca.comparison.design import shape_of
 from jaxca.comparison.variance import LEVELS
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
 from jaxca.schedules import Schedule
 from jaxca.simulation import room
@@ -160,7 +160,7 @@ class Study:
         try:
             yield
         except InputError as error:
-            raise InputError(f"At {self.design.name(number)}: {error}") from error
+            raise reworded(error, f"At {self.design.name(number)}: {error}") from error
 
     def _check_shared_state(self, group: int) -> None:
         """Points run side by side, so making one must not change what the code of another reads."""

@@ -13,7 +13,7 @@ import xarray as xr
 
 from jaxca import streams
 from jaxca.engines.batch import Batch
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.simulation import cluster, long_steps
 from jaxca.simulation.runner import Outcome, Place, Runner
 from jaxca.sweeping import moments
@@ -94,7 +94,7 @@ class Task:
                 self._run_lot(
                     runners[first], lot, saved if saved and self._number == saved["lot"] else {}
                 )
-            except InputError:
+            except RunError:
                 self._run_singly(lot)
         return self._content()
 
@@ -140,7 +140,7 @@ class Task:
             seeds = np.stack([streams.seed_words(self._seeds[member]) for member in lot.members])
             batch, possible = program.start(seeds, labels)
             if not possible:
-                raise InputError("One of the starts is impossible.")
+                raise RunError("One of the starts is impossible.")
         outcome, place = runner.blank(len(programs) * self._size), Place(0, 0)
         # A checkpoint from another kind of device may not fit, and the batch then starts afresh.
         if restored := _unpacked(saved, "batch", (batch, outcome)):
@@ -184,7 +184,8 @@ class Task:
             runner = self.runner(member)
             try:
                 outcome = runner.run(self._seeds[member], self._labels[lot.rows], watch)
-            except InputError as error:
+            except (RunError, NotSupportedError) as error:
+                # Larger delay queues may not fit in memory, which stops this point alone.
                 self._failures[member] = str(error)
                 continue
             for name, array in _arrays(outcome).items():

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import faults
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
 from jaxca.rules import DeterministicRule, RateRule, Rule
 from jaxca.rules.base import MAX_OUTCOMES
@@ -145,7 +145,7 @@ class LocalTransitions:
         listed = isinstance(answer, list | tuple) or jnp.ndim(answer) > 0
         items = list(answer) if listed else [answer]
         if len(items) > MAX_OUTCOMES:
-            raise InputError(f"A rule can choose among at most {MAX_OUTCOMES} outcomes.")
+            raise NotSupportedError(f"A rule can choose among at most {MAX_OUTCOMES} outcomes.")
         paired = bool(items) and all(isinstance(i, list | tuple) and len(i) == 2 for i in items)
         if not paired and any(isinstance(item, list | tuple | Move | cells.Cell) for item in items):
             raise self._wrong_form("a mixture")

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import checks, faults
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors
 from jaxca_kernels import sampling, trees, wide
@@ -48,7 +48,7 @@ class Destinations:
         able = not move.needs_vacancy or cells.state_of(own) != 0
         if move.among == "vacancies":
             if callable(move.chance):
-                raise InputError(
+                raise NotSupportedError(
                     "The chance of a move to anywhere cannot depend on where it leads."
                 )
             self._total, among = self._chance(move.chance) * has_vacancy, jnp.int32(1)

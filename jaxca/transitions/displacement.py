@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Grid, Space
 from jaxca.transitions.transition import Transition
 from jaxca.transitions.writing import Rows
@@ -30,7 +30,9 @@ def check(name: str, axis: str | None, transition: Transition) -> None:
             f"{name} could measure. {instead}"
         )
     if 2 * space.size * max(space.extents) > checks.INT32_MAX:
-        raise InputError(f"The grid is too large for {name}: one step could overflow its sum.")
+        raise NotSupportedError(
+            f"The grid is too large for {name}: one step could overflow its sum."
+        )
     if axis is not None and axis not in space.dims:
         raise InputError(f"{name} is along {axis}, but the grid has only {', '.join(space.dims)}.")
     if axis is None and len(used := _axes_in_use(transition, space)) > 1:

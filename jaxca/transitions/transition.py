@@ -13,7 +13,7 @@ from jax import Array
 from jaxca import cells, parameters
 from jaxca._support import checks, faults
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
 from jaxca.rules import RateRule, Rule
@@ -372,7 +372,7 @@ def as_32_bits(leaf: Any) -> Any:
     if kind.itemsize < 8:
         return jnp.asarray(leaf)
     if not checks.is_traced(leaf) and np.any(np.asarray(leaf) != np.asarray(leaf).astype(np.int32)):
-        raise InputError(
+        raise NotSupportedError(
             f"A rule's whole numbers have 32 bits, too few for {np.max(np.abs(leaf))}."
         )
     return jnp.asarray(leaf, jnp.int32)

@@ -18,7 +18,7 @@ from jaxca._support import checks
 from jaxca._support.user_code import calling, randomness
 from jaxca._support.user_code.messages import explained
 from jaxca._support.user_code.references import References
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 
 # Parameters of equations that say where or under what name they run, and not what they compute.
 _INCIDENTAL = {"name", "ctx_mesh", "in_shardings", "out_shardings", "in_layouts", "out_layouts"}
@@ -97,7 +97,7 @@ class _Tracer:
             truncated = _refresh_copies(references)
             program = jax.make_jaxpr(traced)(*self._arguments)
         if checks.is_traced(program.consts):
-            raise InputError(
+            raise NotSupportedError(
                 f"{self.what} uses a traced value from outside itself, whose gradient would be "
                 "lost. Make that value a parameter of the rule."
             )
@@ -113,7 +113,7 @@ class _Tracer:
     def _check_whole(self, constant: np.ndarray, truncated: list[np.ndarray]) -> None:
         for array in truncated:
             if array.shape == constant.shape and np.all(array.astype(constant.dtype) == constant):
-                raise InputError(
+                raise NotSupportedError(
                     f"{self.what} uses an array that holds {np.abs(array).max()}, but its whole "
                     "numbers have 32 bits. Rescale the array, or convert it to floats."
                 )

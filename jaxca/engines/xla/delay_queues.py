@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import faults
-from jaxca.errors import InputError
+from jaxca.errors import NotSupportedError
 from jaxca.schedules.delays import Delays
 from jaxca.transitions.counters import computed_from_themselves
 from jaxca.transitions.transition import Decision, Transition
@@ -55,13 +55,13 @@ class Merging(NamedTuple):
             return cls()
         counters = frozenset(rule.checked_counters())
         if counters and moves:
-            raise InputError(
+            raise NotSupportedError(
                 f"Under an execution delay an agent of {rule.describe()} may have moved before a "
                 "change of its counters arrives. Use an observation delay, or give counters=[] to "
                 "have such decisions dropped."
             )
         if counters and delays.to_sight is not None and not delays.own_state_is_current:
-            raise InputError(
+            raise NotSupportedError(
                 "A change of a counter is counted from the value that a site holds, so the site "
                 "must see that value as it is. Drop own_state='delayed'."
             )

@@ -5,7 +5,7 @@ keeps a fully surrounded cell alive, and otherwise in odd generations. Other pro
 states, and a file does not say which it holds.
 """
 
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.rules import Elementary, Generations, Isotropic, Life, Rule, notation
 from jaxca.rules.life import birth_and_survival
 
@@ -52,7 +52,7 @@ def check_readable(text: str, generation: int) -> None:
 
 def check_writable(text: str) -> None:
     if difference := difference_from_golly(text):
-        raise InputError(
+        raise NotSupportedError(
             f"{difference} It would misread this pattern, so save the states as an array instead."
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxca._support import checks
-from jaxca.errors import InputError, first_line
+from jaxca.errors import InputError, NotSupportedError, first_line, reworded
 from jaxca.io import storage
 from jaxca.io.patterns import b0_rules, text_formats
 from jaxca.io.patterns.pattern import Pattern
@@ -36,7 +36,7 @@ def read_pattern(path: str | PathLike[str], rule: str | None = None) -> Pattern:
             b0_rules.check_readable(rule, drawing.generation)
         return Pattern(drawing.cells, rule, drawing.position, Path(path).name.split(".")[0])
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise reworded(error, f"{path}: {error}") from error
 
 
 def read_drawing(path: str | PathLike[str]) -> Drawing:
@@ -55,10 +55,10 @@ def read_drawing(path: str | PathLike[str]) -> Drawing:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_CHARACTERS + 1)
         if text[:4] != "[M2]" and len(text) > MAX_CHARACTERS:
-            raise InputError(f"It has more than the limit of {MAX_CHARACTERS:,} characters.")
+            raise NotSupportedError(f"It has more than the limit of {MAX_CHARACTERS:,} characters.")
         return text_formats.read(text)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise reworded(error, f"{path}: {error}") from error
     except (OSError, ValueError, EOFError, zlib.error, MemoryError) as error:
         raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
@@ -94,7 +94,7 @@ def _image(path: Path) -> np.ndarray:
             "in two colours, or with a palette whose indices are the states."
         )
     if len(levels) == 1 and rounded:
-        raise InputError(
+        raise NotSupportedError(
             "The image has 16-bit colour, of which only the top 8 bits can be read, and these are "
             "the same in every pixel. Save it in grey with no alpha channel, or with 8 bits."
         )
@@ -126,7 +126,7 @@ def write_pattern(
 def rule_text(rule: str | Rule | Model) -> str:
     if isinstance(rule, Model):
         if not isinstance(rule.space, Grid):
-            raise InputError("A pattern file cannot describe a Graph.")
+            raise NotSupportedError("A pattern file cannot describe a Graph.")
         text = notation.text_of(rule.rule, rule.space)
     elif isinstance(rule, Rule):
         text = notation.text_of(rule)

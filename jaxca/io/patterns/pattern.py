@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.io.patterns.b0_rules import has_b0
 from jaxca.model import Model
 from jaxca.rules import notation
@@ -90,7 +90,7 @@ class Pattern:
             side or own + 2 * room for side, own in zip(known.sides, start.shape, strict=True)
         )
         if math.prod(shape) > checks.INT32_MAX:
-            raise InputError(
+            raise NotSupportedError(
                 f"A grid of {'x'.join(map(str, shape))} for the pattern has over 2^31 sites."
             )
         grid = known.grid(shape, boundary or known.boundary or "fixed", unbounded=unbounded)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 
 MAX_CELLS = 2**30
 _LINE_LENGTH, _MAX_LINES = 70, 2**21
@@ -58,7 +58,7 @@ class _Canvas:
 
 def _check_size(height: int, width: int) -> None:
     if max(height, 1) * max(width, 1) > MAX_CELLS:
-        raise InputError(
+        raise NotSupportedError(
             f"The pattern is at least {width:,} wide and {height:,} high, and the limit is "
             "2^30 cells."
         )
@@ -67,9 +67,11 @@ def _check_size(height: int, width: int) -> None:
 def read(text: str) -> Drawing:
     for mark, name in _OTHER_FORMATS.items():
         if text.lstrip().startswith(mark):
-            raise InputError(f"This is {name} format, which is not supported. Save it as RLE.")
+            raise NotSupportedError(
+                f"This is {name} format, which is not supported. Save it as RLE."
+            )
     if text.count("\n") > _MAX_LINES:
-        raise InputError(f"It has more than the limit of {_MAX_LINES:,} lines.")
+        raise NotSupportedError(f"It has more than the limit of {_MAX_LINES:,} lines.")
     every = text.split("\n")
     lines = [(number, line.strip()) for number, line in enumerate(every, 1) if line.strip()]
     body = [line for _, line in lines if line[0] not in "#!"]
@@ -91,7 +93,7 @@ def read(text: str) -> Drawing:
 
 def _number(digits: str) -> int:
     if len(digits) > 12:
-        raise InputError(f"The number {digits[:20]}… is far past the limit of 2^30 cells.")
+        raise NotSupportedError(f"The number {digits[:20]}… is far past the limit of 2^30 cells.")
     return int(digits)
 
 

@@ -1,6 +1,5 @@
 """Refuse to describe a result that another model or schedule gave."""
 
-from contextlib import suppress
 from typing import Any
 
 import xarray as xr
@@ -20,17 +19,29 @@ def check_model(data: Any, model: Model) -> None:
     axes, given = set(axes_of(data)), [model.descriptions()]
     # A sweep records the start by position.
     given.append(given[0] | {"start": model.initial.numbered(model.space).describe()})
-    if own := axes & model.rule.parameter_values().keys():
-        with suppress(InputError):
-            first = {axis: data[axis].values[0] for axis in own}
+    if _agrees(data, axes, given):
+        return
+    refusal = (
+        f"The result is of another model, {data.attrs['model']}, and not of {given[0]['model']}."
+    )
+    # A sweep records the model at its first point.
+    first = {axis: data[axis].values[0] for axis in axes & model.rule.parameter_values().keys()}
+    if first:
+        try:
             given.append(varied(model, first).descriptions())
+        except InputError as error:
+            raise InputError(refusal) from error
+    if not _agrees(data, axes, given):
+        raise InputError(refusal)
+
+
+def _agrees(data: xr.Dataset, axes: set[str], given: list[dict[str, str]]) -> bool:
+    """Whether each part of the model that no axis replaces is as in one of the descriptions."""
     for part, replacing in _REPLACED_BY.items():
         ran = data.attrs.get(f"first_{part}", data.attrs.get(part))
         if not axes & replacing and all(words[part] != ran for words in given):
-            raise InputError(
-                f"The result is of another model, {data.attrs['model']}, and not of "
-                f"{given[0]['model']}."
-            )
+            return False
+    return True
 
 
 def schedules_of(data: xr.Dataset) -> list[str]:
