@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxca.version import __version__
 
 if TYPE_CHECKING:
-    from jaxca import initial, moves, pictures, rules, schedules
+    from jaxca import engines, initial, moves, pictures, rules, schedules
     from jaxca.auditing.result import Audit
     from jaxca.auditing.study import audit
     from jaxca.calibration.fitting import calibrate
@@ -54,6 +54,7 @@ __all__ = [
     "calibrate",
     "check_gradient",
     "compare",
+    "engines",
     "exact",
     "expectation",
     "initial",

@@ -125,7 +125,7 @@ class UpdateCounts:
 
     def fairness(self) -> Finding:
         """Whether every site goes on getting opportunities for ever."""
-        process, schedule = self._planned.program.driver.process, self._schedule
+        process, schedule = self._planned.process, self._schedule
         eligible, scope = getattr(process, "eligible", None), f"all {self._space.size:,} sites"
         if eligible is not None and not np.all(eligible):
             barred = np.flatnonzero(~np.asarray(eligible))

@@ -39,7 +39,7 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     rows = np.flatnonzero(~log.acted if execution else log.acted)[:_MOST_EVENTS]
     if not len(rows):
         return None
-    alone = planned.program.driver.process.one_at_a_time
+    alone = planned.process.one_at_a_time
     decided = log.time[rows] - execution
     own = rows if alone and not execution else history.before_time(decided)
     others = history.before_time(decided - observation) if observation else own

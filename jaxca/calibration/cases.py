@@ -50,7 +50,7 @@ class ObservedEvents(NamedTuple):
 
 def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
-    model, process = planned.model, planned.program.driver.process
+    model, process = planned.model, planned.process
     known = (
         isinstance(process, BlockSequential) and process.shuffle == "never" and process.by is None
     )
@@ -94,7 +94,7 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEv
 def of_log(log: Log, planned: Plan, seed: int) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
     model, transition = planned.model, planned.program.transition
-    process, space = planned.program.driver.process, model.space
+    process, space = planned.process, model.space
     continuous = isinstance(process, DirectMethod) or transition.conversion == "thinned"
     if model.initial.random:
         raise NotSupportedError(

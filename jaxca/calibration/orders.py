@@ -12,7 +12,7 @@ from jaxca.simulation.replay import Log
 
 def subject(log: Log, planned: Plan) -> str:
     """What the likelihood of a log with idle events is the probability of, under this schedule."""
-    process = planned.program.driver.process
+    process = planned.process
     if isinstance(process, RandomSequential) and process.at_poisson_points and log.time is not None:
         return "the events and their times"
     if isinstance(process, RandomSequential) or _by_sites(process):
@@ -22,7 +22,7 @@ def subject(log: Log, planned: Plan) -> str:
 
 def log_probability(log: Log, rows: np.ndarray, planned: Plan) -> float:
     """Of the order of the sweeps. The log must have idle events too, in a possible order."""
-    process, name = planned.program.driver.process, planned.schedule.name
+    process, name = planned.process, planned.schedule.name
     counted = isinstance(process, RandomSequential) and not process.at_poisson_points
     if counted and log.time is not None and abs(len(rows) - log.time[-1] * process.size) > 1:
         raise ScheduleRejected(

@@ -9,6 +9,7 @@ from jaxca import streams
 from jaxca._support import memory
 from jaxca.comparison import design, questions, verdict
 from jaxca.comparison.result import Arm, Comparison, analyse
+from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.reporting.contents import ComparisonInputs
@@ -39,7 +40,7 @@ def compare(
     tolerance: float | None = None,
     claim: str | None = None,
     every: float | None = 1,
-    engine: str = "auto",
+    engine: str | Engine = "auto",
     batch_size: int | None = None,
     progress: bool = False,
 ) -> Comparison:
@@ -91,7 +92,7 @@ def compare(
                 finals[key][label] = recorded[key][:, -1].astype(float).reshape(shape)
             return Arm(
                 recorded[name].astype(float).reshape(*shape, -1),
-                runner.program.driver.engine.name,
+                runner.plan.engine.name,
                 " ".join(dict.fromkeys(runner.plan.terms().values())),
                 room.remark(recorded.get(room.NAME, np.zeros(0)), label),
             )

@@ -1,1 +1,10 @@
-"""Engines execute a schedule's events. They know no particular rule."""
+"""Engines execute a schedule's events. They know no particular rule.
+
+To write one, subclass `Engine` and `PreparedEngine`, and pass an instance as `engine=`.
+"""
+
+from jaxca.engines.base import Engine, PreparedEngine, Problem
+from jaxca.engines.batch import Batch, Ending, OpenStep
+from jaxca.engines.selection import BUILT_IN
+
+__all__ = ["BUILT_IN", "Batch", "Ending", "Engine", "OpenStep", "PreparedEngine", "Problem"]

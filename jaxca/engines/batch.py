@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxca import cells
+from jaxca.cells import Cells
 from jaxca.streams import Keys
 from jaxca.transitions import displacement
 from jaxca.transitions.transition import Transition
@@ -16,31 +18,42 @@ from jaxca_kernels.wide import Wide
 
 
 class Ending(NamedTuple):
-    """Whether a run is absorbed, and if so in which step and at which mark (two words) in it."""
+    """Whether a run is absorbed, and if so in which step and at which position in it."""
 
     absorbed: Array
     step: Array
-    mark: Array
+    #: Two words. They are a tick, unless the engine's `ending_ticks` has to convert them.
+    position: Array
 
-    def including(self, now: Array, step: Array, mark: Array) -> "Ending":
+    def including(self, now: Array, step: Array, position: Array) -> "Ending":
         return Ending(
             self.absorbed | now,
             jnp.where(now, step, self.step),
-            jnp.where(now[:, None], mark, self.mark),
+            jnp.where(now[:, None], position, self.position),
         )
 
 
 class Batch(NamedTuple):
-    layout: Any
+    """Runs of one problem that have all taken `step` steps."""
+
+    #: The cells, in the form that the engine's `load` gives.
+    layout: Cells
     keys: Keys
     step: Array
     #: Any of "opportunities", "changes", "moves" (per site), "displacement", "lag" and "score".
     accumulators: dict[str, Array]
-    #: What the schedule carries from step to step.
-    memory: Any = None
+    #: What the engine carries from step to step, as any tree of arrays.
+    memory: object = None
     ending: Ending | None = None
     #: How many more events each run may take in this compiled call. If None, any number.
     budget: Array | None = None
+
+    @property
+    def running(self) -> Array:
+        """Which runs have not been absorbed."""
+        return (
+            jnp.ones(len(self.keys.order), bool) if self.ending is None else ~self.ending.absorbed
+        )
 
     @property
     def within_budget(self) -> Array | bool:
@@ -53,6 +66,24 @@ class Batch(NamedTuple):
 
     def spend(self, events: Array) -> "Batch":
         return self if self.budget is None else self._replace(budget=self.budget - events)
+
+
+class OpenStep(NamedTuple):
+    """A batch part of the way through a step. Positions in the step are as in an `Ending`."""
+
+    batch: Batch
+    #: Which runs have events left.
+    unfinished: Array
+    #: The position of each run's last change, and that of the last event to run.
+    last_change: Array
+    end: Array
+    #: All else that the engine needs to go on, as any tree of arrays.
+    memory: object = None
+
+    def share_done(self) -> float:
+        """Roughly how far the slowest run has got, judged by its last change."""
+        unfinished, last, end = jax.device_get((self.unfinished, self.last_change, self.end))
+        return float(np.min(last[..., 0] / np.maximum(end[..., 0], 1), where=unfinished, initial=1))
 
 
 def blank_accumulator(name: str, runs: int, transition: Transition) -> Array:

@@ -1,144 +1,86 @@
-"""Pick the engine for a run, and the way in which its steps are taken."""
+"""Pick the engine for a problem."""
 
 import math
 
 import jax
 
-from jaxca.engines.xla import packed, sources, split
-from jaxca.engines.xla.base import Engine, ListEngine
-from jaxca.engines.xla.delay_queues import Merging
-from jaxca.engines.xla.drivers import Driver, SweepDriver
-from jaxca.engines.xla.event_list import EventListDriver
-from jaxca.engines.xla.masked import Masked
-from jaxca.engines.xla.next_event import NextEventDriver
-from jaxca.engines.xla.sequential import Sequential
+from jaxca._support import checks
+from jaxca.engines.base import Engine, Problem
+from jaxca.engines.xla.engines import MASKED, PACKED, SEQUENTIAL, SPLIT
 from jaxca.errors import NotSupportedError, choice
-from jaxca.rules import RateRule
+from jaxca.schedules import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.delays import Delays
-from jaxca.schedules.direct_method import DirectMethod
-from jaxca.schedules.processes import EventProcess
-from jaxca.schedules.random_sequential import RandomSequential
-from jaxca.schedules.renewal import RenewalProcess
-from jaxca.transitions.transition import Transition
+from jaxca.spaces import Space
 
-ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Sequential, Masked, packed.Packed, split.Split)
+#: The engines that `engine=` knows by name.
+BUILT_IN: dict[str, Engine] = {
+    engine.name: engine for engine in (SEQUENTIAL, MASKED, PACKED, SPLIT)
 }
 
+_NEED_NO_LIST = ("synchronous", "alpha", "random-permutation", "fixed-random-sweep")
+_TOO_LARGE = (
+    "A grid of 2^31 sites or more must stay packed. That takes a deterministic two-state rule, a "
+    "Bernoulli start, synchronous, alpha or permutation updating, and only density or counts."
+)
 
-def select(
-    name: str,
-    transition: Transition,
-    process: EventProcess,
-    delays: Delays | None,
-    may_pack: bool,
-    on_cpu: bool,
-) -> Driver:
-    """Steps on the named engine, or for "auto" on the one expected to be fastest."""
-    name = choice("engine", name, ["auto", *ENGINES])
-    _check_meaning(transition, process, delays)
-    dependence = _dependence(transition, process, delays)
 
-    def obstacle(engine: str) -> str | None:
-        if engine in ("packed", "split"):
-            return dependence or (packed if engine == "packed" else split).obstacle(
-                transition, process
-            )
-        return dependence if engine == "masked" and process.one_at_a_time else None
+def check_size(space: Space, schedule: Schedule) -> None:
+    """Refuse what no engine can run, before the schedule makes a list of all the sites."""
+    if space.size > checks.INT32_MAX and schedule.name.split(":")[0] not in _NEED_NO_LIST:
+        raise NotSupportedError(_TOO_LARGE)
 
-    if automatic := name == "auto":
-        liked = _by_speed(transition, process, on_cpu)
-        name = next(
-            engine for engine in liked if (may_pack or engine != "packed") and not obstacle(engine)
+
+def select(wanted: str | Engine, problem: Problem) -> Engine:
+    """The engine that is given or named, or for "auto" the one expected to be fastest."""
+    if not isinstance(wanted, Engine):
+        name = choice("engine", wanted, ["auto", *BUILT_IN])
+        if name == "auto":
+            return _large_enough(_fastest(problem), problem)
+        wanted = BUILT_IN[name]
+    if reason := wanted.obstacle(problem):
+        raise NotSupportedError(
+            f"The {wanted.name} engine cannot run this: {reason}. Use engine='auto'."
         )
-    elif reason := obstacle(name):
-        raise NotSupportedError(f"The {name} engine cannot run this: {reason}. Use engine='auto'.")
-
-    engine = ENGINES[name](transition, on_cpu)
-    if automatic and may_pack and _overflows(engine, process) and not obstacle("split"):
-        engine = split.Split(transition, on_cpu)
-    if isinstance(process, BlockSequential) and not dependence and not transition.rule_info.moves:
-        return SweepDriver(engine, process)
-    assert isinstance(engine, ListEngine)
-    if isinstance(process, BlockSequential | RandomSequential) and not dependence:
-        return EventListDriver(engine, process)
-    source, merging = _source(transition, process), Merging.of(transition, delays)
-    return NextEventDriver(engine, process, source, delays, merging)
+    return _large_enough(wanted, problem)
 
 
-def _overflows(engine: Engine, process: EventProcess) -> bool:
+def _large_enough(engine: Engine, problem: Problem) -> Engine:
+    if problem.process.size > engine.most_sites(problem):
+        raise NotSupportedError(_TOO_LARGE)
+    return engine
+
+
+def _fastest(problem: Problem) -> Engine:
+    candidates = _by_speed(problem)
+    if problem.traced:
+        # The packed engine tabulates the rule, for which it needs the values of its parameters.
+        candidates = [engine for engine in candidates if engine is not PACKED]
+    engine = next(engine for engine in candidates if not engine.obstacle(problem))
+    if not problem.traced and _overflows(engine, problem) and not SPLIT.obstacle(problem):
+        return SPLIT
+    return engine
+
+
+def _overflows(engine: Engine, problem: Problem) -> bool:
     """Whether one realization is too large for one device, of which there are several."""
     if jax.device_count() == 1:
         return False
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    unpacked = 0 if isinstance(engine, packed.Packed) else 16
-    needed = process.size * (engine.bytes_per_site(process) + unpacked)
-    return needed > limit
+    return engine.prepare(problem).working_bytes(problem, False) > limit
 
 
-def _check_meaning(transition: Transition, process: EventProcess, delays: Delays | None) -> None:
-    if isinstance(process, DirectMethod) and transition.needs_ticks:
-        raise NotSupportedError(
-            "Gillespie's method needs rates that stay put between events, and so a series that is "
-            "held and changes at whole times. Use thinning, which follows any series."
-        )
-    if delays is None or delays.to_sight is None or delays.own_state_is_current:
-        return
-    if transition.rule_info.moves:
-        raise NotSupportedError(
-            "An agent that moves must see its own state as it is, or it could act for one that has "
-            "left. Drop own_state='delayed'."
-        )
-    if isinstance(transition.rule, RateRule) or transition.conversion != "exponential":
-        raise NotSupportedError(
-            "Rates are those of leaving the state that a site is in, so it must see that state as "
-            "it is. Drop own_state='delayed'."
-        )
-
-
-def _dependence(transition: Transition, process: EventProcess, delays: Delays | None) -> str | None:
-    """Why the events must be taken turn by turn, or None if they need not."""
-    if isinstance(process, DirectMethod):
-        return "each of Gillespie's events depends on all rates, whereas thinning runs in parallel"
-    if isinstance(process, RenewalProcess):
-        return "the rings of these clocks are found one after another"
-    if delays:
-        return "delayed events wait in one queue"
-    if transition.rule_info.moves_anywhere:
-        return "a move to anywhere depends on every earlier one"
-    if transition.rule_info.moves and isinstance(process, BlockSequential):
-        if not process.alone:
-            return "simultaneous moves must be resolved"
-        if process.by_agent:
-            return "where an agent takes its turn depends on every earlier move"
-    return None
-
-
-def _source(transition: Transition, process: EventProcess) -> sources.Source:
-    if isinstance(process, BlockSequential):
-        return sources.BlockSource(process, transition.rule_info.moves)
-    if isinstance(process, RandomSequential):
-        return sources.RandomSiteSource(process)
-    if isinstance(process, RenewalProcess):
-        return sources.RenewalSource(process)
-    assert isinstance(process, DirectMethod)
-    dependency_graph = transition.space.dependency_graph(transition.rule.reach)
-    return sources.DirectMethodSource(process, dependency_graph, driven=bool(transition.forcings))
-
-
-def _by_speed(transition: Transition, process: EventProcess, on_cpu: bool) -> list[str]:
-    parallel_first = ["masked", "sequential"]
-    if not isinstance(process, BlockSequential) or transition.rule_info.moves:
-        return ["sequential"] if on_cpu and process.one_at_a_time else parallel_first
+def _by_speed(problem: Problem) -> list[Engine]:
+    process, rule_info = problem.process, problem.transition.rule_info
+    parallel_first: list[Engine] = [MASKED, SEQUENTIAL]
+    if not isinstance(process, BlockSequential) or rule_info.moves:
+        return [SEQUENTIAL] if problem.on_cpu and process.one_at_a_time else parallel_first
     # An order known in advance needs no sort, and may be one long chain that rounds cannot shorten.
-    if on_cpu and process.order is not None:
-        return ["sequential"]
+    if problem.on_cpu and process.order is not None:
+        return [SEQUENTIAL]
     # All at once, a stochastic rule's time goes into random words, and packing only adds to it.
     # Wide counts come from running sums, which only the masked engine has.
-    if (
-        transition.rule_info.stochastic or transition.rule_info.wide_counts
-    ) and process.simultaneous:
+    if (rule_info.stochastic or rule_info.wide_counts) and process.simultaneous:
         return parallel_first
-    gathers = on_cpu and transition.rule_info.footprint is None
-    return ["packed", *(["sequential"] if gathers else parallel_first)]
+    if problem.on_cpu and rule_info.footprint is None:
+        return [PACKED, SEQUENTIAL]
+    return [PACKED, *parallel_first]

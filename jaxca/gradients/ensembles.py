@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxca import observables, parameters, schedules, streams
 from jaxca._support import checks
-from jaxca.engines.xla.drivers import SweepDriver
+from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Setup
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     #: It starts at time 0, where the start's part of the score is read.
     timeline: Timeline
     realizations: int
-    engine: str = "auto"
+    engine: str | Engine = "auto"
 
 
 class GradientEstimate(NamedTuple):
@@ -73,10 +73,10 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
         observed["counts"] = observables.BUILT_IN["counts"]
 
     def made() -> Plan:
-        return plan(model, schedule, request.engine, observed, may_pack=False, scorer=scorer)
+        return plan(model, schedule, request.engine, observed, traced=True, scorer=scorer)
 
     # Whole sweeps put the term for α in the score. Otherwise it takes a count of the turns.
-    if names == {"alpha"} and isinstance((sweeps := made()).program.driver, SweepDriver):
+    if names == {"alpha"} and (sweeps := made()).program.engine.scores_selection:
         return sweeps
     if names:
         by_site = any(

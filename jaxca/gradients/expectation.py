@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
+from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import GradientEstimate, Request
@@ -34,7 +35,7 @@ def expectation(
     seed: int | Array | None = None,
     *,
     estimator: str = "score",
-    engine: str = "auto",
+    engine: str | Engine = "auto",
 ) -> Array:
     """The mean of an observable at a time, or along a list of times, over exact runs.
 

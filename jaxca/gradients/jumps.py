@@ -78,6 +78,7 @@ class CheckedPaths(Paths):
     def _search(self, setup: Setup, seed: ArrayLike) -> Array:
         """Whether any event is at a jump, and whether any is at a limit."""
         batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
+        states = self.program.engine.unload(batch.layout)
         given = [jnp.asarray(setup.value(parameter), jnp.float32) for parameter in self.params]
         # The parameters move along one direction, with no pattern in which their effects cancel.
         generator = np.random.default_rng(0)
@@ -104,16 +105,15 @@ class CheckedPaths(Paths):
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, Array]:
             (state, tangents), (step, tick, whole) = carry, where
-            step_keys = self.program.driver.step_keys(batch._replace(layout=state, step=step))
-            taken = self._take(state, step_keys, tick)
+            taken = self._take(batch._replace(step=step), state, tick)
             new, found = jax.vmap(of_run)(state, tangents, taken)
             return cells.where(whole, at_end(state, new, taken), carry), found.any(0)
 
         _, tangents = jax.jvp(
-            lambda values: self._at_start(at(values), batch.layout)[0], (given,), (direction,)
+            lambda values: self._at_start(at(values), states)[0], (given,), (direction,)
         )
         passes = jax.tree.map(lambda array: lax.collapse(array, 0, 2), self.passes)
-        return lax.scan(one_pass, (batch.layout, tangents), passes)[1].any(0)
+        return lax.scan(one_pass, (states, tangents), passes)[1].any(0)
 
     def _outcomes(self, soft: Transition, event: Event, seen: cells.Cells) -> tuple[Array, Array]:
         """What each idle outcome that has rivals does to the fields, and each choice's chance."""

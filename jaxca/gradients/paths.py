@@ -17,8 +17,7 @@ from jax import Array, lax
 
 from jaxca import cells, observables, parameters, streams
 from jaxca._support import user_code
-from jaxca.engines.xla.drivers import SweepDriver
-from jaxca.engines.xla.event_list import EventListDriver
+from jaxca.engines import Batch, Problem
 from jaxca.errors import NotSupportedError
 from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Request
@@ -69,7 +68,7 @@ class Paths(eqx.Module):
         )
         made, space = ensembles.planned(setup, request), setup.model.space
         self.program = made.program
-        self._check(setup, request)
+        self._check(made.problem, request)
         self.views = space.around(np.arange(space.size), setup.model.rule.reach).astype(np.int32)
         clock = made.clock
         steps, ticks = request.timeline.places(clock)
@@ -94,19 +93,15 @@ class Paths(eqx.Module):
             stops.astype(np.uint32).reshape(-1, side, 2),
             whole.astype(bool).reshape(-1, side),
         )
-        spread = getattr(self.program.driver.process, "at_poisson_points", False)
+        spread = getattr(self.program.engine.process, "at_poisson_points", False)
         self.max_events = math.ceil(clock.events + spread * (12 * math.sqrt(clock.events) + 32))
 
-    def _check(self, setup: Setup, request: Request) -> None:
-        transition, driver = self.program.transition, self.program.driver
+    def _check(self, problem: Problem, request: Request) -> None:
+        transition = problem.transition
         way = (
             "A pathwise gradient of real fields" if self.moved else "The straight-through estimator"
         )
-        if (
-            not isinstance(driver, SweepDriver | EventListDriver)
-            or transition.rule_info.moves
-            or transition.acceptance
-        ):
+        if problem.dependence or transition.rule_info.moves or transition.acceptance:
             raise NotSupportedError(
                 f"{way} needs a rule that writes its own site, under a sweep, selection with "
                 "replacement, plain Poisson clocks or thinning."
@@ -117,7 +112,7 @@ class Paths(eqx.Module):
             )
         if not self.moved and (transition.rule.fields or transition.rule.states > 16):
             raise NotSupportedError(f"{way} needs a rule with no fields and at most 16 states.")
-        if (by := getattr(driver.process, "by", None)) is not None:
+        if (by := getattr(problem.process, "by", None)) is not None:
             marks = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
             if not self.moved or any(dependence.follow(by.of, (transition.blank,), marks)):
                 raise NotSupportedError(
@@ -149,12 +144,12 @@ class Paths(eqx.Module):
         `values` are those of the runs themselves, along (run, time, number).
         """
         batch, _ = self.program.start(seed, streams.labels(np.arange(self.runs)))
+        states = self.program.engine.unload(batch.layout)
         soft = self._soft(setup)
 
         def one_pass(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
             (state, shifts, score), (step, tick, whole) = carry, where
-            step_keys = self.program.driver.step_keys(batch._replace(layout=state, step=step))
-            taken = self._take(state, step_keys, tick)
+            taken = self._take(batch._replace(step=step), state, tick)
             new, more = jax.vmap(lambda *run: self._spread(soft, *run))(state, shifts, taken)
             after = *at_end(state, new, taken), score + more
             return cells.where(whole, after, carry), self._record(*after)
@@ -162,7 +157,7 @@ class Paths(eqx.Module):
         def block(carry: tuple, where: tuple) -> tuple[tuple, tuple]:
             return lax.scan(jax.checkpoint(one_pass), carry, where)
 
-        start = batch.layout, *self._at_start(setup, batch.layout)
+        start = states, *self._at_start(setup, states)
         _, later = lax.scan(jax.checkpoint(block), start, self.passes)
         means, scores = (
             jnp.concatenate([first[None], lax.collapse(rest, 0, 2)])[self.records]
@@ -198,9 +193,12 @@ class Paths(eqx.Module):
                     shifts = shifts.at[..., : len(chances) - 1].add(_shift(chances[1:])[None, None])
         return shifts, score
 
-    def _take(self, state: Any, step_keys: StepKeys, tick: Array) -> PathStep:
-        engine: Any = self.program.driver.engine
-        process, views = self.program.driver.process, jnp.asarray(self.views)
+    def _take(self, batch: Batch, state: Any, tick: Array) -> PathStep:
+        engine, transition = self.program.engine, self.program.transition
+        process, views = engine.process, jnp.asarray(self.views)
+        step_keys = jax.vmap(lambda keys, own: process.step_keys(keys, batch.step, own))(
+            batch.keys, state
+        )
         sites = jnp.arange(process.size, dtype=jnp.int32)
         if isinstance(process, BlockSequential):
 
@@ -212,17 +210,16 @@ class Paths(eqx.Module):
                 earlier = wide.less(cells.read(ranks, views), cells.read(ranks, sites[:, None]))
                 sources, last = views + len(sites) * earlier, sites + len(sites) * happens
                 return PathStep(
-                    engine.sweep_events(process, step_keys), happens, new, sources, last
+                    transition.sweep_events(process, step_keys), happens, new, sources, last
                 )
 
-            return jax.vmap(of_sweep)(step_keys, engine.sweep(state, process, step_keys))
+            after = engine.advance(batch._replace(layout=engine.load(state), accumulators={}))
+            return jax.vmap(of_sweep)(step_keys, engine.unload(after.layout))
         assert isinstance(process, RandomSequential)
 
         def of_list(step_keys: StepKeys) -> tuple[Event, Array]:
             draw = step_keys.words(self.max_events)
-            events = engine.transition.make_events(
-                step_keys, process.sites(step_keys, draw), draw, None
-            )
+            events = transition.make_events(step_keys, process.sites(step_keys, draw), draw, None)
             return events, process.count(step_keys, tick)
 
         def wire(events: Event, count: Array, after: Any) -> PathStep:
@@ -238,7 +235,7 @@ class Paths(eqx.Module):
             return PathStep(events, indices < count, after, sources, last)
 
         events, counts = jax.vmap(of_list)(step_keys)
-        return jax.vmap(wire)(events, counts, engine.run_list(state, events, counts)[1].after)
+        return jax.vmap(wire)(events, counts, engine.written_by(state, events, counts))
 
     def _spread(
         self, soft: Transition, old: Any, shifts: Array, step: PathStep
@@ -255,7 +252,7 @@ class Paths(eqx.Module):
             return jnp.einsum("eokc,ekc->eo", gradients, inputs)
 
         written = (own + passed_on(shifts, jnp.zeros_like(own[:, :-1])))[:, :-1]
-        if not getattr(self.program.driver.process, "simultaneous", False):
+        if not getattr(self.program.engine.process, "simultaneous", False):
             nothing = jnp.zeros_like(lax.stop_gradient(shifts))
             written = _solved(lambda x: passed_on(nothing, x)[:, :-1], written)
         score = jnp.sum((own + passed_on(shifts, written))[:, -1])

@@ -24,7 +24,6 @@ from jaxca.simulation.planning import Plan
 from jaxca.simulation.timeline import Timeline
 from jaxca.spaces import Space
 
-_ACCELERATOR_SITES = 1 << 26
 _RETIMED = (
     schedules.AlphaAsynchronous,
     schedules.WithReplacement,
@@ -127,10 +126,7 @@ def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, C
     else:
         steps, ticks = timeline.places(planned.clock)
     planned.check_end(timeline.end)
-    engine = program.driver.engine
-    size = min(
-        max((engine.cache_sites if engine.on_cpu else _ACCELERATOR_SITES) // space.size, 1), runs
-    )
+    size = min(max(planned.batch_sites // space.size, 1), runs)
     batches = -(-runs // size)
     size = -(-runs // batches)
     labels = streams.labels(np.minimum(np.arange(batches * size), runs - 1).reshape(batches, size))

@@ -34,7 +34,7 @@ class Rota(NamedTuple):
     @classmethod
     def of(cls, planned: Plan) -> "Rota":
         schedule, space = planned.schedule.undelayed, planned.model.space
-        process, alone = planned.program.driver.process, np.arange(space.size)
+        process, alone = planned.process, np.arange(space.size)
 
         def each(values: Any) -> np.ndarray:
             return np.broadcast_to(np.ravel(checks.numbers("A rate", values)), space.size)

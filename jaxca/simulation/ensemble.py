@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
+from jaxca.engines import Engine
 from jaxca.model import Model
 from jaxca.simulation import room
 from jaxca.simulation.planning import check_model, plan
@@ -32,7 +33,7 @@ def simulate(
     *,
     observe: Any = ("density",),
     every: float | None = 1,
-    engine: str = "auto",
+    engine: str | Engine = "auto",
     batch_size: int | None = None,
     stop_at_absorption: bool = False,
     progress: bool = False,

@@ -11,10 +11,11 @@ import jaxlib
 import numpy as np
 
 from jaxca import parameters, schedules, streams
-from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
-from jaxca.engines.selection import select
+from jaxca.engines import Engine, Problem
+from jaxca.engines.base import Arrays
+from jaxca.engines.selection import check_size, select
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Current, Observable
@@ -24,6 +25,7 @@ from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
+from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import EventProcess, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.spaces import Space
@@ -37,17 +39,22 @@ _CONVERSION = (
     "a site whose changes have the total rate R makes one with probability 1 - exp(-R), and picks "
     "it in proportion to its rate."
 )
-_NEED_NO_LIST = ("synchronous", "alpha", "random-permutation", "fixed-random-sweep")
-_TOO_LARGE = (
-    "A grid of 2^31 sites or more must stay packed. That takes a deterministic two-state rule, a "
-    "Bernoulli start, synchronous, alpha or permutation updating, and only density or counts."
-)
 
 
 class Plan(NamedTuple):
     model: Model
     schedule: schedules.Schedule
+    problem: Problem
+    engine: Engine
     program: Program
+
+    @property
+    def transition(self) -> Transition:
+        return self.program.transition
+
+    @property
+    def process(self) -> EventProcess:
+        return self.program.engine.process
 
     @property
     def clock(self) -> Clock:
@@ -55,12 +62,12 @@ class Plan(NamedTuple):
 
     @property
     def delays(self) -> Delays | None:
-        return getattr(self.program.driver, "delays", None)
+        return self.problem.delays
 
     @property
     def conflicts(self) -> Any:
         """The policy for conflicts, if moves can be simultaneous."""
-        process = self.program.driver.process
+        process = self.process
         possible = self.program.transition.rule_info.moves and not process.one_at_a_time
         return getattr(process, "conflicts", None) if possible else None
 
@@ -83,7 +90,7 @@ class Plan(NamedTuple):
     @property
     def own_methods(self) -> list[str]:
         """The user's methods that decide the events, in ways that only running them can show."""
-        process = self.program.driver.process
+        process = self.process
         methods = overridden(self.schedule) | overridden(self.schedule.undelayed)
         methods -= {"name", "random", "describe", "_plain", "for_rates", "for_reach"}
         # The fields of a whole sweep say all about it, whichever schedule filled them in.
@@ -102,7 +109,7 @@ class Plan(NamedTuple):
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
         """Whether sites within the rule's reach act at one moment, and two that do or might."""
-        process, space = self.program.driver.process, self.model.space
+        process, space = self.process, self.model.space
         if process.one_at_a_time:
             return "never", ()
         blocks = np.broadcast_to(0, space.size)
@@ -122,12 +129,28 @@ class Plan(NamedTuple):
 
     def with_larger_queues(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
-        driver: Any = self.program.driver
-        capacities = tuple(8 * capacity for capacity in driver.delays.capacities)
-        if not driver.delays.may_grow or max(capacities) > 2**30:
+        delays = self.delays
+        assert delays is not None
+        capacities = tuple(8 * capacity for capacity in delays.capacities)
+        if not delays.may_grow or max(capacities) > 2**30:
             raise error
-        driver = replace(driver, delays=replace(driver.delays, capacities=capacities))
-        return self._replace(program=replace(self.program, driver=driver))
+        problem = self.problem._replace(delays=replace(delays, capacities=capacities))
+        program = replace(self.program, engine=_on_device(self.engine.prepare(problem)))
+        return self._replace(problem=problem, program=program)
+
+    @property
+    def devices(self) -> int:
+        """How many devices hold one realization."""
+        return self.program.engine.devices
+
+    @property
+    def batch_sites(self) -> int:
+        """How many sites all the runs of a batch should have together."""
+        return self.program.engine.batch_sites(self.problem)
+
+    def working_bytes(self, splits_steps: bool) -> int:
+        """A generous estimate for one run. With `splits_steps`, some records lie inside a step."""
+        return self.program.engine.working_bytes(self.problem, splits_steps)
 
     def check_end(self, end: Fraction) -> None:
         parameters.start_date((self.model.rule, self.schedule))
@@ -179,30 +202,29 @@ class Plan(NamedTuple):
             **self.terms(),
             **self.rule_digest(),
             **self.remarks(),
-            "engine": self.program.driver.engine.name,
+            "engine": self.engine.name,
         }
 
 
 def plan(
     model: Model,
     schedule: str | schedules.Schedule,
-    engine: str,
+    engine: str | Engine = "auto",
     observables: dict[str, Observable] | None = None,
     stop_at_absorption: bool = False,
     timed: bool = False,
-    may_pack: bool = True,
+    *,
+    traced: bool = False,
+    stepwise: bool = False,
     scorer: Scorer | None = None,
 ) -> Plan:
-    """With `timed`, the logs of the program have the tick of every event."""
-    space, chosen, observables = (
-        check_model(model).space,
-        schedules.resolve(schedule).on(model.space),
-        observables or {},
-    )
+    """`timed`, `traced` and `stepwise` are as in a `Problem`."""
+    space = check_model(model).space
+    chosen = schedules.resolve(schedule).on(space)
+    observables = observables or {}
     if isinstance(model.rule, RateRule):
         chosen = chosen.for_rates(model.rule.bound_on(space))
-    if space.size > checks.INT32_MAX and chosen.name.split(":")[0] not in _NEED_NO_LIST:
-        raise NotSupportedError(_TOO_LARGE)
+    check_size(space, chosen)
     chosen = chosen.for_reach(model.rule.reach)
     process, delays = _events(chosen, space)
     digests = _fingerprints(process, model)
@@ -226,27 +248,57 @@ def plan(
         digests += subclasses.fingerprints(process.timed(chosen.clock(space)), model.blank)
     for name, item in observables.items():
         check_observable(name, item, transition)
-    driver = select(
-        engine, transition, process, delays, may_pack, current_device().platform == "cpu"
+    _check_meaning(transition, process, delays)
+    start = model.initial.numbered(space)
+    problem = Problem(
+        transition,
+        process,
+        delays,
+        start,
+        on_cpu=current_device().platform == "cpu",
+        accumulators=frozenset(i.accumulator for i in observables.values() if i.accumulator),
+        counts_only=all(item.counts_only for item in observables.values()),
+        stops_when_absorbed=bool(stop_at_absorption),
+        timed=timed,
+        traced=traced,
+        stepwise=stepwise,
     )
-    if driver.engine.name == "split" and any(o.accumulator == "lag" for o in observables.values()):
-        raise NotSupportedError("time_average would round differently on each number of devices.")
-    # On the device once, so that no call copies a large start, graph or table again.
-    driver, start = jax.tree.map(
-        lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf,
-        (driver, model.initial.numbered(space)),
-    )
+    selected = select(engine, problem)
+    prepared, start = _on_device((selected.prepare(problem), start))
     program = Program(
-        driver,
+        prepared,
         start,
         observables,
-        bool(stop_at_absorption),
+        problem.stops_when_absorbed,
         start.fingerprints(space),
         digests,
     )
-    if space.size > checks.INT32_MAX and (timed or not program.stays_packed):
-        raise NotSupportedError(_TOO_LARGE)
-    return Plan(model, chosen, program)
+    return Plan(model, chosen, problem, selected, program)
+
+
+def _on_device(tree: Arrays) -> Arrays:
+    # Once, so that no call copies a large start, graph or table again.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, tree)
+
+
+def _check_meaning(transition: Transition, process: EventProcess, delays: Delays | None) -> None:
+    if isinstance(process, DirectMethod) and transition.needs_ticks:
+        raise NotSupportedError(
+            "Gillespie's method needs rates that stay put between events, and so a series that is "
+            "held and changes at whole times. Use thinning, which follows any series."
+        )
+    if delays is None or delays.to_sight is None or delays.own_state_is_current:
+        return
+    if transition.rule_info.moves:
+        raise NotSupportedError(
+            "An agent that moves must see its own state as it is, or it could act for one that has "
+            "left. Drop own_state='delayed'."
+        )
+    if isinstance(transition.rule, RateRule) or transition.conversion != "exponential":
+        raise NotSupportedError(
+            "Rates are those of leaving the state that a site is in, so it must see that state as "
+            "it is. Drop own_state='delayed'."
+        )
 
 
 def _fingerprints(process: EventProcess, model: Model) -> tuple[Fingerprint, ...]:

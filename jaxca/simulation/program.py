@@ -14,14 +14,13 @@ from jax import Array, lax
 from jaxca import cells, streams
 from jaxca._support import faults
 from jaxca._support.user_code import Fingerprint
-from jaxca.engines.batch import Batch, Ending, blank_accumulator
-from jaxca.engines.xla import lattice
-from jaxca.engines.xla.drivers import Driver
-from jaxca.engines.xla.packed import Packed
+from jaxca.engines import Batch, Ending, PreparedEngine
+from jaxca.engines.batch import blank_accumulator
 from jaxca.errors import RunError
-from jaxca.initial import Bernoulli, Given, Initial
+from jaxca.initial import Initial
 from jaxca.observables import Function, Observable, OfRule, Sample
 from jaxca.spaces import Grid, Space
+from jaxca.transitions import lattice
 from jaxca.transitions.transition import Transition
 
 
@@ -62,7 +61,7 @@ class Runnable(eqx.Module):
 
 
 class Program(Runnable):
-    driver: Driver
+    engine: PreparedEngine
     initial: Initial
     observables: dict[str, Observable]
     stops_when_absorbed: bool = eqx.field(static=True)
@@ -91,29 +90,14 @@ class Program(Runnable):
 
     @property
     def transition(self) -> Transition:
-        return self.driver.engine.transition
-
-    @property
-    def starts_packed(self) -> bool:
-        plain = isinstance(self.initial, Bernoulli) and not self.initial.p.ndim
-        return plain and isinstance(self.driver.engine, Packed)
-
-    @property
-    def stays_packed(self) -> bool:
-        """Whether whole steps run and are measured without ever giving a site a byte."""
-        counted = all(item.counts_only for item in self.observables.values())
-        simple = not self.transition.rule_info.stochastic and not self.stops_when_absorbed
-        return self.starts_packed and counted and simple
+        return self.engine.transition
 
     def start(self, seed: Any, labels: Any) -> tuple[Batch, Any]:
         """A batch at time 0, and whether all its states are possible."""
         # In three parts, so that other schedules and engines reuse the first two once compiled.
         keys, transition = _derive(seed, labels), self.transition
-        if self.starts_packed:
+        if self.engine.makes_start(self.initial):
             return self._load(None, keys), True
-        if isinstance(self.initial, Given) and isinstance(self.driver.engine, Packed):
-            # The model has checked it, and a copy would take longer than many steps.
-            return self._load(self.initial.cells, keys), True
         state, possible = _draw(
             self.initial,
             keys.start,
@@ -126,7 +110,7 @@ class Program(Runnable):
 
     def checked_start(self, seed: int, labels: Any) -> Batch:
         # Compiled as a whole, a start that spans devices is never held by one of them.
-        start = _start if self.driver.engine.devices > 1 else Program.start
+        start = _start if self.engine.devices > 1 else Program.start
         batch, possible = start(self, streams.seed_words(seed), labels)
         if not possible:
             raise RunError(self._why_impossible(batch.keys.start))
@@ -145,19 +129,17 @@ class Program(Runnable):
     @eqx.filter_jit
     def _load(self, state: Any, keys: streams.Keys) -> Batch:
         self.verify_code()
-        engine: Any = self.driver.engine
-        start: Any = self.initial
-        runs = len(keys.start)
-        if isinstance(start, Given) and isinstance(engine, Packed):
-            state = jnp.broadcast_to(state, (runs, *self.transition.space.shape)).reshape(runs, -1)
-        layout = engine.draw(keys.start[:, 0], start.limit) if state is None else engine.load(state)
+        engine, runs = self.engine, len(keys.start)
+        layout = (
+            engine.make_start(self.initial, keys.start) if state is None else engine.load(state)
+        )
         wanted = {item.accumulator for item in self.observables.values() if item.accumulator}
         accumulators = {name: blank_accumulator(name, runs, self.transition) for name in wanted}
-        batch = self.driver.remember(Batch(layout, keys, jnp.int32(0), accumulators))
+        batch = engine.start(Batch(layout, keys, jnp.int32(0), accumulators))
         if not self.stops_when_absorbed:
             return batch
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
-        return batch._replace(ending=Ending(self.driver.absorbed(batch), *when))
+        return batch._replace(ending=Ending(self.engine.absorbed(batch), *when))
 
     def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self, *arguments)
@@ -172,14 +154,14 @@ class Program(Runnable):
         """
         self.verify_code()
         steps, ticks = jax.tree.map(jnp.asarray, (steps, ticks))
-        advance = self.driver.advance
+        advance = self.engine.advance
 
         def at_stop(
             index: Array, carry: tuple[Batch, Record, Array]
         ) -> tuple[Batch, Record, Array]:
             batch, records, fault = carry
 
-            seen = batch = self.driver.advance_to(batch, steps[index])
+            seen = batch = self.engine.advance_to(batch, steps[index])
             tick = None if ticks is None else ticks[index]
             if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
@@ -194,12 +176,12 @@ class Program(Runnable):
             jax.eval_shape(lambda batch: self.record(batch), batch),
         )
         batch, records, fault = lax.fori_loop(0, stops, at_stop, (batch, blank, jnp.int32(0)))
-        everywhere = self.driver.engine.everywhere
-        return batch, everywhere(records), everywhere(jnp.minimum(fault, self.fault(batch)))
+        replicated = self.engine.replicated
+        return batch, replicated(records), replicated(jnp.minimum(fault, self.fault(batch)))
 
     def fault(self, batch: Batch) -> Array:
         """One of `faults`, or 0."""
-        return self.driver.engine.fault(batch.layout)
+        return self.engine.fault(batch)
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
         transition = self.transition
@@ -225,11 +207,11 @@ class Program(Runnable):
             )
             return {name: item.measure(sample) for name, item in self.observables.items()}
 
-        engine = self.driver.engine
+        engine = self.engine
         views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.accumulators
         if not all(item.counts_only for item in self.observables.values()):
             # Sums of real numbers would otherwise round differently on each number of devices.
-            views = engine.everywhere(views)
+            views = engine.replicated(views)
         return Record(jax.vmap(measure)(*views), batch.ending)
 
 

@@ -82,7 +82,7 @@ def start_of(planned: Plan, seed: int) -> Any:
     """The flat cells from which realization 0 starts."""
     with streams.fixed_settings():
         batch = planned.program.checked_start(seed, streams.labels([0]))
-    states = planned.program.driver.engine.unload(batch.layout)
+    states = planned.program.engine.unload(batch.layout)
     return jax.tree.map(lambda array: np.asarray(array)[0], states)
 
 

@@ -16,20 +16,17 @@ import numpy as np
 
 from jaxca import streams
 from jaxca._support import checks, memory
-from jaxca.engines.batch import Batch
+from jaxca.engines import Batch, OpenStep
 from jaxca.errors import NotSupportedError
 from jaxca.observables import Frame
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation import cluster, interrupts, long_steps
-from jaxca.simulation.long_steps import OpenStep
 from jaxca.simulation.pacing import Pace
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.program import Program, QueueFull, Record, current_device, explain
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
 
-# The sites in a batch that fill an accelerator.
-_ACCELERATOR_SITES = 1 << 27
 _MAX_STOPS, _RECORD_BUFFER_BYTES = 128, 1 << 24
 _NO_STEPS = np.zeros(0, np.int32)
 
@@ -64,7 +61,7 @@ class Runner:
         )
         self.device = current_device()
         self._space = plan.model.space
-        self._spread = self.program.driver.engine.devices > 1
+        self._spread = plan.devices > 1
         shares_cores = self.device.platform == "cpu" and not self._spread
         self._workers = workers or (cores() if shares_cores else 1)
         self._requested = batch_size
@@ -198,7 +195,7 @@ class Runner:
             if pause is not None and recorded < len(steps):
                 pause(batch, Place(recorded, step, open_step))
 
-        if self.program.driver.takes_budget and not pace.measured:
+        if self.program.engine.takes_budget and not pace.measured:
             # Compile first, or the events would seem slow enough to divide every step.
             self._visit(program, batch, _NO_STEPS, 0, 1)
         step_began = time.perf_counter()
@@ -287,7 +284,7 @@ class Runner:
             if len(targets) and targets[0] == self._places[0][first]:
                 ticks[: len(targets)] = wanted[first : first + len(targets)]
         stops, left = np.array(len(targets), np.int32), budget
-        if self.program.driver.takes_budget:
+        if self.program.engine.takes_budget:
             batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
             batch, records, fault = program.attempt(batch, steps, ticks, stops)
             batch, left = batch._replace(budget=None), int(batch.budget)
@@ -312,13 +309,13 @@ class Runner:
 
     def _absorption_times(self, batch: Batch, ending: Any) -> np.ndarray:
         ticks = np.asarray(
-            self.program.driver.ticks_at(batch, ending.step, ending.mark, self.clock)
+            self.program.engine.ending_ticks(batch, ending.step, ending.position, self.clock)
         )
-        times = np.where(ending.mark.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
+        times = np.where(ending.position.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
 
     def _check_accumulators(self) -> None:
-        process = self.program.driver.process
+        process = self.plan.process
         if any(
             item.accumulator not in (None, "lag", "score")
             for item in self.program.observables.values()
@@ -336,24 +333,14 @@ class Runner:
                 )
 
     def _fit_batch(self, runs: int, requested: Any, carried: int) -> int:
-        engine, sites = self.program.driver.engine, self._space.size
+        sites = self._space.size
         on_cpu = self.device.platform == "cpu"
         free = memory.available_bytes()
         free = (self.device.memory_stats() or {}).get("bytes_limit", free)
-        process = self.program.driver.process
-        points = 1024 * (getattr(process, "cells", None) or 0)
-        unpacked = (
-            0 if self.program.stays_packed and not self.timeline.splits_steps(self.clock) else 16
-        )
-        if unpacked and sites > checks.INT32_MAX:
-            raise NotSupportedError(
-                "A grid of 2^31 sites or more can only be recorded at whole steps."
-            )
-        each = int(sites * (engine.bytes_per_site(process) + unpacked)) + 4 * carried + points
-        each = self.bytes_a_run = each // (1 if on_cpu else engine.devices) + 4096
+        each = self.plan.working_bytes(self.timeline.splits_steps(self.clock)) + 4 * carried
+        each = self.bytes_a_run = each // (1 if on_cpu else self.plan.devices) + 4096
         if requested is None:
-            budget = engine.cache_sites if on_cpu else _ACCELERATOR_SITES
-            fitting = max(1, min(budget // max(sites, 16), free // (2 * each)))
+            fitting = max(1, min(self.plan.batch_sites // max(sites, 16), free // (2 * each)))
             # Powers of two, so that nearby numbers of realizations share one compiled program.
             size = 1 << min(fitting.bit_length() - 1, (runs - 1).bit_length())
             while size > 1 and math.ceil(runs / size) < self._workers:
@@ -362,7 +349,7 @@ class Runner:
             size = min(checks.whole("batch_size", requested, 1), runs)
         memory.require(
             size * each,
-            f"A batch of {size:,} x {sites:,} sites on the {engine.name} engine",
+            f"A batch of {size:,} x {sites:,} sites on the {self.plan.engine.name} engine",
             "Use a smaller batch_size, space or delay, or another engine.",
             free,
         )

@@ -9,8 +9,7 @@ from jax import Array
 
 from jaxca import cells, schedules, streams
 from jaxca._support import checks
-from jaxca.engines.batch import Batch
-from jaxca.errors import choice
+from jaxca.engines import Batch, Engine
 from jaxca.model import Model
 from jaxca.simulation.planning import plan
 from jaxca.simulation.program import Program, admit
@@ -37,10 +36,9 @@ class Stepper(eqx.Module):
     program: Program
 
     def __init__(
-        self, model: Model, schedule: str | schedules.Schedule, engine: str = "auto"
+        self, model: Model, schedule: str | schedules.Schedule, engine: str | Engine = "auto"
     ) -> None:
-        engine = choice("engine for one realization", engine, ("auto", "sequential", "masked"))
-        self.program = plan(model, schedule, engine, may_pack=False).program
+        self.program = plan(model, schedule, engine, traced=True, stepwise=True).program
 
     @property
     def init(self) -> Any:
@@ -73,14 +71,14 @@ class Stepper(eqx.Module):
         kept = jnp.where(marks < 0, marks, cells.state_of(state)).astype(
             cells.state_of(state).dtype
         )
-        one = jax.tree.map(
+        states, keys, memory = jax.tree.map(
             lambda leaf: leaf[None], (cells.with_state(state, kept), run.keys, run.memory)
         )
-        return self._as_run(
-            self.program.driver.advance(Batch(one[0], one[1], run.step, {}, one[2]))
-        )
+        engine = self.program.engine
+        return self._as_run(engine.advance(Batch(engine.load(states), keys, run.step, {}, memory)))
 
     def _as_run(self, batch: Batch) -> Run:
-        state = cells.reshape(batch.layout, *self.program.transition.space.shape)
+        engine = self.program.engine
+        state = cells.reshape(engine.unload(batch.layout), *engine.transition.space.shape)
         keys, memory = jax.tree.map(lambda leaf: leaf[0], (batch.keys, batch.memory))
         return Run(state, batch.step, keys, memory)

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxca import cells, schedules, streams
 from jaxca._support import checks, memory
-from jaxca.engines.batch import Batch
-from jaxca.engines.xla.drivers import Cursor, Driver
+from jaxca.engines import Batch, Engine, OpenStep
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.program import Program, QueueFull, explain
@@ -32,7 +31,7 @@ def trace(
     seed: int | None = None,
     realization: int = 0,
     *,
-    engine: str = "auto",
+    engine: str | Engine = "auto",
 ) -> "xr.Dataset":
     """The events of one realization of `simulate`, in order, idle ones included.
 
@@ -65,7 +64,7 @@ def trace(
         count = 0
         try:
             with streams.fixed_settings():
-                for step, rows in _chunks(planned, seed, realization, timeline):
+                for step, rows in _logs(planned, seed, realization, timeline):
                     pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
                     require_room(count := count + len(pieces[-1]["site"]))
         except QueueFull as error:
@@ -83,7 +82,7 @@ def trace(
     return xr.Dataset(columns, attrs=attributes).drop_vars(unused)
 
 
-def _chunks(
+def _logs(
     planned: Plan, seed: int, realization: int, timeline: Timeline
 ) -> Iterator[tuple[int, Rows]]:
     program, clock = planned.program, planned.clock
@@ -92,19 +91,17 @@ def _chunks(
     whole_steps, *tick = clock.locate(*timeline.end.as_integer_ratio())
     # A run to time 0 still takes an empty step, which gives the columns their types.
     for step in range(max(clock.steps_covering(timeline.end), 1)):
-        cursor = _open(
-            program.driver,
-            batch,
-            clock.length if step < whole_steps else np.array(tick, np.uint32),
-        )
+        end = clock.length if step < whole_steps else np.array(tick, np.uint32)
+        open_step = _begin_step(program, batch, end)
         more = True
         while more:
-            batch, cursor, rows = _chunk(program, batch, cursor)
-            rows, more = jax.device_get(rows), bool(np.asarray(cursor.more)[0])
+            open_step, rows = _log_events(program, open_step)
+            rows = jax.device_get(rows)
+            more = bool(np.asarray(open_step.unfinished)[0])
             yield step, rows
             if fault := min(cells.state_of(rows.after).min(), 0):
                 raise explain(int(fault), planned.model.rule, program.transition)
-        batch, fault = _close(program, batch, cursor)
+        batch, fault = _end_step(program, open_step)
         if fault:
             raise explain(int(fault), planned.model.rule, program.transition)
 
@@ -122,18 +119,17 @@ def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @eqx.filter_jit
-def _open(driver: Driver, batch: Batch, tick: Any) -> Cursor:
-    limits = driver.limits(batch, tick)
-    return driver.open(batch, limits, jnp.ones(len(limits), bool))
+def _begin_step(program: Program, batch: Batch, tick: Array) -> OpenStep:
+    return program.engine.begin_step(batch, tick)
 
 
 @eqx.filter_jit
-def _chunk(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
-    batch, cursor, rows = program.driver.chunk(batch, cursor)
-    return batch, cursor, jax.tree.map(lambda column: column[0], rows)
+def _log_events(program: Program, step: OpenStep) -> tuple[OpenStep, Rows]:
+    step, rows = program.engine.log_events(step)
+    return step, jax.tree.map(lambda column: column[0], rows)
 
 
 @eqx.filter_jit
-def _close(program: Program, batch: Batch, cursor: Cursor) -> tuple[Batch, Any]:
-    batch = program.driver.close(batch, cursor)
+def _end_step(program: Program, step: OpenStep) -> tuple[Batch, Array]:
+    batch = program.engine.end_step(step)
     return batch, program.fault(batch)

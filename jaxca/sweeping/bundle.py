@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca.engines.batch import Batch
-from jaxca.simulation.program import Program, Record, Runnable
+from jaxca.simulation.program import Program, Record, Runnable, current_device
 
 
 class Bundle(Runnable):
@@ -69,7 +69,7 @@ class Bundle(Runnable):
             return function(eqx.combine(pair[0], structure), pair[1])
 
         # On a CPU the engines' scalar loops are fast only outside vmap.
-        on_cpu = self.stacked.driver.engine.on_cpu
+        on_cpu = current_device().platform == "cpu"
         return lax.map(one, (arrays, arguments)) if on_cpu else jax.vmap(one)((arrays, arguments))
 
 

@@ -13,6 +13,7 @@ import xarray as xr
 
 from jaxca import streams
 from jaxca._support import checks
+from jaxca.engines import Engine
 from jaxca.errors import InputError, RunError
 from jaxca.simulation import cluster, interrupts, room
 from jaxca.sweeping import manifest
@@ -52,7 +53,7 @@ def sweep(
     shard: str | tuple[int, int] | None = None,
     checkpoint_seconds: float = 120,
     chunk_runs: int | None = None,
-    engine: str = "auto",
+    engine: str | Engine = "auto",
     batch_size: int | None = None,
     dry_run: bool = False,
     progress: bool = False,

@@ -15,6 +15,7 @@ from jaxca._support import checks
 from jaxca._support.user_code import Fingerprint
 from jaxca.comparison.design import shape_of
 from jaxca.comparison.variance import LEVELS
+from jaxca.engines import Engine
 from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
 from jaxca.schedules import Schedule
@@ -85,7 +86,7 @@ class Study:
         maker: Maker,
         settings: Settings,
         observe: Any,
-        engine: str,
+        engine: str | Engine,
         sample: bool = False,
     ) -> None:
         self.design, self._maker, self.settings = design, maker, settings
@@ -202,7 +203,7 @@ class Study:
         self._code.append(planned.code_digests() | meanings)
         self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
         self.workers = min(self.workers, runner.batches_in_memory)
-        self.spans_devices |= planned.program.driver.engine.devices > 1
+        self.spans_devices |= planned.devices > 1
 
     def _note_variables(self, runner: Runner, observed: dict[str, Any], model: Model) -> None:
         found = {

@@ -59,7 +59,7 @@ class Task:
         self._group = study.group(chunk.points[0])
         self._labels = chunk.labels(self._group.levels)
         self._failures: dict[int, str] = {}
-        self._together = self.plans[0].program.driver.engine.devices > 1
+        self._together = self.plans[0].devices > 1
         self._size = self._width = self._number = 0
 
     def run(self) -> xr.Dataset:
@@ -223,7 +223,7 @@ class Task:
                 summed = moments.of_runs(runs, study.settings.orders is not None)
                 variables[name] = ("point", "quantity", "moment", *own), summed
         errors = np.array([self._failures.get(member, "") for member in range(len(self.plans))])
-        engines = [planned.program.driver.engine.name for planned in self.plans]
+        engines = [planned.engine.name for planned in self.plans]
         coordinates = {
             "point": chunk.points,
             "error": ("point", errors),

@@ -18,6 +18,7 @@ from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
 from jaxca.rules import RateRule, Rule
 from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import Draw, EventProcess, StepKeys
 from jaxca.schedules.random_sequential import Acceptance
@@ -155,6 +156,12 @@ class Transition(eqx.Module):
             if self.acceptance or self.conversion == "thinned"
             else None,
         )
+
+    def sweep_events(self, process: BlockSequential, step_keys: StepKeys) -> Event:
+        """One realization's event for each site, in a step in which each acts at most once."""
+        sites = jnp.arange(process.size, dtype=jnp.int32)
+        draw = step_keys.words(process.size)
+        return self.make_events(step_keys, sites, draw, lambda: process.ticks_by_site(step_keys))
 
     def at_moment(self, sites: Array, step: Array, ticks: Wide | None = None) -> Event:
         """For looking at sites without acting, by default just after a step begins."""

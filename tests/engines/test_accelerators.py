@@ -18,8 +18,10 @@ LIFE, GLAUBER, CONTACT, EXCLUSION = (
 
 @pytest.fixture(autouse=True)
 def _as_on_an_accelerator(monkeypatch):
-    select = planning.select
-    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
+    problem = planning.Problem
+    monkeypatch.setattr(
+        planning, "Problem", lambda *parts, **needs: problem(*parts, **needs | {"on_cpu": False})
+    )
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ def _as_on_an_accelerator(monkeypatch):
 )
 def test_auto_is_parallel(name):
     for model in (LIFE, GLAUBER, EXCLUSION):
-        assert planning.plan(model, name, "auto").program.driver.engine.name != "sequential"
+        assert planning.plan(model, name, "auto").engine.name != "sequential"
 
 
 @pytest.mark.parametrize(

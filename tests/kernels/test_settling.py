@@ -62,7 +62,7 @@ def test_a_sweep_of_real_fields_ends_with_its_longest_chain(space, monkeypatch):
         return executors.fixed_point(one_round, *arguments)
 
     monkeypatch.setattr("jaxca.engines.xla.masked.fixed_point", unsteady)
-    monkeypatch.setattr("jaxca.engines.xla.base.Engine.sums_are_deterministic", False)
+    monkeypatch.setattr("jaxca.engines.xla.base.Executor.sums_are_deterministic", False)
     model = jaxca.Model(gather, space, 0)
     runs = jaxca.simulate(model, "fixed-sweep", 1, seed=0, observe="load", engine="masked")
     np.testing.assert_allclose(runs["load"][0, -1], [2, 4, 6, 8, 9], 1e-5)

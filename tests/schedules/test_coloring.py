@@ -25,7 +25,7 @@ def bonds(state):
 
 def colors(rule, space, schedule="coloring"):
     planned = plan(jaxca.Model(rule, space, 0), schedule, "sequential")
-    return np.asarray(planned.program.driver.process.blocks)
+    return np.asarray(planned.process.blocks)
 
 
 @pytest.mark.parametrize(

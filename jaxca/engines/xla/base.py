@@ -1,16 +1,18 @@
-"""What every engine offers. Arrays have a leading axis of realizations."""
+"""Executors carry out the sweeps and lists of events that a driver hands them.
+
+Arrays have a leading axis of realizations.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jaxca import cells
-from jaxca.engines.xla import lattice
+from jaxca.cells import Cells
+from jaxca.engines.base import Arrays, Problem, count_occupied, lowest_fault, none_could_change
+from jaxca.initial import Initial
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.spaces.base import Reader
@@ -19,11 +21,19 @@ from jaxca.transitions.transition import Decision, Event, Transition
 from jaxca.transitions.writing import Change
 
 
-class Engine(eqx.Module):
-    name: eqx.AbstractClassVar[str]
-
+class Executor(eqx.Module):
     transition: Transition
     on_cpu: bool = eqx.field(static=True)
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        """Why it cannot run the problem, or None if it can."""
+        return None
+
+    @staticmethod
+    def stays_packed(problem: Problem) -> bool:
+        """Whether whole steps run and are measured without ever giving a site a byte."""
+        return False
 
     @property
     def rounds_per_check(self) -> int:
@@ -54,53 +64,42 @@ class Engine(eqx.Module):
         extras = 8 * rule_info.stochastic + 32 * fields + 128 * rule_info.moves
         return extras + (16 if plain else 48 + 2 * len(rule_info.footprint or ()))
 
-    def load(self, states: Any) -> Any:
-        """Flat states in the engine's own layout."""
+    def load(self, states: Cells) -> Cells:
+        """Flat states in the executor's own layout."""
         return states
 
-    def unload(self, layout: Any) -> Any:
+    def unload(self, layout: Cells) -> Cells:
         return layout
 
-    def everywhere(self, arrays: Any) -> Any:
-        """Arrays that each of the engine's devices holds whole."""
+    def makes_start(self, initial: Initial) -> bool:
+        return False
+
+    def make_start(self, initial: Initial, keys: Array) -> Cells:
+        raise NotImplementedError
+
+    def replicated(self, arrays: Arrays) -> Arrays:
+        """Arrays that each of the executor's devices holds whole."""
         return arrays
 
     @abstractmethod
-    def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
+    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
         """The states after one step of a sweep, for a rule that writes only its own site."""
 
-    def repeat(self, layout: Any, process: BlockSequential, steps: Array) -> Any:
-        """The states after many steps, or None if the engine has no quicker way than `sweep`."""
+    def repeat(self, layout: Cells, process: BlockSequential, steps: Array) -> Cells | None:
+        """The states after many steps, or None if the executor has no quicker way than `sweep`."""
         return None
 
-    def occupied(self, layout: Any) -> Array:
+    def occupied(self, layout: Cells) -> Array:
         """For each run, some numbers that add up to that of the sites not in state 0."""
-        return jnp.sum(cells.state_of(layout) != 0, axis=1, dtype=jnp.uint32, keepdims=True)
+        return count_occupied(layout)
 
-    def fault(self, layout: Any) -> Array:
+    def fault(self, layout: Cells) -> Array:
         """One of `faults`, or 0."""
-        return jnp.minimum(jnp.min(cells.state_of(layout)).astype(jnp.int32), 0)
+        return lowest_fault(layout)
 
-    def absorbed(self, layout: Any, eligible: Array | None) -> Array:
+    def absorbed(self, layout: Cells, eligible: Array | None) -> Array:
         """Whether no site that can act could change."""
-
-        def one(state: Any) -> Array:
-            live = lattice.survey(
-                self.transition.could_change, self.transition, state, jnp.int32(0)
-            )
-            return ~jnp.any(live if eligible is None else live & eligible)
-
-        return jax.vmap(one)(self.unload(layout))
-
-    def sweep_events(self, process: BlockSequential, step_keys: StepKeys) -> Event:
-        """One realization's event for each site."""
-        sites = jnp.arange(process.size, dtype=jnp.int32)
-        return self.transition.make_events(
-            step_keys,
-            sites,
-            step_keys.words(process.size),
-            lambda: process.ticks_by_site(step_keys),
-        )
+        return none_could_change(self.transition, self.unload(layout), eligible)
 
     def decide(self, seen: Reader, event: Event, vacancies: Vacancies | None = None) -> Decision:
         """What one site decides."""
@@ -109,8 +108,8 @@ class Engine(eqx.Module):
         return transition.decide(seen(site), neighbors, event, vacancies)
 
 
-class ListEngine(Engine):
-    """An engine that can also run a list of events, and a turn of several sites."""
+class ListExecutor(Executor):
+    """An executor that can also run a list of events, and a turn of several sites."""
 
     largest_chunk: eqx.AbstractClassVar[int]
 
@@ -122,7 +121,7 @@ class ListEngine(Engine):
         return min(size + 4 * int(size**0.5), self.largest_chunk) // 2 * 2
 
     @abstractmethod
-    def run_list(self, states: Any, events: Event, counts: Array) -> tuple[Any, Change]:
+    def run_list(self, states: Cells, events: Event, counts: Array) -> tuple[Cells, Change]:
         """The states after the first `counts` events, and what each of those did."""
 
     def each_lane(self, function: Callable[[Event], Decision], turn: Event) -> Decision:

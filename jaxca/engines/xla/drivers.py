@@ -1,68 +1,105 @@
-"""One step of a batch of runs, with the accumulators and the test for absorption."""
+"""Drivers take a batch through its steps, and hand the events to an executor."""
 
 from abc import abstractmethod
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxca import cells
-from jaxca._support.clock import Clock
-from jaxca.engines.batch import Batch, add_lag, add_rows
-from jaxca.engines.xla.base import Engine
+from jaxca._support import checks
+from jaxca.cells import Cells
+from jaxca.engines.base import Arrays, PreparedEngine, Problem
+from jaxca.engines.batch import Batch, OpenStep, add_lag, add_rows
+from jaxca.engines.xla.base import Executor
 from jaxca.engines.xla.masked import revisit
+from jaxca.errors import NotSupportedError
+from jaxca.initial import Initial
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.transitions.scoring import ScoreTerm
+from jaxca.transitions.transition import Transition
 from jaxca.transitions.writing import Change, Rows, as_rows
 from jaxca_kernels.sampling import CERTAIN
 
 
 class Cursor(NamedTuple):
-    """How far a step has got. A mark is a place in the step, as two words."""
+    """How far a step has got. A position in the step is two words."""
 
     more: Array
-    #: The mark of the last change, and that of the last event to run.
+    #: The position of the last change, and that of the last event to run.
     last: Array
     limit: Array
     rest: Any = None
 
 
-class Driver(eqx.Module):
-    """An engine and the event process that it executes. A step runs as chunks, each with a log."""
+class Driver(PreparedEngine):
+    """An executor and the event process that it runs. A step runs as chunks, each with a log."""
 
-    engine: Engine
+    executor: Executor
     process: EventProcess
 
     @property
+    def transition(self) -> Transition:  # type: ignore[override]
+        return self.executor.transition
+
+    @property
     def takes_budget(self) -> bool:
-        """Whether a step can be left between two chunks, when the batch's budget is spent."""
         return True
 
-    def remember(self, batch: Batch) -> Batch:
-        """A new batch with its memory."""
-        return batch
+    @property
+    def devices(self) -> int:
+        return self.executor.devices
+
+    def replicated(self, arrays: Arrays) -> Arrays:
+        return self.executor.replicated(arrays)
+
+    def batch_sites(self, problem: Problem) -> int:
+        return self.executor.cache_sites if problem.on_cpu else super().batch_sites(problem)
+
+    def working_bytes(self, problem: Problem, splits_steps: bool) -> int:
+        sites = self.process.size
+        if splits_steps and sites > checks.INT32_MAX:
+            raise NotSupportedError(
+                "A grid of 2^31 sites or more can only be recorded at whole steps."
+            )
+        unpacked = 0 if self.executor.stays_packed(problem) and not splits_steps else 16
+        event_times = 1024 * (getattr(self.process, "cells", None) or 0)
+        return int(sites * (self.executor.bytes_per_site(self.process) + unpacked)) + event_times
+
+    def load(self, states: Cells) -> Cells:
+        return self.executor.load(states)
+
+    def unload(self, layout: Cells) -> Cells:
+        return self.executor.unload(layout)
+
+    def makes_start(self, initial: Initial) -> bool:
+        return self.executor.makes_start(initial)
+
+    def make_start(self, initial: Initial, keys: Array) -> Cells:
+        return self.executor.make_start(initial, keys)
+
+    def occupied(self, layout: Cells) -> Array:
+        return self.executor.occupied(layout)
+
+    def fault(self, batch: Batch) -> Array:
+        return self.executor.fault(batch.layout)
 
     def absorbed(self, batch: Batch) -> Array:
-        return self.engine.absorbed(batch.layout, getattr(self.process, "eligible", None))
+        return self.executor.absorbed(batch.layout, getattr(self.process, "eligible", None))
 
     def step_keys(self, batch: Batch) -> StepKeys:
-        state = self.engine.unload(batch.layout)
+        state = self.executor.unload(batch.layout)
         return jax.vmap(lambda keys, own: self.process.step_keys(keys, batch.step, own))(
             batch.keys, state
         )
 
     def limits(self, batch: Batch, tick: Array | None) -> Array:
-        """The mark in each run that stands for a tick, or for the end of the step."""
+        """The position in each run that stands for a tick, or for the end of the step."""
         end = self.process.length if tick is None else tick
         return jnp.broadcast_to(end, (len(batch.keys.order), 2))
-
-    def ticks_at(self, batch: Batch, step: Any, marks: Any, clock: Clock) -> Any:
-        """The inverse of `limits`, for marks of events."""
-        return marks
 
     def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
         return Cursor(running, jnp.zeros_like(limits), limits)
@@ -74,16 +111,12 @@ class Driver(eqx.Module):
         return batch._replace(step=batch.step + 1)
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
-        """Run the next step, or only its events at or before `tick`.
-
-        If this spends the batch's budget the step may be unfinished, and the result is of no use.
-        """
         reached, cursor = self.run_chunks(batch, self.begin(batch, tick))
         after = self.conclude(reached, cursor)
         if not batch.needs_recount:
             return after
         accumulators = lax.cond(
-            jnp.any(_running(batch) & ~_running(after)),
+            jnp.any(batch.running & ~after.running),
             lambda: (
                 self.run_chunks(batch, self.begin_recount(batch, after, cursor))[0].accumulators
             ),
@@ -91,21 +124,39 @@ class Driver(eqx.Module):
         )
         return after._replace(accumulators=accumulators)
 
-    def advance_to(self, batch: Batch, step: Array) -> Batch:
-        """Run whole steps up to this one, or until every run is absorbed or the budget is spent."""
+    def begin_step(self, batch: Batch, tick: Array | None) -> OpenStep:
+        return OpenStep(batch, *self.begin(batch, tick))
 
-        def unfinished(batch: Batch) -> Array:
-            return (batch.step < step) & jnp.any(_running(batch)) & batch.within_budget
+    def continue_step(self, before: Batch, step: OpenStep) -> OpenStep:
+        # These are the chunks that `advance` would run, so the result is the same bit for bit.
+        batch, cursor = self.run_chunks(step.batch, Cursor(*step[1:]))
+        step = OpenStep(batch, *cursor)
+        if not batch.needs_recount:
+            return step
 
-        return lax.while_loop(unfinished, lambda runs: self.advance(runs), batch)
+        def recount_if_needed() -> OpenStep:
+            again = self.begin_recount(before, self.conclude(batch, cursor), cursor)
+            # A recount ends where its limits say, so it is never followed by another.
+            overshot = before.running & jnp.any(again.limit != cursor.limit, axis=1)
+            anew = OpenStep(before._replace(budget=batch.budget), *again)
+            return lax.cond(jnp.any(overshot), lambda: anew, lambda: step)
+
+        return lax.cond(jnp.any(cursor.more), lambda: step, recount_if_needed)
+
+    def log_events(self, step: OpenStep) -> tuple[OpenStep, Rows]:
+        batch, cursor, rows = self.chunk(step.batch, Cursor(*step[1:]))
+        return OpenStep(batch, *cursor), rows
+
+    def end_step(self, step: OpenStep) -> Batch:
+        return self.conclude(step.batch, Cursor(*step[1:]))
 
     def begin(self, batch: Batch, tick: Array | None) -> Cursor:
-        return self.open(batch, self.limits(batch, tick), _running(batch))
+        return self.open(batch, self.limits(batch, tick), batch.running)
 
     def begin_recount(self, batch: Batch, after: Batch, cursor: Cursor) -> Cursor:
         """The step once more. A run that ended in it counts only up to its last change."""
-        limits = jnp.where(_running(after)[:, None], cursor.limit, cursor.last)
-        return self.open(batch, limits, _running(batch))
+        limits = jnp.where(after.running[:, None], cursor.limit, cursor.last)
+        return self.open(batch, limits, batch.running)
 
     def run_chunks(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor]:
         """Go on to the cursor's limit, or until the budget is spent."""
@@ -115,7 +166,7 @@ class Driver(eqx.Module):
 
         def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
             batch, cursor, rows = self.chunk(*carry)
-            accumulators = add_rows(batch, rows, self.process.length, self.engine.transition)
+            accumulators = add_rows(batch, rows, self.process.length, self.executor.transition)
             return batch._replace(accumulators=accumulators), cursor
 
         return lax.while_loop(unfinished, run_chunk, (batch, cursor))
@@ -125,7 +176,7 @@ class Driver(eqx.Module):
         after = self.close(batch, cursor)
         if batch.ending is None:
             return after
-        ends_now = self.absorbed(after) & _running(batch)
+        ends_now = self.absorbed(after) & batch.running
         return after._replace(ending=batch.ending.including(ends_now, batch.step, cursor.last))
 
 
@@ -138,13 +189,17 @@ class SweepDriver(Driver):
     def takes_budget(self) -> bool:
         return False
 
+    @property
+    def scores_selection(self) -> bool:
+        return True
+
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
         step_keys, process = self.step_keys(batch), self.process
-        layout = self.engine.sweep(batch.layout, process, step_keys)
+        layout = self.executor.sweep(batch.layout, process, step_keys)
         sites, ticks = jax.vmap(process.event_order)(step_keys)
         acted = jax.vmap(process.acting)(step_keys)
         log = jax.vmap(cells.read)(
-            Change(acted, *map(self.engine.unload, (batch.layout, layout))), sites
+            Change(acted, *map(self.executor.unload, (batch.layout, layout))), sites
         )
         due = ticks <= cursor.limit[:, :1]
         log = Change(log.acted & due, log.before, cells.where(due, log.after, log.before))
@@ -158,7 +213,7 @@ class SweepDriver(Driver):
     def advance_to(self, batch: Batch, step: Array) -> Batch:
         watched = batch.accumulators or batch.ending is not None
         layout = (
-            None if watched else self.engine.repeat(batch.layout, self.process, step - batch.step)
+            None if watched else self.executor.repeat(batch.layout, self.process, step - batch.step)
         )
         return (
             super().advance_to(batch, step)
@@ -167,11 +222,11 @@ class SweepDriver(Driver):
         )
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
-        engine, process, step_keys = self.engine, self.process, self.step_keys(batch)
-        layout = engine.sweep(batch.layout, process, step_keys)
+        executor, process, step_keys = self.executor, self.process, self.step_keys(batch)
+        layout = executor.sweep(batch.layout, process, step_keys)
         if tick is None and not batch.accumulators and batch.ending is None:
             return batch._replace(layout=layout, step=batch.step + 1)
-        old, new = engine.unload(batch.layout), engine.unload(layout)
+        old, new = executor.unload(batch.layout), executor.unload(layout)
         acted, whole, due = (
             jax.vmap(process.acting)(step_keys),
             new,
@@ -181,14 +236,14 @@ class SweepDriver(Driver):
             # Later events cannot affect earlier ones, so part of a sweep is a selection from it.
             due = jax.vmap(process.due, (0, None))(step_keys, tick)
             acted, new = acted & due, cells.where(due, new, old)
-            layout = engine.load(new)
+            layout = executor.load(new)
 
         after = batch._replace(layout=layout, step=batch.step + 1)
         if batch.ending is not None:
             ends_now = self.absorbed(after) & ~batch.ending.absorbed
 
             def through_last_change() -> Array:
-                changed = cells.differ(engine.unload(layout), engine.unload(batch.layout))
+                changed = cells.differ(executor.unload(layout), executor.unload(batch.layout))
                 return jax.vmap(process.through)(step_keys, changed)
 
             events = lax.cond(
@@ -197,7 +252,7 @@ class SweepDriver(Driver):
                 lambda: jnp.zeros_like(ends_now, jnp.uint32),
             )
             after = after._replace(
-                ending=batch.ending.including(ends_now, batch.step, as_marks(events))
+                ending=batch.ending.including(ends_now, batch.step, as_positions(events))
             )
             acted &= ~batch.ending.absorbed[:, None] & (through_last_change() | ~ends_now[:, None])
 
@@ -215,9 +270,9 @@ class SweepDriver(Driver):
         return after._replace(accumulators=accumulators)
 
     def _score(self, old: Any, new: Any, step_keys: StepKeys, acted: Array, due: Array) -> Array:
-        scorer = self.engine.transition.scorer
+        scorer = self.executor.transition.scorer
         assert scorer is not None
-        decided = jax.vmap(lambda *run: revisit(self.engine, self.process, *run))(
+        decided = jax.vmap(lambda *run: revisit(self.executor, self.process, *run))(
             old, new, step_keys
         )
         score_term = decided.score_term and jax.vmap(jax.vmap(ScoreTerm.only_if))(
@@ -233,9 +288,5 @@ class SweepDriver(Driver):
         return score.at[:, -1].set(picked - alpha * could)
 
 
-def _running(batch: Batch) -> Array:
-    return jnp.ones(len(batch.keys.order), bool) if batch.ending is None else ~batch.ending.absorbed
-
-
-def as_marks(whole: Array) -> Array:
+def as_positions(whole: Array) -> Array:
     return whole.astype(jnp.uint32)[:, None] * np.array([1, 0], np.uint32)

@@ -1,18 +1,19 @@
-"""Steps that are lists of events known in advance. A mark is a number of events."""
+"""Steps that are lists of events known in advance. A position is a number of events."""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxca import cells
 from jaxca._support.clock import Clock
+from jaxca.cells import Cells
 from jaxca.engines.batch import Batch
-from jaxca.engines.xla.base import ListEngine
-from jaxca.engines.xla.drivers import Cursor, Driver, as_marks
+from jaxca.engines.xla.base import ListExecutor
+from jaxca.engines.xla.drivers import Cursor, Driver, as_positions
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventOrder, StepKeys
 from jaxca.schedules.random_sequential import RandomSequential
@@ -23,16 +24,22 @@ from jaxca_kernels.threefry import words_at
 
 
 class EventListDriver(Driver):
-    engine: ListEngine
+    executor: ListExecutor
     process: BlockSequential | RandomSequential
 
     def limits(self, batch: Batch, tick: Array | None) -> Array:
-        return as_marks(jax.vmap(self.process.count, (0, None))(self.step_keys(batch), tick))
+        return as_positions(jax.vmap(self.process.count, (0, None))(self.step_keys(batch), tick))
 
-    def ticks_at(self, batch: Batch, step: Any, marks: Any, clock: Clock) -> Any:
+    def ending_ticks(
+        self, batch: Batch, steps: np.ndarray, positions: np.ndarray, clock: Clock
+    ) -> Array | np.ndarray:
         if not getattr(self.process, "at_poisson_points", False):
-            return marks
-        return _positions(batch.keys.order, step, marks, 1 << math.ceil(clock.ticks).bit_length())
+            return positions
+        intervals = 1 << math.ceil(clock.ticks).bit_length()
+        return _poisson_ticks(batch.keys.order, steps, positions, intervals)
+
+    def written_by(self, states: Cells, events: Event, counts: Array) -> Cells:
+        return self.executor.run_list(states, events, counts)[1].after
 
     def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
         step_keys = self.step_keys(batch)
@@ -43,7 +50,7 @@ class EventListDriver(Driver):
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
         (step_keys, event_order, start), size, process = (
             cursor.rest,
-            self.engine.chunk,
+            self.executor.chunk,
             self.process,
         )
         indices = start + jnp.arange(size, dtype=jnp.int32)
@@ -56,16 +63,16 @@ class EventListDriver(Driver):
                 # In a sweep the noise belongs to the site, whatever its place in the order.
                 sites = cells.read(event_order.order, indices)
                 draw = lambda key: words_at(key, step_keys.step, sites)  # noqa: E731
-            return self.engine.transition.make_events(
+            return self.executor.transition.make_events(
                 step_keys, sites, draw, lambda: process.ticks_of(event_order, indices)
             )
 
         events = jax.vmap(make_events)(step_keys, event_order)
         remaining = cursor.limit[:, 0].astype(jnp.int32) - start
         counts = jnp.clip(remaining, 0, size)
-        layout, log = self.engine.run_list(batch.layout, events, counts)
+        layout, log = self.executor.run_list(batch.layout, events, counts)
 
-        last = jnp.maximum(cursor.last, as_marks(jnp.where(log.changed, indices + 1, 0).max(1)))
+        last = jnp.maximum(cursor.last, as_positions(jnp.where(log.changed, indices + 1, 0).max(1)))
         cursor = Cursor(
             remaining > size, last, cursor.limit, (step_keys, event_order, start + size)
         )
@@ -80,8 +87,9 @@ class EventListDriver(Driver):
 
 
 @eqx.filter_jit
-def _positions(keys: Array, steps: Array, marks: Array, cells: int) -> Array:
-    def one(keys: Array, step: Array, mark: Array) -> Array:
-        return jnp.stack(poisson.position(keys[2:], step, mark[0].astype(jnp.int32) - 1, cells))
+def _poisson_ticks(keys: Array, steps: Array, positions: Array, intervals: int) -> Array:
+    def one(keys: Array, step: Array, position: Array) -> Array:
+        index = position[0].astype(jnp.int32) - 1
+        return jnp.stack(poisson.position(keys[2:], step, index, intervals))
 
-    return jax.vmap(one)(keys, steps, marks)
+    return jax.vmap(one)(keys, steps, positions)

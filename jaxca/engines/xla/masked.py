@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
-from jaxca.engines.xla import lattice
-from jaxca.engines.xla.base import Engine, ListEngine
+from jaxca.engines.base import Problem
+from jaxca.engines.xla.base import Executor, ListExecutor
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Grid, Neighbors
+from jaxca.transitions import lattice
 from jaxca.transitions.transition import Decision, Event, Transition
 from jaxca.transitions.writing import Change, apply, empty_log, settle
 from jaxca_kernels.executors import by_reservation, fixed_point
@@ -34,9 +35,9 @@ class SweepInputs(NamedTuple):
 
 
 def sweep_inputs(
-    engine: Engine, process: BlockSequential, old: Any, step_keys: StepKeys
+    executor: Executor, process: BlockSequential, old: Any, step_keys: StepKeys
 ) -> SweepInputs:
-    events = engine.sweep_events(process, step_keys)
+    events = executor.transition.sweep_events(process, step_keys)
     if process.simultaneous:
         return SweepInputs(old, events, None, process.acting(step_keys))
     return SweepInputs(old, events, process.ranks(step_keys), None)
@@ -61,12 +62,12 @@ def _round_on_lattice(
     return one_round
 
 
-def _round_by_site(engine: Engine, inputs: SweepInputs, new: Any) -> Decision:
+def _round_by_site(executor: Executor, inputs: SweepInputs, new: Any) -> Decision:
     old, events, ranks, _ = inputs
 
     def decide(event: Event) -> Decision:
         seen = lattice.current(old) if ranks is None else lattice.as_of(event.site, old, new, ranks)
-        return engine.decide(seen, event)
+        return executor.decide(seen, event)
 
     return jax.vmap(decide)(events)
 
@@ -97,7 +98,7 @@ def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Arr
 
 
 def _settled(
-    engine: Engine,
+    executor: Executor,
     improve: Callable[[Any], Any],
     unsettled: Callable[[Wide, Array], Array],
     inputs: SweepInputs,
@@ -105,38 +106,43 @@ def _settled(
 ) -> Any:
     if inputs.ranks is None:
         return cells.where(inputs.acting, improve(inputs.old), inputs.old)
-    rounds = engine.rounds_per_check
+    rounds = executor.rounds_per_check
     has_floats = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(inputs.old))
     # Following the chains of sites can double the cost of a round, so it is done only if needed.
-    if engine.sums_are_deterministic or not has_floats:
+    if executor.sums_are_deterministic or not has_floats:
         return fixed_point(improve, inputs.old, rounds, across)
     return fixed_point(improve, inputs.old, rounds, across, partial(unsettled, inputs.ranks))
 
 
-def on_lattice(engine: Engine, grid: Grid, inputs: SweepInputs, across: str | None = None) -> Any:
+def on_lattice(
+    executor: Executor, grid: Grid, inputs: SweepInputs, across: str | None = None
+) -> Any:
     """One sweep of a rule that reads fixed offsets."""
-    transition, inputs = engine.transition, cells.reshape(inputs, *grid.shape)
+    transition, inputs = executor.transition, cells.reshape(inputs, *grid.shape)
     improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
     unsettled = partial(_unsettled_on_lattice, transition, grid)
-    return cells.reshape(_settled(engine, improve, unsettled, inputs, across), -1)
+    return cells.reshape(_settled(executor, improve, unsettled, inputs, across), -1)
 
 
 def revisit(
-    engine: Engine, process: BlockSequential, old: Any, new: Any, step_keys: StepKeys
+    executor: Executor, process: BlockSequential, old: Any, new: Any, step_keys: StepKeys
 ) -> Decision:
     """What each site decided in one realization's sweep, whichever engine ran it."""
-    transition, grid = engine.transition, engine.transition.space
-    inputs = sweep_inputs(engine, process, old, step_keys)
+    transition, grid = executor.transition, executor.transition.space
+    inputs = sweep_inputs(executor, process, old, step_keys)
     if transition.rule_info.footprint is None or not isinstance(grid, Grid):
-        return _round_by_site(engine, inputs, new)
+        return _round_by_site(executor, inputs, new)
     inputs, new = cells.reshape((inputs, new), *grid.shape)
     decided = _round_on_lattice(transition.decide, transition, grid, inputs)(new)
     return jax.tree.map(lambda array: lax.collapse(array, 0, len(grid.shape)), decided)
 
 
-class Masked(ListEngine):
-    name = "masked"
+class Masked(ListExecutor):
     largest_chunk = 1 << 24
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        return problem.dependence if problem.process.one_at_a_time else None
 
     def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
         transition, space = self.transition, self.transition.space

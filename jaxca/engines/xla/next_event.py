@@ -1,4 +1,4 @@
-"""Steps whose turns depend on what has happened so far. A mark is a tick.
+"""Steps whose turns depend on what has happened so far. A position is a tick.
 
 Each pass of the loop does the earliest of three things: sites decide, an earlier decision takes
 effect, or an earlier effect comes into sight. At one moment they go in that order.
@@ -18,14 +18,14 @@ from jax import Array, lax
 from jaxca import cells
 from jaxca._support import faults
 from jaxca.engines.batch import Batch
-from jaxca.engines.xla import lattice
-from jaxca.engines.xla.base import ListEngine
+from jaxca.engines.xla.base import ListExecutor
 from jaxca.engines.xla.delay_queues import DelayQueues, Merging, PendingObservation, PendingWrite
 from jaxca.engines.xla.drivers import Cursor, Driver
 from jaxca.engines.xla.sources import RUNS, DirectMethodSource, Progress, Rates, Source, Turn
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces.base import Reader
+from jaxca.transitions import lattice
 from jaxca.transitions.destinations import Vacancies
 from jaxca.transitions.scoring import ScoreTerm
 from jaxca.transitions.writing import Rows, apply, as_rows, empty_log, settle
@@ -55,13 +55,13 @@ class Pass(NamedTuple):
 
 
 class NextEventDriver(Driver):
-    engine: ListEngine
+    executor: ListExecutor
     source: Source
     delays: Delays | None
     merging: Merging = eqx.field(static=True)
 
-    def remember(self, batch: Batch) -> Batch:
-        transition = self.engine.transition
+    def start(self, batch: Batch) -> Batch:
+        transition = self.executor.transition
 
         def one(state: Any, step_keys: StepKeys) -> tuple[World, Any]:
             vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
@@ -125,13 +125,13 @@ class NextEventDriver(Driver):
         shape = (len(cursor.more), passes, width)
         log: Any = (
             jnp.zeros(shape, jnp.int32),
-            empty_log(self.engine.transition, *shape),
+            empty_log(self.executor.transition, *shape),
             (jnp.zeros(shape[:2], jnp.uint32),) * 2,
         )
         run = world._replace(state=batch.layout), source, found
         done, (world, source, found), more, last, (sites, changes, ticks) = lax.while_loop(
             lambda carry: (carry[0] < passes) & jnp.any(carry[2]),
-            go_on if self.engine.on_cpu else whole_chunk,
+            go_on if self.executor.on_cpu else whole_chunk,
             (jnp.int32(0), run, cursor.more, cursor.last, log),
         )
         cursor = Cursor(
@@ -207,10 +207,10 @@ class NextEventDriver(Driver):
         return world._replace(fault=fault), source
 
     def _decide(self, world: World, step_keys: StepKeys, turn: Turn, taken: Array) -> PendingWrite:
-        engine, wanted = self.engine, turn.active & taken
-        decision = engine.each_lane(
-            lambda event: engine.decide(self._view(world, event.site), event, world.vacancies),
-            engine.transition.make_events(
+        executor, wanted = self.executor, turn.active & taken
+        decision = executor.each_lane(
+            lambda event: executor.decide(self._view(world, event.site), event, world.vacancies),
+            executor.transition.make_events(
                 step_keys, turn.sites, turn.draw, lambda: turn.instant[1:]
             ),
         )
@@ -229,7 +229,7 @@ class NextEventDriver(Driver):
     def _waiting(
         self, world: World, step_keys: StepKeys, running: Array, site: Array, exposure: Array
     ) -> ScoreTerm:
-        transition, seen = self.engine.transition, self._view(world, site)
+        transition, seen = self.executor.transition, self._view(world, site)
         neighbors = transition.space.neighbors(site, seen, transition.rule.reach)
         event = transition.at_moment(site, step_keys.step)
         return transition.waiting(seen(site), neighbors, event, exposure * running)
@@ -245,7 +245,7 @@ class NextEventDriver(Driver):
         return lambda other: cells.where(other == site, own, old(other))
 
     def _rates(self, world: World, step_keys: StepKeys) -> Rates:
-        transition = self.engine.transition
+        transition = self.executor.transition
 
         def rate(site: Array) -> Array:
             seen = self._view(world, site)

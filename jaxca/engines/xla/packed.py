@@ -15,12 +15,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca import parameters
-from jaxca.engines.xla import lattice
-from jaxca.engines.xla.base import Engine
+from jaxca.engines.base import Problem
+from jaxca.engines.xla.base import Executor
+from jaxca.initial import Bernoulli, Given, Initial
 from jaxca.parameters import Forcing, PerSite
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.spaces import Grid
+from jaxca.transitions import lattice
 from jaxca.transitions.queries import Query, table_size
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import active_rows, bitplanes, random_planes
@@ -38,34 +40,7 @@ _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
 _WORDS_WORTH_SKIPPING = 1 << 15
 
 
-def obstacle(transition: Transition, process: EventProcess) -> str | None:
-    """Why the packed engine cannot run this, or None if it can."""
-    rule, rule_info = transition.rule, transition.rule_info
-    if rule.states != 2 or rule_info.moves or rule.fields:
-        return "it needs a rule that writes one site, with two states and no fields"
-    if rule_info.stochastic and not rule_info.by_state:
-        return "it needs a deterministic rule, or one that gives the probability of state 1"
-    if parameters.find(rule, PerSite | Forcing):
-        return "it needs parameters that are the same at all sites and times"
-    if rule_info.footprint is None:
-        return "it needs a Grid with at most 128 neighbours a site"
-    if rule_info.queries is None or table_size(rule_info.queries) > _TABLE_LIMIT:
-        return "it needs a rule that reads only counts, or at most nine single neighbours"
-    if not isinstance(process, BlockSequential):
-        return "it needs a schedule under which a site acts at most once a step"
-    if transition.thresholds is not None:
-        if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:
-            return f"it needs a stochastic rule with at most {_STOCHASTIC_TABLE_LIMIT} cases"
-        if np.any(np.asarray(transition.thresholds[0]) > CERTAIN):
-            return "the rule gives an impossible probability for some neighbourhood"
-    elif np.any(np.asarray(transition.table()) < 0):
-        return "the rule gives a state other than 0 or 1 for some neighbourhood"
-    return None
-
-
-class Packed(Engine):
-    name = "packed"
-
+class Packed(Executor):
     #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
     #: A stochastic rule has none: its outcomes differ from site to site.
     table: tuple[bool, ...] | Array | None
@@ -78,6 +53,41 @@ class Packed(Engine):
         table = np.asarray(transition.table()) == 1
         has_parameters = any(map(eqx.is_array, jax.tree.leaves(transition.rule)))
         self.table = spread(jnp.asarray(table)) if has_parameters else tuple(table.tolist())
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        transition, process = problem.transition, problem.process
+        if problem.stepwise:
+            return "it keeps the cells as bits, so it cannot hand them over after each step"
+        if reason := problem.dependence:
+            return reason
+        rule, rule_info = transition.rule, transition.rule_info
+        if rule.states != 2 or rule_info.moves or rule.fields:
+            return "it needs a rule that writes one site, with two states and no fields"
+        if rule_info.stochastic and not rule_info.by_state:
+            return "it needs a deterministic rule, or one that gives the probability of state 1"
+        if parameters.find(rule, PerSite | Forcing):
+            return "it needs parameters that are the same at all sites and times"
+        if rule_info.footprint is None:
+            return "it needs a Grid with at most 128 neighbours a site"
+        if rule_info.queries is None or table_size(rule_info.queries) > _TABLE_LIMIT:
+            return "it needs a rule that reads only counts, or at most nine single neighbours"
+        if not isinstance(process, BlockSequential):
+            return "it needs a schedule under which a site acts at most once a step"
+        if transition.thresholds is not None:
+            if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:
+                return f"it needs a stochastic rule with at most {_STOCHASTIC_TABLE_LIMIT} cases"
+            if np.any(np.asarray(transition.thresholds[0]) > CERTAIN):
+                return "the rule gives an impossible probability for some neighbourhood"
+        elif np.any(np.asarray(transition.table()) < 0):
+            return "the rule gives a state other than 0 or 1 for some neighbourhood"
+        return None
+
+    @staticmethod
+    def stays_packed(problem: Problem) -> bool:
+        needs_cells = problem.timed or problem.stops_when_absorbed or not problem.counts_only
+        stochastic = problem.transition.rule_info.stochastic
+        return _is_uniform(problem.initial) and not needs_cells and not stochastic
 
     @property
     def _grid(self) -> Grid:
@@ -111,11 +121,19 @@ class Packed(Engine):
     def unload(self, layout: Array) -> Array:
         return jax.vmap(self._strips.unpack)(layout).reshape(-1, self._grid.size)
 
-    def draw(self, keys: Array, limit: Array) -> Array:
-        """A layout in which each site is 1 with the probability `limit` / 2^31."""
-        step = jnp.uint32(0)
+    def makes_start(self, initial: Initial) -> bool:
+        # The model has checked given cells, and a copy would take longer than many steps.
+        return isinstance(initial, Given) or _is_uniform(initial)
+
+    def make_start(self, initial: Initial, keys: Array) -> Array:
+        if isinstance(initial, Given):
+            states = jnp.broadcast_to(initial.cells, (len(keys), *self._grid.shape))
+            return self.load(states.reshape(len(keys), -1))
+        assert isinstance(initial, Bernoulli)
+        step, limit = jnp.uint32(0), initial.limit
         return self._each(
-            lambda own: random_planes.below(self._strips, own, step, limit), self._in_groups(keys)
+            lambda own: random_planes.below(self._strips, own, step, limit),
+            self._in_groups(keys[:, 0]),
         )
 
     def occupied(self, layout: Array) -> Array:
@@ -273,6 +291,10 @@ class Packed(Engine):
         return bitplanes.count(
             list(map(present if query.kind in ("has", "degree") else seen, offsets))
         )
+
+
+def _is_uniform(initial: Initial) -> bool:
+    return isinstance(initial, Bernoulli) and not initial.p.ndim
 
 
 def _opposite(offset: Offset) -> Offset:

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
-from jaxca.engines.xla import lattice
-from jaxca.engines.xla.base import ListEngine
+from jaxca.engines.xla.base import ListExecutor
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
+from jaxca.transitions import lattice
 from jaxca.transitions.transition import Decision, Event
 from jaxca.transitions.writing import Change, apply, empty_log, settle
 from jaxca_kernels.executors import in_order, read
@@ -20,15 +20,14 @@ from jaxca_kernels.executors import in_order, read
 _SMALLEST_OWN_LOOP = 16
 
 
-class Sequential(ListEngine):
-    name = "sequential"
+class Sequential(ListExecutor):
     largest_chunk = 8192
 
     def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
         def draw(step_keys: StepKeys) -> tuple:
             acting = None if process.share is None else process.acting(step_keys)
             ranks = None if process.alone else process.ranks(step_keys)
-            events = self.sweep_events(process, step_keys)._replace(site=None)  # type: ignore[arg-type]
+            events = self.transition.sweep_events(process, step_keys)._replace(site=None)  # type: ignore[arg-type]
             return process.event_order(step_keys).order, acting, ranks, events
 
         def one(old: Any, order: Array, acting: Any, ranks: Any, events: Event) -> Any:

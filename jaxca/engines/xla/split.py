@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxca.engines.xla.base import Engine
+from jaxca.engines.base import Arrays, Problem
+from jaxca.engines.xla.base import Executor
 from jaxca.engines.xla.masked import on_lattice, sweep_inputs
 from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.processes import EventProcess, StepKeys
+from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Grid
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import halo
@@ -21,20 +22,6 @@ from jaxca_kernels.halo import Offset
 _AXIS = "slabs"
 # Arrays have the axes (run, site), and row-major sites make a slab of rows one piece.
 _BY_SLAB = PartitionSpec(None, _AXIS)
-
-
-def obstacle(transition: Transition, process: EventProcess) -> str | None:
-    """Why the split engine cannot run this, or None if it can."""
-    if transition.rule_info.footprint is None:
-        return "it needs a Grid, and a rule that writes one site and reads at most 128"
-    if not isinstance(process, BlockSequential):
-        return "it needs a schedule under which a site acts at most once a step"
-    if jax.process_count() > 1 and _slabs(transition) < jax.device_count():
-        return (
-            f"across hosts the first side of the grid must be a multiple of the "
-            f"{jax.device_count()} devices, and leave each at least as many rows as the rule reads"
-        )
-    return None
 
 
 def _slabs(transition: Transition) -> int:
@@ -57,14 +44,33 @@ class _Slab(Grid):
         return halo.Shifted(array, offsets, self.halo_mode, fill, _AXIS)
 
 
-class Split(Engine):
-    name = "split"
-
+class Split(Executor):
     mesh: Mesh = eqx.field(static=True)
 
     def __init__(self, transition: Transition, on_cpu: bool) -> None:
         self.transition, self.on_cpu = transition, on_cpu
         self.mesh = Mesh(np.array(jax.devices()[: _slabs(transition)]), (_AXIS,))
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        transition, process = problem.transition, problem.process
+        if problem.stepwise:
+            return "it spreads the cells over devices, so it cannot hand them over after each step"
+        if reason := problem.dependence:
+            return reason
+        if "lag" in problem.accumulators:
+            return "time_average would round differently on each number of devices"
+        if transition.rule_info.footprint is None:
+            return "it needs a Grid, and a rule that writes one site and reads at most 128"
+        if not isinstance(process, BlockSequential):
+            return "it needs a schedule under which a site acts at most once a step"
+        if jax.process_count() > 1 and _slabs(transition) < jax.device_count():
+            return (
+                f"across hosts the first side of the grid must be a multiple of the "
+                f"{jax.device_count()} devices, and leave each at least as many rows as the "
+                "rule reads"
+            )
+        return None
 
     @property
     def devices(self) -> int:
@@ -73,7 +79,7 @@ class Split(Engine):
     def load(self, states: Any) -> Any:
         return lax.with_sharding_constraint(states, NamedSharding(self.mesh, _BY_SLAB))
 
-    def everywhere(self, arrays: Any) -> Any:
+    def replicated(self, arrays: Arrays) -> Arrays:
         return lax.with_sharding_constraint(arrays, NamedSharding(self.mesh, PartitionSpec()))
 
     def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
@@ -82,8 +88,8 @@ class Split(Engine):
         arrays, structure = eqx.partition(self, eqx.is_array)
 
         def on_device(arrays: Any, inputs: Any) -> Any:
-            engine = eqx.combine(arrays, structure)
-            return jax.vmap(lambda own: on_lattice(engine, slab, own, _AXIS))(inputs)
+            executor = eqx.combine(arrays, structure)
+            return jax.vmap(lambda own: on_lattice(executor, slab, own, _AXIS))(inputs)
 
         # Random numbers are those of the whole grid. The compiler gives each device its part.
         inputs = jax.vmap(lambda old, own: sweep_inputs(self, process, old, own))(layout, step_keys)

@@ -23,7 +23,7 @@ def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
     planned.check_events_are_known("The ODD text")
     kind, selection = _selection(say, planned)
     procedure = [say(f"procedure.{kind}")]
-    if not planned.program.driver.process.one_at_a_time:
+    if not planned.process.one_at_a_time:
         often, pair = planned.neighbors_together()
         names = [inline(planned.model.space.site_name(site)) for site in pair]
         procedure.append(say(f"together.{often}", sites=say.joined(names) if names else ""))
@@ -81,7 +81,7 @@ def amount(say: Wording, value: Any) -> str:
 
 
 def _selection(say: Wording, planned: Plan) -> tuple[str, str]:
-    process: Any = planned.program.driver.process
+    process: Any = planned.process
     schedule: Any = planned.schedule.undelayed
     if isinstance(process, DirectMethod):
         return "race", say("selection.race")
@@ -147,7 +147,7 @@ def _of_draws(say: Wording, process: RandomSequential, schedule: Any) -> tuple[s
 
 
 def _repeats(say: Wording, planned: Plan, kind: str) -> str:
-    process = planned.program.driver.process
+    process = planned.process
     schedule = planned.schedule.undelayed
     if isinstance(schedule, schedules.Periodic) and not np.ptp(schedule.parameters["period"]):
         return say("repeats.periodic")
