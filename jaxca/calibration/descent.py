@@ -1,10 +1,9 @@
 """The steps of an optax optimizer, with a default that needs no tuning, and checkpoints."""
 
 import time
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +12,8 @@ import optax
 
 from jaxca.calibration.bounds import FARTHEST
 from jaxca.calibration.objective import Conclusion, Objective
-from jaxca.errors import InputError, RunError, first_line
-from jaxca.io import storage
+from jaxca.errors import InputError, RunError
+from jaxca.io import checkpoints, storage
 
 #: This share of the steps comes last, and is averaged.
 AVERAGED = 0.5
@@ -85,54 +84,50 @@ class DescentState(NamedTuple):
     pooled: dict[str, np.ndarray]
 
 
-class Checkpoint:
-    """The states of some descents in one file. `identity` is a digest of what they depend on."""
+class SavedDescents:
+    """The states of some descents in one checkpoint. `identity` digests what they depend on."""
 
     def __init__(self, path: Path | None, identity: str) -> None:
         self._path, self._saved_at = path, time.monotonic()
-        self._arrays: dict[str, Any] = {"identity": identity}
-        if path is None or not storage.check_writable(path, overwrite=True).exists():
-            return
-        try:
-            with path.open("rb") as file, np.load(file) as saved:
-                self._arrays = dict(saved)
-        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"{path} is no checkpoint of a fit ({first_line(error)}). Remove it."
-            ) from error
-        if self._arrays.get("identity") != identity:
-            raise InputError(
-                f"{path} is from a fit with another model, data, bounds, seed or settings. Undo "
-                "the change, or remove it."
-            )
+        self._earlier = _read(path, identity) or checkpoints.Checkpoint(identity, {})
+        self._entries: dict[str, object] = dict(self._earlier.arrays)
 
     def restore(self, key: int, fresh: DescentState) -> DescentState:
-        if f"{key} 0" not in self._arrays:
+        if f"{key} 0" not in self._earlier.arrays:
             return fresh
+        state = self._earlier.tree(f"{key} ", fresh)
+        if state is None:
+            raise InputError(f"{self._path} is from a fit with another optimizer. Remove it.")
         pooled = {
             name.split()[2]: array
-            for name, array in self._arrays.items()
+            for name, array in self._earlier.arrays.items()
             if name.startswith(f"{key} pooled")
         }
-        leaves, structure = jax.tree.flatten(fresh)
-        stored: list[Any] = [self._arrays.get(f"{key} {number}") for number in range(len(leaves))]
-        if (
-            list(map(np.shape, stored)) != list(map(np.shape, leaves))
-            or f"{key} {len(leaves)}" in self._arrays
-        ):
-            raise InputError(f"{self._path} is from a fit with another optimizer. Remove it.")
-        return jax.tree.unflatten(structure, stored)._replace(pooled=pooled)
+        return state._replace(pooled=pooled)
 
     def keep(self, key: int, state: DescentState, now: bool) -> None:
         if self._path is None or not (now or time.monotonic() - self._saved_at > _SAVE_SECONDS):
             return
-        self._arrays |= {
-            f"{key} {n}": leaf for n, leaf in enumerate(jax.tree.leaves(state._replace(pooled={})))
-        }
-        self._arrays |= {f"{key} pooled {name}": array for name, array in state.pooled.items()}
-        with storage.new_file(self._path, overwrite=True) as partial, partial.open("wb") as file:
-            np.savez(file, **self._arrays)
+        self._entries[f"{key} "] = state._replace(pooled={})
+        for name, value in state.pooled.items():
+            self._entries[f"{key} pooled {name}"] = np.asarray(value)
+        checkpoints.write(self._path, self._earlier.identity, self._entries)
         self._saved_at = time.monotonic()
+
+
+def _read(path: Path | None, identity: str) -> checkpoints.Checkpoint | None:
+    if path is None:
+        return None
+    try:
+        saved = checkpoints.read(storage.check_writable(path, overwrite=True))
+    except checkpoints.UnreadableCheckpoint as error:
+        raise InputError(f"{path} is no checkpoint of a fit ({error}). Remove it.") from error
+    if saved is not None and saved.identity != identity:
+        raise InputError(
+            f"{path} is from a fit with another model, data, bounds, seed or settings. Undo the "
+            "change, or remove it."
+        )
+    return saved
 
 
 class Descent(NamedTuple):
@@ -149,7 +144,7 @@ def descend(
     optimizer: optax.GradientTransformation,
     start: np.ndarray,
     seeds: list[int],
-    checkpoint: Checkpoint,
+    checkpoint: SavedDescents,
     key: int,
     report: Callable[[float], None],
 ) -> Descent:

@@ -85,7 +85,7 @@ def calibrate(
         identity = _identity(every, given, seed, realizations, steps, relaxed, method)
         first = plan(*next(iter(every.values())).setup, "sequential")
         facts = model_facts(model, seed) | first.remarks()
-        saved = descent.Checkpoint(
+        saved = descent.SavedDescents(
             None if checkpoint is None else Path(checkpoint).expanduser(), identity
         )
         for key, (label, bounds) in enumerate(every.items()):
@@ -112,7 +112,7 @@ def _descents(
     optimizer: optax.GradientTransformation,
     steps: int,
     seed: int,
-    saved: descent.Checkpoint,
+    saved: descent.SavedDescents,
     keys: Iterator[int],
     label: str,
     bar: Callable[[str], Callable[[float], None]],
