@@ -1,18 +1,48 @@
-"""Where a move leads, and how likely it is to get there."""
+"""Where a move leads, how likely it is to get there, and what it does to the two sites."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks, faults
+from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors
 from jaxca_kernels import sampling, trees, wide
+
+
+class Pair(NamedTuple):
+    """The new cells of a site and its partner."""
+
+    own: Cells
+    other: Cells
+    #: False if the two cells rule the interaction out, or if it would leave them as they are.
+    happens: Array
+    #: Whether the agent that acts ends up at the partner's site.
+    moves_agent: Array | bool
+
+
+class Interaction(Protocol):
+    """What an event does to a site and its partner. It is a tree of arrays, so that it can wait."""
+
+    def between(self, own: Cells, other: Cells) -> Pair:
+        """Given the cells as they are when the event takes effect, which may be after a delay."""
+
+
+class Exchange(NamedTuple):
+    """The interaction of every move: the two sites trade all that they hold."""
+
+    needs_vacancy: Array
+
+    def between(self, own: Cells, other: Cells) -> Pair:
+        allowed = (cells.state_of(other) == 0) | ~self.needs_vacancy
+        return Pair(other, own, allowed & cells.differ(own, other), moves_agent=True)
 
 
 class Vacancies(NamedTuple):
@@ -21,7 +51,7 @@ class Vacancies(NamedTuple):
     tree: trees.Tree
 
     @classmethod
-    def of(cls, state: Any) -> "Vacancies":
+    def of(cls, state: Cells) -> "Vacancies":
         return cls(trees.build((cells.state_of(state) == 0).astype(jnp.int32), trees.total, 0))
 
     @property
@@ -31,7 +61,7 @@ class Vacancies(NamedTuple):
     def pick(self, word: Array) -> Array:
         return trees.nth(self.tree, wide.multiply(word, self.number)[0].astype(jnp.int32))
 
-    def refreshed(self, state: Any, sites: Array) -> "Vacancies":
+    def refreshed(self, state: Cells, sites: Array) -> "Vacancies":
         vacant = (cells.state_of(state)[sites] == 0).astype(jnp.int32)
         return Vacancies(trees.update(self.tree, sites, vacant, jnp.asarray(True), trees.total))
 
@@ -39,8 +69,12 @@ class Vacancies(NamedTuple):
 class Destinations:
     """A move by the agent `own`. One that would leave both sites as they are counts as failed."""
 
-    def __init__(self, move: Move, own: Any, neighbors: Neighbors, has_vacancy: Any) -> None:
-        self.move, self._own, self._neighbors = move, own, neighbors
+    def __init__(
+        self, move: Move, own: Cells, neighbors: Neighbors, has_vacancy: Array | bool
+    ) -> None:
+        self.move = move
+        self._own = own
+        self._neighbors = neighbors
         self._zero = jnp.zeros((), cells.real_type(own))
         #: Whether noise decides where it leads, or whether it happens.
         self.random = move.among != "offset"
@@ -51,7 +85,8 @@ class Destinations:
                 raise NotSupportedError(
                     "The chance of a move to anywhere cannot depend on where it leads."
                 )
-            self._total, among = self._chance(move.chance) * has_vacancy, jnp.int32(1)
+            self._total = self._chance(move.chance) * has_vacancy
+            among = jnp.int32(1)
         else:
             self._total, among = neighbors.fold(self._add_up, (self._zero, jnp.int32(0)))
             among = jnp.int32(1) if move.among == "offset" else among
@@ -65,7 +100,7 @@ class Destinations:
             return jnp.where(vacancies.number > 0, vacancies.pick(word), -1)
         target = 0 if word is None else sampling.uniform(word) * self._total
 
-        def consider(carry: tuple[Array, Array], other: Any, around: Neighbors) -> tuple:
+        def consider(carry: tuple[Array, Array], other: Cells, around: Neighbors) -> tuple:
             passed, chosen = carry
             if self._is_elsewhere(around):
                 return carry
@@ -78,7 +113,7 @@ class Destinations:
     def shares(self, most: int) -> tuple[Array, Array]:
         """Up to `most` neighbours, and the probability that a successful move leads to each."""
 
-        def note(carry: tuple, other: Any, around: Neighbors) -> tuple:
+        def note(carry: tuple, other: Cells, around: Neighbors) -> tuple:
             if self._is_elsewhere(around):
                 return carry
             count, sites, weights = carry
@@ -91,7 +126,7 @@ class Destinations:
         _, sites, weights = self._neighbors.fold(note, empty)
         return sites, weights / jnp.where(self._total > 0, self._total, 1)
 
-    def _add_up(self, sums: tuple[Array, Array], other: Any, around: Neighbors) -> tuple:
+    def _add_up(self, sums: tuple[Array, Array], other: Cells, around: Neighbors) -> tuple:
         if self._is_elsewhere(around):
             return sums
         counted = self.move.among != "vacant neighbors" or self._is_open(other, around)
@@ -103,7 +138,7 @@ class Destinations:
             return False
         return around.offset != tuple(map(int, self.move.offset))
 
-    def _is_open(self, other: Any, around: Neighbors) -> Array:
+    def _is_open(self, other: Cells, around: Neighbors) -> Array:
         useful = (
             cells.state_of(other) == 0
             if self.move.needs_vacancy
@@ -111,15 +146,16 @@ class Destinations:
         )
         return useful & (around._index() >= 0)
 
-    def _weight(self, other: Any, around: Neighbors) -> Array:
-        possible, chance = self._is_open(other, around), self.move.chance
+    def _weight(self, other: Cells, around: Neighbors) -> Array:
+        possible = self._is_open(other, around)
+        chance = self.move.chance
         if self.move.offset:
             possible &= _same(self.move.offset, around.offset)
         return jnp.where(
             possible, self._chance(chance(other, around) if callable(chance) else chance), 0
         )
 
-    def _chance(self, given: Any) -> Array:
+    def _chance(self, given: ArrayLike) -> Array:
         chance = jnp.asarray(given)
         if chance.shape != ():
             raise InputError(f"The chance of a move must be one number, not {chance.shape}.")
@@ -127,7 +163,7 @@ class Destinations:
         chance = chance.astype(self._zero.dtype)
         return jnp.where((chance >= 0) & (chance <= 1 + 1e-6), chance, np.float32("nan"))
 
-    def _offset_fault(self) -> Any:
+    def _offset_fault(self) -> Array:
         offset = self.move.offset
         if not offset:
             return jnp.int32(0)
@@ -143,5 +179,5 @@ class Destinations:
         )
 
 
-def _same(first: tuple[Any, ...], second: tuple[Any, ...]) -> Array:
+def _same(first: tuple[ArrayLike, ...], second: tuple[ArrayLike, ...]) -> Array:
     return reduce(jnp.logical_and, map(jnp.equal, first, second))

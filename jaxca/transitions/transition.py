@@ -13,6 +13,7 @@ from jax import Array
 from jaxca import cells, parameters
 from jaxca._support import checks, faults
 from jaxca._support.clock import Clock
+from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
@@ -24,7 +25,7 @@ from jaxca.schedules.processes import Draw, EventProcess, StepKeys
 from jaxca.schedules.random_sequential import Acceptance
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions.channels import Conversion, LocalTransitions
-from jaxca.transitions.destinations import Vacancies
+from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
 from jaxca.transitions.probing import RuleInfo, probe
 from jaxca.transitions.queries import Answers, table_index, table_size
 from jaxca.transitions.scoring import Scorer, ScoreTerm
@@ -49,14 +50,27 @@ class Event(NamedTuple):
 
 
 class Decision(NamedTuple):
-    #: What the site's own cell becomes, before any move.
-    cell: Any
+    """What an event means to do. `writing.settle` turns it into writes."""
+
+    #: What the site's own cell becomes, before any interaction.
+    cell: Cells
     #: False if the acceptance draw shut the event out.
-    acted: Any = True
-    #: The site to exchange with, or -1, and whether it must be vacant.
-    partner: Any = None
-    needs_vacancy: Any = None
+    acted: Array | bool = True
+    #: The second site to write, or -1, and what happens between the two.
+    partner: Array | None = None
+    interaction: Interaction | None = None
     score_term: ScoreTerm | None = None
+
+    def alone_unless(self, allowed: Array) -> "Decision":
+        """The decision with no partner, except where one is allowed."""
+        if self.partner is None:
+            return self
+        return self._replace(partner=jnp.where(allowed, self.partner, -1))
+
+    def changes(self, cell: Cells) -> Array:
+        """Whether it is more than a decision to stay as `cell`."""
+        differs = cells.differ(cell, self.cell)
+        return differs if self.partner is None else differs | (self.partner >= 0)
 
 
 class Transition(eqx.Module):
@@ -171,6 +185,13 @@ class Transition(eqx.Module):
         )
         return Event(sites, instant if self.forcings else None)
 
+    def idle_decision(self) -> Decision:
+        """One that does nothing, with the structure and the types of those that `decide` gives."""
+        idle = Decision(self.blank, acted=jnp.asarray(False))
+        if not self.rule_info.moves:
+            return idle
+        return idle._replace(partner=jnp.int32(-1), interaction=Exchange(jnp.asarray(False)))
+
     def decide(
         self,
         cell: Any,
@@ -186,9 +207,8 @@ class Transition(eqx.Module):
             chosen, fault = self.choose(local_transitions, cell, neighbors, event)
             decision = Decision(local_transitions.cell_of(chosen))
             if self.rule_info.moves:
-                decision = decision._replace(
-                    **_destination(local_transitions, chosen, event, vacancies)
-                )
+                partner, exchange = _move(local_transitions, chosen, event, vacancies)
+                decision = decision._replace(partner=partner, interaction=exchange)
             if self.scorer is not None and self.scorer.blank is not None:
                 mark = self._mark(cell, neighbors, event, has_vacancy, chosen, decision.partner)
                 decision = decision._replace(score_term=self.scorer.score_term(mark, event.site))
@@ -347,26 +367,28 @@ class Transition(eqx.Module):
         assert self.acceptance is not None and event.acceptance_draw is not None
         share = self.acceptance.share(cell, event.instant)
         limits = sampling.thresholds([share, jnp.maximum(1 - share, 0)])
-        passes, possible = (
-            sampling.choose(limits, event.acceptance_draw) == 0,
-            (share >= 0) & (share <= 1 + 1e-6),
-        )
-        partner = None if decision.partner is None else jnp.where(passes, decision.partner, -1)
-        own = cells.where(passes, decision.cell, cell)
+        passes = sampling.choose(limits, event.acceptance_draw) == 0
+        possible = (share >= 0) & (share <= 1 + 1e-6)
         fault = jnp.where(possible, jnp.where(passes, fault, 0), faults.BAD_CLOCK_RATE)
-        score_term = decision.score_term and decision.score_term.only_if(passes)
-        return Decision(own, passes | ~possible, partner, decision.needs_vacancy, score_term), fault
+        accepted = decision.alone_unless(passes)._replace(
+            cell=cells.where(passes, decision.cell, cell),
+            acted=passes | ~possible,
+            score_term=decision.score_term and decision.score_term.only_if(passes),
+        )
+        return accepted, fault
 
 
-def _destination(
+def _move(
     local_transitions: LocalTransitions, chosen: Array, event: Event, vacancies: Vacancies | None
-) -> dict[str, Any]:
-    partner, needs_vacancy = jnp.int32(-1), jnp.asarray(False)
+) -> tuple[Array, Exchange]:
+    """The partner of the chosen channel, which is -1 unless it is a move, and the exchange."""
+    partner = jnp.int32(-1)
+    needs_vacancy = jnp.asarray(False)
     for index, (_, _, ways) in enumerate(local_transitions.channels):
         if ways is not None:
             partner = jnp.where(chosen == index, ways.pick(event.spare, vacancies), partner)
             needs_vacancy |= (chosen == index) & ways.move.needs_vacancy
-    return {"partner": partner, "needs_vacancy": needs_vacancy}
+    return partner, Exchange(needs_vacancy)
 
 
 def as_32_bits(leaf: Any) -> Any:

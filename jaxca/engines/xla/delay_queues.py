@@ -1,40 +1,40 @@
 """What is under way in a delayed run: decisions yet to take effect, and changes yet to be seen."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
 from jaxca._support import faults
+from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.delays import Delays
 from jaxca.transitions.counters import computed_from_themselves
 from jaxca.transitions.transition import Decision, Transition
-from jaxca.transitions.writing import Change
+from jaxca.transitions.writing import Write, empty_log, made
 from jaxca_kernels import instants, wide
 from jaxca_kernels.queues import RingBuffer
 from jaxca_kernels.wide import Wide
 
 
 class PendingWrite(NamedTuple):
-    """The decisions of one turn."""
+    """The decisions made at one moment. They become writes when they take effect."""
 
     decided_at: Wide
     sites: Array
     wanted: Array
     #: The cells of the sites when they decided.
-    before: Any
+    before: Cells
     decision: Decision
 
 
 class PendingObservation(NamedTuple):
-    """The changes that came of one turn."""
+    """The writes that came of the decisions of one moment."""
 
     decided_at: Wide
-    sites: Array
-    wanted: Array
-    cells: Any
+    writes: Write
 
 
 class Merging(NamedTuple):
@@ -70,7 +70,7 @@ class Merging(NamedTuple):
         # If an agent has gone, carrying on would overwrite another and lose it.
         return cls(counters, frozenset(doubtful), moves or rule.drops_stale_decisions, rule.states)
 
-    def merged(self, before: Any, decided: Any, now: Any) -> tuple[Any, Array, Array]:
+    def merged(self, before: Cells, decided: Cells, now: Cells) -> tuple[Cells, Array, Array]:
         """The cell after a decision, whether it can take effect, and any fault."""
         stale = cells.differ(before, now)
         possible = ~stale if self.drops_stale else jnp.ones_like(stale)
@@ -100,33 +100,37 @@ class DelayQueues(NamedTuple):
     writes: RingBuffer | None = None
     observations: RingBuffer | None = None
     #: The state as others see it.
-    visible: Any = None
+    visible: Cells | None = None
 
     @classmethod
-    def empty(cls, delays: Delays | None, state: Any, like: Change) -> "DelayQueues":
+    def empty(
+        cls, delays: Delays | None, state: Cells, transition: Transition, width: int
+    ) -> "DelayQueues":
+        """`width` is the most events that can happen at one moment."""
         queues = cls()
-        sites, start = jnp.zeros_like(like.acted, jnp.int32), (jnp.uint32(0),) * 3
+        start = (jnp.uint32(0),) * 3
+        sites = jnp.zeros(width, jnp.int32)
+        log = empty_log(transition, width)
         if delays and delays.to_effect is not None:
-            decision = Decision(like.after, like.acted, like.partner, like.moved)
-            order = PendingWrite(start, sites, like.acted, like.before, decision)
-            queues = queues._replace(writes=RingBuffer.empty(order, delays.capacities[0]))
+            decision = jax.vmap(transition.idle_decision, axis_size=width)()
+            pending = PendingWrite(start, sites, log.acted, log.before, decision)
+            queues = queues._replace(writes=RingBuffer.empty(pending, delays.capacities[0]))
         if delays and delays.to_sight is not None:
-            touched, changed = like.ends(sites)
-            observations = PendingObservation(start, touched, changed, cells.read(state, touched))
+            unseen = PendingObservation(start, made(state, sites, log))
             queues = queues._replace(
-                observations=RingBuffer.empty(observations, delays.capacities[1]), visible=state
+                observations=RingBuffer.empty(unseen, delays.capacities[1]), visible=state
             )
         return queues
 
     @property
-    def is_empty(self) -> Any:
+    def is_empty(self) -> Array | bool:
         return (
             sum(queue.length for queue in (self.writes, self.observations) if queue is not None)
             == 0
         )
 
     def next_times(self, delays: Delays | None) -> dict[int, Wide]:
-        """When the next order lands (1), and when the next news shows (2)."""
+        """When the next pending write takes effect (1), and when the next becomes visible (2)."""
         if delays is None:
             return {}
         stages = {1: (self.writes, delays.to_effect), 2: (self.observations, delays.to_sight)}
@@ -141,9 +145,9 @@ class DelayQueues(NamedTuple):
         }
 
     def landing(
-        self, decided: PendingWrite, lands: Array, state: Any, merging: Merging
+        self, decided: PendingWrite, lands: Array, state: Cells, merging: Merging
     ) -> tuple[PendingWrite, Array]:
-        """The order that takes effect now, and any fault in it."""
+        """The pending write that takes effect now, and any fault in it."""
         if self.writes is None:
             return decided, jnp.int32(0)
         due = self.writes.first
@@ -156,35 +160,32 @@ class DelayQueues(NamedTuple):
         )
         return due, jnp.min(jnp.where(wanted, fault, 0))
 
-    def showing(self, shows: Array) -> PendingObservation | None:
+    def showing(self, shows: Array) -> Write | None:
+        """The writes that become visible now."""
         if self.observations is None:
             return None
-        due = self.observations.first
-        return due._replace(wanted=due.wanted & shows)
+        due = self.observations.first.writes
+        return due._replace(happens=due.happens & shows)
 
     def after(
         self,
         decided: PendingWrite,
         lands: Array,
         observations: PendingObservation,
-        showing: PendingObservation | None,
+        showing: Write | None,
         shows: Array,
     ) -> tuple["DelayQueues", Array]:
-        """The queues after a pass, and whether one had no room."""
+        """The queues after a pass, and whether one was full."""
         queues, overflows = self, jnp.asarray(False)
         if self.writes is not None:
             # A decision to stay as one is must not undo what happens meanwhile.
-            does = cells.differ(decided.before, decided.decision.cell)
-            if decided.decision.partner is not None:
-                does |= decided.decision.partner >= 0
-            wanted = decided.wanted & does
+            wanted = decided.wanted & decided.decision.changes(decided.before)
             queue, overflows = self.writes.push(decided._replace(wanted=wanted), wanted.any())
             queues = queues._replace(writes=queue.pop(lands))
         if self.observations is not None and showing is not None:
-            queue, full = self.observations.push(observations, observations.wanted.any())
-            visible = cells.write(self.visible, showing.sites, showing.cells, showing.wanted)
-            queues, overflows = (
-                queues._replace(observations=queue.pop(shows), visible=visible),
-                overflows | full,
-            )
+            assert self.visible is not None
+            unseen, full = self.observations.push(observations, observations.writes.happens.any())
+            visible = cells.write(self.visible, showing.site, showing.cell, showing.happens)
+            queues = queues._replace(observations=unseen.pop(shows), visible=visible)
+            overflows |= full
         return queues, overflows

@@ -28,7 +28,7 @@ from jaxca.spaces.base import Reader
 from jaxca.transitions import lattice
 from jaxca.transitions.destinations import Vacancies
 from jaxca.transitions.scoring import ScoreTerm
-from jaxca.transitions.writing import Rows, apply, as_rows, empty_log, settle
+from jaxca.transitions.writing import Rows, Write, apply, as_rows, empty_log, made, settle
 from jaxca_kernels import wide
 
 
@@ -48,7 +48,7 @@ class Pass(NamedTuple):
     decided: PendingWrite
     #: The order that takes effect, and the news that comes into sight.
     landing: PendingWrite
-    showing: PendingObservation | None
+    showing: Write | None
     lands: Array
     shows: Array
     landing_fault: Array
@@ -65,7 +65,7 @@ class NextEventDriver(Driver):
 
         def one(state: Any, step_keys: StepKeys) -> tuple[World, Any]:
             vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
-            queues = DelayQueues.empty(self.delays, state, empty_log(transition, self.source.width))
+            queues = DelayQueues.empty(self.delays, state, transition, self.source.width)
             world = World(state, jnp.int32(0), vacancies, queues)
             kept, fault = self.source.start(step_keys, self._rates(world, step_keys))
             return world._replace(state=None, fault=jnp.int32(fault)), kept
@@ -184,16 +184,15 @@ class NextEventDriver(Driver):
     ) -> tuple[World, dict[str, Any]]:
         progress, decided = found.progress, found.decided
         state = apply(world.state, progress.sites, progress.change)
-        touched, changed = progress.change.ends(progress.sites)
+        writes = made(state, progress.sites, progress.change)
+        touched = writes.site
         vacancies = None if world.vacancies is None else world.vacancies.refreshed(state, touched)
-        observations = PendingObservation(
-            found.landing.decided_at, touched, changed, cells.read(state, touched)
-        )
+        observations = PendingObservation(found.landing.decided_at, writes)
         queues, overflows = world.queues.after(
             decided, found.lands, observations, found.showing, found.shows
         )
         if found.showing is not None:
-            touched = jnp.where(found.shows, found.showing.sites, touched)
+            touched = jnp.where(found.shows, found.showing.site, touched)
 
         world = World(state, world.fault, vacancies, queues)
         source, its_fault = self.source.follow(
@@ -223,7 +222,7 @@ class NextEventDriver(Driver):
             )
             conflicts = self.process.conflicts  # type: ignore[attr-defined]
             won = conflicts.winners(ends, proposed, before, tie_breaks, self.process.size)
-            decision = decision._replace(partner=jnp.where(won, decision.partner, -1))
+            decision = decision.alone_unless(won)
         return PendingWrite(turn.instant, turn.sites, wanted, before, decision)
 
     def _waiting(

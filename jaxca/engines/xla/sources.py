@@ -132,7 +132,8 @@ class BlockSource(Source):
         done = jnp.where(progress.taken, progress.turn.instant[1].astype(jnp.int32), state["done"])
         state = state | {"done": done}
         if self.follows_agents:
-            ends = jnp.stack([progress.sites, progress.change.partner])
+            assert progress.change.moved is not None
+            ends = jnp.stack([progress.sites, progress.change.others[0].site])
             agents, moved = state["agent_at"][ends], progress.change.moved[None]
             state["agent_at"] = cells.write(state["agent_at"], ends[::-1], agents, moved)
             state["site_of"] = cells.write(state["site_of"], agents, ends[::-1], moved)
