@@ -1,11 +1,12 @@
 """A log of events, replayed against a rule."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxca import cells, streams
+from jaxca.cells import CellsLike, Tree
 from jaxca.model import Model
 from jaxca.simulation.planning import Plan
 from jaxca.transitions.outcomes import ANY_VACANCY, NOBODY, Lister, Outcomes
@@ -21,7 +22,7 @@ class Log(NamedTuple):
     """Row by row, a site and what it then held. What a log does not give is None."""
 
     site: np.ndarray
-    after: Any
+    after: CellsLike
     time: np.ndarray | None = None
     #: Which rows are opportunities, and the other site of a move.
     acted: np.ndarray | None = None
@@ -43,7 +44,7 @@ class Log(NamedTuple):
 class History:
     """What every site held at every point of a log. A horizon is a number of rows."""
 
-    def __init__(self, start: Any, log: Log) -> None:
+    def __init__(self, start: CellsLike, log: Log) -> None:
         self.start, self.log, self.rows = start, log, np.arange(len(log.site))
         sites = np.concatenate([np.arange(len(cells.state_of(start))), log.site])
         horizons = np.concatenate([np.zeros(len(sites) - len(self.rows), int), self.rows + 1])
@@ -53,7 +54,7 @@ class History:
         self.before = self.held(log.site, self.rows)
         self.changed = ~same(self.before, log.after)
 
-    def held(self, sites: Any, horizons: Any) -> Any:
+    def held(self, sites: np.ndarray | int, horizons: np.ndarray | int) -> CellsLike:
         places = np.searchsorted(self._keys, self._key(sites, horizons), "right") - 1
         return pick(self._held, places)
 
@@ -63,22 +64,22 @@ class History:
         return np.searchsorted(self.log.time, times - _MOMENT)
 
     def outcomes(
-        self, lister: Lister, rows: np.ndarray, horizons: Any, own: Any = None
+        self, lister: Lister, rows: np.ndarray, horizons: np.ndarray, own: np.ndarray | None = None
     ) -> Outcomes:
         """What the sites of some rows could do, seeing others and themselves at these horizons."""
         model, acting = lister.model, self.log.site[rows]
         sites = model.space.around(acting, model.rule.reach)
         own = horizons if own is None else own
         seen = self.held(sites, np.where(sites == acting[:, None], own[:, None], horizons[:, None]))
-        room = (cells.state_of(self._held) == 0).any()
+        has_vacancy = (cells.state_of(self._held) == 0).any()
         time = 0.0 if self.log.time is None else self.log.time[rows]
-        return lister.list(acting, sites, seen, room, time)
+        return lister.list(acting, sites, seen, has_vacancy, time)
 
-    def _key(self, sites: Any, horizons: Any) -> np.ndarray:
+    def _key(self, sites: np.ndarray | int, horizons: np.ndarray | int) -> np.ndarray:
         return np.asarray(sites, np.int64) * (len(self.rows) + 1) + horizons
 
 
-def start_of(planned: Plan, seed: int) -> Any:
+def start_of(planned: Plan, seed: int) -> CellsLike:
     """The flat cells from which realization 0 starts."""
     with streams.fixed_settings():
         batch = planned.program.checked_start(seed, streams.labels([0]))
@@ -86,7 +87,9 @@ def start_of(planned: Plan, seed: int) -> Any:
     return jax.tree.map(lambda array: np.asarray(array)[0], states)
 
 
-def allows(found: Outcomes, after: Any, partner: Any, moves_may_fail: bool = False) -> np.ndarray:
+def allows(
+    found: Outcomes, after: CellsLike, partner: np.ndarray | int, moves_may_fail: bool = False
+) -> np.ndarray:
     """Whether each case could move to `partner`, or with NOBODY could stay put and hold `after`."""
     partner = np.broadcast_to(partner, len(found.chance))[:, None]
     holds = same(found.cell, pick(after, np.s_[:, None]), roughly=True)
@@ -95,11 +98,11 @@ def allows(found: Outcomes, after: Any, partner: Any, moves_may_fail: bool = Fal
     return ((found.chance > 0) & np.where(partner == NOBODY, stays, goes)).any(1)
 
 
-def pick(arrays: Any, index: Any) -> Any:
+def pick(arrays: Tree, index: object) -> Tree:
     return jax.tree.map(lambda array: array[index], arrays)
 
 
-def same(first: Any, second: Any, roughly: bool = False) -> np.ndarray:
+def same(first: CellsLike, second: CellsLike, roughly: bool = False) -> np.ndarray:
     """Whether cells are equal, or `roughly` so in their real fields."""
 
     def equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -108,7 +111,7 @@ def same(first: Any, second: Any, roughly: bool = False) -> np.ndarray:
     return np.all(jax.tree.leaves(jax.tree.map(equal, first, second)), axis=0)
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: CellsLike) -> str:
     values = cells.by_name(cell)
     if len(values) == 1:
         return str(values["state"])

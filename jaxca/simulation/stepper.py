@@ -1,14 +1,17 @@
 """The pure step of one realization, for the user's own `jit`, `vmap` and `scan`."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells, schedules, streams
 from jaxca._support import checks
+from jaxca.cells import Cells
 from jaxca.engines import Batch, Engine
 from jaxca.model import Model
 from jaxca.simulation.planning import plan
@@ -19,11 +22,11 @@ class Run(NamedTuple):
     """One realization between steps."""
 
     #: An array in the shape of the space, or a Cell of them if the rule has fields.
-    state: Any
+    state: Cells
     step: Array
     keys: streams.Keys
     #: What some schedules carry along, such as rates and delayed events. It reflects `state`.
-    memory: Any = None
+    memory: object = None
 
 
 class Stepper(eqx.Module):
@@ -41,7 +44,7 @@ class Stepper(eqx.Module):
         self.program = plan(model, schedule, engine, traced=True, stepwise=True).program
 
     @property
-    def init(self) -> Any:
+    def init(self) -> Callable[..., Run]:
         """`init(seed, realization=0)` gives the run at time 0. Either argument may be traced.
 
         The seed is an integer, or its high and low 32 bits as an array of two.
@@ -50,11 +53,11 @@ class Stepper(eqx.Module):
         return lambda seed, realization=0: self._init(seed, realization)
 
     @property
-    def step(self) -> Any:
+    def step(self) -> Callable[[Run], Run]:
         """`step(run)` gives the run one step later."""
         return lambda run: self._step(run)
 
-    def _init(self, seed: Any, realization: Any) -> Run:
+    def _init(self, seed: ArrayLike, realization: ArrayLike) -> Run:
         if not checks.is_traced(realization):
             realization = checks.whole("realization", realization)
         batch, _ = self.program.start(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -52,13 +52,13 @@ def trace(
     planned.check_end(timeline.end)
     free = memory.available_bytes()
 
-    def require_room(rows: int) -> None:
+    def require_memory(rows: int) -> None:
         each = _BYTES_PER_ROW * (1 + len(model.rule.fields))
         memory.require(rows * each, f"A trace of {rows:,} events", "Shorten it.", free)
 
     # Gillespie's events cannot be foretold, so they are only counted as they come.
     if program.transition.conversion != "forced":
-        require_room(math.ceil(clock.events * clock.steps_covering(timeline.end)))
+        require_memory(math.ceil(clock.events * clock.steps_covering(timeline.end)))
     pieces: list[dict[str, np.ndarray]] = []
     while not pieces:
         count = 0
@@ -66,7 +66,7 @@ def trace(
             with streams.fixed_settings():
                 for step, rows in _logs(planned, seed, realization, timeline):
                     pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
-                    require_room(count := count + len(pieces[-1]["site"]))
+                    require_memory(count := count + len(pieces[-1]["site"]))
         except QueueFull as error:
             pieces, planned = [], planned.with_larger_queues(error)
 
@@ -107,7 +107,7 @@ def _logs(
 
 
 def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
-    columns: dict[str, Any] = {"time": times, "site": rows.site}
+    columns: dict[str, np.ndarray | Array] = {"time": times, "site": rows.site}
     before, after = cells.by_name(rows.before), cells.by_name(rows.after)
     used = rows.acted | (rows.partner >= 0)
     for name in before:
@@ -115,7 +115,7 @@ def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
         columns |= {f"{prefix}before": before[name], f"{prefix}after": after[name]}
         used |= before[name] != after[name]
     columns |= {"partner": rows.partner, "acted": rows.acted}
-    return {name: column[used] for name, column in columns.items()}
+    return {name: np.asarray(column[used]) for name, column in columns.items()}
 
 
 @eqx.filter_jit

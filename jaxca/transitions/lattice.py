@@ -1,13 +1,13 @@
 """Evaluate a function of (cell, neighbors) at one site or at all of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
+from jaxca.cells import Cells, Tree
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.base import Reader
 from jaxca.spaces.grid import GridNeighbors
@@ -18,15 +18,15 @@ from jaxca_kernels.halo import Offset
 from jaxca_kernels.wide import Wide
 
 
-def current(state: Any) -> Reader:
+def current(state: Cells) -> Reader:
     return lambda site: cells.as_type(cells.read(state, site), jnp.int32)
 
 
-def as_of(site: Array, old: Any, new: Any, ranks: Wide) -> Reader:
+def as_of(site: Array, old: Cells, new: Cells, ranks: Wide) -> Reader:
     """What a site sees during a sweep: the new state of lower ranks, and the old of the rest."""
     own = cells.read(ranks, site)
 
-    def seen(other: Array) -> Any:
+    def seen(other: Array) -> Cells:
         earlier = wide.less(cells.read(ranks, other), own)
         return cells.where(earlier, current(new)(other), current(old)(other))
 
@@ -40,18 +40,18 @@ def earlier_at(grid: Grid, ranks: Wide, offsets: Sequence[Offset]) -> dict[Offse
 
 
 def on_stencil(
-    function: Callable[..., Any],
+    function: Callable[..., Tree],
     grid: Grid,
     reach: int,
-    lattice: Any,
-    seen: Mapping[Offset, Any],
-    *extras: Any,
-) -> Any:
+    lattice: Cells,
+    seen: Mapping[Offset, Cells],
+    *extras: object,
+) -> Tree:
     """`function(cell, neighbors, *extras)` at every site, given what it sees at each offset."""
     present = {} if grid.regular else grid.shifted(jnp.ones(grid.shape, bool), list(seen), False)
 
-    def at_site(cell: Any, seen: dict, present: dict, *extras: Any) -> Any:
-        def read_offset(offset: Offset) -> tuple[Any, Any]:
+    def at_site(cell: Cells, seen: dict, present: dict, *extras: object) -> Tree:
+        def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
             return cells.as_type(seen[offset], jnp.int32), present.get(offset, True)
 
         neighbors = GridNeighbors(grid, read_offset, reach)
@@ -64,13 +64,13 @@ def on_stencil(
 
 
 def everywhere(
-    function: Callable[..., Any],
+    function: Callable[..., Tree],
     space: Space,
     reach: int,
     footprint: tuple[Offset, ...] | None,
-    state: Any,
-    *extras: Any,
-) -> Any:
+    state: Cells,
+    *extras: object,
+) -> Tree:
     """`function(cell, neighbors, *extras)` at every site of a flat state."""
     if footprint is not None and isinstance(space, Grid):
         lattice, *shaped = cells.reshape((state, *extras), *space.shape)
@@ -79,7 +79,7 @@ def everywhere(
         )
         return cells.reshape(on_stencil(function, space, reach, lattice, seen, *shaped), space.size)
 
-    def at_site(site: Array, cell: Any, *extras: Any) -> Any:
+    def at_site(site: Array, cell: Cells, *extras: object) -> Tree:
         neighbors = space.neighbors(site, current(state), reach)
         return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
 
@@ -87,15 +87,15 @@ def everywhere(
 
 
 def rule_everywhere(
-    function: Callable[..., Any], transition: Transition, state: Any, *extras: Any
-) -> Any:
+    function: Callable[..., Tree], transition: Transition, state: Cells, *extras: object
+) -> Tree:
     """`everywhere`, for a function that reads what the rule reads."""
     space, rule, rule_info = transition.space, transition.rule, transition.rule_info
     if rule_info.wide_counts is None or not isinstance(space, Grid):
         return everywhere(function, space, rule.reach, rule_info.footprint, state, *extras)
 
     def answers(query: Query) -> Array:
-        def counted(states: Any) -> Any:
+        def counted(states: Array | int) -> Array | int:
             return {"sum": states, "degree": 1 + 0 * states}.get(
                 query.kind, states == [*query.argument, 0][0]
             )
@@ -107,7 +107,7 @@ def rule_everywhere(
             counted(state.reshape(space.shape)), space.offsets, space.halo_mode, fill
         ).ravel()
 
-    def at_site(replies: list[Array], cell: Array, *extras: Any) -> Any:
+    def at_site(replies: list[Array], cell: Array, *extras: object) -> Tree:
         known = dict(zip(rule_info.wide_counts or (), replies, strict=True))
         return function(
             cell.astype(jnp.int32), Answers(space, rule.states, known.__getitem__), *extras
@@ -117,17 +117,13 @@ def rule_everywhere(
 
 
 def survey(
-    function: Callable[..., Any],
+    function: Callable[..., Tree],
     transition: Transition,
-    state: Any,
+    state: Cells,
     step: Array,
     ticks: Wide | None = None,
-) -> Any:
+) -> Tree:
     """`function(cell, neighbors, event, has_vacancy)` at every site, at a moment when none acts."""
-    make_events = transition.at_moment(
-        jnp.arange(transition.space.size, dtype=jnp.int32), step, ticks
-    )
+    events = transition.at_moment(jnp.arange(transition.space.size, dtype=jnp.int32), step, ticks)
     has_vacancy = jnp.any(cells.state_of(state) == 0)
-    return rule_everywhere(
-        lambda *view: function(*view, has_vacancy), transition, state, make_events
-    )
+    return rule_everywhere(lambda *view: function(*view, has_vacancy), transition, state, events)

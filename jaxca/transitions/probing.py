@@ -2,18 +2,20 @@
 
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
+from jax.extend.core import ClosedJaxpr
 
 from jaxca import cells, parameters
 from jaxca._support import user_code
+from jaxca.cells import Cells
 from jaxca.parameters import Forcing, PerSite
 from jaxca.rules import DeterministicRule, Rule
 from jaxca.spaces import Grid, Neighbors, Space
@@ -45,8 +47,18 @@ class RuleInfo(NamedTuple):
     #: Whether the links have weights that it never reads.
     ignores_weights: bool
 
+    @property
+    def program(self) -> ClosedJaxpr | None:
+        """The rule's local transitions at one site, as they were traced.
 
-def probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
+        Its inputs are the arrays of the rule and the space, and then one number from which the
+        cells in view are made up. It is not a field, since two traces of one rule must compare
+        equal for their runs to share compiled code.
+        """
+        return self.fingerprint.program
+
+
+def probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     """`blank` is a cell of the rule's kind."""
     # Only its types matter, and under jit its values would be traced.
     blank = jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), blank)
@@ -61,8 +73,8 @@ def probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
     return known[key]
 
 
-_BUILT_IN: dict[Any, RuleInfo] = {}
-_REMEMBERED: ContextVar[dict[Any, RuleInfo] | None] = ContextVar("rule_info", default=None)
+_BUILT_IN: dict[Hashable, RuleInfo] = {}
+_REMEMBERED: ContextVar[dict[Hashable, RuleInfo] | None] = ContextVar("rule_info", default=None)
 
 
 @contextlib.contextmanager
@@ -75,7 +87,7 @@ def remembering() -> Iterator[None]:
         _REMEMBERED.reset(token)
 
 
-def _probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
+def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     offsets: set[Offset] = set()
     moves: list[tuple[str, bool]] = []
     forms: set[bool] = set()
@@ -83,17 +95,17 @@ def _probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
     arrays, structure = eqx.partition((rule, space), eqx.is_array)
 
-    def on_sites(arrays: Any, value: Array) -> Any:
+    def on_sites(arrays: tuple[Rule, Space], value: Array) -> tuple:
         rule, space = eqx.combine(arrays, structure)
         rule = parameters.substitute(rule, PerSite | Forcing, lambda varying: varying.values[value])
 
-        def cell(label: Any) -> Any:
+        def cell(label: Array) -> Cells:
             leaves, kind = jax.tree.flatten(cells.as_type(blank, np.int32))
             return jax.tree.unflatten(
                 kind, [(label + n).astype(leaf.dtype) for n, leaf in enumerate(leaves)]
             )
 
-        def note(offset: Offset) -> tuple[Array, Any]:
+        def note(offset: Offset) -> tuple[Cells, Array | bool]:
             offsets.add(offset)
             label = label_at(offset)
             return cell(label), space.regular or label > 0
@@ -103,7 +115,7 @@ def _probe(rule: Rule, space: Space, blank: Any) -> RuleInfo:
             return reduce(operator.xor, offset, value)
 
         if stencil:
-            view: Any = GridNeighbors(space, note, rule.reach, label_at)
+            view: Neighbors = GridNeighbors(space, note, rule.reach, label_at)
         else:
             view = space.neighbors(value, cell, rule.reach)
         if space.weighted:

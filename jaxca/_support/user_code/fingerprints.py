@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Literal
 
 from jaxca._support import checks
 from jaxca._support.user_code import calling, randomness
@@ -36,6 +36,11 @@ class Fingerprint(str):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Fingerprint":
         return self
+
+    @property
+    def program(self) -> ClosedJaxpr | None:
+        """The traced program of which this is the digest. Pickling loses it."""
+        return None if self._tracer is None else self._tracer.program
 
     def verify(self) -> None:
         """Call this while compiling, lest other code be kept under this digest."""
@@ -83,6 +88,8 @@ class _Tracer:
         self.what, self.source = what, source
         self._function, self._arguments = function, arguments
         self._x64 = jax.config.read("jax_enable_x64")
+        #: The first trace. Later ones only check that the code is still the same.
+        self.program: ClosedJaxpr | None = None
 
     def digest(self, references: References) -> str:
         facts: list[Any] = []
@@ -101,6 +108,8 @@ class _Tracer:
                 f"{self.what} uses a traced value from outside itself, whose gradient would be "
                 "lost. Make that value a parameter of the rule."
             )
+        if self.program is None:
+            self.program = program
         digest = hashlib.sha256(repr(facts).encode())
         for part in _parts(program):
             if isinstance(part, np.ndarray):

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
+from jaxca.cells import Cells, Tree
 from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor, ListExecutor
 from jaxca.schedules.block_sequential import BlockSequential
@@ -27,7 +28,7 @@ _MARKED = -1
 class SweepInputs(NamedTuple):
     """All that one realization's sweep depends on, each with one entry a site."""
 
-    old: Any
+    old: Cells
     events: Event
     #: The ranks, or if all sites act at once, which of them do.
     ranks: Wide | None
@@ -35,7 +36,7 @@ class SweepInputs(NamedTuple):
 
 
 def sweep_inputs(
-    executor: Executor, process: BlockSequential, old: Any, step_keys: StepKeys
+    executor: Executor, process: BlockSequential, old: Cells, step_keys: StepKeys
 ) -> SweepInputs:
     events = executor.transition.sweep_events(process, step_keys)
     if process.simultaneous:
@@ -44,15 +45,15 @@ def sweep_inputs(
 
 
 def _round_on_lattice(
-    function: Callable[..., Any], transition: Transition, grid: Grid, inputs: SweepInputs
-) -> Callable[[Any], Any]:
+    function: Callable[..., Tree], transition: Transition, grid: Grid, inputs: SweepInputs
+) -> Callable[[Cells], Tree]:
     """From a guess at the new cells to `function` of what each site then sees, on whole arrays."""
     offsets, (old, events, ranks, _) = transition.rule_info.footprint, inputs
     assert offsets is not None
     before = grid.shifted_cells(old, offsets)
     earlier = None if ranks is None else lattice.earlier_at(grid, ranks, offsets)
 
-    def one_round(new: Any) -> Any:
+    def one_round(new: Cells) -> Tree:
         seen = {offset: before(offset) for offset in offsets}
         if earlier is not None:
             after = grid.shifted_cells(new, offsets)
@@ -62,7 +63,7 @@ def _round_on_lattice(
     return one_round
 
 
-def _round_by_site(executor: Executor, inputs: SweepInputs, new: Any) -> Decision:
+def _round_by_site(executor: Executor, inputs: SweepInputs, new: Cells) -> Decision:
     old, events, ranks, _ = inputs
 
     def decide(event: Event) -> Decision:
@@ -84,11 +85,11 @@ def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Arr
     space, reach = transition.space, transition.rule.reach
 
     def any_marked(around: Neighbors, steps: int) -> Array:
-        def visit(found: Array, mark: Array, view: Neighbors) -> Array:
+        def include(found: Array, mark: Array, view: Neighbors) -> Array:
             found |= mark == _MARKED
             return found | any_marked(view, steps - 1) if steps > 1 else found
 
-        return around.fold(visit, jnp.asarray(False))
+        return around.fold(include, jnp.asarray(False))
 
     def at_site(site: Array) -> Array:
         seen = lattice.as_of(site, jnp.zeros_like(marks), jnp.where(marks, _MARKED, 0), ranks)
@@ -99,11 +100,11 @@ def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Arr
 
 def _settled(
     executor: Executor,
-    improve: Callable[[Any], Any],
+    improve: Callable[[Cells], Cells],
     unsettled: Callable[[Wide, Array], Array],
     inputs: SweepInputs,
     across: str | None = None,
-) -> Any:
+) -> Cells:
     if inputs.ranks is None:
         return cells.where(inputs.acting, improve(inputs.old), inputs.old)
     rounds = executor.rounds_per_check
@@ -116,7 +117,7 @@ def _settled(
 
 def on_lattice(
     executor: Executor, grid: Grid, inputs: SweepInputs, across: str | None = None
-) -> Any:
+) -> Cells:
     """One sweep of a rule that reads fixed offsets."""
     transition, inputs = executor.transition, cells.reshape(inputs, *grid.shape)
     improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
@@ -125,7 +126,7 @@ def on_lattice(
 
 
 def revisit(
-    executor: Executor, process: BlockSequential, old: Any, new: Any, step_keys: StepKeys
+    executor: Executor, process: BlockSequential, old: Cells, new: Cells, step_keys: StepKeys
 ) -> Decision:
     """What each site decided in one realization's sweep, whichever engine ran it."""
     transition, grid = executor.transition, executor.transition.space
@@ -144,10 +145,10 @@ class Masked(ListExecutor):
     def obstacle(problem: Problem) -> str | None:
         return problem.dependence if problem.process.one_at_a_time else None
 
-    def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
+    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
         transition, space = self.transition, self.transition.space
 
-        def one(old: Any, step_keys: StepKeys) -> Any:
+        def one(old: Cells, step_keys: StepKeys) -> Cells:
             inputs = sweep_inputs(self, process, old, step_keys)
             if transition.rule_info.footprint is not None and isinstance(space, Grid):
                 return on_lattice(self, space, inputs)
@@ -163,7 +164,7 @@ class Masked(ListExecutor):
 
         return jax.vmap(one)(layout, step_keys)
 
-    def run_list(self, states: Any, events: Event, counts: Array) -> tuple[Any, Change]:
+    def run_list(self, states: Cells, events: Event, counts: Array) -> tuple[Cells, Change]:
         space, reach, length = (
             self.transition.space,
             self.transition.rule.reach,
@@ -175,7 +176,7 @@ class Masked(ListExecutor):
             max(2, space.size // (2 * max(space.max_degree, 1) ** (reach + moves))), length
         )
 
-        def one(state: Any, events: Event, count: Array) -> Any:
+        def one(state: Cells, events: Event, count: Array) -> tuple[Cells, Change]:
             def run_ready(carry: tuple, indices: Array, ready: Array) -> tuple:
                 state, log = carry
                 due = cells.read(events, indices)

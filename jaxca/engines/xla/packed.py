@@ -6,7 +6,6 @@ The layout has a first axis of groups, each being the words of a few realization
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -39,11 +38,14 @@ _GROUP_WORDS, _BLOCK_WORDS, _ACCELERATOR_BLOCK_WORDS = 1 << 11, 1 << 14, 1 << 24
 # In a smaller grid, finding the active rows costs as much as updating them all.
 _WORDS_WORTH_SKIPPING = 1 << 15
 
+#: The next state for each row of answers: a constant, or a word for each group of sites.
+Table = tuple[bool, ...] | Array
+
 
 class Packed(Executor):
     #: The rule's table. It is constant, and folds into the logic, unless the rule has parameters.
     #: A stochastic rule has none: its outcomes differ from site to site.
-    table: tuple[bool, ...] | Array | None
+    table: Table | None
 
     def __init__(self, transition: Transition, on_cpu: bool) -> None:
         self.transition, self.on_cpu = transition, on_cpu
@@ -193,7 +195,7 @@ class Packed(Executor):
         def update_rows(words: Array, rows: Array) -> Array:
             real = (reads(rows) >= 0).reshape(len(rows), -1, *[1] * (words.ndim - 1))
 
-            def view(slab: Array, fill: Any) -> Around:
+            def view(slab: Array, fill: np.uint32) -> Around:
                 return strips.around(jnp.where(real, slab, fill), self._offsets, mode, fill, True)
 
             slab = words[reads(rows)]
@@ -216,19 +218,19 @@ class Packed(Executor):
         size = max(n for n in range(1, min(most, len(array)) + 1) if len(array) % n == 0)
         return array.reshape(-1, size, *array.shape[1:])
 
-    def _each(self, function: Callable[..., Array], *groups: Any) -> Array:
+    def _each(self, function: Callable[..., Array], *groups: Array | StepKeys) -> Array:
         if len(groups[0]) > 1:
             return lax.map(lambda arguments: function(*arguments), groups)
         return function(*jax.tree.map(lambda array: array[0], groups))[None]
 
     @property
-    def _outside(self) -> Any:
+    def _outside(self) -> np.uint32:
         return ONES if self._grid.outside else ZEROS
 
     def _around(self, words: Array) -> Around:
         return self._strips.around(words, self._offsets, self._grid.halo_mode, self._outside)
 
-    def _synchronous(self, words: Array, table: Any = None) -> Array:
+    def _synchronous(self, words: Array, table: Table | None = None) -> Array:
         return self._update(words, self._around(words), table=table)
 
     def _outcomes(self, process: BlockSequential, step_keys: StepKeys) -> Array:
@@ -264,9 +266,10 @@ class Packed(Executor):
         return lambda o: views[o](here) if o in views else ~views[_opposite(o)](o)
 
     def _update(
-        self, cells: Array, seen: Around, present: Around | None = None, table: Any = None
+        self, cells: Array, seen: Around, present: Around | None = None, table: Table | None = None
     ) -> Array:
         table = self.table if table is None else table
+        assert table is not None
         queries = self.transition.rule_info.queries or ()
         if present is None and not self._grid.regular:
             present = self._strips.around(
@@ -274,7 +277,7 @@ class Packed(Executor):
             )
         answers = [self._digits(query, cells, seen, present) for query in queries]
         # Answers that the digits can spell but no neighbourhood can give are left open.
-        entries: list[Any] = []
+        entries: list[Array | bool | None] = []
         for values in itertools.product(*(range(2 ** len(digits)) for digits in answers)):
             sizes = [query.answers for query in queries]
             possible = all(value < size for value, size in zip(values, sizes, strict=True))
@@ -283,14 +286,16 @@ class Packed(Executor):
         digits = [digit for answer in answers for digit in reversed(answer)]
         return self._strips.trimmed(bitplanes.lookup(digits, entries))
 
-    def _digits(self, query: Query, cells: Array, seen: Around, present: Any) -> list[Array]:
+    def _digits(
+        self, query: Query, cells: Array, seen: Around, present: Around | None
+    ) -> list[Array]:
         """A query's answer in binary, the least significant digit first."""
         if query.kind == "cell":
             return [cells]
         offsets = [query.argument] if query.kind in ("at", "has") else self._grid.offsets
-        return bitplanes.count(
-            list(map(present if query.kind in ("has", "degree") else seen, offsets))
-        )
+        counted = present if query.kind in ("has", "degree") else seen
+        assert counted is not None
+        return bitplanes.count(list(map(counted, offsets)))
 
 
 def _is_uniform(initial: Initial) -> bool:
