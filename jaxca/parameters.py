@@ -2,16 +2,17 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
@@ -29,6 +30,11 @@ class Varying(eqx.Module):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+
+#: What a rule's constructor takes for a number: one value, a value for each site, or a series.
+#: By the time the rule runs, it is an array with no axes.
+ParameterLike: TypeAlias = ArrayLike | Sequence[object] | Mapping[object, float] | Varying
 
 
 class PerSite(Varying):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,24 +17,35 @@ from jaxca.io.patterns.pattern import placed
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import notation
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Graph, Grid
 
 
 class Entry(NamedTuple):
     rule: type[rules.Rule]
-    parameters: dict[str, Any]
-    #: Settings that differ from `_DEFAULTS`.
-    settings: dict[str, Any]
+    preset: Preset
 
 
-_DEFAULTS: dict[str, Any] = {
-    "size": (64, 64),
-    "neighborhood": "moore",
-    "radius": 1,
-    "boundary": "periodic",
-    "outside": 0,
-    "initial": "uniform",
-}
+def _built_in_models() -> dict[str, Entry]:
+    classes = [kind for kind in vars(rules).values() if hasattr(kind, "presets")]
+    entries = {preset.name: Entry(kind, preset) for kind in classes for preset in kind.presets}
+    return dict(sorted(entries.items()))
+
+
+def _grid_and_start(preset: Preset) -> dict[str, Any]:
+    return {
+        "size": preset.size,
+        "neighborhood": preset.neighborhood,
+        "radius": 1,
+        "boundary": preset.boundary,
+        "outside": 0,
+        "initial": preset.initial,
+    }
+
+
+MODELS = _built_in_models()
+# A rule that is written out, such as B36/S23, has the grid and the start of Life.
+_DEFAULTS = _grid_and_start(MODELS["life"].preset)
 FILE = re.compile(
     r"(?P<path>.+\.(?P<suffix>csv|tsv|txt|dat|npy))(?::(?!time=)(?P<column>.+?))?"
     r"(?::time=(?P<time>.+))?",
@@ -42,43 +53,6 @@ FILE = re.compile(
 )
 PATTERN = re.compile(r".+\.(?:rle|cells|life?|l|txt|mcl?|zip)(?:\.gz)?", re.IGNORECASE)
 IMAGE = re.compile(r".+\.(?:png|npy)", re.IGNORECASE)
-# Two ways to give one parameter.
-_ALTERNATIVES = ({"count", "fraction"}, {"infection", "transmission"})
-_HALF = {"initial": "bernoulli:0.5"}
-_SQUARE = {"neighborhood": "von-neumann"}
-
-MODELS = {
-    "life": Entry(rules.Life, {}, _HALF),
-    "generations": Entry(rules.Generations, {}, _HALF),
-    "isotropic": Entry(rules.Isotropic, {"text": "B2-a/S12"}, _HALF),
-    "elementary": Entry(rules.Elementary, {"number": 110}, {"size": 256, **_HALF}),
-    "voter": Entry(rules.Voter, {}, _SQUARE),
-    "majority": Entry(rules.Majority, {}, {}),
-    "threshold": Entry(rules.Threshold, {"count": 2}, {"initial": "bernoulli:0.05", **_SQUARE}),
-    "glauber": Entry(rules.Glauber, {"beta": 0.44}, _HALF | _SQUARE),
-    "nowak-may": Entry(
-        rules.NowakMay,
-        {"b": 1.9},
-        {"size": (99, 99), "boundary": "open", "initial": "single-seed:0"},
-    ),
-    "fermi": Entry(rules.Fermi, {"b": 1.4}, _HALF),
-    "noisy-life": Entry(rules.NoisyLife, {"noise": 0.01}, _HALF),
-    "two-agents": Entry(rules.Voter, {}, {"size": 2, "boundary": "open", "initial": [0, 1]}),
-    "contact": Entry(rules.Contact, {"infection": 2.0}, _HALF | _SQUARE),
-    "sir": Entry(rules.SIR, {"infection": 6.0}, {"initial": "bernoulli:0.99,0.01,0", **_SQUARE}),
-    "forest-fire": Entry(rules.ForestFire, {"growth": 0.05, "lightning": 1e-4}, _HALF | _SQUARE),
-    "domany-kinzel": Entry(rules.DomanyKinzel, {"p1": 0.75, "p2": 0.75}, {"size": 256, **_HALF}),
-    "exclusion": Entry(rules.Exclusion, {"hop": 0.5}, {"size": 256, "initial": "bernoulli:0.25"}),
-    "kawasaki": Entry(rules.Kawasaki, {"beta": 0.6}, {"size": (32, 32), **_HALF, **_SQUARE}),
-    "schelling": Entry(rules.Schelling, {}, {"size": (16, 16)}),
-    "sandpile": Entry(
-        rules.Sandpile, {}, {"size": (8, 8), "boundary": "open", "initial": 4, **_SQUARE}
-    ),
-    "competition": Entry(
-        rules.Competition, {}, {"size": 3, "boundary": "open", "initial": [1, 0, 2]}
-    ),
-    "queue": Entry(rules.Queue, {"arrival": 0.5}, {"size": 1, "boundary": "open", "initial": 0}),
-}
 
 
 def name_of(text: str) -> str:
@@ -88,36 +62,37 @@ def name_of(text: str) -> str:
 
 def build(described: dict[str, Any]) -> Model:
     """A model from `rule`, the keys of `_DEFAULTS`, and the rule's parameters."""
-    name, value = name_of(described["rule"]), described["rule"].partition(":")[2]
-    text = (
-        described["rule"] if notation.is_notation(described["rule"]) else value * (name == "life")
-    )
-    if text:
+    text = described["rule"]
+    name = name_of(text)
+    value = text.partition(":")[2]
+    if notation.is_notation(text):
         return _from_notation(rules.parse(text), described)
-    entry = MODELS[name]
-    accepted = list(inspect.signature(entry.rule.__init__).parameters)[1:]
+    if name == "life" and value:
+        return _from_notation(rules.parse(value), described)
+    kind, preset = MODELS[name]
+    accepted = list(inspect.signature(kind.__init__).parameters)[1:]
     known = ["rule", *_DEFAULTS, *networks.KEYS, *accepted]
     given = {choice(f"setting of {name}", key, known): item for key, item in described.items()}
-    settings = _DEFAULTS | entry.settings | given
+    settings = _grid_and_start(preset) | given
 
     parameters = {accepted[0]: literal(value)} if value else {}
-    for key in parameters.keys() & given.keys():
-        raise InputError(
-            f"{key} is given twice: after the colon in {described['rule']!r}, and by name."
-        )
+    if value and accepted[0] in given:
+        raise InputError(f"{accepted[0]} is given twice: after the colon in {text!r}, and by name.")
     parameters |= {key: given[key] for key in accepted if key in given}
     graph = networks.graph_of(given)
     parameters = {key: networks.by_label(from_file(v), graph) for key, v in parameters.items()}
-    defaults = without_alternatives(entry.parameters, parameters)
-    rule = entry.rule(**defaults | parameters)
-    if isinstance(rule, rules.Schelling) and "initial" not in given:
-        settings["initial"] = "bernoulli:0.1" + f",{0.9 / rule.groups}" * rule.groups
+    rule = kind(**without_alternatives(preset.parameters, parameters) | parameters)
+    if callable(settings["initial"]):
+        settings["initial"] = settings["initial"](rule)
     return _assembled(rule, settings, graph, sized="size" in given)
 
 
-def without_alternatives(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+def without_alternatives(
+    earlier: Mapping[str, object], later: Mapping[str, object]
+) -> dict[str, object]:
     """Some settings, without those whose place one of the later settings takes."""
-    replaced = {key for keys in _ALTERNATIVES if keys & later.keys() for key in keys}
+    groups = [entry.preset.alternatives for entry in MODELS.values()]
+    replaced = {key for group in groups if later.keys() & group for key in group}
     return {key: value for key, value in earlier.items() if key not in replaced}
 
 
@@ -142,8 +117,8 @@ def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model
         "neighborhood": known.neighborhood,
         "radius": known.radius,
         "size": 256 if known.dimensions == 1 else (64, 64),
+        "boundary": known.boundary or "periodic",
     }
-    own |= {"initial": "bernoulli:0.5", "boundary": known.boundary or "periodic"}
     if bounded := any(known.sides):
         own["size"] = [side or 64 for side in known.sides]
     graph = networks.graph_of(given)
@@ -167,7 +142,7 @@ def _assembled(
     return Model(rule, Grid(checks.sides(settings["size"]), *geometry), start)
 
 
-def literal(text: str) -> Any:
+def literal(text: str) -> bool | int | float | str:
     """A whole number, a float or a truth value if the text spells one, and else the text."""
     if spelling(text) in ("true", "false"):
         return spelling(text) == "true"
@@ -179,13 +154,13 @@ def literal(text: str) -> Any:
     return text.strip()
 
 
-def from_file(value: Any) -> Any:
+def from_file(value: object) -> object:
     """A series for FILE.csv[:COLUMN][:time=HEADING], and a per-site parameter for FILE.npy."""
     match = FILE.fullmatch(value) if isinstance(value, str) else None
     if not match:
         return value
     if match["suffix"].lower() == "npy":
-        return PerSite(_array(value))
+        return PerSite(_array(match[0]))
     return Series.from_csv(match["path"], match["column"], time=match["time"])
 
 
@@ -201,7 +176,7 @@ def _single_seed(state: int = 1) -> initial.Initial:
     return initial.SingleSeed(state, background=int(state == 0))
 
 
-def _start(start: Any, graph: Graph | None) -> Any:
+def _start(start: Any, graph: Graph | None) -> object:
     if networks.names_nodes(start):
         return networks.start_at_nodes(start, graph)
     if isinstance(start, dict):

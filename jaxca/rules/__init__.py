@@ -14,14 +14,16 @@ from jaxca.rules.glauber import Glauber
 from jaxca.rules.isotropic import Isotropic
 from jaxca.rules.kawasaki import Kawasaki
 from jaxca.rules.life import Life
+from jaxca.rules.majority import Majority
 from jaxca.rules.noisy_life import NoisyLife
 from jaxca.rules.notation import parse
 from jaxca.rules.nowak_may import NowakMay
-from jaxca.rules.opinion import Majority, Threshold, Voter
 from jaxca.rules.queue import Queue
 from jaxca.rules.sandpile import Sandpile
 from jaxca.rules.schelling import Schelling
 from jaxca.rules.sir import SIR
+from jaxca.rules.threshold import Threshold
+from jaxca.rules.voter import Voter
 
 __all__ = [
     "SIR",

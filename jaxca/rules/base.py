@@ -6,24 +6,36 @@ An outcome is a next state, a whole next `Cell` for a rule with fields, or one o
 import dataclasses
 import inspect
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import equinox as eqx
+from jax.typing import ArrayLike
 
 from jaxca._support import checks, user_code
+from jaxca.cells import Cell
 from jaxca.errors import InputError, NotSupportedError, choice, unknown
+from jaxca.moves import Move
 from jaxca.parameters import Varying
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 
 MAX_STATES = 2**31 - 1
 # Each outcome of a stochastic rule is a term of compiled code.
 MAX_OUTCOMES = 256
 
+Outcome: TypeAlias = ArrayLike | Cell | Move
+#: Probabilities or rates: one for each state, or each with its outcome.
+Weights: TypeAlias = ArrayLike | Sequence[ArrayLike] | Sequence[tuple[ArrayLike, Outcome]]
+
 
 class Rule(eqx.Module):
     """A site takes the states 0 to `states` - 1 and reads `reach` neighbourhood steps away.
+
+    `state_names`, such as ("susceptible", "infected"), labels the states in results and figures.
+    A class that has it need not give `states` too.
 
     `fields` names what else a site holds, each with its default value, an int or a float.
     `counters` names those of "state" and the fields whose changes add up under an execution delay.
@@ -37,6 +49,8 @@ class Rule(eqx.Module):
         @property
         def states(self) -> int: ...
         @property
+        def state_names(self) -> tuple[str, ...]: ...
+        @property
         def reach(self) -> int: ...
         @property
         def fields(self) -> Mapping[str, int | float]: ...
@@ -45,10 +59,13 @@ class Rule(eqx.Module):
     else:
         # Plain attributes, so that a subclass can replace them with a constant or a field.
         states = 2
+        state_names = ()
         reach = 1
         fields = MappingProxyType({})
         counters = None
 
+    #: The models that the command line offers by name, for a built-in rule.
+    presets: ClassVar[tuple[Preset, ...]] = ()
     #: Methods `(state) -> value` that can be observed by name.
     observables: ClassVar[tuple[str, ...]] = ()
     #: What `compare` looks at by default. Density would say nothing where it is conserved.
@@ -61,6 +78,24 @@ class Rule(eqx.Module):
     smooth_alternative: ClassVar[str] = (
         "a rule that gives a probability, such as jax.nn.sigmoid(sharpness * margin)"
     )
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        own = vars(cls).keys() | inspect.get_annotations(cls).keys()
+        names = vars(cls).get("state_names")
+        if "states" in own:
+            if "state_names" not in own:
+                # The names of the base class are those of other states.
+                cls.state_names = ()  # type: ignore[method-assign, assignment]
+        elif isinstance(names, tuple | list) and names and isinstance(cls.states, int):
+            cls.states = len(names)
+
+    def __check_init__(self) -> None:
+        if self.state_names and len(checked_names(self.state_names)) != self.states:
+            raise InputError(
+                f"{type(self).__name__} has {self.states} states, but {len(self.state_names)} "
+                "names for them."
+            )
 
     def check_fits(self, space: Space) -> None:
         """Raise InputError if the rule has no meaning on the space."""
@@ -77,11 +112,11 @@ class Rule(eqx.Module):
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return {name: getattr(self, name, None) for name in names}
 
-    def with_parameters(self, **values: Any) -> Self:
+    def with_parameters(self, **values: object) -> Self:
         """The same rule with other values for some parameters, checked as they were at first."""
         known = self.parameter_values()
-        for name in values.keys() - known.keys():
-            raise unknown(f"parameter of {type(self).__name__}", name, known)
+        if stray := values.keys() - known.keys():
+            raise unknown(f"parameter of {type(self).__name__}", min(stray), known)
         known = {name: value for name, value in known.items() if value is not None}
         if not self.built_in and not checks.is_traced(self):
             with user_code.explained(f"Making {self.describe()} anew from its attributes"):
@@ -101,13 +136,13 @@ class Rule(eqx.Module):
 
 class DeterministicRule(Rule):
     @abstractmethod
-    def update(self, cell: Any, neighbors: Neighbors) -> Any:
+    def update(self, cell: Any, neighbors: Neighbors) -> Outcome:
         """The outcome."""
 
 
 class StochasticRule(Rule):
     @abstractmethod
-    def probabilities(self, cell: Any, neighbors: Neighbors) -> Any:
+    def probabilities(self, cell: Any, neighbors: Neighbors) -> Weights:
         """The probability of each next state, or a list of (probability, outcome).
 
         With two states, that of state 1 is enough. Pairs may add up to less than 1, and the site
@@ -117,15 +152,15 @@ class StochasticRule(Rule):
 
 class RateRule(Rule):
     @abstractmethod
-    def rates(self, cell: Any, neighbors: Neighbors) -> Any:
+    def rates(self, cell: Any, neighbors: Neighbors) -> Weights:
         """The rate of going to each state, or a list of (rate, outcome)."""
 
     @property
-    def bound(self) -> Any:
+    def bound(self) -> ArrayLike | None:
         """The most that the rates of a site's changes add up to, or None if that is not stated."""
         return None
 
-    def bound_on(self, space: Space) -> Any:
+    def bound_on(self, space: Space) -> ArrayLike | None:
         """`bound` on a space, for a rule whose rates grow with the number of neighbours."""
         return self.bound
 
@@ -139,7 +174,33 @@ def check_not_signed(rule: Rule, space: Space) -> None:
         )
 
 
-def counter_names(counters: Any, fields: Iterable[str]) -> tuple[str, ...]:
+def checked_names(names: object) -> tuple[str, ...]:
+    """The names of the states, from state 0 on."""
+    # A set has no order, and a mapping or a text would be taken apart.
+    if not isinstance(names, list | tuple):
+        raise InputError(
+            "The names of the states are a list that begins with state 0, such as "
+            f"['healthy', 'infected'], not {names!r}."
+        )
+    for state, name in enumerate(names):
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InputError(f"The name of state {state} must be a line of text, not {name!r}.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two states have the name {repeated[0]!r}.")
+    return tuple(map(str, names))
+
+
+def numbered_names(first: tuple[str, ...], kind: str, states: int) -> tuple[str, ...]:
+    """The names in `first`, and then "kind 1", "kind 2" and so on. Very many states get none."""
+    others = states - len(first)
+    if others > MAX_OUTCOMES:
+        return ()
+    if others == 1:
+        return (*first, kind)
+    return (*first, *(f"{kind} {number}" for number in range(1, others + 1)))
+
+
+def counter_names(counters: object, fields: Iterable[str]) -> tuple[str, ...]:
     """One name or several, each of which is "state" or a field."""
     names = [counters] if isinstance(counters, str) else counters
     if not isinstance(names, Iterable):
@@ -147,10 +208,10 @@ def counter_names(counters: Any, fields: Iterable[str]) -> tuple[str, ...]:
     return tuple(choice("counter", name, ["state", *fields]) for name in names)
 
 
-def signature(name: str, values: dict[str, Any]) -> str:
+def signature(name: str, values: Mapping[str, object]) -> str:
     """`name(a=1, b=2)`, leaving out what is None."""
 
-    def show(value: Any) -> str:
+    def show(value: object) -> str:
         if isinstance(value, Varying):
             return value.describe()
         if callable(value):

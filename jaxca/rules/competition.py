@@ -1,7 +1,5 @@
 """Agents that want the same vacancy."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
@@ -9,7 +7,9 @@ from jax import Array
 from jaxca import moves, parameters
 from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.rules.base import DeterministicRule
+from jaxca.parameters import ParameterLike
+from jaxca.rules.base import DeterministicRule, numbered_names
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 
@@ -20,12 +20,13 @@ class Competition(DeterministicRule):
     star around its hub, whoever moves first stays there. `winner` is that agent, or 0 if none.
     """
 
-    prize: Any
+    prize: parameters.PerSite
     agents: int = eqx.field(static=True)
     observables = ("winner",)
     headline = "winner"
+    presets = (Preset("competition", size=3, boundary="open", initial=[1, 0, 2]),)
 
-    def __init__(self, prize: Any = (0, 1, 0), agents: int = 2) -> None:
+    def __init__(self, prize: ParameterLike = (0, 1, 0), agents: int = 2) -> None:
         self.prize = prize if isinstance(prize, parameters.PerSite) else parameters.PerSite(prize)
         marks = checks.integers("prize", self.prize.values, 0, 1)
         if marks.sum() != 1 or not marks.ndim:
@@ -36,6 +37,10 @@ class Competition(DeterministicRule):
     @property
     def states(self) -> int:
         return self.agents + 1
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return numbered_names(("vacant",), "agent", self.states)
 
     def update(self, cell: Array, neighbors: Neighbors) -> moves.Move:
         return moves.to_vacancy(chance=self.prize == 0)

@@ -3,6 +3,7 @@
 from jax import Array
 
 from jaxca.rules.epidemic import Epidemic, nonzero_strength
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 
@@ -13,8 +14,19 @@ class Contact(Epidemic):
     at the rate `transmission` for each infected neighbour. Neighbours count by any weights.
     """
 
+    state_names = ("healthy", "infected")
+    presets = (
+        Preset(
+            "contact",
+            {"infection": 2.0},
+            neighborhood="von-neumann",
+            alternatives=("infection", "transmission"),
+        ),
+    )
+
     def rates(self, cell: Array, neighbors: Neighbors) -> list[Array]:
         infected = neighbors.weighted_sum()
         if self.transmission is not None:
             return [self.recovery, self.transmission * infected]
+        assert self.infection is not None
         return [self.recovery, self.infection * infected / nonzero_strength(neighbors)]

@@ -2,14 +2,18 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import equinox as eqx
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support import checks, user_code
 from jaxca._support.user_code import name_of
+from jaxca.cells import Cells
 from jaxca.errors import InputError, unknown
 from jaxca.rules.base import (
     MAX_STATES,
@@ -17,6 +21,7 @@ from jaxca.rules.base import (
     RateRule,
     Rule,
     StochasticRule,
+    checked_names,
     counter_names,
     signature,
 )
@@ -30,9 +35,10 @@ class FunctionRule(Rule):
     parameters: dict[str, Any]
     states: int = eqx.field(static=True, default=2)
     reach: int = eqx.field(static=True, default=1)
-    defaults: tuple[tuple[str, Any], ...] = eqx.field(static=True, default=())
-    stated_bound: Any = None
+    defaults: tuple[tuple[str, int | float], ...] = eqx.field(static=True, default=())
+    stated_bound: ArrayLike | Callable[..., ArrayLike] | None = None
     counters: tuple[str, ...] | None = eqx.field(static=True, default=None)
+    state_names: tuple[str, ...] = eqx.field(static=True, default=())
 
     @property
     def fields(self) -> Mapping[str, int | float]:
@@ -45,13 +51,13 @@ class FunctionRule(Rule):
     def parameter_values(self) -> dict[str, Any]:
         return dict(self.parameters)
 
-    def with_parameters(self, **values: Any) -> Self:
+    def with_parameters(self, **values: object) -> Self:
         """The same rule with other values for some of the function's keyword arguments.
 
         A value may be a `PerSite` or a `Series`. A bare array reaches the function whole.
         """
-        for name in values.keys() - self.parameters.keys():
-            raise unknown(f"parameter of {name_of(self.function)}", name, self.parameters)
+        if stray := values.keys() - self.parameters.keys():
+            raise unknown(f"parameter of {name_of(self.function)}", min(stray), self.parameters)
         changed = {name: _as_parameter(name, value) for name, value in values.items()}
         return dataclasses.replace(self, parameters=self.parameters | changed)
 
@@ -60,7 +66,7 @@ class FunctionRule(Rule):
         counters = {"counters": list(self.counters)} if self.counters else {}
         return signature(name_of(self.function), self.parameters | counters)
 
-    def _answer(self, cell: Any, neighbors: Neighbors) -> Any:
+    def _answer(self, cell: Cells, neighbors: Neighbors) -> Any:
         return self.function(cell, neighbors, **self.parameters)
 
 
@@ -76,7 +82,7 @@ class _Rates(FunctionRule, RateRule):
     rates = FunctionRule._answer
 
     @property
-    def bound(self) -> Any:
+    def bound(self) -> ArrayLike | None:
         bound = self.stated_bound
         if callable(bound):
             with user_code.explained(f"The bound of {name_of(self.function)}"):
@@ -86,16 +92,19 @@ class _Rates(FunctionRule, RateRule):
 
 
 def local_rule(
-    states: int = 2,
+    states: int | Sequence[str] = 2,
     *,
     stochastic: bool = False,
     rates: bool = False,
     bound: float | Callable[..., float] | None = None,
     reach: int = 1,
-    fields: Mapping[str, Any] | None = None,
+    fields: Mapping[str, int | float | type] | None = None,
     counters: str | Iterable[str] | None = None,
-) -> Callable[[Callable[..., Any]], FunctionRule]:
+) -> Callable[[Callable[..., object]], FunctionRule]:
     """Make a rule of `function(cell, neighbors)`, written for one site with `jax.numpy`.
+
+    `states` is their number, or a list of their names from state 0 on. The names label results and
+    figures, and the function still works with the numbers.
 
     It returns an outcome; or, if `stochastic`, probabilities; or `rates`. Further arguments need
     defaults; they are the rule's parameters, which `with_parameters` changes.
@@ -108,7 +117,8 @@ def local_rule(
     """
     if callable(states):
         raise InputError("Write @jaxca.local_rule(states=2), with the parentheses.")
-    stochastic, rates = checks.flag("stochastic", stochastic), checks.flag("rates", rates)
+    stochastic = checks.flag("stochastic", stochastic)
+    rates = checks.flag("rates", rates)
     if stochastic and rates:
         raise InputError("A rule gives probabilities (stochastic=True) or rates, not both.")
     if bound is not None and not rates:
@@ -118,13 +128,17 @@ def local_rule(
     defaults = tuple(
         (name, v() if isinstance(v, type) else v) for name, v in (fields or {}).items()
     )
-    states = checks.whole("states", states, 1 if fields else 2, MAX_STATES)
+    is_named = isinstance(states, list | tuple | set | Mapping)
+    names = checked_names(states) if is_named else ()
+    count = checks.whole(
+        "states", len(names) if is_named else states, 1 if fields else 2, MAX_STATES
+    )
     reach = checks.whole("reach", reach, 1)
     counted = None if counters is None else counter_names(counters, fields or ())
     kind = _Rates if rates else _Stochastic if stochastic else _Deterministic
     limit = bound if bound is None or callable(bound) else checks.parameter("bound", bound, 0)
 
-    def decorate(function: Callable[..., Any]) -> FunctionRule:
+    def decorate(function: Callable[..., object]) -> FunctionRule:
         arguments = list(inspect.signature(function).parameters.values())
         if len(arguments) < 2 or any(extra.default is extra.empty for extra in arguments[2:]):
             raise InputError(
@@ -132,12 +146,12 @@ def local_rule(
                 "every further argument."
             )
         values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
-        return kind(function, values, states, reach, defaults, limit, counted)
+        return kind(function, values, count, reach, defaults, limit, counted, names)
 
     return decorate
 
 
-def _as_parameter(name: str, value: Any) -> Any:
+def _as_parameter(name: str, value: object) -> Array | np.ndarray | parameters.Varying | str | None:
     if isinstance(value, parameters.Varying | str | None):
         return value
     return parameters.as_array(f"The parameter {name}", value)

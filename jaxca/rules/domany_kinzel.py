@@ -1,13 +1,13 @@
 """The Domany–Kinzel automaton."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import parameters
 from jaxca.errors import InputError
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 
 
@@ -17,10 +17,12 @@ class DomanyKinzel(StochasticRule):
     `p2 = p1` is directed site percolation, and `p2 = p1 * (2 - p1)` directed bond percolation.
     """
 
-    p1: Any
-    p2: Any
+    p1: Array
+    p2: Array
+    state_names = ("inactive", "active")
+    presets = (Preset("domany-kinzel", {"p1": 0.75, "p2": 0.75}, size=256),)
 
-    def __init__(self, p1: Any, p2: Any) -> None:
+    def __init__(self, p1: ParameterLike, p2: ParameterLike) -> None:
         self.p1 = parameters.checked("p1", p1, 0, 1)
         self.p2 = parameters.checked("p2", p2, 0, 1)
 

@@ -1,6 +1,6 @@
 """Wolfram's 256 elementary rules."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 from jax import Array
@@ -8,17 +8,19 @@ from jax import Array
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Grid, Neighbors, Space
 
 
 class Elementary(DeterministicRule):
     """The next state is bit 4·left + 2·cell + right of `number`. An open edge reads as 0."""
 
-    number: Any
+    number: Array | np.ndarray
+    presets = (Preset("elementary", {"number": 110}, size=256),)
 
     def __init__(self, number: int) -> None:
         if checks.is_traced(number):
-            self.number = number
+            self.number = cast(Array, number)
         else:
             self.number = np.array(checks.whole("An elementary rule's number", number, 0, 255))
 

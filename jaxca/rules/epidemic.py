@@ -1,12 +1,12 @@
 """What the contact process and the SIR model share: how a site catches the infection."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca.errors import InputError
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import RateRule, check_not_signed
 from jaxca.spaces import Neighbors, Space
 
@@ -14,32 +14,38 @@ from jaxca.spaces import Neighbors, Space
 class Epidemic(RateRule):
     """Has either `infection`, a rate for the whole site, or `transmission`, one for each edge."""
 
-    infection: Any
-    recovery: Any
-    transmission: Any
+    infection: Array | None
+    recovery: Array
+    transmission: Array | None
     uses_weights = True
 
     def __init__(
-        self, infection: Any = None, recovery: Any = 1.0, *, transmission: Any = None
+        self,
+        infection: ParameterLike | None = None,
+        recovery: ParameterLike = 1.0,
+        *,
+        transmission: ParameterLike | None = None,
     ) -> None:
         if (infection is None) == (transmission is None):
             raise InputError(
                 f"{type(self).__name__} takes either infection, the rate when all neighbours are "
                 "infected, or transmission, the rate along each edge from an infected neighbour."
             )
-        self.infection, self.transmission = (
-            None if rate is None else parameters.checked(name, rate, 0)
-            for name, rate in (("infection", infection), ("transmission", transmission))
+        self.infection = (
+            None if infection is None else parameters.checked("infection", infection, 0)
+        )
+        self.transmission = (
+            None if transmission is None else parameters.checked("transmission", transmission, 0)
         )
         self.recovery = parameters.checked("recovery", recovery, 0)
 
     @property
-    def bound(self) -> Any:
+    def bound(self) -> ArrayLike | None:
         if self.infection is None:
             return None
         return parameters.largest(self.infection, self.recovery)
 
-    def bound_on(self, space: Space) -> Any:
+    def bound_on(self, space: Space) -> ArrayLike | None:
         if self.transmission is None:
             return self.bound
         at_hub = parameters.largest(self.transmission) * space.max_strength

@@ -1,14 +1,14 @@
 """The simple exclusion process."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 
 from jaxca import moves, parameters
 from jaxca._support import checks
 from jaxca.errors import InputError
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Grid, Neighbors, Space
 
 
@@ -18,11 +18,13 @@ class Exclusion(StochasticRule):
     It moves only if that site is empty. Right is along the last axis.
     """
 
-    hop: Any
-    back: Any
+    hop: Array
+    back: Array | None
     headline = "current"
+    state_names = ("empty", "occupied")
+    presets = (Preset("exclusion", {"hop": 0.5}, size=256, initial="bernoulli:0.25"),)
 
-    def __init__(self, hop: Any = 1.0, back: Any = None) -> None:
+    def __init__(self, hop: ParameterLike = 1.0, back: ParameterLike | None = None) -> None:
         self.hop = parameters.checked("hop", hop, 0, 1)
         self.back = None if back is None else parameters.checked("back", back, 0, 1)
         both = (self.hop, self.back)

@@ -1,13 +1,13 @@
 """The spatial prisoner's dilemma with noisy imitation."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import parameters
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 
@@ -17,11 +17,13 @@ class Fermi(StochasticRule):
     The game is that of `NowakMay`, but here the outcome is smooth in `b`.
     """
 
-    b: Any
-    beta: Any
+    b: Array
+    beta: Array
     reach = 2
+    state_names = ("defector", "cooperator")
+    presets = (Preset("fermi", {"b": 1.4}),)
 
-    def __init__(self, b: Any, beta: Any = 1.0) -> None:
+    def __init__(self, b: ParameterLike, beta: ParameterLike = 1.0) -> None:
         self.b = parameters.checked("b", b, 0)
         self.beta = parameters.checked("beta", beta, 0)
 

@@ -1,12 +1,12 @@
 """A forest that grows, is struck by lightning, and burns."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import parameters
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 EMPTY, TREE, FIRE = range(3)
@@ -19,11 +19,14 @@ class ForestFire(StochasticRule):
     neighbour, and otherwise with probability `lightning`.
     """
 
-    growth: Any
-    lightning: Any
-    states = 3
+    growth: Array
+    lightning: Array
+    state_names = ("empty", "tree", "fire")
+    presets = (
+        Preset("forest-fire", {"growth": 0.05, "lightning": 1e-4}, neighborhood="von-neumann"),
+    )
 
-    def __init__(self, growth: Any, lightning: Any = 0.0) -> None:
+    def __init__(self, growth: ParameterLike, lightning: ParameterLike = 0.0) -> None:
         self.growth = parameters.checked("growth", growth, 0, 1)
         self.lightning = parameters.checked("lightning", lightning, 0, 1)
 

@@ -1,14 +1,13 @@
 """Life-like rules in which a cell takes some time to die."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca._support import checks
-from jaxca.rules.base import DeterministicRule
+from jaxca.rules.base import DeterministicRule, numbered_names
 from jaxca.rules.life import Life
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 
 
@@ -21,13 +20,19 @@ class Generations(DeterministicRule):
 
     life: Life = eqx.field(static=True)
     states: int = eqx.field(static=True, default=3)
+    presets = (Preset("generations"),)
 
     def __init__(self, text: str = "B2/S", states: int = 3) -> None:
-        self.life, self.states = Life(text), checks.whole("states", states, 2, 256)
+        self.life = Life(text)
+        self.states = checks.whole("states", states, 2, 256)
 
     @property
     def text(self) -> str:
         return self.life.text
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return numbered_names(("dead", "alive"), "dying", self.states)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
         return aged(cell, self.life.lives(cell, neighbors.count(1)), self.states)
@@ -39,6 +44,6 @@ class Generations(DeterministicRule):
         return f"Generations({self.text}, states={self.states})"
 
 
-def aged(cell: Array, lives: Any, states: int) -> Array:
+def aged(cell: Array, lives: Array, states: int) -> Array:
     """The next state, given whether a dead or live cell would be alive."""
     return jnp.where(lives & (cell < 2), 1, jnp.where(cell > 0, (cell + 1) % states, 0))

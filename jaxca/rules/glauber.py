@@ -1,7 +1,6 @@
 """Heat-bath dynamics of the Ising model."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,9 @@ from jax import Array
 
 from jaxca import parameters
 from jaxca._support import checks
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 from jaxca.spaces.base import WEIGHT_ROUNDING
 
@@ -22,11 +23,13 @@ class Glauber(StochasticRule):
     weights each spin counts times the weight of its edge, which may be negative.
     """
 
-    beta: Any
-    field: Any
+    beta: Array
+    field: Array
     uses_weights = True
+    state_names = ("down", "up")
+    presets = (Preset("glauber", {"beta": 0.44}, neighborhood="von-neumann"),)
 
-    def __init__(self, beta: Any, field: Any = 0.0) -> None:
+    def __init__(self, beta: ParameterLike, field: ParameterLike = 0.0) -> None:
         frozen = isinstance(beta, float | np.ndarray) and np.array_equal(beta, math.inf)
         self.beta = np.array(beta) if frozen else parameters.checked("beta", beta, 0)
         self.field = parameters.checked("field", field)

@@ -10,9 +10,10 @@ from jax import Array
 
 from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.rules.base import DeterministicRule
+from jaxca.rules.base import DeterministicRule, numbered_names
 from jaxca.rules.generations import aged
 from jaxca.rules.life import birth_and_survival
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Grid, Neighbors, Space
 
 #: Clockwise from north. Neighbour k is bit k of an arrangement.
@@ -37,11 +38,17 @@ class Isotropic(DeterministicRule):
 
     text: str = eqx.field(static=True)
     states: int = eqx.field(static=True, default=2)
+    presets = (Preset("isotropic", {"text": "B2-a/S12"}),)
 
     def __init__(self, text: str, states: int = 2) -> None:
         birth, survival = birth_and_survival(text)
-        self.text, self.states = f"B{birth}/S{survival}", checks.whole("states", states, 2, 256)
+        self.text = f"B{birth}/S{survival}"
+        self.states = checks.whole("states", states, 2, 256)
         _table(self.text)
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return numbered_names(("dead", "alive"), "dying", self.states)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
         arrangement = sum(jnp.int32(neighbors.at(*o) == 1) << k for k, o in enumerate(_RING))
@@ -57,7 +64,9 @@ class Isotropic(DeterministicRule):
             )
 
     def describe(self) -> str:
-        return f"Isotropic({self.text}{f', states={self.states}' * (self.states > 2)})"
+        if self.states > 2:
+            return f"Isotropic({self.text}, states={self.states})"
+        return f"Isotropic({self.text})"
 
 
 @cache
@@ -69,8 +78,10 @@ def _table(text: str) -> np.ndarray:
             raise InputError(f"Cannot read {part!r} in the rule {text!r}. Write it as in B2-a/S12.")
         for digit, dash, letters in re.findall(r"(\d)(-?)([a-z]*)", part):
             known = _EXAMPLES[min(int(digit), 8 - int(digit))]
-            for letter in set(letters) - known.keys():
-                raise InputError(f"The rule {text!r} has {digit}{letter}, which is no arrangement.")
+            if stray := set(letters) - known.keys():
+                raise InputError(
+                    f"The rule {text!r} has {digit}{min(stray)}, which is no arrangement."
+                )
             for letter in known.keys() - set(letters) if dash or not letters else letters:
                 live = np.array(list(map(int, known[letter])), int)
                 turned = [(way * live + turn) % 8 for way in (1, -1) for turn in (0, 2, 4, 6)]

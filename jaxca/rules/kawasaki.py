@@ -1,25 +1,27 @@
 """The Ising model with its magnetization conserved."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import moves, parameters
 from jaxca.errors import InputError
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Grid, Neighbors, Space
 
 
 class Kawasaki(StochasticRule):
     """Swap spins with a neighbour picked uniformly, with probability 1 / (1 + exp(β ΔE))."""
 
-    beta: Any
+    beta: Array
     reach = 2
     headline = "correlation"
+    state_names = ("down", "up")
+    presets = (Preset("kawasaki", {"beta": 0.6}, size=(32, 32), neighborhood="von-neumann"),)
 
-    def __init__(self, beta: Any) -> None:
+    def __init__(self, beta: ParameterLike) -> None:
         self.beta = parameters.checked("beta", beta, 0)
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[tuple[int, moves.Move]]:

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 
 #: Counts of live neighbours, as inclusive ranges.
@@ -33,6 +34,8 @@ class Life(DeterministicRule):
     birth: Counts = eqx.field(static=True)
     survival: Counts = eqx.field(static=True)
     neighborhood: str | None = eqx.field(static=True)
+    state_names = ("dead", "alive")
+    presets = (Preset("life"),)
 
     def __init__(self, text: str = "B3/S23") -> None:
         compact = "".join(str(text).lower().split())

@@ -1,17 +1,22 @@
 """Life with a probability for each count of neighbours."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support import checks
 from jaxca.errors import InputError
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
-from jaxca.rules.life import Life
+from jaxca.rules.life import Counts, Life
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
+
+_Table = ArrayLike | Sequence[float]
 
 
 class NoisyLife(StochasticRule):
@@ -21,11 +26,18 @@ class NoisyLife(StochasticRule):
     The tables default to those of Conway's rule on eight neighbours. All three are differentiable.
     """
 
-    birth: Any
-    survival: Any
-    noise: Any
+    birth: Array | np.ndarray
+    survival: Array | np.ndarray
+    noise: Array
+    state_names = ("dead", "alive")
+    presets = (Preset("noisy-life", {"noise": 0.01}),)
 
-    def __init__(self, birth: Any = None, survival: Any = None, noise: Any = 0.0) -> None:
+    def __init__(
+        self,
+        birth: _Table | None = None,
+        survival: _Table | None = None,
+        noise: ParameterLike = 0.0,
+    ) -> None:
         conway = Life()
         self.birth = _table("birth", birth, conway.birth)
         self.survival = _table("survival", survival, conway.survival)
@@ -44,7 +56,7 @@ class NoisyLife(StochasticRule):
             )
 
 
-def _table(name: str, given: Any, counts: Any) -> Any:
+def _table(name: str, given: _Table | None, counts: Counts) -> Array | np.ndarray:
     if given is None:
         return np.array([float(any(low <= k <= high for low, high in counts)) for k in range(9)])
     return jnp.asarray(given) if checks.is_traced(given) else checks.numbers(name, given, 0, 1)

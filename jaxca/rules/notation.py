@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxca.errors import InputError, NotSupportedError
@@ -18,10 +19,13 @@ _LIFE_LIKE = re.compile(r"([bs]{1,2}[\d/_]|[bs]{1,2}$|[\d/])[\da-z/_,-]*")
 _LARGER = re.compile(r"r(\d+),c(\d+),m([01]),s(\d+)\.\.(\d+),b(\d+)\.\.(\d+),n([mnc])")
 
 
+_Neighborhood = str | list[tuple[int, ...]]
+
+
 class Notation(NamedTuple):
     rule: Rule
     #: A name or a list of offsets, as `Grid` takes them.
-    neighborhood: Any = "moore"
+    neighborhood: _Neighborhood = "moore"
     radius: int = 1
     #: "periodic" or "fixed", with the sides (height, width), of which 0 is unbounded.
     boundary: str | None = None
@@ -38,7 +42,7 @@ class Notation(NamedTuple):
             return self.radius
         return max(map(max, self.neighborhood))
 
-    def grid(self, shape: Any, boundary: str | None = None, **more: Any) -> Grid:
+    def grid(self, shape: int | Sequence[int], boundary: str | None = None, **more: Any) -> Grid:
         return Grid(
             shape, self.neighborhood, self.radius, boundary or self.boundary or "periodic", **more
         )
@@ -118,7 +122,7 @@ def _larger(*groups: str) -> Notation:
         if groups[-1] == "c"
         else []
     )
-    kinds: dict[str, tuple[Any, int, int]] = {
+    kinds: dict[str, tuple[_Neighborhood, int, int]] = {
         "m": ("moore", radius, (2 * radius + 1) ** 2 - 1),
         "n": ("von-neumann", radius, 2 * radius * (radius + 1)),
         "c": (circle, 1, len(circle)),
@@ -173,6 +177,6 @@ def text_of(rule: Rule, grid: Grid | None = None) -> str:
         return text
     if grid.boundary == "reflect" or grid.outside or len(grid.shape) != 2 - text.startswith("W"):
         raise NotSupportedError(f"A pattern file cannot describe the {grid.describe()}.")
-    sides = [side * (not free) for side, free in zip(grid.shape, grid.unbounded, strict=True)]
+    sides = [0 if free else side for side, free in zip(grid.shape, grid.unbounded, strict=True)]
     height, width = [0, *sides][-2:]
     return f"{text}:{'T' if grid.boundary == 'periodic' else 'P'}{width},{height}"

@@ -1,12 +1,12 @@
 """The spatial prisoner's dilemma of Nowak and May (1992)."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxca import parameters
+from jaxca.parameters import ParameterLike
 from jaxca.rules.base import DeterministicRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 # A relative gap under this is float32 rounding, as in 5 × 1.8 against 9, and counts as a tie.
@@ -20,11 +20,15 @@ class NowakMay(DeterministicRule):
     earns 1 and a defector `b`; all else earns 0. Scores come from current strategies.
     """
 
-    b: Any
+    b: Array
     reach = 2
     smooth_alternative = "rules.Fermi(b, beta), in which imitation is noisy"
+    state_names = ("defector", "cooperator")
+    presets = (
+        Preset("nowak-may", {"b": 1.9}, size=(99, 99), boundary="open", initial="single-seed:0"),
+    )
 
-    def __init__(self, b: Any) -> None:
+    def __init__(self, b: ParameterLike) -> None:
         self.b = parameters.checked("b", b, 0)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:

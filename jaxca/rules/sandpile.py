@@ -1,7 +1,6 @@
 """The abelian sandpile."""
 
 from types import MappingProxyType
-from typing import Any
 
 import equinox as eqx
 
@@ -9,6 +8,7 @@ from jaxca._support import checks
 from jaxca.cells import Cell
 from jaxca.errors import InputError
 from jaxca.rules.base import MAX_STATES, DeterministicRule
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Grid, Neighbors, Space
 
 
@@ -26,11 +26,14 @@ class Sandpile(DeterministicRule):
     # A decision made from an older cell would pick up the same grains twice.
     drops_stale_decisions = True
     headline = "mean"
+    presets = (
+        Preset("sandpile", size=(8, 8), neighborhood="von-neumann", boundary="open", initial=4),
+    )
 
     def __init__(self, threshold: int = 4) -> None:
         self.threshold = checks.whole("threshold", threshold, 1)
 
-    def update(self, cell: Any, neighbors: Neighbors) -> Cell:
+    def update(self, cell: Cell, neighbors: Neighbors) -> Cell:
         sent = neighbors.sum("topplings")
         height = cell.state + sent - cell.received
         topples = height >= self.threshold

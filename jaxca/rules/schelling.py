@@ -1,14 +1,19 @@
 """Schelling's model of segregation."""
 
-from typing import Any
-
 import equinox as eqx
 from jax import Array
 
 from jaxca import moves, parameters
 from jaxca._support import checks
-from jaxca.rules.base import DeterministicRule
+from jaxca.parameters import ParameterLike
+from jaxca.rules.base import DeterministicRule, numbered_names
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
+
+
+def _tenth_vacant(rule: "Schelling") -> str:
+    shares = [0.1] + [0.9 / rule.groups] * rule.groups
+    return f"bernoulli:{','.join(map(str, shares))}"
 
 
 class Schelling(DeterministicRule):
@@ -18,12 +23,15 @@ class Schelling(DeterministicRule):
     its group. The vacancy may be anywhere, or with `anywhere=False` must be a neighbour.
     """
 
-    similar: Any
+    similar: Array
     groups: int = eqx.field(static=True)
     anywhere: bool = eqx.field(static=True)
     headline = "correlation"
+    presets = (Preset("schelling", size=(16, 16), initial=_tenth_vacant),)
 
-    def __init__(self, similar: Any = 0.5, groups: int = 2, anywhere: bool = True) -> None:
+    def __init__(
+        self, similar: ParameterLike = 0.5, groups: int = 2, anywhere: bool = True
+    ) -> None:
         self.similar = parameters.checked("similar", similar, 0, 1)
         self.groups = checks.whole("groups", groups, 1, checks.INT32_MAX - 1)
         self.anywhere = checks.flag("anywhere", anywhere)
@@ -31,6 +39,10 @@ class Schelling(DeterministicRule):
     @property
     def states(self) -> int:
         return self.groups + 1
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return numbered_names(("vacant",), "group", self.states)
 
     def update(self, cell: Array, neighbors: Neighbors) -> moves.Move:
         # The margin lets 3 of 10 meet 0.3, whichever way float32 rounds the product.

@@ -3,6 +3,7 @@
 from jax import Array
 
 from jaxca.rules.epidemic import Epidemic, nonzero_strength
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 SUSCEPTIBLE, INFECTED, RECOVERED = range(3)
@@ -15,12 +16,24 @@ class SIR(Epidemic):
     rate `transmission` for each infected neighbour. Neighbours count by any weights.
     """
 
-    states = 3
+    state_names = ("susceptible", "infected", "recovered")
+    presets = (
+        Preset(
+            "sir",
+            {"infection": 6.0},
+            neighborhood="von-neumann",
+            initial="bernoulli:0.99,0.01,0",
+            alternatives=("infection", "transmission"),
+        ),
+    )
 
     def rates(self, cell: Array, neighbors: Neighbors) -> list[tuple[Array, int]]:
-        rate, exposure = self.transmission, neighbors.weighted_count(INFECTED)
+        rate = self.transmission
+        exposure = neighbors.weighted_count(INFECTED)
         if rate is None:
-            rate, exposure = self.infection, exposure / nonzero_strength(neighbors)
+            assert self.infection is not None
+            rate = self.infection
+            exposure = exposure / nonzero_strength(neighbors)
         return [
             ((cell == SUSCEPTIBLE) * rate * exposure, INFECTED),
             ((cell == INFECTED) * self.recovery, RECOVERED),

@@ -159,7 +159,7 @@ class Script:
             "counters": rule.counters,
         }
         given = {name: value for name, value in options.items() if value is not None}
-        decorator = self.call(local_rule, states=rule.states, **given)
+        decorator = self.call(local_rule, states=list(rule.state_names) or rule.states, **given)
         text = f"{decorator}({self.expression(rule.function)})"
         values = [f"{name}={self.expression(value)}" for name, value in rule.parameters.items()]
         return f"{text}.with_parameters({', '.join(values)})" if values else text

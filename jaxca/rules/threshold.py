@@ -1,8 +1,5 @@
-"""Rules of imitation and social influence."""
+"""Threshold contagion, or bootstrap percolation."""
 
-from typing import Any
-
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,47 +7,11 @@ from jax import Array
 from jaxca import parameters
 from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.rules.base import MAX_OUTCOMES, DeterministicRule, StochasticRule, check_not_signed
+from jaxca.parameters import ParameterLike
+from jaxca.rules.base import DeterministicRule, check_not_signed
+from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 from jaxca.spaces.base import WEIGHT_ROUNDING, weighted_total
-
-
-class Voter(StochasticRule):
-    """Copy a neighbour picked uniformly, or by weight. A site with none keeps its state."""
-
-    states: int = eqx.field(static=True, default=2)
-    uses_weights = True
-
-    def __init__(self, states: int = 2) -> None:
-        self.states = checks.whole("states", states, 2, MAX_OUTCOMES)
-
-    def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
-        total = neighbors.strength
-        divisor = jnp.where(total > 0, total, 1)
-        return [
-            jnp.where(total > 0, neighbors.weighted_count(state) / divisor, cell == state)
-            for state in range(self.states)
-        ]
-
-    def check_fits(self, space: Space) -> None:
-        check_not_signed(self, space)
-
-
-class Majority(DeterministicRule):
-    """Take the state most common among the neighbours. Keep one's own if there is a tie."""
-
-    states: int = eqx.field(static=True, default=2)
-
-    def __init__(self, states: int = 2) -> None:
-        self.states = checks.whole("states", states, 2, MAX_OUTCOMES)
-
-    def update(self, cell: Array, neighbors: Neighbors) -> Array:
-        leader, most = jnp.int32(0), neighbors.count(0)
-        for state in range(1, self.states):
-            votes = neighbors.count(state)
-            leader = jnp.where(votes > most, state, jnp.where(votes == most, cell, leader))
-            most = jnp.maximum(votes, most)
-        return leader
 
 
 class Threshold(DeterministicRule):
@@ -59,11 +20,23 @@ class Threshold(DeterministicRule):
     On a graph with weights each neighbour counts as much as its weight, and `count` is any number.
     """
 
-    count: Any
-    fraction: Any
+    count: Array | None
+    fraction: Array | None
     uses_weights = True
+    state_names = ("inactive", "active")
+    presets = (
+        Preset(
+            "threshold",
+            {"count": 2},
+            neighborhood="von-neumann",
+            initial="bernoulli:0.05",
+            alternatives=("count", "fraction"),
+        ),
+    )
 
-    def __init__(self, count: Any = None, *, fraction: Any = None) -> None:
+    def __init__(
+        self, count: ParameterLike | None = None, *, fraction: ParameterLike | None = None
+    ) -> None:
         if (count is None) == (fraction is None):
             raise InputError("Threshold takes either a count or a fraction of neighbours.")
         self.count = None if count is None else parameters.checked("count", count, 0)
@@ -79,6 +52,7 @@ class Threshold(DeterministicRule):
             active = neighbors.sum()
         if self.count is not None:
             return (cell == 1) | (active >= self.count)
+        assert self.fraction is not None
         total = neighbors.strength
         needed = self.fraction * (1 - 2**-22) * jnp.where(total > 0, total, 1)
         return (cell == 1) | (active >= needed)
