@@ -139,7 +139,7 @@ def _scale(heading: str, table: Table, source: object, item: Observable, model: 
         largest = max(abs(_when_all(state, source, model)) for state in range(model.rule.states))
         if 0 < largest <= 1 or largest == parts:
             return 1 if largest <= 1 else parts
-    elif not isinstance(item, observables.Counts | observables.Population | observables.EventCount):
+    elif not item.is_count:
         return 1
     raise InputError(
         f"The column {heading} is in parts of {parts}, but its observable is not a share. With "

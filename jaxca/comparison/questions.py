@@ -12,7 +12,8 @@ from jaxca.comparison.estimates import UNLIMITED
 from jaxca.comparison.verdict import Claim, Judgement, Question
 from jaxca.errors import InputError, spelling
 from jaxca.model import Model
-from jaxca.observables import Frame, Observable, Sample
+from jaxca.observables import Accumulator, Frame, Observable, Sample
+from jaxca.transitions.transition import Transition
 
 # A symmetry or a conservation law often fixes the density, whatever the schedule does to the
 # pattern and to its motion. Agreement stands in for the correlation where that has no value.
@@ -24,6 +25,13 @@ class FinalOnly(Observable):
 
     observable: Observable
     last_step: np.int32
+
+    @property
+    def accumulator(self) -> Accumulator | None:
+        return self.observable.accumulator
+
+    def check(self, name: str, transition: Transition) -> None:
+        self.observable.check(name, transition)
 
     def measure(self, sample: Sample) -> Any:
         def measured() -> Any:

@@ -6,5 +6,15 @@ To write one, subclass `Engine` and `PreparedEngine`, and pass an instance as `e
 from jaxca.engines.base import Engine, PreparedEngine, Problem
 from jaxca.engines.batch import Batch, Ending, OpenStep
 from jaxca.engines.selection import BUILT_IN
+from jaxca.observables.events import EventLog
 
-__all__ = ["BUILT_IN", "Batch", "Ending", "Engine", "OpenStep", "PreparedEngine", "Problem"]
+__all__ = [
+    "BUILT_IN",
+    "Batch",
+    "Ending",
+    "Engine",
+    "EventLog",
+    "OpenStep",
+    "PreparedEngine",
+    "Problem",
+]

@@ -16,6 +16,7 @@ from jaxca.cells import Cells
 from jaxca.engines.batch import Batch, OpenStep
 from jaxca.errors import NotSupportedError
 from jaxca.initial import Initial
+from jaxca.observables.running import Accumulators
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.direct_method import DirectMethod
@@ -40,8 +41,8 @@ class Problem(NamedTuple):
     delays: Delays | None
     initial: Initial
     on_cpu: bool
-    #: The names of the running values that a batch carries.
-    accumulators: frozenset[str] = frozenset()
+    #: What keeps the observables' running values. An engine passes all events to its `update`.
+    accumulators: Accumulators = Accumulators()
     #: Whether the records need no more than the number of sites that are not in state 0.
     counts_only: bool = False
     stops_when_absorbed: bool = False
@@ -192,7 +193,7 @@ class PreparedEngine(eqx.Module):
 
     @property
     def scores_selection(self) -> bool:
-        """Whether the accumulated score has the term for α, the chance that a site is picked."""
+        """Whether its logs have `picks`, from which follows a gradient in the chance to act."""
         return False
 
     def written_by(self, states: Cells, events: Event, counts: Array) -> Cells:

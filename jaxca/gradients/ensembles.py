@@ -14,8 +14,10 @@ from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.gradients.score import Score
 from jaxca.model import Model
-from jaxca.observables import Observable, Sample
+from jaxca.observables import Observable
+from jaxca.observables.accumulated import Opportunities
 from jaxca.rules import RateRule
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
@@ -43,13 +45,6 @@ class GradientEstimate(NamedTuple):
     gradients: list[Any]
 
 
-class _Score(Observable):
-    accumulator = "score"
-
-    def measure(self, sample: Sample) -> jax.Array:
-        return sample.accumulators["score"]
-
-
 def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
     """With knobs, its runs record what their scores need."""
     model, schedule = setup
@@ -61,7 +56,6 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
     shared, per_site = ([k for k in params if k.kind == kind] for kind in ("rule", "per-site"))
     names = {parameter.name for parameter in params if parameter.kind == "schedule"}
     if shared or per_site or "alpha" in names:
-        observed["score"] = _Score()
         scorer = Scorer(
             tuple(parameter.path for parameter in shared),
             tuple(parameter.path for parameter in per_site),
@@ -69,6 +63,7 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
             model.space.size,
             isinstance(schedule.undelayed, schedules.Gillespie),
         )
+        observed["score"] = Score(scorer.size)
     if any(parameter.kind == "start" for parameter in params):
         observed["counts"] = observables.BUILT_IN["counts"]
 
@@ -82,7 +77,7 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
         by_site = any(
             np.ndim(setup.value(parameter)) for parameter in params if parameter.kind == "schedule"
         )
-        observed["turns"] = observables.EventCount("opportunities", by_site)
+        observed["turns"] = observables.EventCount(Opportunities(), by_site)
     return made()
 
 
@@ -220,11 +215,11 @@ def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
             "The rates of clocks that vary by= an attribute or over_time= have no gradient."
         )
     for name, item in request.observables.items():
-        reads_rule = isinstance(item, observables.Activity | observables.OfRule)
-        follows_clock = item.accumulator == "opportunities" or (
-            item.accumulator == "lag" and "schedule" in kinds
+        accumulator = item.accumulator
+        follows_clock = accumulator is not None and (
+            accumulator.needs_opportunities or (accumulator.needs_times and "schedule" in kinds)
         )
-        if follows_clock or (reads_rule and kinds & {"rule", "per-site"}):
+        if follows_clock or (item.reads_rule and kinds & {"rule", "per-site"}):
             raise NotSupportedError(
                 f"{name} depends on the parameters directly, and not only through what happens, so "
                 "it has no gradient here. Observe a function of the state."

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, observables, parameters, streams
+from jaxca import cells, parameters, streams
 from jaxca._support import user_code
 from jaxca.engines import Batch, Problem
 from jaxca.errors import NotSupportedError
@@ -23,6 +23,7 @@ from jaxca.gradients import dependence, ensembles
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.observables import Observable
+from jaxca.observables.base import RelaxedSample
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
 from jaxca.schedules.random_sequential import RandomSequential
@@ -330,31 +331,12 @@ class Paths(eqx.Module):
 
     def _measure(self, item: Observable, state: Any, shifts: Array) -> Array:
         """What changes with the shifts as the observable does."""
-        transition, state = self.program.transition, cells.as_type(state, jnp.int32)
+        space, states = self.program.transition.space, self.program.transition.rule.states
+        state = cells.as_type(state, jnp.int32)
         if self.moved:
-            state = self._shifted(state, shifts)
-        elif isinstance(item, observables.Density):
-            return shifts.sum() / (1 if isinstance(item, observables.Population) else len(shifts))
-        elif isinstance(item, observables.Counts):
-            return jnp.append(-shifts.sum(), shifts.sum(0))
-        else:
-            state = state + shifts @ jnp.arange(1.0, transition.rule.states, dtype=jnp.float32)
-        if isinstance(item, observables.Function):
-            shaped = cells.reshape(state, *transition.space.shape)
-            found = user_code.call(
-                f"The observable {item.name}",
-                lambda: jnp.asarray(item.function(shaped), jnp.float32),
-                wide=True,
-            )
-            return found.result
-        if isinstance(item, observables.Mean | observables.State):
-            values = cells.field(state, item.field).astype(jnp.float32)
-            return values.mean() if isinstance(item, observables.Mean) else values
-        if isinstance(item, observables.Density | observables.Counts):
-            return jnp.zeros(transition.rule.states if isinstance(item, observables.Counts) else ())
-        raise NotSupportedError(
-            "Along paths, the observable is density, counts, a field, a mean or a function."
-        )
+            return item.relaxed(RelaxedSample(space, states, self._shifted(state, shifts), None))
+        state = state + shifts @ jnp.arange(1.0, states, dtype=jnp.float32)
+        return item.relaxed(RelaxedSample(space, states, state, shifts))
 
 
 def _solved(passed_on: Any, given: Array) -> Array:

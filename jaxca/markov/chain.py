@@ -21,7 +21,8 @@ from jaxca.markov.table import OutcomeTable
 from jaxca.markov.visits import expected_visits
 from jaxca.model import Model
 from jaxca.observables import Frame, Observable
-from jaxca.simulation.planning import Plan, check_model, check_observable, plan
+from jaxca.observables.base import MoveSum
+from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.program import Program
 
 if TYPE_CHECKING:
@@ -68,11 +69,9 @@ class Chain:
 
     def mean(self, observable: Any, time: float) -> Any:
         """The expected value of an observable, by name or as a function of the state."""
-        item = self._observable(observable)
-        if isinstance(item, observables.Current):
-            return self._current(item, time)
-        if item == observables.BUILT_IN["moves"]:
-            return self._moves(item, time)
+        move_sum = self._observable(observable).as_move_sum(self.table.model.space)
+        if move_sum is not None:
+            return self._rate(move_sum, time) if move_sum.is_rate else self._total(move_sum, time)
         return np.tensordot(*self._possible(observable, time), 1)[()]
 
     def variance(self, observable: Any, time: float) -> Any:
@@ -118,7 +117,7 @@ class Chain:
     def values(self, observable: Any) -> np.ndarray:
         """An observable's value in each configuration."""
         item, states = self._observable(observable), self.table.configurations
-        if item.accumulator:
+        if item.accumulator is not None:
             raise NotSupportedError(
                 "That observable depends on the whole history of a run. exact gives what depends "
                 "on the configuration, and the mean of moves and current."
@@ -223,32 +222,33 @@ class Chain:
         law = self.law(time)
         return law[law > 0], self.values(observable)[law > 0]
 
-    def _moves(self, item: Observable, time: float) -> float:
-        check_observable("moves", item, self.plan.program.transition)
+    def _total(self, move_sum: MoveSum, time: float) -> float:
         if time != math.inf:
-            return self._totals(self._at(time))[0]
-        if self._totals(self.step.forward(self._limit))[0]:
+            return self._summed(move_sum, self._at(time))
+        if self._summed(move_sum, self.step.forward(self._limit)):
             return math.inf
-        return self._totals(self.step.forward(self._visits))[0]
+        return self._summed(move_sum, self.step.forward(self._visits))
 
-    def _current(self, item: observables.Current, time: float) -> float:
-        check_observable("current", item, self.plan.program.transition)
+    def _rate(self, move_sum: MoveSum, time: float) -> float:
         if time == math.inf:
-            passage, time = self.step.forward(self._limit), float(self.step.period)
+            passage = self.step.forward(self._limit)
+            time = float(self.step.period)
         else:
             passage = self._at(time)
-        displacement = float(item.along(self._totals(passage)[1:], self.table.model.space))
-        return displacement / (self.table.sites * time) if time else 0.0
+        return self._summed(move_sum, passage) / (self.table.sites * time) if time else 0.0
 
-    def _totals(self, passage: Passage) -> np.ndarray:
-        # Before any turn has been taken they are a plain 0.
-        return passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
+    def _summed(self, move_sum: MoveSum, passage: Passage) -> float:
+        # Before any site has acted the totals are a plain 0.
+        totals = passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
+        return move_sum.total(totals[0], totals[1:])
 
     def _observable(self, observable: Any) -> Observable:
         resolved = observables.resolve(observable, self.table.model)
         if len(resolved) != 1:
             raise InputError(f"Ask for one observable at a time, not {len(resolved)}.")
-        return next(iter(resolved.values()))
+        ((name, item),) = resolved.items()
+        item.check(name, self.plan.program.transition)
+        return item
 
     def _copied(self, values: np.ndarray) -> np.ndarray:
         """From configurations to states, of which a fixed random order has a set for each order."""

@@ -65,7 +65,7 @@ def simulate(
 
     variables: dict[str, Any] = {}
     for name, array in outcome.values.items():
-        dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], space))
+        dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], model))
         limits = np.array(observed[name].bounds(model), float)
         variables[name] = dims, array, {"limits": limits}
     if outcome.absorption_times is not None:
@@ -83,6 +83,4 @@ def simulate(
         warnings.warn(remark, stacklevel=2)
     if set(space.dims) <= set(result.dims):
         result = result.assign_coords(space.coordinates())
-    if "value" in result.dims:
-        result = result.assign_coords(value=np.arange(model.rule.states))
-    return result
+    return result.assign_coords(observables.coordinates(observed, model))

@@ -18,7 +18,8 @@ from jaxca.engines.base import Arrays
 from jaxca.engines.selection import check_size, select
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
-from jaxca.observables import Current, Observable
+from jaxca.observables import Observable
+from jaxca.observables.running import Accumulators
 from jaxca.rules import RateRule
 from jaxca.schedules import subclasses
 from jaxca.schedules.attributes import Attribute
@@ -29,7 +30,6 @@ from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import EventProcess, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.spaces import Space
-from jaxca.transitions import displacement
 from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.transition import Transition
 from jaxca.version import __version__
@@ -242,12 +242,13 @@ def plan(
             "set it going again. Drop stop_at_absorption."
         )
     timed |= transition.needs_ticks or transition.rule_info.moves_anywhere
-    if timed or any(item.accumulator == "lag" for item in observables.values()):
+    accumulators = Accumulators.of(observables, lambda: chosen.clock(space))
+    if timed or accumulators.need_times:
         process = process.timed(chosen.clock(space))
     if overridden(process):
         digests += subclasses.fingerprints(process.timed(chosen.clock(space)), model.blank)
     for name, item in observables.items():
-        check_observable(name, item, transition)
+        item.check(name, transition)
     _check_meaning(transition, process, delays)
     start = model.initial.numbered(space)
     problem = Problem(
@@ -256,7 +257,7 @@ def plan(
         delays,
         start,
         on_cpu=current_device().platform == "cpu",
-        accumulators=frozenset(i.accumulator for i in observables.values() if i.accumulator),
+        accumulators=accumulators,
         counts_only=all(item.counts_only for item in observables.values()),
         stops_when_absorbed=bool(stop_at_absorption),
         timed=timed,
@@ -269,6 +270,7 @@ def plan(
         prepared,
         start,
         observables,
+        accumulators,
         problem.stops_when_absorbed,
         start.fingerprints(space),
         digests,
@@ -339,11 +341,3 @@ def model_facts(model: Model, seed: int) -> dict[str, Any]:
         "jaxlib_version": jaxlib.__version__,
         "device": current_device().device_kind,
     }
-
-
-def check_observable(name: str, item: Observable, transition: Transition) -> None:
-    """Refuse an observable of moves that has no meaning for the rule."""
-    if isinstance(item, Current):
-        displacement.check(name, item.axis, transition)
-    if item.accumulator == "moves" and not transition.rule_info.moves:
-        raise InputError(f"{name} counts moves, but {transition.rule.describe()} moves no agents.")

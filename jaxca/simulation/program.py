@@ -15,10 +15,10 @@ from jaxca import cells, streams
 from jaxca._support import faults
 from jaxca._support.user_code import Fingerprint
 from jaxca.engines import Batch, Ending, PreparedEngine
-from jaxca.engines.batch import blank_accumulator
 from jaxca.errors import RunError
 from jaxca.initial import Initial
-from jaxca.observables import Function, Observable, OfRule, Sample
+from jaxca.observables import Observable, Sample
+from jaxca.observables.running import Accumulators, RunningValues
 from jaxca.spaces import Grid, Space
 from jaxca.transitions import lattice
 from jaxca.transitions.transition import Transition
@@ -64,6 +64,7 @@ class Program(Runnable):
     engine: PreparedEngine
     initial: Initial
     observables: dict[str, Observable]
+    accumulators: Accumulators
     stops_when_absorbed: bool = eqx.field(static=True)
     #: Digests of the user's functions, so that compiled code does not outlive a change in one.
     initial_fingerprints: tuple[Fingerprint, ...] = eqx.field(static=True)
@@ -78,9 +79,7 @@ class Program(Runnable):
             "the start": self.initial_fingerprints,
             "the schedule": self.schedule_fingerprints,
         }
-        for name, item in self.observables.items():
-            if isinstance(item, Function) or (isinstance(item, OfRule) and found["the rule"]):
-                found[name] = (item.fingerprint,)
+        found |= {name: item.fingerprints for name, item in self.observables.items()}
         return {part: digests for part, digests in found.items() if digests}
 
     def verify_code(self) -> None:
@@ -133,9 +132,10 @@ class Program(Runnable):
         layout = (
             engine.make_start(self.initial, keys.start) if state is None else engine.load(state)
         )
-        wanted = {item.accumulator for item in self.observables.values() if item.accumulator}
-        accumulators = {name: blank_accumulator(name, runs, self.transition) for name in wanted}
-        batch = engine.start(Batch(layout, keys, jnp.int32(0), accumulators))
+        values = {}
+        if self.accumulators:
+            values = self.accumulators.start(engine.unload(layout), self.transition.space)
+        batch = engine.start(Batch(layout, keys, jnp.int32(0), values))
         if not self.stops_when_absorbed:
             return batch
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
@@ -189,13 +189,13 @@ class Program(Runnable):
         links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
         just_after = None if tick is None else (tick[0], tick[1] | 1)
 
-        def measure(state: Any, occupied: Array, accumulators: dict[str, Array]) -> dict[str, Any]:
+        def measure(state: Any, occupied: Array, values: RunningValues) -> dict[str, Any]:
             sample = Sample(
                 transition.space,
                 transition.rule,
+                transition.rule.states,
                 state,
                 occupied,
-                accumulators,
                 lambda: lattice.survey(
                     transition.change_chance, transition, state, batch.step, just_after
                 ),
@@ -205,7 +205,11 @@ class Program(Runnable):
                 transition.rule_info.moves,
                 batch.step,
             )
-            return {name: item.measure(sample) for name, item in self.observables.items()}
+            value_for = self.accumulators.value_for
+            return {
+                name: item.measure(sample._replace(running_value=value_for(name, values)))
+                for name, item in self.observables.items()
+            }
 
         engine = self.engine
         views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.accumulators

@@ -17,7 +17,6 @@ import numpy as np
 from jaxca import streams
 from jaxca._support import checks, memory
 from jaxca.engines import Batch, OpenStep
-from jaxca.errors import NotSupportedError
 from jaxca.observables import Frame
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation import cluster, interrupts, long_steps
@@ -315,22 +314,14 @@ class Runner:
         return np.where(ending.absorbed, times, np.nan)
 
     def _check_accumulators(self) -> None:
-        process = self.plan.process
-        if any(
-            item.accumulator not in (None, "lag", "score")
-            for item in self.program.observables.values()
-        ):
-            share = (
-                process.largest_share()
-                if isinstance(process, RandomSequential)
-                else 1 / process.size
-            )
-            busiest = self.clock.events * float(self.timeline.end / self.clock.period) * share
-            if busiest > checks.INT32_MAX:
-                raise NotSupportedError(
-                    f"One site would get about {busiest:.3g} opportunities, and its count holds "
-                    f"{checks.INT32_MAX:,}. Shorten the run, or do not observe these counts."
-                )
+        accumulators, process = self.program.accumulators, self.plan.process
+        if not accumulators:
+            return
+        share = (
+            process.largest_share() if isinstance(process, RandomSequential) else 1 / process.size
+        )
+        steps = float(self.timeline.end / self.clock.period)
+        accumulators.check_capacity(self.clock.events * steps * share)
 
     def _fit_batch(self, runs: int, requested: Any, carried: int) -> int:
         sites = self._space.size

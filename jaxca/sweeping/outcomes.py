@@ -22,12 +22,11 @@ def noted(planned: Plan) -> dict[str, Any]:
 
 def redefined(planned: Plan) -> list[str]:
     """What may have had another meaning when a store of format 1 was written."""
-    rule, moves = planned.model.rule, planned.program.transition.rule_info.moves
+    rule, program = planned.model.rule, planned.program
     names = [
         name
-        for name, item in planned.program.observables.items()
-        if isinstance(item, observables.Current)
-        or (moves and isinstance(item, observables.Mean) and item.field != "state")
+        for name, item in program.observables.items()
+        if item.definition(program.transition) > 1
     ]
     if isinstance(planned.schedule, Delayed) and (rule.counters or rule.drops_stale_decisions):
         names.append("an execution delay of this rule")

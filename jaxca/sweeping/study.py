@@ -208,7 +208,7 @@ class Study:
     def _note_variables(self, runner: Runner, observed: dict[str, Any], model: Model) -> None:
         found = {
             name: {
-                "dims": list(observed[name].dims(name, row.shape[1:], model.space)),
+                "dims": list(observed[name].dims(name, row.shape[1:], model)),
                 "shape": list(row.shape[1:]),
                 "type": row.dtype.name,
             }

@@ -12,15 +12,11 @@ from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Grid, Space
 from jaxca.transitions.transition import Transition
-from jaxca.transitions.writing import Rows
-from jaxca_kernels import wide
 
 
 def check(name: str, axis: str | None, transition: Transition) -> None:
     """Refuse a current that has no meaning. With no `axis` it is along the only one in use."""
     space, rule = transition.space, transition.rule.describe()
-    if not transition.rule_info.moves:
-        raise InputError(f"{name} follows moves, but {rule} moves no agents.")
     instead = "Observe moves, which counts them."
     if not isinstance(space, Grid):
         raise InputError(f"{name} needs a Grid: a move on a graph has no direction. {instead}")
@@ -54,16 +50,6 @@ def between(space: Space, sources: Any, targets: Any) -> list[Any]:
         steps.append(step)
         sources, targets = sources // side, targets // side
     return steps[::-1]
-
-
-def add(total: Array, rows: Rows, space: Space) -> Array:
-    """The total after more events, along (run, grid axis, word), in two's complement."""
-    # Each end of an exchange has a row, so both agents of a swap count and a vacancy does not.
-    arrived = (rows.partner >= 0) & (cells.state_of(rows.after) != 0)
-    steps = jnp.stack(between(space, rows.partner, rows.site), -1)
-    more = jnp.where(arrived[..., None], steps, 0).sum(1, dtype=jnp.int32)
-    words = (more >> 31).astype(jnp.uint32), more.astype(jnp.uint32)
-    return jnp.stack(wide.add((total[..., 0], total[..., 1]), words), -1)
 
 
 def _axes_in_use(transition: Transition, grid: Grid) -> list[str]:

@@ -92,13 +92,10 @@ class Scorer(eqx.Module):
             return jnp.isnan(mark).any()
         return jnp.isnan(self.table).any(1)[mark]
 
-    def total(self, score_term: ScoreTerm | None, runs: int) -> Array:
-        """The score of some events, whose arrays have a first axis of runs."""
+    def total(self, score_term: ScoreTerm | None) -> Array:
+        """The score of some events of one run."""
         if score_term is None:
-            return jnp.zeros((runs, self.size), jnp.float32)
-        return jax.vmap(self._of_one_run)(score_term)
-
-    def _of_one_run(self, score_term: ScoreTerm) -> Array:
+            return jnp.zeros(self.size, jnp.float32)
         weight = None if score_term.weight is None else score_term.weight.reshape(-1)
         if self.table is not None:
             counts = jnp.zeros(len(self.table), jnp.int32 if weight is None else jnp.float32)

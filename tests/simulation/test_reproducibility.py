@@ -14,7 +14,7 @@ MODEL = jaxca.Model(rules.Glauber(0.3), GRID, initial.Bernoulli(0.5))
 EVERYTHING = [
     name
     for name, item in observables.BUILT_IN.items()
-    if item.accumulator not in ("moves", "displacement")
+    if item.accumulator is None or not item.accumulator.needs_moves
 ]
 EVERYTHING.remove("reached_edge")
 

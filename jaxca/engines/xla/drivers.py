@@ -12,11 +12,13 @@ from jaxca import cells
 from jaxca._support import checks
 from jaxca.cells import Cells
 from jaxca.engines.base import Arrays, PreparedEngine, Problem
-from jaxca.engines.batch import Batch, OpenStep, add_lag, add_rows
+from jaxca.engines.batch import Batch, OpenStep
 from jaxca.engines.xla.base import Executor
 from jaxca.engines.xla.masked import revisit
 from jaxca.errors import NotSupportedError
 from jaxca.initial import Initial
+from jaxca.observables.events import EventLog, Picks
+from jaxca.observables.running import Accumulators
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca.transitions.scoring import ScoreTerm
@@ -40,6 +42,7 @@ class Driver(PreparedEngine):
 
     executor: Executor
     process: EventProcess
+    accumulators: Accumulators
 
     @property
     def transition(self) -> Transition:  # type: ignore[override]
@@ -113,7 +116,7 @@ class Driver(PreparedEngine):
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         reached, cursor = self.run_chunks(batch, self.begin(batch, tick))
         after = self.conclude(reached, cursor)
-        if not batch.needs_recount:
+        if not self.needs_recount(batch):
             return after
         accumulators = lax.cond(
             jnp.any(batch.running & ~after.running),
@@ -131,7 +134,7 @@ class Driver(PreparedEngine):
         # These are the chunks that `advance` would run, so the result is the same bit for bit.
         batch, cursor = self.run_chunks(step.batch, Cursor(*step[1:]))
         step = OpenStep(batch, *cursor)
-        if not batch.needs_recount:
+        if not self.needs_recount(batch):
             return step
 
         def recount_if_needed() -> OpenStep:
@@ -150,6 +153,17 @@ class Driver(PreparedEngine):
     def end_step(self, step: OpenStep) -> Batch:
         return self.conclude(step.batch, Cursor(*step[1:]))
 
+    def needs_recount(self, batch: Batch) -> bool:
+        """Whether a step in which a run is absorbed must be counted again, up to that moment."""
+        return batch.ending is not None and self.accumulators.need_opportunities
+
+    def accumulate(self, batch: Batch, log: EventLog) -> Batch:
+        """The batch with its running values updated from some events of its present step."""
+        values = self.accumulators.update(
+            batch.accumulators, log, self.transition, batch.step, self.process.length
+        )
+        return batch._replace(accumulators=values)
+
     def begin(self, batch: Batch, tick: Array | None) -> Cursor:
         return self.open(batch, self.limits(batch, tick), batch.running)
 
@@ -166,8 +180,7 @@ class Driver(PreparedEngine):
 
         def run_chunk(carry: tuple[Batch, Cursor]) -> tuple[Batch, Cursor]:
             batch, cursor, rows = self.chunk(*carry)
-            accumulators = add_rows(batch, rows, self.process.length, self.executor.transition)
-            return batch._replace(accumulators=accumulators), cursor
+            return self.accumulate(batch, EventLog.of(rows)), cursor
 
         return lax.while_loop(unfinished, run_chunk, (batch, cursor))
 
@@ -181,7 +194,7 @@ class Driver(PreparedEngine):
 
 
 class SweepDriver(Driver):
-    """Whole sweeps of a rule that writes only its own site. Its accumulators need no log."""
+    """Whole sweeps of a rule that writes only its own site. Their logs lie along the sites."""
 
     process: BlockSequential
 
@@ -256,36 +269,28 @@ class SweepDriver(Driver):
             )
             acted &= ~batch.ending.absorbed[:, None] & (through_last_change() | ~ends_now[:, None])
 
-        accumulators = dict(batch.accumulators)
-        for name, counted in (("opportunities", acted), ("changes", cells.differ(new, old))):
-            if name in accumulators:
-                accumulators[name] += counted.astype(jnp.uint32)
-        if "lag" in accumulators:
-            ticks = jax.vmap(process.ticks_by_site)(step_keys)
-            accumulators["lag"] = add_lag(
-                accumulators["lag"], old, new, batch.step, ticks, process.length
-            )
-        if "score" in accumulators:
-            accumulators["score"] += self._score(old, whole, step_keys, acted, due)
-        return after._replace(accumulators=accumulators)
+        log = EventLog(old, new, acted)
+        if self.accumulators.need_times:
+            log = log._replace(ticks=jax.vmap(process.ticks_by_site)(step_keys))
+        if self.accumulators.need_decisions:
+            log = self._with_decisions(log, whole, step_keys, due)
+        return after._replace(accumulators=self.accumulate(batch, log).accumulators)
 
-    def _score(self, old: Any, new: Any, step_keys: StepKeys, acted: Array, due: Array) -> Array:
-        scorer = self.executor.transition.scorer
-        assert scorer is not None
+    def _with_decisions(
+        self, log: EventLog, whole: Cells, step_keys: StepKeys, due: Array
+    ) -> EventLog:
+        """The log with what each site decided in the sweep that ends in the cells `whole`."""
         decided = jax.vmap(lambda *run: revisit(self.executor, self.process, *run))(
-            old, new, step_keys
+            log.before, whole, step_keys
         )
-        score_term = decided.score_term and jax.vmap(jax.vmap(ScoreTerm.only_if))(
-            decided.score_term, acted
-        )
-        score = scorer.total(score_term, len(acted))
+        if decided.score_term is not None:
+            terms = jax.vmap(jax.vmap(ScoreTerm.only_if))(decided.score_term, log.acted)
+            log = log._replace(score_term=terms)
         if self.process.share is None:
-            return score
-        # Whether a site is picked matters only if it would change, and the rest would add noise.
-        matters = due & cells.differ(decided.cell, old)
-        alpha = self.process.share.astype(jnp.float32) / np.float32(CERTAIN)
-        picked, could = (jnp.sum(marks, 1, jnp.float32) for marks in (matters & acted, matters))
-        return score.at[:, -1].set(picked - alpha * could)
+            return log
+        probability = self.process.share.astype(jnp.float32) / np.float32(CERTAIN)
+        would_change = due & cells.differ(decided.cell, log.before)
+        return log._replace(picks=Picks(jnp.full(len(due), probability), log.acted, would_change))
 
 
 def as_positions(whole: Array) -> Array:

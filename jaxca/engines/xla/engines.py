@@ -38,12 +38,14 @@ class XlaEngine(Engine):
         executor = self._executor(transition, problem.on_cpu)
         listed = problem.dependence is None
         if listed and isinstance(process, BlockSequential) and not transition.rule_info.moves:
-            return SweepDriver(executor, process)
+            return SweepDriver(executor, process, problem.accumulators)
         assert isinstance(executor, ListExecutor)
         if listed and isinstance(process, BlockSequential | RandomSequential):
-            return EventListDriver(executor, process)
+            return EventListDriver(executor, process, problem.accumulators)
         merging = Merging.of(transition, problem.delays)
-        return NextEventDriver(executor, process, _source(problem), problem.delays, merging)
+        return NextEventDriver(
+            executor, process, problem.accumulators, _source(problem), problem.delays, merging
+        )
 
 
 def _source(problem: Problem) -> sources.Source:

@@ -58,8 +58,8 @@ class Split(Executor):
             return "it spreads the cells over devices, so it cannot hand them over after each step"
         if reason := problem.dependence:
             return reason
-        if "lag" in problem.accumulators:
-            return "time_average would round differently on each number of devices"
+        if names := problem.accumulators.need_one_device:
+            return f"{names[0]} would round differently on each number of devices"
         if transition.rule_info.footprint is None:
             return "it needs a Grid, and a rule that writes one site and reads at most 128"
         if not isinstance(process, BlockSequential):

@@ -1,0 +1,214 @@
+"""Observables of one state."""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca import cells
+from jaxca.errors import NotSupportedError
+from jaxca.model import Model
+from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample, in_64_bits
+from jaxca.rules.base import MAX_STATES
+from jaxca.spaces import Neighbors
+from jaxca.transitions.transition import Transition
+from jaxca_kernels import sampling, wide
+
+
+class Population(Observable):
+    """The number of sites that are not 0."""
+
+    counts_only = True
+    is_count = True
+
+    def measure(self, sample: Sample) -> Array:
+        return sample.occupied
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return measured.sum(-1, dtype=np.int64)
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, model.space.size
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        return jnp.zeros(()) if sample.shifts is None else sample.shifts.sum()
+
+
+class Density(Observable):
+    """The share of sites that are not 0."""
+
+    limits = (0, 1)
+    counts_only = True
+
+    def measure(self, sample: Sample) -> Array:
+        return sample.occupied
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return measured.sum(-1, dtype=np.int64) / frame.space.size
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        return Population().relaxed(sample) / sample.space.size
+
+
+class Counts(Observable):
+    """The number of sites in each state."""
+
+    counts_only = True
+    is_count = True
+
+    def measure(self, sample: Sample) -> Array:
+        """Parts of the counts of all states but 0, with the axes (state, part)."""
+        if sample.states == 2:
+            return sample.occupied[None]
+        if sample.states > 16:
+            return jnp.zeros((sample.states, 1), jnp.int32).at[sample.state].add(1)[1:]
+        others = np.arange(1, sample.states)[:, None]
+        return jnp.sum(sample.state[None] == others, axis=1, dtype=jnp.int32, keepdims=True)
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        others = measured.sum(-1, dtype=np.int64)
+        return np.concatenate([frame.space.size - others.sum(-1, keepdims=True), others], -1)
+
+    def axes(self, model: Model) -> dict[str, np.ndarray]:
+        return {"value": np.arange(model.rule.states)}
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return 0, model.space.size
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        if sample.shifts is None:
+            return jnp.zeros(sample.states)
+        return jnp.append(-sample.shifts.sum(), sample.shifts.sum(0))
+
+
+class Activity(Observable):
+    """The expected share of sites that would change if each acted on the current state."""
+
+    limits = (0, 1)
+    reads_rule = True
+
+    def measure(self, sample: Sample) -> Array:
+        return wide.partial_sums(sample.change_chances())
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return wide.total(measured) / (frame.space.size * float(sampling.CERTAIN))
+
+
+class Mean(Observable):
+    """The mean of the state or of a field over the sites.
+
+    In a rule that moves, a field belongs to the agents. Its mean is then over those, and is NaN if
+    there are none.
+    """
+
+    field: str = eqx.field(static=True, default="state")
+
+    def measure(self, sample: Sample) -> tuple[Array, Array | None]:
+        values = cells.field(sample.cells, self.field)
+        agents = None
+        if self._is_over_agents(sample.moves):
+            values = jnp.where(sample.state != 0, values, 0)
+            agents = sample.occupied
+        real = jnp.issubdtype(values.dtype, jnp.floating)
+        return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values)), agents
+
+    def finish(self, measured: tuple[np.ndarray, np.ndarray | None], frame: Frame) -> np.ndarray:
+        values, agents = measured
+        sites = frame.space.size
+        count = sites if agents is None else agents.sum(-1, dtype=np.int64)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if values.dtype.kind == "f":
+                return values.astype(float) * (sites / count)
+            return (wide.total(values) - (sites << 31)) / count
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return bounds_of(self.field, model)
+
+    def definition(self, transition: Transition) -> int:
+        # The first definition took in the vacancies too.
+        return 2 if self._is_over_agents(transition.rule_info.moves) else 1
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        return State(self.field).relaxed(sample).mean()
+
+    def _is_over_agents(self, moves: bool) -> bool:
+        return moves and self.field != "state"
+
+
+class Correlation(Observable):
+    """The correlation between the states at the two ends of a link. NaN if there is one state.
+
+    With two states it is Pearson's. With more it is Pearson's between their indicator vectors.
+    """
+
+    limits = (-1, 1)
+    most_states: ClassVar[int] = 64
+
+    def check(self, name: str, transition: Transition) -> None:
+        if transition.rule.states > self.most_states:
+            raise NotSupportedError(
+                f"correlation takes at most {self.most_states} states, not "
+                f"{transition.rule.states}. Observe agreement, which takes any number."
+            )
+
+    def measure(self, sample: Sample) -> Array:
+        def links(cell: Array, neighbors: Neighbors) -> list[Array]:
+            states = range(sample.states)
+            starting = [(cell == state) * neighbors.degree for state in states]
+            return [neighbors.count(cell), *starting, *map(neighbors.count, states)]
+
+        return jnp.stack([wide.partial_sums(count) for count in sample.over_links(links)])
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        counts = wide.total(measured).astype(float)
+        starts, ends = np.split(counts[..., 1:], 2, axis=-1)
+        links = starts.sum(-1)
+        spreads = [links**2 - (side**2).sum(-1) for side in (starts, ends)]
+        with np.errstate(invalid="ignore"):
+            return (counts[..., 0] * links - (starts * ends).sum(-1)) / np.sqrt(np.prod(spreads, 0))
+
+
+class Agreement(Observable):
+    """The share of links whose two ends are in the same state. NaN if there are no links."""
+
+    limits = (0, 1)
+
+    def measure(self, sample: Sample) -> Array:
+        counts = sample.over_links(lambda cell, near: [near.count(cell), near.degree + 0 * cell])
+        return jnp.stack([wide.partial_sums(count) for count in counts])
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        counts = wide.total(measured)
+        with np.errstate(invalid="ignore"):
+            return counts[..., 0] / counts[..., 1]
+
+
+class State(Observable):
+    """The state, or a field, of every site."""
+
+    field: str = eqx.field(static=True, default="state")
+
+    def measure(self, sample: Sample) -> Array:
+        return cells.field(sample.cells, self.field).reshape(sample.space.shape)
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return in_64_bits(measured)
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return bounds_of(self.field, model)
+
+    def shape(self, model: Model) -> tuple[int, ...]:
+        return model.space.shape
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        return cells.field(sample.cells, self.field).astype(jnp.float32)
+
+
+def bounds_of(field: str, model: Model) -> tuple[float, float]:
+    """The least and the most that the state or a field can be."""
+    if field != "state":
+        return -np.inf, np.inf
+    # A rule that takes every state there is, such as a queue, has no largest one in mind.
+    return 0, np.inf if model.rule.states == MAX_STATES else model.rule.states - 1
