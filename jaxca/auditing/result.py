@@ -1,13 +1,13 @@
 """The outcome of an audit."""
 
 import dataclasses
-import textwrap
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from jaxca.auditing import text
 from jaxca.auditing.findings import Finding, listed
 from jaxca.comparison.result import Comparison, contents_of
 from jaxca.errors import InputError
@@ -22,13 +22,13 @@ _OF_CLAIMS = {"holds": "holds under", "fails": "fails under", "undecided": "is u
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Audit:
-    """What `audit` found. Printing it gives the findings and the closing statement."""
+    """What `audit` found. Printing it gives a table, the main findings and the verdict."""
 
     findings: tuple[Finding, ...]
     #: The runs at the fixed time, as `compare` gives them.
     comparison: Comparison
     #: The arguments that `compare` does not have.
-    options: dict[str, Any]
+    options: dict[str, object]
 
     def finding(self, topic: str, schedule: str = "") -> Finding:
         """The finding on a topic, about the rule or about one schedule."""
@@ -68,26 +68,20 @@ class Audit:
     def verdict(self) -> str:
         """At the end time: "changes" under any schedule, "persists" under all, or "undecided"."""
         words = set(self.at_time.values()) if len(self._labels) > 1 else set()
-        return (
-            "changes"
-            if "changes" in words
-            else "persists"
-            if words == {"persists"}
-            else "undecided"
-        )
+        if "changes" in words:
+            return "changes"
+        return "persists" if words == {"persists"} else "undecided"
 
     @property
     def statement(self) -> str:
         """Under which schedules the result persists, changes, or is undecided."""
-        facts, reference = self.comparison.summary.attrs, self._labels[0]
+        facts = self.comparison.summary.attrs
+        reference = self._labels[0]
         if len(self._labels) == 1:
             return f"Only {reference} was examined, so there is nothing to compare with."
         subject = f"the {facts['observable']} found under {reference}"
         now = f"{subject} {_grouped(self.at_time)}"
-        moved = dict.fromkeys(
-            name for label in self._labels[1:] for name in self._also_moved(label)
-        )
-        if moved:
+        if moved := self._others_that_move():
             judged = listed([facts["observable"], *moved])
             now = (
                 f"the result found under {reference}, judged by {judged}, {_grouped(self.at_time)}"
@@ -100,6 +94,14 @@ class Audit:
             f"{subject} {_grouped(self.at_absorption)}. No other schedule was examined."
         )
 
+    def _others_that_move(self) -> dict[str, list[str]]:
+        """For each observable beside the main one whose mean changes, the schedules that do it."""
+        moved: dict[str, list[str]] = {}
+        for label in self._labels[1:]:
+            for name in self._also_moved(label):
+                moved.setdefault(name, []).append(label)
+        return moved
+
     def _also_moved(self, label: str) -> list[str]:
         """The observables beside the main one whose mean differs from that under the reference."""
         others = self.comparison.judged.isel(observable=slice(1, None))
@@ -107,26 +109,33 @@ class Audit:
         return others["observable"].values[status.values == "different"].tolist()
 
     def __repr__(self) -> str:
-        facts, lines = self.comparison.summary.attrs, []
-        for heading, findings in self.sections().items():
-            lines.append(f"\n{heading}")
-            for found in findings:
-                witness = f" Witness: {found.witness}" if found.witness else ""
-                text = (
-                    f"{found.topic}: {found.outcome}. {found.statement}{witness} {found.evidence}"
-                )
-                lines.append(_wrapped(text, initial_indent="  ", subsequent_indent="      "))
-        closing = _wrapped(f"Verdict: {self.verdict}. {self.statement}")
-        return "\n".join(
-            [
-                _wrapped(f"{facts['model']}; seed {facts['seed']}"),
-                *lines,
-                "",
-                table("Overview", self.overview()),
-                "",
-                closing,
-            ]
+        of_rule = [
+            f"{found.topic}: {found.outcome}" for found in self.findings if not found.schedule
+        ]
+        other_effects = [
+            f"The mean {name} changes under {listed(labels)}."
+            for name, labels in self._others_that_move().items()
+        ]
+        main = text.main_findings(self.findings, other_effects)
+        return self._framed(
+            text.wrapped(f"The rule alone. {'; '.join(of_rule)}."),
+            "\n".join(["Main findings", *main]) if main else "",
         )
+
+    def details(self) -> str:
+        """Every finding in full, with its witness. Printing the audit gives only the main ones."""
+        return self._framed(*(text.section(*section) for section in self.sections().items()))
+
+    def _framed(self, *sections: str) -> str:
+        """Sections of text, between the table of outcomes and the verdict."""
+        facts = self.comparison.summary.attrs
+        parts = [
+            text.wrapped(f"{facts['model']}; seed {facts['seed']}"),
+            table(f"Outcomes, with {self._labels[0]} as the reference", self.overview()),
+            *sections,
+            text.wrapped(f"Verdict: {self.verdict}. {self.statement}"),
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         from jaxca.reporting import page
@@ -145,9 +154,11 @@ class Audit:
     def overview(self) -> list[dict[str, str]]:
         """A row for each topic, with its outcome under each schedule."""
         rows: dict[str, dict[str, str]] = {}
-        for found in (found for found in self.findings if found.schedule):
-            blank = {"": found.topic, **dict.fromkeys(self._labels, "-")}
-            rows.setdefault(found.topic, blank)[found.schedule] = found.outcome
+        for found in self.findings:
+            if found.schedule:
+                # No schedule has an empty label, so this heading cannot clash with one.
+                blank = {"": found.topic, **dict.fromkeys(self._labels, "-")}
+                rows.setdefault(found.topic, blank)[found.schedule] = found.outcome
         return list(rows.values())
 
     def to_dict(self) -> dict[str, Any]:
@@ -202,7 +213,3 @@ class Audit:
 def _grouped(words: dict[str, str], verbs: dict[str, str] = _VERBS) -> str:
     groups = {verb: [k for k, v in words.items() if v == word] for word, verb in verbs.items()}
     return "; ".join(f"{verb} {listed(labels)}" for verb, labels in groups.items() if labels)
-
-
-def _wrapped(text: str, **indents: Any) -> str:
-    return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False, **indents)

@@ -160,6 +160,9 @@ def audit(
     parameters: options.Parameters = None,
     out: options.Folder = None,
     report: options.Report = None,
+    details: Annotated[
+        bool, Option("--details", help="Print every finding, with its witness.")
+    ] = False,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
     quiet: options.Quiet = False,

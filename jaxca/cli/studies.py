@@ -48,7 +48,12 @@ def _study(options: dict[str, Any], line: str, run: Any, kind: Any, takes: tuple
             else []
         )
 
-    deliver(options, stem, "", study.save, study.to_dict(), str(study), report)
+    text = str(study)
+    if options.get("details"):
+        text = study.details()
+    elif run is jaxca.audit:
+        text += "\n\nFor every finding in full, see findings.csv, or add --details or --report."
+    deliver(options, stem, "", study.save, study.to_dict(), text, report)
 
 
 def odd(options: dict[str, Any]) -> int:

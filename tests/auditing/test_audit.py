@@ -43,6 +43,9 @@ def test_two_agents_have_one_mean_and_are_told_apart():
     assert "(00, 11)" in audit.finding("fixed points").statement
     assert audit.finding("cycles", "synchronous").witness == "01 -> 10 -> 01."
     assert audit.verdict == "changes"
+    assert "distribution under random-permutation: changes." in str(audit)
+    assert "waits: measured" not in str(audit)
+    assert "waits: measured" in audit.details()
     assert "changes under random-permutation" in audit.statement
     assert "The result changes with the schedule" in jaxca.odd(model, result=audit)
 
@@ -85,7 +88,7 @@ def test_life():
     found = outcomes(audit, "", "validity", "closure", "direction")
     assert found == ["valid", "no guarantee", "symmetric"]
     # In this field "reversible" means one-to-one, which Life is not.
-    assert "reversible" not in str(audit)
+    assert "reversible" not in audit.details()
     assert "can both raise and lower a state" in audit.finding("closure").statement
     assert audit.at_time == {"poisson": "changes"}
     assert audit.finding("distribution", "poisson").basis == "observed"
