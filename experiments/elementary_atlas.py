@@ -70,15 +70,20 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
         Row("rules with no order variance under a permutation", math.nan, int((order == 0).sum())),
     ]
     figure = Figure((11, 5), layout="constrained")
-    panels = {
-        "Range of the mean density over the schedules": spread,
-        "Standard deviation due to the order, random permutation": np.sqrt(order.clip(0)),
-    }
-    for plot, (title, values) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+    panels = [
+        ("Over all schedules", "range of the mean density", spread),
+        ("Under random permutation", "s.d. of the density due to order", np.sqrt(order.clip(0))),
+    ]
+    for plot, (title, quantity, values) in zip(figure.subplots(1, 2), panels, strict=True):
         image = plot.imshow(values.values.reshape(16, 16), cmap="cividis")
-        plot.set(title=title, xlabel="rule: row plus column", xticks=range(16))
+        plot.set(
+            title=title,
+            xlabel="rule number, modulo 16",
+            ylabel="first rule of the row",
+            xticks=range(16),
+        )
         plot.set_yticks(range(16), range(0, 256, 16))
-        figure.colorbar(image, shrink=0.8)
+        figure.colorbar(image, shrink=0.8, label=quantity)
     return rows, figure
 
 

@@ -73,7 +73,7 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     }
     for axes, (title, state) in zip((left, middle), pictures.items(), strict=True):
         axes.imshow(state, cmap="cividis", vmin=0, vmax=1)
-        axes.set(title=f"{title}\n(yellow cooperates)", xticks=[], yticks=[])
+        axes.set(title=f"{title}\n(yellow cooperates)", xlabel="x", ylabel="y")
     for index, name in enumerate(schedules):
         right.plot(
             temptations,

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -29,6 +29,16 @@ _STATE_COLOURS = ("#FFFFFF", "#0B3C6F", COLOURS[1], COLOURS[3], *COLOURS[4:])
 _MOST_NAMED = 144
 
 
+class Span(NamedTuple):
+    """An axis of an image, in the coordinates of what it shows."""
+
+    #: Empty for the single row of a line, which is no axis.
+    label: str
+    #: The outer edges of the first pixel and of the last.
+    start: float
+    stop: float
+
+
 class Film(NamedTuple):
     times: np.ndarray
     #: For each schedule, bytes along (time, row, column, colour).
@@ -39,6 +49,9 @@ class Film(NamedTuple):
     seed: int
     #: The label of each pixel, row by row, if those are the nodes of a small graph.
     names: tuple[str, ...]
+    #: What an image shows of the space: its rows, from the top, and its columns.
+    rows: Span
+    columns: Span
 
 
 class Thumbnail(Observable):
@@ -46,7 +59,7 @@ class Thumbnail(Observable):
 
     field: str = eqx.field(static=True)
     block: int = eqx.field(static=True)
-    palette: Any
+    palette: np.ndarray | None
 
     def measure(self, sample: Sample) -> Array:
         values = _plane(cells.field(sample.cells, self.field), sample.space)
@@ -78,21 +91,18 @@ def film(
     progress: bool,
 ) -> Film:
     """One realization under each schedule, in images of at most `pixels` a side."""
-    space, states = check_model(model).space, model.rule.states
+    space = check_model(model).space
     cells.field(model.blank, field)
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
-    seed, pixels = streams.resolve_seed(seed), checks.whole("pixels", pixels, 1)
+    seed = streams.resolve_seed(seed)
+    pixels = checks.whole("pixels", pixels, 1)
     labels = streams.labels([checks.whole("realization", realization)])
     if space.size > checks.INT32_MAX:
         raise NotSupportedError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
-    palette: Any = None
-    if field == "state" and states <= 256:
-        shades = colormaps["cividis"](np.linspace(0, 1, states - 1))[:, :3]
-        few = states <= len(_STATE_COLOURS)
-        palette = colors.to_rgba_array(_STATE_COLOURS)[:states, :3] if few else [(1, 1, 1), *shades]
-        palette = np.array(palette, np.float32)
+    palette = _palette(model.rule.states) if field == "state" else None
     shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space)).shape
-    thumbnail = {"image": Thumbnail(field, math.ceil(max(shape) / pixels), palette)}
+    block = math.ceil(max(shape) / pixels)
+    thumbnail = {"image": Thumbnail(field, block, palette)}
     runners = {
         label: Runner(
             plan(model, schedule, "auto", room.watch(model, schedule, timeline.end) | thumbnail),
@@ -109,12 +119,19 @@ def film(
             images[label] = recorded["image"][0]
             if remark := room.remark(recorded.get(room.NAME, np.zeros(0)), label):
                 warnings.warn(remark, stacklevel=3)
+    box = [slice(0, math.ceil(side / block)) for side in shape]
     if palette is not None and len(space.shape) == 2 and all(getattr(space, "unbounded", [False])):
-        images = _cropped(images)
+        box = _used_part(images)
+        images = {label: image[:, box[0], box[1]] for label, image in images.items()}
+    rows, columns = (
+        Span(label, part.start * block - 0.5, min(part.stop * block, side) - 0.5)
+        for label, part, side in zip(_axis_labels(space), box, shape, strict=True)
+    )
     legible = not isinstance(space, Grid) and space.size <= _MOST_NAMED and max(shape) <= pixels
     names = tuple(map(space.site_name, range(space.size))) if legible else ()
     if palette is not None:
-        return Film(timeline.times(), images, palette, (0, states - 1), seed, names)
+        states = (0, len(palette) - 1)
+        return Film(timeline.times(), images, palette, states, seed, names, rows, columns)
     low, high = (float(end([end(image) for image in images.values()])) for end in (np.min, np.max))
     scale = colors.Normalize(low, high if high > low else low + 1)
     images = {
@@ -123,18 +140,39 @@ def film(
         )
         for label, image in images.items()
     }
-    return Film(timeline.times(), images, None, (low, float(scale.vmax or 0)), seed, names)
+    limits = (low, float(scale.vmax or 0))
+    return Film(timeline.times(), images, None, limits, seed, names, rows, columns)
 
 
-def _cropped(images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Without the part of a pattern's room that stays empty in all of them."""
+def _palette(states: int) -> np.ndarray | None:
+    """A colour for each state, or None if there are too many."""
+    if states <= len(_STATE_COLOURS):
+        return colors.to_rgba_array(_STATE_COLOURS)[:states, :3].astype(np.float32)
+    if states > 256:
+        return None
+    shades = colormaps["cividis"](np.linspace(0, 1, states - 1))[:, :3]
+    return np.array([(1, 1, 1), *shades], np.float32)
+
+
+def _axis_labels(space: Space) -> tuple[str, str]:
+    """For the rows and the columns of `_plane`."""
+    if not isinstance(space, Grid):
+        return "row of nodes", "column of nodes"
+    if len(space.shape) == 1:
+        return "", "site"
+    if len(space.shape) == 3:
+        return "y", f"x, in the layer z = {space.shape[0] // 2}"
+    return "y", "x"
+
+
+def _used_part(images: dict[str, np.ndarray]) -> list[slice]:
+    """The rows and columns that a pattern reaches in any of the images, with a margin."""
     used = np.any([(image < 255).any((0, 3)) for image in images.values()], axis=0)
     places = np.argwhere(used) if used.any() else np.array([[0, 0], used.shape])
-    box = [
+    return [
         slice(max(low - 3, 0), high + 4)
         for low, high in zip(places.min(0), places.max(0), strict=True)
     ]
-    return {label: image[:, box[0], box[1]] for label, image in images.items()}
 
 
 def _plane(values: Array, space: Space) -> Array:

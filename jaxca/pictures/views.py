@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
@@ -20,15 +20,17 @@ from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
 from jaxca.model import Model
-from jaxca.pictures.frames import Film, film
+from jaxca.pictures.frames import Film, Span, film
 from jaxca.reporting import plotting
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
 from jaxca.spaces import Grid
 
-_PANELS_A_ROW, _PANEL_INCHES = 6, 2.4
-_USUAL_FRAMES, _MOST_FRAMES = 100, 2000
+_PANELS_A_ROW = 6
+_PANEL_INCHES = 2.6
+_USUAL_FRAMES = 100
+_MOST_FRAMES = 2000
 
 
 def snapshot(
@@ -50,8 +52,9 @@ def snapshot(
     """
     start = checks.flag("start", start)
     shot = film(model, schedules, Timeline.of(time), seed, realization, field, pixels, progress)
-    panels = [("start", next(iter(shot.images.values()))[0])] * (start and len(shot.times) > 1)
-    panels += [(label, images[-1]) for label, images in shot.images.items()]
+    panels = [(label, images[-1]) for label, images in shot.images.items()]
+    if start and len(shot.times) > 1:
+        panels.insert(0, ("start", next(iter(shot.images.values()))[0]))
     return _draw(panels, f"{_name(model, shot)}, at time {shot.times[-1]:g}", shot, field)
 
 
@@ -77,8 +80,8 @@ def spacetime(
     shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
     panels = [(label, images[:, 0]) for label, images in shot.images.items()]
     half = float(timeline.every) / 2
-    extent = (-0.5, model.space.size - 0.5, (len(shot.times) - 0.5) * 2 * half, -half)
-    return _draw(panels, _name(model, shot), shot, field, extent)
+    times = Span("time", -half, (len(shot.times) - 0.5) * 2 * half)
+    return _draw(panels, _name(model, shot), shot, field, times)
 
 
 def animation(
@@ -151,7 +154,7 @@ def _wrapped(title: str, figure: Figure) -> str:
     return textwrap.fill(title, int(12 * figure.get_figwidth()))
 
 
-def _write_names(axes: Any, names: tuple[str, ...], columns: int, inches: float) -> None:
+def _write_names(axes: Axes, names: tuple[str, ...], columns: int, inches: float) -> None:
     """Each node's label on its square, outlined so that it shows on any colour."""
     lines = [textwrap.wrap(name, 12, max_lines=3, placeholder="…") or [""] for name in names]
     longest = max((len(line) for own in lines for line in own), default=0)
@@ -172,24 +175,29 @@ def _write_names(axes: Any, names: tuple[str, ...], columns: int, inches: float)
 
 @plotting.styled()
 def _draw(
-    panels: list[tuple[str, np.ndarray]], title: str, shot: Film, field: str, extent: Any = None
+    panels: list[tuple[str, np.ndarray]],
+    title: str,
+    shot: Film,
+    field: str,
+    times: Span | None = None,
 ) -> Figure:
+    """With `times`, the rows of the images are moments and not places."""
+    down = times or shot.rows
+    extent = (shot.columns.start, shot.columns.stop, down.stop, down.start)
     rows = math.ceil(len(panels) / _PANELS_A_ROW)
     columns = math.ceil(len(panels) / rows)
     height, width = panels[0][1].shape[:2]
     inches = _PANEL_INCHES * (2 if len(panels) == 1 else 1)
-    shape = 1.2 if extent else float(np.clip(height / width, 0.15, 1.5))
-    figure = Figure((inches * columns, (inches * shape + 0.25) * rows + 0.7), layout="constrained")
+    shape = 1.2 if times else float(np.clip(height / width, 0.15, 1.5))
+    figure = Figure((inches * columns, (inches * shape + 0.5) * rows + 0.7), layout="constrained")
     for number, (label, image) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1, title=label)
-        axes.imshow(image, extent=extent, aspect="auto" if extent or height == 1 else "equal")
+        axes.imshow(image, extent=extent, aspect="auto" if times or height == 1 else "equal")
         _write_names(axes, shot.names, width, inches)
         axes.spines[:].set(visible=True, color="#999999")
-        if extent:
-            axes.set(xlabel="site", ylabel="" if number % columns else "time")
-            axes.locator_params(integer=True)
-        else:
-            axes.set(xticks=[], yticks=[])
+        axes.set(xlabel=shot.columns.label, ylabel=down.label)
+        axes.yaxis.set_visible(bool(down.label))
+        axes.locator_params(integer=True, nbins=5, min_n_ticks=1)
     figure.suptitle(_wrapped(title, figure))
     if shot.palette is not None and len(shot.palette) <= 8:
         keys = [Patch(facecolor=tuple(colour), edgecolor="#999999") for colour in shot.palette]

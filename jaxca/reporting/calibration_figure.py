@@ -22,7 +22,9 @@ def draw(fits: dict[str, xr.Dataset]) -> Figure:
             _changes(axes, every)
         else:
             _series(axes, [curves.sel(column=name) for curves in every], name)
-    losses = figure.add_subplot(rows, columns, len(names) + 1, xlabel="step", title="Loss")
+    losses = figure.add_subplot(
+        rows, columns, len(names) + 1, xlabel="optimization step", title="Loss"
+    )
     losses.set_ylabel(every[0]["loss"].attrs["long_name"])
     for index, curves in enumerate(every, 1):
         losses.plot(curves["loss"], **plotting.line_style(index))
@@ -37,7 +39,8 @@ def draw(fits: dict[str, xr.Dataset]) -> Figure:
 
 def _series(axes: Axes, every: list[xr.Dataset], name: str) -> None:
     for index, curves in enumerate(every, 1):
-        shown, style = curves.dropna("time", subset=["fit"]), plotting.line_style(index)
+        shown = curves.dropna("time", subset=["fit"])
+        style = plotting.line_style(index)
         low, high = (shown["fit"] + way * 1.96 * shown["fit_deviation"] for way in (-1, 1))
         axes.fill_between(shown["time"], low, high, color=style["color"], alpha=0.2, linewidth=0)
         axes.plot(shown["time"], shown["fit"], **style)
@@ -52,4 +55,8 @@ def _changes(axes: Axes, every: list[xr.Dataset]) -> None:
         axes.scatter(
             curves["fit"], curves["data"], sizes, plotting.line_style(index)["color"], alpha=0.7
         )
-    axes.set(xlabel="under the fit", ylabel="in the data", title="Chance or rate of a change")
+    axes.set(
+        xlabel="fitted probability or rate of a change",
+        ylabel="observed frequency or rate of a change",
+        title="Data against the fit, for groups of events",
+    )

@@ -28,7 +28,7 @@ def draw(study: ComparisonContents) -> Figure:
 def rows(study: ComparisonContents) -> dict[str, Figure]:
     """The parts of the figure, and the final distributions, each on its own."""
     heights = {"curves": 3.5, "split": max(3, 0.25 * study.shifts.sizes["pair"])}
-    heights["distributions"] = 0.8 + 0.7 * study.summary.sizes["schedule"]
+    heights["distributions"] = 0.6 + 1.0 * study.summary.sizes["schedule"]
     figures = {name: Figure((11, height), layout="constrained") for name, height in heights.items()}
     for figure, fill in zip(figures.values(), (_over_time, _at_the_end, _finals), strict=True):
         fill(figure, study)
@@ -37,15 +37,22 @@ def rows(study: ComparisonContents) -> dict[str, Figure]:
 
 def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     means, orders = figure.subplots(1, 2)
-    _curves(means, study.curves, "mean", f"Mean {study.summary.attrs['observable']}")
-    _curves(orders, study.curves, "var_order", "Variance due to the order")
+    name = study.summary.attrs["observable"]
+    _curves(means, study.curves, "mean")
+    means.set(title="Mean, with 95% bands", ylabel=f"mean {name}")
+    _curves(orders, study.curves, "var_order")
+    orders.set(title="Variance due to the order, with 95% bands", ylabel=f"variance of {name}")
     means.legend(means.lines, study.curves["schedule"].values)
 
 
 def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split, shifts = figure.subplots(1, 2)
+    facts = study.summary.attrs
+    subject = f"{facts['observable']} at time {facts['time']:g}"
     _split(split, study.summary)
-    _shifts(shifts, study.shifts, study.summary.attrs.get("tolerance"))
+    split.set(xlabel=f"variance of {subject}", ylabel="schedule")
+    _shifts(shifts, study.shifts, facts.get("tolerance"))
+    shifts.set(xlabel=f"shift of the mean {subject}", ylabel="change of schedule")
 
 
 def _finals(figure: FigureBase, study: ComparisonContents) -> None:
@@ -62,18 +69,19 @@ def _finals(figure: FigureBase, study: ComparisonContents) -> None:
     for index, (axes, (label, sample)) in enumerate(zip(column, samples.items(), strict=True)):
         shares = np.histogram(sample, edges)[0] / max(len(sample), 1)
         axes.stairs(shares, edges, fill=True, color=plotting.line_style(index)["color"])
-        axes.set_ylabel(f"{label}\n{len(sample):,} runs", rotation=0, ha="right", va="center")
-    column[0].set_title("Share of the runs")
+        axes.set_title(f"{label} ({len(sample):,} runs)", loc="left", fontsize=9)
+        axes.set_ylabel("share\nof runs")
     column[-1].set_xlabel(f"{facts['observable']} at time {facts['time']:g}")
 
 
-def _curves(axes: Axes, curves: xr.Dataset, name: str, title: str) -> None:
+def _curves(axes: Axes, curves: xr.Dataset, name: str) -> None:
     for index in range(curves.sizes["schedule"]):
-        curve, style = curves.isel(schedule=index), plotting.line_style(index)
+        curve = curves.isel(schedule=index)
+        style = plotting.line_style(index)
         axes.plot(curve["time"], curve[name], **style)
         band = curve[f"{name}_low"], curve[f"{name}_high"]
         axes.fill_between(curve["time"], *band, color=style["color"], alpha=0.2, linewidth=0)
-    axes.set(title=f"{title}, with 95% bands", xlabel="time")
+    axes.set_xlabel("time")
     axes.ticklabel_format(axis="y", scilimits=(-3, 4))
 
 
@@ -92,7 +100,7 @@ def _split(axes: Axes, summary: xr.Dataset) -> None:
         )
         axes.hlines(places, summary[f"var_{level}_low"], summary[f"var_{level}_high"], "black")
     _label_rows(axes, list(summary["schedule"].values))
-    axes.set_title(f"Variance by source at time {summary.attrs['time']:g}")
+    axes.set_title("Variance by source, with 95% intervals")
     if levels:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 

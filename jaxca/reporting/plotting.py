@@ -28,13 +28,14 @@ def plain_ticks(*axes: Axis) -> None:
 @contextmanager
 def styled() -> Iterator[None]:
     """A context, or a decorator, in which to make a figure."""
-    settings: Any = {
-        # Names come from the user, and a dollar sign in one is not mathematics.
-        "text.parse_math": False,
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-    }
-    with matplotlib.rc_context(settings):
+    with matplotlib.rc_context(
+        {
+            # Names come from the user, and a dollar sign in one is not mathematics.
+            "text.parse_math": False,
+            "font.size": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+        }
+    ):
         yield

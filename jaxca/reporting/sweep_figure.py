@@ -1,10 +1,11 @@
 """A sweep against one parameter or two."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from jaxca.errors import InputError, NotSupportedError, choice
@@ -75,14 +76,16 @@ def _lines(series: dict[str, xr.Dataset], name: str, x: str, quantity: str) -> F
     figure = Figure((7, 4.2), layout="constrained")
     axes = figure.add_subplot(xlabel=x, ylabel=quantity)
     for index, part in enumerate(series.values()):
-        style, numeric = plotting.line_style(index), part[x].dtype.kind in "iuf"
+        style = plotting.line_style(index)
+        numeric = part[x].dtype.kind in "iuf"
         part = part.sortby(x) if numeric else part
         # Neighbours in a sample differ in other parameters too, so no line joins them.
         joined = numeric and part[x].dims == (x,)
-        style |= {} if joined else {"linestyle": "none"}
+        if not joined:
+            style["linestyle"] = "none"
         axes.plot(part[x], part[name], marker="o", markersize=3, **style)
         if f"{name}_low" in part:
-            band: Any = axes.fill_between if joined else axes.vlines
+            band = axes.fill_between if joined else axes.vlines
             band(
                 part[x], part[f"{name}_low"], part[f"{name}_high"], color=style["color"], alpha=0.25
             )
@@ -92,22 +95,25 @@ def _lines(series: dict[str, xr.Dataset], name: str, x: str, quantity: str) -> F
 
 
 def _maps(series: dict[str, xr.Dataset], name: str, shown: list[str], quantity: str) -> Figure:
-    (x, y), columns = shown, min(len(series), 3)
+    x, y = shown
+    columns = min(len(series), 3)
     rows = -(-len(series) // columns)
     figure = Figure((3.4 * columns + 1.4, 3.2 * rows + 0.5), layout="constrained")
     values = np.concatenate([part[name].values.ravel() for part in series.values()])
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-    scale: dict[str, Any] = {"cmap": "cividis", "vmin": finite.min(), "vmax": finite.max()}
+    scale = Normalize(finite.min(), finite.max())
     for number, (label, part) in enumerate(series.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=label, xlabel=x, ylabel=y)
         if part[x].dims == (x,) and part[y].dims == (y,):
             part = part.sortby([axis for axis in shown if part[axis].dtype.kind in "iuf"])
             grid = part[x].values, part[y].values, part[name].transpose(y, x).values
-            image: Any = axes.pcolormesh(*grid, shading="nearest", **scale)
+            image: ScalarMappable = axes.pcolormesh(
+                *grid, shading="nearest", cmap="cividis", norm=scale
+            )
         else:
             across, up, colours = (
                 a.values.ravel() for a in xr.broadcast(part[x], part[y], part[name])
             )
-            image = axes.scatter(across, up, c=colours, s=18, **scale)
+            image = axes.scatter(across, up, c=colours, s=18, cmap="cividis", norm=scale)
     figure.colorbar(image, ax=figure.axes, label=quantity)
     return figure
