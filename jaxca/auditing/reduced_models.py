@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from jaxca.errors import InputError, NotSupportedError, RunError
+from jaxca.markov import building
 from jaxca.markov.chain import Chain
 from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
@@ -50,8 +51,8 @@ class ReducedModels:
             # A fault of the rule has a finding of its own.
             with suppress(NotSupportedError, RunError):
                 chain = Chain(table, planned)
-                blocks = int(chain.rota.blocks.max()) + 1
-                quick = chain.rota.kind != "shuffled" or table.size << blocks <= _MOST_SHUFFLED
+                stages = building.stages(chain.events)
+                quick = stages == 1 or table.size * stages <= _MOST_SHUFFLED
                 if quick and chain.step.size:
                     yield chain
 

@@ -8,9 +8,9 @@ import numpy as np
 from jaxca.auditing.findings import Finding, listed, not_examined
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.errors import NotSupportedError, RunError
-from jaxca.markov import steps, turns
+from jaxca.markov import building, steps, turns
 from jaxca.markov.chain import Chain
-from jaxca.markov.rota import Rota
+from jaxca.schedules.distributions import EventDistribution
 from jaxca.simulation.planning import Plan
 from jaxca.spaces import Grid, Space
 
@@ -56,19 +56,20 @@ def of_rule(reduced_models: ReducedModels) -> Finding:
 def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModels) -> Finding:
     """Whether it matters to move the schedule over the sites, while the model stays as it is."""
     try:
-        rota = Rota.of(planned)
-    except NotSupportedError:
-        return not_examined("symmetry", "Who goes first is not given by the sites alone.")
+        planned.check_events_are_known("The audit")
+        events = planned.event_distribution()
+    except NotSupportedError as error:
+        return not_examined("symmetry", str(error))
     space = planned.model.space
     changes = _changes(space)
-    moved = [name for name, change in changes.items() if not change(rota).same_as(rota)]
+    moved = [name for name, change in changes.items() if not change(events).same_as(events)]
     scope = f"the turns of all {space.size:,} sites"
     if not moved:
         statement = (
             f"The schedule treats all sites alike, so {listed(changes, 'or')} changes nothing."
         )
         return Finding("symmetry", "symmetric", statement, "proved", scope)
-    witness = _favourite(rota, space)
+    witness = _favourite(events, space)
     if chain is not None:
         with suppress(NotSupportedError):
             broken = _broken(chain)
@@ -99,30 +100,32 @@ def _broken(chain: Chain) -> dict[str, str]:
 
     def expected(step: steps.Step) -> np.ndarray:
         # As a rate, since the steps of clocks differ in length.
-        return (step.backward(values) - values) / float(step.period)
+        copies = np.tile(values, step.size // table.size)
+        change = (step.backward(copies) - copies) / float(step.period)
+        return change.reshape(-1, table.size)
 
     own = expected(chain.step)
     for name, change in _changes(table.model.space).items():
-        if not change(chain.rota).same_as(chain.rota):
-            wrong = np.abs(expected(steps.build(table, change(chain.rota))) - own) > _ROUNDING
+        if not change(chain.events).same_as(chain.events):
+            wrong = np.abs(expected(building.build(table, change(chain.events))) - own) > _ROUNDING
             if wrong.any():
-                broken[name] = table.label(table.simplest(np.flatnonzero(wrong)))
+                broken[name] = table.label(table.simplest(np.flatnonzero(wrong.any(0))))
     return broken
 
 
-def _changes(space: Space) -> dict[str, Callable[[Rota], Rota]]:
+def _changes(space: Space) -> dict[str, Callable[[EventDistribution], EventDistribution]]:
     # One cycle through all sites in a scrambled order leaves no site, and hardly a block, in place.
     cycle = np.random.default_rng(0).permutation(space.size)
     turn, swap = np.roll(cycle, 1)[np.argsort(cycle)], np.arange(space.size)
     swap[cycle[:2]] = cycle[:2][::-1]
 
-    def relabel(rota: Rota) -> Rota:
+    def relabel(events: EventDistribution) -> EventDistribution:
         # What that cycle and a swap within it both keep, every relabelling keeps.
-        turned = rota.relabelled(turn)
-        return rota.relabelled(swap) if turned.same_as(rota) else turned
+        turned = events.relabelled(turn)
+        return events.relabelled(swap) if turned.same_as(events) else turned
 
-    moves = {name: lambda rota, s=s: rota.relabelled(s) for name, s in _motions(space).items()}
-    return {_RELABEL: relabel, **moves, _REVERSE: Rota.reversed}
+    moves = {name: lambda events, s=s: events.relabelled(s) for name, s in _motions(space).items()}
+    return {_RELABEL: relabel, **moves, _REVERSE: lambda events: events.reversed()}
 
 
 def _motions(space: Space) -> dict[str, np.ndarray]:
@@ -144,16 +147,9 @@ def _motions(space: Space) -> dict[str, np.ndarray]:
     }
 
 
-def _favourite(rota: Rota, space: Space) -> str:
-    ranks, advantage = rota.blocks, "always acts before"
-    if np.ptp(rota.weights):
-        ranks, advantage = -rota.weights, "acts more often than"
-    elif not np.ptp(ranks):
-        ranks, advantage = rota.precedence, "wins a tie against"
-    elif rota.kind != "ordered":
-        advantage = "never acts together with"
-    first, second = (space.site_name(int(site)) for site in (ranks.argmin(), ranks.argmax()))
-    return f"Site {first} {advantage} site {second}."
+def _favourite(events: EventDistribution, space: Space) -> str:
+    first, relation, second = events.advantage()
+    return f"Site {space.site_name(first)} {relation} site {space.site_name(second)}."
 
 
 def _generic(size: int) -> np.ndarray:

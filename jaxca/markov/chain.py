@@ -13,9 +13,8 @@ from jaxca import observables, schedules
 from jaxca._support import checks
 from jaxca.engines.batch import Batch
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.markov import steps
+from jaxca.markov import building, steps
 from jaxca.markov.classes import Closed, closed_classes, reach
-from jaxca.markov.rota import Rota
 from jaxca.markov.steps import Passage
 from jaxca.markov.table import OutcomeTable
 from jaxca.markov.visits import expected_visits
@@ -48,8 +47,16 @@ class Chain:
     """
 
     def __init__(self, table: OutcomeTable, planned: Plan) -> None:
-        self.table, self.plan, self.rota = table, planned, Rota.of(planned)
-        steps.check_size(table, self.rota)
+        self.table = table
+        self.plan = planned
+        planned.check_events_are_known("exact")
+        try:
+            self.events = planned.event_distribution()
+        except NotSupportedError as error:
+            raise NotSupportedError(
+                f"exact cannot solve a model under {planned.schedule.name}. {error} Use simulate."
+            ) from error
+        building.check_size(table, self.events)
         self._latest: tuple[Fraction, Passage] | None = None
 
     def __repr__(self) -> str:
@@ -133,18 +140,18 @@ class Chain:
 
     @cached_property
     def step(self) -> steps.Step:
-        return steps.build(self.table, self.rota)
+        return building.build(self.table, self.events)
 
     @cached_property
     def resting(self) -> np.ndarray:
         """Which configurations are fixed points."""
-        active = steps.activity(self.table, self.rota) > 0
+        active = building.can_act(self.table, self.events)
         return ~np.any(active & [found.rate.any(1) for found in self.table.outcomes], axis=0)
 
     @cached_property
     def orbits(self) -> list[np.ndarray]:
         """`cycles`, as numbers of configurations."""
-        orbits = {tuple(c.states % self.table.size) for c in self._classes if c.certain}
+        orbits = {_shortest_period(c.states % self.table.size) for c in self._classes if c.certain}
         return [np.array(orbit) for orbit in sorted(orbits)]
 
     @cached_property
@@ -164,7 +171,7 @@ class Chain:
     def _start(self) -> np.ndarray:
         model = self.table.model
         law = model.initial.probabilities(self.table.configurations, model.space, self.table.states)
-        return self._copied(law) * (self.table.size / self.step.size)
+        return self.step.copied(law)
 
     @cached_property
     def _classes(self) -> list[Closed]:
@@ -211,7 +218,7 @@ class Chain:
         begun, known = self._latest or (end + 1, None)
         if known is None or begun > end:
             begun, known = Fraction(0), Passage(self._start)
-        whole = end if self.rota.kind == "clocks" else end - end % self.step.period
+        whole = end if isinstance(self.step, steps.Clocked) else end - end % self.step.period
         law, moves, _ = self.step.advance(known.law, whole - begun)
         self._latest = whole, Passage(law, known.moves + moves)
         law, more, _ = self.step.advance(law, end - whole)
@@ -251,7 +258,7 @@ class Chain:
         return item
 
     def _copied(self, values: np.ndarray) -> np.ndarray:
-        """From configurations to states, of which a fixed random order has a set for each order."""
+        """From configurations to states: a copy for each fixed order, or each step of a cycle."""
         return np.tile(values, self.step.size // self.table.size)
 
     def _merged(self, law: np.ndarray) -> np.ndarray:
@@ -262,6 +269,12 @@ class Chain:
 
         labels = np.array([self.table.label(number) for number in numbers], str)
         return xr.DataArray(law, {"configuration": labels}, name="probability")
+
+
+def _shortest_period(numbers: np.ndarray) -> tuple[int, ...]:
+    """A cycle may come round several times before the schedule does."""
+    length = next(n for n in range(1, len(numbers) + 1) if np.all(numbers == np.roll(numbers, n)))
+    return tuple(numbers[:length])
 
 
 @eqx.filter_jit

@@ -6,20 +6,18 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy import sparse, stats
 
-from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov import turns
-from jaxca.markov.rota import Rota
-from jaxca.markov.table import MAX_CONFIGURATIONS, OutcomeTable
 from jaxca.markov.turns import BlockUpdate
 
-#: A shuffled step follows every pair of a configuration and a set of blocks that have acted.
-_MAX_PAIRS = 2**26
+#: A part of a step, from 0 to 1.
+Share = Fraction | int
+#: A number for each state, or one for all.
+Marks = np.ndarray | float
 
 
 class Passage(NamedTuple):
@@ -27,7 +25,7 @@ class Passage(NamedTuple):
 
     law: np.ndarray
     #: The expected totals of `BlockUpdate.moves`.
-    moves: Any = 0.0
+    moves: np.ndarray | float = 0.0
     #: The expected time spent in the states that were marked.
     waited: float = 0.0
 
@@ -39,8 +37,13 @@ class Step(ABC):
         self.turns, self.sizes, self.period = turns, sizes, period
         self.size = len(turns[0].moves)
 
+    def copied(self, law: np.ndarray) -> np.ndarray:
+        """A distribution over configurations at time 0, as one over the states."""
+        copies = self.size // len(law)
+        return np.tile(law, copies) * (1 / copies)
+
     @abstractmethod
-    def forward(self, law: np.ndarray, share: Any = 1, marked: Any = 0.0) -> Passage:
+    def forward(self, law: np.ndarray, share: Share = 1, marked: Marks = 0.0) -> Passage:
         """Through a share of one step."""
 
     @abstractmethod
@@ -48,7 +51,7 @@ class Step(ABC):
         """From each state, the expected value one step later."""
 
     @cached_property
-    def matrix(self) -> Any:
+    def matrix(self) -> sparse.csr_array | None:
         """The whole step as a sparse matrix, or None if that would be too large."""
         return None
 
@@ -67,7 +70,7 @@ class Step(ABC):
 
 
 class Ordered(Step):
-    def forward(self, law: np.ndarray, share: Any = 1, marked: Any = 0.0) -> Passage:
+    def forward(self, law: np.ndarray, share: Share = 1, marked: Marks = 0.0) -> Passage:
         moves = waited = 0.0
         for turn, size in zip(self.turns, self.sizes, strict=True):
             if (share := share - size) < 0:
@@ -82,7 +85,7 @@ class Ordered(Step):
         return values
 
     @cached_property
-    def matrix(self) -> Any:
+    def matrix(self) -> sparse.csr_array | None:
         if not all(sparse.issparse(turn.matrix) for turn in self.turns):
             return None
         product = self.turns[0].matrix
@@ -96,11 +99,11 @@ class Ordered(Step):
 class Shuffled(Step):
     """All orders of n turns at once: what follows depends only on which 2^n sets have acted."""
 
-    def forward(self, law: np.ndarray, share: Any = 1, marked: Any = 0.0) -> Passage:
+    def forward(self, law: np.ndarray, share: Share = 1, marked: Marks = 0.0) -> Passage:
         result, moves, waited = np.zeros_like(law), 0.0, 0.0
         laws = {frozenset[int](): law}
         for left in range(len(self.turns), 0, -1):
-            following: dict[frozenset[int], Any] = defaultdict(float)
+            following: dict[frozenset[int], np.ndarray] = defaultdict(lambda: np.zeros(self.size))
             for done, law in laws.items():
                 law, rest = law / left, share - sum(self.sizes[index] for index in done)
                 waiting = np.sum(law * marked) * float(self.period)
@@ -118,7 +121,7 @@ class Shuffled(Step):
     def backward(self, values: np.ndarray) -> np.ndarray:
         layer = {frozenset[int](): values}
         for count in range(1, len(self.turns) + 1):
-            earlier: dict[frozenset[int], Any] = defaultdict(float)
+            earlier: dict[frozenset[int], np.ndarray] = defaultdict(lambda: np.zeros(self.size))
             for later, values in layer.items():
                 for index in set(range(len(self.turns))) - later:
                     earlier[later | {index}] += self.turns[index].matrix @ values / count
@@ -135,80 +138,18 @@ class Shuffled(Step):
 
 
 class Clocked(Ordered):
-    """Continuous time, as steps at the rings of one Poisson clock. `period` is its mean wait."""
+    """Continuous time, as steps at the firings of one Poisson clock. `period` is its mean wait."""
 
     def advance(self, law: np.ndarray, time: Fraction) -> Passage:
         mean = float(time / self.period)
-        # The rings beyond these have a probability under 1e-20.
-        rings = np.arange(math.ceil(mean + 10 * math.sqrt(mean) + 40))
-        exactly = stats.poisson.pmf(rings, mean)
+        # The firings beyond these have a probability under 1e-20.
+        firings = np.arange(math.ceil(mean + 10 * math.sqrt(mean) + 40))
+        exactly = stats.poisson.pmf(firings, mean)
         result, moves = np.zeros_like(law), 0.0
         for last, passed in zip(
-            exactly / exactly.sum(), stats.poisson.sf(rings, mean), strict=True
+            exactly / exactly.sum(), stats.poisson.sf(firings, mean), strict=True
         ):
             result += last * law
             law, more, _ = self.forward(law)
             moves += passed * more
         return Passage(result, moves)
-
-
-def check_size(table: OutcomeTable, rota: Rota) -> None:
-    blocks = int(rota.blocks.max()) + 1
-    if rota.kind == "shuffled" and table.size << blocks > _MAX_PAIRS:
-        raise NotSupportedError(
-            f"The random orders of {blocks} turns and {table.size:,} configurations make "
-            f"{table.size << blocks:,} cases, and exact takes {_MAX_PAIRS:,}: 13 sites of 2 states."
-        )
-    if rota.kind == "shuffled once" and table.size * math.factorial(blocks) > MAX_CONFIGURATIONS:
-        raise NotSupportedError(
-            f"{math.factorial(blocks):,} fixed orders of {table.size:,} configurations are too "
-            f"many: exact takes {MAX_CONFIGURATIONS:,} in all, which is 7 sites of 2 states."
-        )
-
-
-def activity(table: OutcomeTable, rota: Rota) -> np.ndarray:
-    """Each site's weight in each configuration, along (site, configuration)."""
-    factors = np.ones(table.states)
-    if rota.acceptance is not None:
-        factors = np.asarray(jax.vmap(rota.acceptance.of)(np.arange(table.states)), float)
-        if not np.all(factors >= 0):
-            raise RunError(f"The factor {rota.acceptance.describe()} on a rate is negative or NaN.")
-    return rota.weights[:, None] * factors[table.configurations.T]
-
-
-def build(table: OutcomeTable, rota: Rota) -> Step:
-    if rota.kind in ("drawn", "clocks"):
-        return _one_site_a_step(table, rota)
-    members = rota.members
-    each = [turns.of_block(table, rota, sites) for sites in members]
-    sizes = [Fraction(len(sites), table.sites) for sites in members]
-    if rota.kind == "shuffled once":
-        # The order is part of the state: there is a copy of every configuration for each one.
-        orders = np.array(list(itertools.permutations(range(len(each)))))
-        each = [_side_by_side(each, picks) for picks in orders.T]
-    return (Shuffled if rota.kind == "shuffled" else Ordered)(each, sizes, rota.period)
-
-
-def _side_by_side(each: list[BlockUpdate], picks: np.ndarray) -> BlockUpdate:
-    matrix = sum(
-        sparse.kron(sparse.diags_array((picks == index) * 1.0).tocsr(), turn.matrix, "csr")
-        for index, turn in enumerate(each)
-    )
-    return BlockUpdate(matrix, np.concatenate([each[index].moves for index in picks]))
-
-
-def _one_site_a_step(table: OutcomeTable, rota: Rota) -> Step:
-    matrix, moves = sparse.csr_array((table.size, table.size)), np.zeros((table.size, 1))
-    for site, (found, weights) in enumerate(
-        zip(table.outcomes, activity(table, rota), strict=True)
-    ):
-        own = found.rate if rota.kind == "clocks" else found.chance / rota.weights.sum()
-        turn = turns.of_site(table, site, own * weights[:, None])
-        matrix, moves = matrix + turn.matrix, moves + turn.moves
-    if rota.kind == "drawn":
-        return Ordered([BlockUpdate(matrix, moves)], [Fraction(1)], rota.period)
-    leaving = matrix.sum(1)
-    # Faster than any state is left, so that the chain of rings has no period.
-    rate = 1.0625 * leaving.max() or 1.0
-    matrix = (matrix + sparse.diags_array(rate - leaving)).tocsr() / rate
-    return Clocked([BlockUpdate(matrix, moves / rate)], [Fraction(1)], 1 / Fraction(rate))

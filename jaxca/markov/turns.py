@@ -1,6 +1,6 @@
 """One turn of some sites, as a linear map. Entry (x, y) is the probability of going from x to y."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from jaxca.errors import NotSupportedError
-from jaxca.markov.rota import Rota
 from jaxca.markov.table import OutcomeTable
+from jaxca.schedules.distributions import ConflictOrder
 from jaxca.spaces import Grid
 from jaxca.transitions import displacement
 
@@ -20,7 +20,7 @@ _MAX_DENSE = 2**17
 
 
 class BlockUpdate(NamedTuple):
-    matrix: Any
+    matrix: "sparse.csr_array | Together"
     #: For each configuration, the expected number of moves, and then on a grid the agents'
     #: expected displacement along each axis.
     moves: np.ndarray
@@ -45,12 +45,14 @@ def of_site(table: OutcomeTable, site: int, weights: np.ndarray) -> BlockUpdate:
     return _collect(table.size, rows, targets, weights[rows, columns], moves)
 
 
-def of_block(table: OutcomeTable, rota: Rota, sites: np.ndarray) -> BlockUpdate:
-    """Sites that read the same configuration, each acting with the probability in the rota."""
+def of_block(
+    table: OutcomeTable, sites: np.ndarray, conflicts: ConflictOrder, acting: float = 1.0
+) -> BlockUpdate:
+    """Sites that read the same configuration, each acting with the probability `acting`."""
     chances = []
     for site in sites:
-        chance = table.outcomes[site].chance * rota.weights[site]
-        chance[:, -1] += 1 - rota.weights[site]
+        chance = table.outcomes[site].chance * acting
+        chance[:, -1] += 1 - acting
         chances.append(chance)
     if len(sites) == 1:
         return of_site(table, sites[0], chances[0])
@@ -58,7 +60,7 @@ def of_block(table: OutcomeTable, rota: Rota, sites: np.ndarray) -> BlockUpdate:
     if table.lister.rule_info.moves:
         if branches > _MAX_BRANCHES:
             raise _too_many(len(sites), branches)
-        return _with_moves(table, rota, sites, chances)
+        return _with_moves(table, conflicts, sites, chances)
     laws = np.zeros((len(sites), table.size, table.states))
     for law, site, chance in zip(laws, sites, chances, strict=True):
         np.add.at(law, (np.arange(table.size)[:, None], table.outcomes[site].cell), chance)
@@ -122,7 +124,7 @@ class Together(LinearOperator):
 
 
 def _with_moves(
-    table: OutcomeTable, rota: Rota, sites: np.ndarray, chances: list[np.ndarray]
+    table: OutcomeTable, conflicts: ConflictOrder, sites: np.ndarray, chances: list[np.ndarray]
 ) -> BlockUpdate:
     rows, weights = np.arange(table.size), np.ones(table.size)
     picks = np.zeros((table.size, 0), np.int16)
@@ -137,7 +139,7 @@ def _with_moves(
         states[:, site], partners[:, site] = found.cell[rows, pick], found.partner[rows, pick]
         needs_vacancy[:, site] = found.needs_vacancy[rows, pick]
 
-    kept, granted, shares = _resolve(partners, rota, _ranks(table, rota, rows))
+    kept, granted, shares = _resolve(partners, conflicts, _ranks(table, conflicts, rows))
     states, partners, rows = states[kept], partners[kept], rows[kept]
     moves = np.zeros((len(kept), _columns(table)), np.int16)
     for site in sites:
@@ -168,23 +170,27 @@ def _exchanges(
     return totals
 
 
-def _ranks(table: OutcomeTable, rota: Rota, rows: np.ndarray) -> np.ndarray | None:
+def _ranks(table: OutcomeTable, conflicts: ConflictOrder, rows: np.ndarray) -> np.ndarray | None:
     """Under priority, the rank of each site's move. The lowest wins."""
-    if rota.policy != "priority":
+    if conflicts.precedence is None:
         return None
     by_state = np.zeros(table.states, np.int32)
-    if rota.priority is not None:
-        words = rota.priority.ranks(jax.numpy.arange(table.states))
+    if conflicts.priority is not None:
+        words = conflicts.priority.ranks(jax.numpy.arange(table.states))
         by_state = np.unique(np.asarray(words), return_inverse=True)[1].astype(np.int32)
-    return by_state[table.configurations[rows]] * table.sites + rota.precedence.astype(np.int32)
+    return by_state[table.configurations[rows]] * table.sites + conflicts.precedence.astype(
+        np.int32
+    )
 
 
-def _resolve(partners: np.ndarray, rota: Rota, ranks: np.ndarray | None) -> tuple[np.ndarray, ...]:
+def _resolve(
+    partners: np.ndarray, conflicts: ConflictOrder, ranks: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
     """The ways that conflicts can end: a row of `partners`, its granted moves, a probability."""
     sites = np.arange(partners.shape[1], dtype=np.int32)
     # The two sites of each move, as bits.
     ends = np.where(partners >= 0, (1 << sites) | (1 << np.maximum(partners, 0).astype("i4")), 0)
-    if rota.policy == "all-lose":
+    if conflicts.policy == "all-lose":
         mirrored = np.take_along_axis(partners, np.maximum(partners, 0), 1) == sites
         ends[mirrored & (sites >= partners)] = 0
     rows, shares, granted = np.arange(len(ends)), np.ones(len(ends)), np.zeros(ends.shape, bool)
@@ -195,7 +201,7 @@ def _resolve(partners: np.ndarray, rota: Rota, ranks: np.ndarray | None) -> tupl
             once, twice = once | column, twice | (once & column)
         contested = ends & twice[:, None] != 0
         granted |= (ends != 0) & ~contested
-        contested &= rota.policy != "all-lose"
+        contested &= conflicts.policy != "all-lose"
         done = ~contested.any(1)
         finished.append((rows[done], granted[done], shares[done]))
         if ranks is not None:
@@ -223,7 +229,7 @@ def _first_quarrel(ends: np.ndarray, contested: np.ndarray) -> np.ndarray:
 
 
 def _collect(
-    size: int, rows: Any, targets: Any, weights: np.ndarray, moves: np.ndarray
+    size: int, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, moves: np.ndarray
 ) -> BlockUpdate:
     matrix = sparse.csr_array((weights, (rows, targets)), (size, size))
     totals = [np.bincount(rows, weights * column, size) for column in moves.T]

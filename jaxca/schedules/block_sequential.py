@@ -4,13 +4,17 @@ from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxca._support.clock import Clock
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute, Conflicts
-from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, overridden
+from jaxca.schedules.distributions import BlockOrder, ConflictOrder, EventDistribution
+from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, has_memory, overridden
 from jaxca.streams import Keys
 from jaxca_kernels import random_planes, wide
+from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Strips
 from jaxca_kernels.wide import Wide
 
@@ -59,6 +63,31 @@ class BlockSequential(EventProcess):
     @property
     def uniformly_shuffled(self) -> bool:
         return self.alone and self.shuffle != "never" and self.by is None and not overridden(self)
+
+    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+        if self.by is not None:
+            raise has_memory("the ranks as a sweep began")
+        conflicts = self._conflict_order(moves)
+        if self.blocks is not None:
+            blocks = np.unique(self.blocks, return_inverse=True)[1]
+        else:
+            blocks = np.arange(self.size) if self.alone else np.zeros(self.size, int)
+        return BlockOrder(blocks, self.shuffle, self._chance(clock), clock.period, conflicts)
+
+    def _conflict_order(self, moves: bool) -> ConflictOrder:
+        if moves and self.by_agent and not self.simultaneous:
+            raise has_memory("which agents have had their turn")
+        if not moves or self.alone or self.conflicts is None:
+            return ConflictOrder()
+        return self.conflicts.order(self.size)
+
+    def _chance(self, clock: Clock) -> float:
+        if self.share is None:
+            return 1.0
+        # A step that lasts α time units has α to more digits than the share, which is a float32.
+        alpha = float(clock.period)
+        is_alpha = np.round(np.float32(alpha) * np.float32(CERTAIN)) == self.share
+        return alpha if is_alpha else int(self.share) / CERTAIN
 
     def step_keys(self, keys: Keys, step: Array, state: Any) -> StepKeys:
         return StepKeys(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)

@@ -11,6 +11,7 @@ from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.names import resolve
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
@@ -28,6 +29,9 @@ class Delays(EventProcess):
     #: How many turns can await their effect, and how many can await being seen.
     capacities: tuple[int, int] = eqx.field(static=True)
     may_grow: bool = eqx.field(static=True)
+
+    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+        raise NotSupportedError("What happens next also depends on what is in transit.")
 
 
 class Delayed(Schedule):

@@ -1,5 +1,6 @@
 """A schedule's events as pure functions of the keys of a step. Engines execute these forms."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -7,6 +8,8 @@ import equinox as eqx
 from jax import Array
 
 from jaxca._support.clock import Clock
+from jaxca.errors import NotSupportedError
+from jaxca.schedules.distributions import EventDistribution
 from jaxca.streams import Keys
 from jaxca_kernels.threefry import words
 
@@ -54,6 +57,19 @@ class EventProcess(eqx.Module):
 
     def step_keys(self, keys: Keys, step: Array, state: Any) -> StepKeys:
         return StepKeys(keys, step)
+
+    @abstractmethod
+    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+        """The events with their probabilities, or `NotSupportedError` with the reason.
+
+        `moves` says whether the rule moves agents. Ask a process that is still on the host, whose
+        numbers have their full precision.
+        """
+
+
+def has_memory(what: str) -> NotSupportedError:
+    """The refusal of a process that keeps more than the state of the sites."""
+    return NotSupportedError(f"Who acts next also depends on {what}.")
 
 
 class EventOrder(NamedTuple):

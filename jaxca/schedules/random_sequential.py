@@ -10,7 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxca._support.clock import Clock
+from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.distributions import EventDistribution, IndependentDraws, PoissonClocks
 from jaxca.schedules.processes import Draw, EventOrder, EventProcess, StepKeys
 from jaxca_kernels import poisson, sampling
 from jaxca_kernels.wide import Wide
@@ -46,6 +48,22 @@ class RandomSequential(EventProcess):
     acceptance: Acceptance | None = None
     #: The rate of each site's draws, if a rule's own rates are to be thinned from them.
     thinned_from: Any = None
+    #: What the table was made from: each site's weight or rate in a step, or one number for all.
+    weights: np.ndarray | Array | None = None
+
+    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+        weights = np.broadcast_to(
+            np.ravel(1.0 if self.weights is None else self.weights), self.size
+        )
+        if not self.at_poisson_points:
+            return IndependentDraws(weights, clock.period / self.size)
+        if self.thinned_from is not None:
+            return PoissonClocks(np.full(self.size, 1 / float(clock.period)), follows_rule=True)
+        if self.acceptance is None:
+            return PoissonClocks(weights / float(clock.period))
+        if self.acceptance.over_time is not None:
+            raise NotSupportedError("The rates of the clocks change over time.")
+        return PoissonClocks(weights / float(clock.period), self.acceptance.by)
 
     def timed(self, clock: Clock) -> Self:
         # A power of two, so that similar rates share compiled code.

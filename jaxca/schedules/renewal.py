@@ -21,7 +21,8 @@ from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.parameters import PerSite, keeping_labels
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
-from jaxca.schedules.processes import EventProcess
+from jaxca.schedules.distributions import EventDistribution
+from jaxca.schedules.processes import EventProcess, has_memory
 from jaxca.schedules.sweeps import TIES
 from jaxca.spaces import Space
 from jaxca_kernels import instants, sampling
@@ -51,6 +52,9 @@ class RenewalProcess(EventProcess):
     @property
     def one_at_a_time(self) -> bool:
         return self.ties != "together"
+
+    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+        raise has_memory("what the clocks show")
 
     def wait(self, key: Array, site: Array, ring: Array) -> tuple[Wide, Array]:
         """The span before a ring, and whether the law gave a possible one."""

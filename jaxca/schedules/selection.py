@@ -43,7 +43,9 @@ class WithReplacement(Schedule):
 
     def event_process(self, space: Space) -> RandomSequential:
         weighted = () if self.weights is None else _alias("weights", self.weights, space)
-        return RandomSequential(space.size, self.clock(space).length, *weighted)
+        return RandomSequential(
+            space.size, self.clock(space).length, *weighted, weights=self.weights
+        )
 
 
 class Poisson(Schedule):
@@ -108,7 +110,12 @@ class Poisson(Schedule):
             )
         weighted = _alias("rates", self.rates, space) if self.rates.ndim else ()
         return RandomSequential(
-            space.size, clock.length, *weighted, at_poisson_points=True, acceptance=acceptance
+            space.size,
+            clock.length,
+            *weighted,
+            at_poisson_points=True,
+            acceptance=acceptance,
+            weights=self.rates,
         )  # type: ignore[misc]
 
     def clock(self, space: Space) -> Clock:

@@ -27,6 +27,7 @@ from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess, overridden
 from jaxca.simulation.program import Program, QueueFull, current_device
 from jaxca.spaces import Space
@@ -106,6 +107,12 @@ class Plan(NamedTuple):
                 f"in code of its own ({', '.join(methods)}), which can only be run. Use simulate "
                 "or compare, or write the schedule with a built-in one such as Blocks."
             )
+
+    def event_distribution(self) -> EventDistribution:
+        """The events with their probabilities, or `NotSupportedError` with the reason."""
+        # The process in the program is on the device, where its numbers have only 32 bits.
+        process = self.schedule.event_process(self.model.space)
+        return process.distribution(self.clock, self.program.transition.rule_info.moves)
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
         """Whether sites within the rule's reach act at one moment, and two that do or might."""

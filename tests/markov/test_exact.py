@@ -7,7 +7,7 @@ import pytest
 
 import jaxca
 from jaxca import initial, moves, rules, schedules
-from jaxca.markov import steps, turns, visits
+from jaxca.markov import building, turns, visits
 from tests.statistics import LEVEL, assert_mean, chi_square
 
 PAIR = jaxca.Model(rules.Voter(), jaxca.Grid(2, boundary="open"), [0, 1])
@@ -207,7 +207,7 @@ def test_sampling_agrees(model, schedule):
     ],
 )
 def test_what_does_not_fit_is_refused_before_any_work(model, schedule, cause, monkeypatch):
-    monkeypatch.delattr(steps, "build")
+    monkeypatch.delattr(building, "build")
     with pytest.raises(jaxca.InputError, match=cause):
         jaxca.exact(model, schedule)
 
