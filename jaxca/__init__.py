@@ -1,125 +1,73 @@
 """Cellular automata and lattice agent models, with the update schedule as part of the model."""
 
+import ast
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jaxca.version import __version__
+from jaxca.version import __version__ as __version__
 
+# The one list of public names. Type checkers and editors read these imports. At run time each name
+# loads on first use, so that `jaxca --help` does not wait for JAX.
 if TYPE_CHECKING:
-    from jaxca import engines, initial, moves, pictures, rules, schedules
-    from jaxca.auditing.result import Audit
-    from jaxca.auditing.study import audit
-    from jaxca.calibration.fitting import calibrate
-    from jaxca.calibration.result import Calibration
-    from jaxca.comparison.result import Comparison
-    from jaxca.comparison.study import compare
-    from jaxca.errors import InputError, NotSupportedError, RunError
-    from jaxca.gradients.checking import check_gradient
-    from jaxca.gradients.expectation import expectation
-    from jaxca.io.graph_files import read_graph
-    from jaxca.io.patterns.files import read_pattern, write_pattern
-    from jaxca.io.patterns.pattern import Pattern
-    from jaxca.io.storage import save
-    from jaxca.markov.chain import Chain, exact
-    from jaxca.model import Model
-    from jaxca.parameters import PerSite, Series
-    from jaxca.reporting.odd.protocol import odd
-    from jaxca.reporting.sweep_figure import plot_sweep
-    from jaxca.rules import local_rule
-    from jaxca.simulation.cluster import join_cluster
-    from jaxca.simulation.ensemble import simulate
-    from jaxca.simulation.stepper import Stepper
-    from jaxca.simulation.tracing import trace
-    from jaxca.spaces import Graph, Grid
-    from jaxca.sweeping.loading import load
-    from jaxca.sweeping.run import sweep
-
-__all__ = [
-    "Audit",
-    "Calibration",
-    "Chain",
-    "Comparison",
-    "Graph",
-    "Grid",
-    "InputError",
-    "Model",
-    "NotSupportedError",
-    "Pattern",
-    "PerSite",
-    "RunError",
-    "Series",
-    "Stepper",
-    "__version__",
-    "audit",
-    "calibrate",
-    "check_gradient",
-    "compare",
-    "engines",
-    "exact",
-    "expectation",
-    "initial",
-    "join_cluster",
-    "load",
-    "local_rule",
-    "moves",
-    "odd",
-    "pictures",
-    "plot_sweep",
-    "read_graph",
-    "read_pattern",
-    "rules",
-    "save",
-    "schedules",
-    "simulate",
-    "sweep",
-    "trace",
-    "write_pattern",
-]
-
-# Names load on first use, so that `jaxca --help` does not wait for JAX.
-_HOMES = {
-    "Audit": "auditing.result",
-    "Calibration": "calibration.result",
-    "Chain": "markov.chain",
-    "Comparison": "comparison.result",
-    "Graph": "spaces",
-    "Grid": "spaces",
-    "InputError": "errors",
-    "Model": "model",
-    "NotSupportedError": "errors",
-    "Pattern": "io.patterns.pattern",
-    "PerSite": "parameters",
-    "RunError": "errors",
-    "Series": "parameters",
-    "Stepper": "simulation.stepper",
-    "audit": "auditing.study",
-    "calibrate": "calibration.fitting",
-    "check_gradient": "gradients.checking",
-    "compare": "comparison.study",
-    "exact": "markov.chain",
-    "expectation": "gradients.expectation",
-    "join_cluster": "simulation.cluster",
-    "load": "sweeping.loading",
-    "local_rule": "rules",
-    "odd": "reporting.odd.protocol",
-    "plot_sweep": "reporting.sweep_figure",
-    "read_graph": "io.graph_files",
-    "read_pattern": "io.patterns.files",
-    "save": "io.storage",
-    "simulate": "simulation.ensemble",
-    "sweep": "sweeping.run",
-    "trace": "simulation.tracing",
-    "write_pattern": "io.patterns.files",
-}
+    from jaxca import engines as engines
+    from jaxca import initial as initial
+    from jaxca import moves as moves
+    from jaxca import pictures as pictures
+    from jaxca import rules as rules
+    from jaxca import schedules as schedules
+    from jaxca.auditing.result import Audit as Audit
+    from jaxca.auditing.study import audit as audit
+    from jaxca.calibration.fitting import calibrate as calibrate
+    from jaxca.calibration.result import Calibration as Calibration
+    from jaxca.comparison.result import Comparison as Comparison
+    from jaxca.comparison.study import compare as compare
+    from jaxca.errors import InputError as InputError
+    from jaxca.errors import NotSupportedError as NotSupportedError
+    from jaxca.errors import RunError as RunError
+    from jaxca.gradients.checking import check_gradient as check_gradient
+    from jaxca.gradients.expectation import expectation as expectation
+    from jaxca.io.graph_files import read_graph as read_graph
+    from jaxca.io.patterns.files import read_pattern as read_pattern
+    from jaxca.io.patterns.files import write_pattern as write_pattern
+    from jaxca.io.patterns.pattern import Pattern as Pattern
+    from jaxca.io.storage import save as save
+    from jaxca.markov.chain import Chain as Chain
+    from jaxca.markov.chain import exact as exact
+    from jaxca.model import Model as Model
+    from jaxca.parameters import PerSite as PerSite
+    from jaxca.parameters import Series as Series
+    from jaxca.reporting.odd.protocol import odd as odd
+    from jaxca.reporting.sweep_figure import plot_sweep as plot_sweep
+    from jaxca.rules import local_rule as local_rule
+    from jaxca.simulation.cluster import join_cluster as join_cluster
+    from jaxca.simulation.ensemble import simulate as simulate
+    from jaxca.simulation.stepper import Stepper as Stepper
+    from jaxca.simulation.tracing import trace as trace
+    from jaxca.spaces import Graph as Graph
+    from jaxca.spaces import Grid as Grid
+    from jaxca.sweeping.loading import load as load
+    from jaxca.sweeping.run import sweep as sweep
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"jaxca.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"jaxca.{name}")
-    raise AttributeError(f"module 'jaxca' has no attribute {name!r}")
+def _homes() -> dict[str, str]:
+    """The module that each public name comes from, read from the imports above."""
+    source = Path(__file__).read_text(encoding="utf-8")
+    block = next(node for node in ast.parse(source).body if isinstance(node, ast.If))
+    imports = [node for node in block.body if isinstance(node, ast.ImportFrom)]
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
 
 
-def __dir__() -> list[str]:
-    return __all__
+if not TYPE_CHECKING:
+    _HOMES = _homes()
+    __all__ = sorted([*_HOMES, "__version__"])
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'jaxca' has no attribute {name!r}")
+        if _HOMES[name] == __name__:
+            return import_module(f"{__name__}.{name}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -6,7 +6,7 @@ import re
 import reprlib
 import zlib
 from fractions import Fraction
-from typing import Any
+from typing import Any, SupportsFloat
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from jaxca.errors import InputError
 INT32_MAX = 2**31 - 1
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
@@ -62,7 +62,7 @@ def flag(name: str, value: Any, advice: str = "") -> bool:
     return bool(value)
 
 
-def unmasked(name: str, values: Any) -> None:
+def unmasked(name: str, values: object) -> None:
     """Refuse masked entries, since NumPy would hand over whatever lies under the mask."""
     rows = values if isinstance(values, list | tuple) else [values]
     masked = sum(np.ma.count_masked(row) for row in rows if isinstance(row, np.ma.MaskedArray))
@@ -74,7 +74,9 @@ def unmasked(name: str, values: Any) -> None:
         )
 
 
-def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
+def numbers(
+    name: str, values: object, low: float = -math.inf, high: float = math.inf
+) -> np.ndarray:
     """Finite numbers within bounds, as a float64 array of their own."""
     if is_traced(values):
         raise InputError(f"{name} must be known outside jit, vmap and grad, but is being traced.")
@@ -101,7 +103,7 @@ def numbers(name: str, values: Any, low: float = -math.inf, high: float = math.i
     return array
 
 
-def integers(name: str, values: Any, low: int = 0, high: int = INT32_MAX) -> np.ndarray:
+def integers(name: str, values: object, low: int = 0, high: int = INT32_MAX) -> np.ndarray:
     """Whole numbers within bounds, as an int32 array."""
     array = numbers(name, values, low, high)
     fractional = array != np.floor(array)
@@ -110,12 +112,14 @@ def integers(name: str, values: Any, low: int = 0, high: int = INT32_MAX) -> np.
     return array.astype(np.int32)
 
 
-def states(name: str, values: Any, highest: int = INT32_MAX) -> np.ndarray:
+def states(name: str, values: object, highest: int = INT32_MAX) -> np.ndarray:
     """`integers` from 0 on, as single bytes if they fit, with no wider copy on the way."""
-    whole = type(values) in (np.ndarray, np.memmap) and values.dtype.kind in "biu" and values.size
-    if not (whole and values.min() >= 0 and values.max() <= highest):
-        values = integers(name, values, 0, highest)
-    return values.astype(np.int8 if values.max(initial=0) < 128 else np.int32)
+    # Other subclasses, such as masked arrays, need the full check.
+    array = np.asarray(values) if type(values) in (np.ndarray, np.memmap) else np.zeros(0)
+    whole = array.dtype.kind in "biu" and array.size > 0
+    if not (whole and array.min() >= 0 and array.max() <= highest):
+        array = integers(name, values, 0, highest)
+    return array.astype(np.int8 if array.max(initial=0) < 128 else np.int32)
 
 
 def parameter(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -127,7 +131,7 @@ def parameter(name: str, value: Any, low: float = -math.inf, high: float = math.
     return value
 
 
-def rational(value: Any) -> Fraction:
+def rational(value: SupportsFloat) -> Fraction:
     """The fraction that a float stands for: 1/10 for 0.1, and 1/3 for 1/3."""
     exact = Fraction(float(value))
     for digits in range(16):
@@ -137,7 +141,7 @@ def rational(value: Any) -> Fraction:
     return exact
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A parameter in a description. An array is given by its shape and checksum."""
     if is_traced(value):
         return "<traced>"

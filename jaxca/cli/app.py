@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from jaxca.cli import options
+from jaxca.cli.help import Command
 from jaxca.errors import InputError
 from jaxca.simulation import interrupts
 from jaxca.version import __version__
@@ -32,7 +33,7 @@ def root(
         raise typer.Exit
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     context: typer.Context,
     model: options.ModelName,
@@ -49,9 +50,7 @@ def run(
     observe: Annotated[
         list[str] | None,
         Option(
-            help="density, population, counts, activity, correlation, agreement, opportunities, "
-            "changes, moves (each of the last three also NAME_per_site), current, current_AXIS, "
-            "mean, time_average, state, a field or mean_FIELD. Repeat it, or use commas.  "
+            help="$observables, a field or mean_FIELD. Repeat it, or use commas.  "
             "[default: density, for most rules; compare also judges correlation and activity]"
         ),
     ] = None,
@@ -84,10 +83,10 @@ def run(
     """Run a model under one schedule, and save what was observed."""
     from jaxca.cli import running
 
-    running.run(context.params)
+    running.run(options.parsed(context))
 
 
-@app.command()
+@app.command(cls=Command)
 def compare(
     context: typer.Context,
     model: options.ModelName,
@@ -123,10 +122,10 @@ def compare(
     """Say whether a result depends on the update order."""
     from jaxca.cli import studies
 
-    studies.compare(context.params, context.obj)
+    studies.compare(options.parsed(context), context.obj)
 
 
-@app.command()
+@app.command(cls=Command)
 def audit(
     context: typer.Context,
     model: options.ModelName,
@@ -170,10 +169,10 @@ def audit(
     """Find what depends on the update order, and why. The first schedule is the reference."""
     from jaxca.cli import studies
 
-    studies.audit(context.params, context.obj)
+    studies.audit(options.parsed(context), context.obj)
 
 
-@app.command()
+@app.command(cls=Command)
 def sweep(
     context: typer.Context,
     model: Annotated[str, typer.Argument(metavar="STUDY", help="A study file with [sweep].")],
@@ -221,14 +220,14 @@ def sweep(
     join_cluster(coordinator, processes, process, peer_timeout)
     from jaxca.cli import sweeping
 
-    status = sweeping.sweep(context.params)
+    status = sweeping.sweep(options.parsed(context))
     if status == _INTERRUPTED:
         # Wait until the other processes have saved too, since they end as soon as one has gone.
         jax.distributed.shutdown()
     raise typer.Exit(status)
 
 
-@app.command()
+@app.command(cls=Command)
 def calibrate(
     context: typer.Context,
     model: Annotated[str, typer.Argument(metavar="STUDY", help="A study file with [calibrate].")],
@@ -260,10 +259,10 @@ def calibrate(
     """Fit parameters to data, under one schedule or several."""
     from jaxca.cli import fitting
 
-    fitting.calibrate(context.params)
+    fitting.calibrate(options.parsed(context))
 
 
-@app.command()
+@app.command(cls=Command)
 def draw(
     context: typer.Context,
     model: options.ModelName,
@@ -298,10 +297,10 @@ def draw(
     """Draw a snapshot, a space-time diagram of a line, or an animation."""
     from jaxca.cli import drawing
 
-    drawing.draw(context.params)
+    drawing.draw(options.parsed(context))
 
 
-@app.command()
+@app.command(cls=Command)
 def odd(
     context: typer.Context,
     model: options.ModelName,
@@ -337,7 +336,7 @@ def odd(
     """Write the model's ODD protocol description, in Markdown."""
     from jaxca.cli import studies
 
-    raise typer.Exit(studies.odd(context.params))
+    raise typer.Exit(studies.odd(options.parsed(context)))
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -1,9 +1,9 @@
 """What `jaxca draw` does."""
 
 from pathlib import Path
-from typing import Any
 
 from jaxca import pictures
+from jaxca.cli.options import Options
 from jaxca.cli.output import unused
 from jaxca.cli.settings import Request
 from jaxca.io import storage
@@ -11,17 +11,17 @@ from jaxca.pictures.views import is_line
 from jaxca.simulation.schedule_lists import usual_schedule
 
 
-def draw(options: dict[str, Any]) -> None:
+def draw(options: Options) -> None:
     request = Request(options)
-    model, given = request.one_model(), request.settings
+    model = request.one_model()
+    given = request.settings
     named = (
         given.get("schedules") or request.swept or given.get("schedule") or [usual_schedule(model)]
     )
     target = options["out"] or unused(request.name, ".png")
     target = storage.check_named(Path(target), options["overwrite"], ".png", ".pdf", ".svg", ".gif")
-    arguments: dict[str, Any] = request.arguments("realization", "field", "pixels") | {
-        "progress": not options["quiet"]
-    }
+    arguments = request.arguments("realization", "field", "pixels")
+    arguments["progress"] = not options["quiet"]
     arguments.pop("observe", None)
     schedules = request.schedules(named)
     if target.suffix.lower() == ".gif":

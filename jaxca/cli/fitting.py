@@ -1,12 +1,12 @@
 """What `jaxca calibrate` does."""
 
 from pathlib import Path
-from typing import Any
 
 import optax
 
 import jaxca
 from jaxca.cli import catalog
+from jaxca.cli.options import Options
 from jaxca.cli.output import announce
 from jaxca.cli.settings import Request
 from jaxca.errors import InputError, choice
@@ -15,12 +15,15 @@ from jaxca.simulation.schedule_lists import usual_schedule
 _OPTIMIZERS = ("adam", "adabelief", "adagrad", "amsgrad", "lion", "rmsprop", "sgd", "yogi")
 
 
-def calibrate(options: dict[str, Any]) -> None:
+def calibrate(options: Options) -> None:
     request = Request(options)
-    model, given = request.one_model(), request.settings
+    model = request.one_model()
+    given = request.settings
     own = given.get("calibrate", {})
     own |= {
-        key: options[key] for key in ("data", "steps", "realizations") if options[key] is not None
+        key: value
+        for key, value in options.items()
+        if key in ("data", "steps", "realizations") and value is not None
     }
     own["fit"] = dict(map(_bounds, options["fit"])) if options["fit"] else own.get("fit")
     for key, example in (("data", 'data = "cases.csv"'), ("fit", "fit = { beta = [0, 1] }")):
@@ -52,7 +55,7 @@ def calibrate(options: dict[str, Any]) -> None:
         announce(options, result.to_dict(), str(result), files)
 
 
-def _bounds(text: str) -> tuple[str, list[Any]]:
+def _bounds(text: str) -> tuple[str, list[object]]:
     name, _, ends = text.partition("=")
     if ends.count(":") != 1:
         raise InputError(f"--fit takes NAME=LOW:HIGH, as in beta=0:1, not {text!r}.")

@@ -1,25 +1,51 @@
-"""The options that several commands share."""
+"""The options that several commands share. `help.Command` fills in $models and the like."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict, cast
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+
+class Options(TypedDict, total=False):
+    """A parsed command line. Only what the commands read by name is listed."""
+
+    model: str
+    schedule: list[str]
+    schedules: list[str]
+    out: str | None
+    report: str | None
+    overwrite: bool
+    json: bool
+    quiet: bool
+    dry_run: bool
+    plot: str | None
+    statistic: str | None
+    data: str | None
+    fit: list[str]
+    steps: int | None
+    realizations: int | None
+    lang: str
+    result: str | None
+    check: bool
+
+
+def parsed(context: Context) -> Options:
+    return cast(Options, context.params)
+
 
 ModelName = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="life, generations, isotropic, elementary, voter, majority, threshold, glauber, "
-        "nowak-may, fermi, noisy-life, two-agents, contact, sir, forest-fire, domany-kinzel, "
-        "exclusion, kawasaki, schelling, sandpile, competition or queue, with any main parameter "
-        "after a colon (elementary:30); a rule (B36/S23, /2/3, W110); a pattern (glider.rle); a "
-        "study file (study.toml); or file.py:model.",
+        help="A built-in model ($models), with any main parameter after a colon (elementary:30); "
+        "a rule (B36/S23, /2/3, W110); a pattern (glider.rle); a study file (study.toml); or "
+        "file.py:model.",
     ),
 ]
 Size = Annotated[str | None, Option(help="Grid sides, such as 64x64.")]
-Neighborhood = Annotated[str | None, Option(help="moore, von-neumann or hexagonal.")]
+Neighborhood = Annotated[str | None, Option(help="One of $neighborhoods.")]
 Radius = Annotated[int | None, Option(help="Radius of the neighbourhood.")]
-Boundary = Annotated[str | None, Option(help="periodic, fixed, reflect or open.")]
+Boundary = Annotated[str | None, Option(help="One of $boundaries.")]
 Graph = Annotated[
     str | None,
     Option(metavar="FILE", help="A network in place of the grid: an edge list, GraphML or GML."),
@@ -51,20 +77,13 @@ Every = Annotated[float | None, Option(help="Time between records.  [default: 1]
 ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
 ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
 Seed = Annotated[int | None, Option(help="From 0 to 2^64 - 1.  [default: 0]")]
-Engine = Annotated[
-    str | None, Option(help="auto, sequential, masked, packed or split.  [default: auto]")
-]
+Engine = Annotated[str | None, Option(help="One of $engines.  [default: auto]")]
 BatchSize = Annotated[int | None, Option(help="Realizations in memory together, on each core.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the tables.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
-SCHEDULES = (
-    "synchronous, fixed-sweep, reverse-sweep, fixed-random-sweep, random-permutation, "
-    "with-replacement, poisson, checkerboard, coloring, alpha:0.5, gillespie, thinning, periodic, "
-    "gamma:2, weibull:2, refractory:0.5, highest-first:FIELD, lowest-first:FIELD. For rules that "
-    "move, add :agents, :priority or :all-lose"
-)
+SCHEDULES = "$schedules. For rules that move, add :agents, :priority or :all-lose"
 
 
 Schedules = Annotated[

@@ -4,10 +4,10 @@ import hashlib
 import itertools
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from jaxca.cli.options import Options
 from jaxca.io import storage
 
 
@@ -37,7 +37,8 @@ def refresh(wanted: Path, write: Callable[[Path], None]) -> Path:
 def _may_replace(path: Path, content: bytes) -> bool:
     if not path.is_file():
         return not path.exists()
-    present, record = path.read_bytes(), _record(path)
+    present = path.read_bytes()
+    record = _record(path)
     return present == content or (record.is_file() and record.read_bytes() == _digest(present))
 
 
@@ -56,11 +57,11 @@ def _numbered(stem: str, suffix: str) -> Iterator[Path]:
 
 
 def deliver(
-    options: dict[str, Any],
+    options: Options,
     stem: str,
     suffix: str,
     save: Callable[[Path, bool], list[Path]],
-    summary: dict[str, Any],
+    summary: Mapping[str, object],
     text: str,
     further: Callable[[], list[Path]] = list,
 ) -> None:
@@ -70,22 +71,19 @@ def deliver(
     """
     files: list[Path] = []
     try:
-        target = options["out"] or unused(stem, suffix)
+        target = Path(options["out"] or unused(stem, suffix))
         try:
             files = save(target, options["overwrite"])
         except storage.NameTakenError:
             # Another job took the name during this run. Both results are worth keeping.
-            taken = Path(target)
-            ending = taken.suffix if suffix else ""
-            files = save(unused(str(taken).removesuffix(ending), ending), False)
+            ending = target.suffix if suffix else ""
+            files = save(unused(str(target).removesuffix(ending), ending), False)
         files += further()
     finally:
         announce(options, summary, text, files)
 
 
-def announce(
-    options: dict[str, Any], summary: dict[str, Any], text: str, files: list[Path]
-) -> None:
+def announce(options: Options, summary: Mapping[str, object], text: str, files: list[Path]) -> None:
     if options["json"]:
         print(storage.to_json({**summary, "files": list(map(str, files))}))
     else:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 import jaxca
+from jaxca.cli.options import Options
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
 from jaxca.comparison.ensembles import final_mean
@@ -19,16 +20,18 @@ from jaxca.reporting.tables import table
 from jaxca.simulation.schedule_lists import usual_schedule
 
 
-def run(options: dict[str, Any]) -> None:
+def run(options: Options) -> None:
     request = Request(options)
-    name, model, given = request.name, request.one_model(), request.settings
+    name = request.name
+    model = request.one_model()
+    given = request.settings
     schedules = request.schedules(given.get("schedule") or request.swept or [usual_schedule(model)])
     given.setdefault("observe", model.rule.headline)
     if len(schedules) != 1:
         raise InputError(f"run takes one schedule, not {len(schedules)}. Use compare for several.")
     as_pattern = str(options["out"]).lower().endswith((".rle", ".rle.gz"))
     if as_pattern:
-        storage.check_writable(Path(options["out"]), options["overwrite"])
+        storage.check_writable(Path(str(options["out"])), options["overwrite"])
         rule_text(model)
     elif options["out"]:
         storage.check_target(options["out"], options["overwrite"])
@@ -64,18 +67,25 @@ def run(options: dict[str, Any]) -> None:
 
 
 def _summarize(result: xr.Dataset) -> dict[str, Any]:
-    final, means = result.isel(time=-1), {}
+    final = result.isel(time=-1)
+    means = {}
+    state_names = {}
     for name, array in final.data_vars.items():
         if "time" in result[name].dims and set(array.dims) <= {"realization", "value"}:
             estimate = final_mean(result, str(name))
             for index in np.ndindex(array.shape[1:]):
                 own = Estimate(*(part[index] for part in estimate))
-                means["_".join(map(str, (name, *index)))] = _as_dict(own, len(array))
+                key = "_".join(map(str, (name, *index)))
+                means[key] = _as_dict(own, len(array))
+                if "state_name" in array.coords:
+                    state_names[key] = str(array["state_name"].values[index])
     summary = {
         "time": final["time"].item(),
         "realizations": result.sizes["realization"],
         "observables": means,
     }
+    if state_names:
+        summary["state_names"] = state_names
     if "censored" in result:
         times = result["absorption_time"].values[~result["censored"].values]
         summary["absorbed"] = len(times)
@@ -95,22 +105,29 @@ def _as_dict(estimate: Estimate, runs: int) -> dict[str, float | None]:
 
 
 def _text(summary: dict[str, Any]) -> str:
-    def show(item: dict[str, Any]) -> str:
+    def show(item: dict[str, float | None]) -> str:
         sampled = item["mean_low"] is not None
         limits = f" [{item['mean_low']:.6g}, {item['mean_high']:.6g}]" if sampled else ""
         return f"{item['mean']:.6g}{limits}"
 
     count = summary["realizations"]
-    rows = [{"observable": name, "mean": show(x)} for name, x in summary["observables"].items()]
+    labels = {key: f"{key} ({name})" for key, name in summary.get("state_names", {}).items()}
+    rows = [
+        {"observable": labels.get(key, key), "mean": show(estimate)}
+        for key, estimate in summary["observables"].items()
+    ]
+    heading = f"At time {summary['time']:g}"
+    if count > 1:
+        heading += " [95% interval]"
     sections = [
         f"{summary['model']}\n{summary['schedule']} schedule, {summary['engine']} engine, "
-        f"{count} realization{'s' * (count > 1)}, seed {summary['seed']}",
+        f"{count} {'realizations' if count > 1 else 'realization'}, seed {summary['seed']}",
         *(
             textwrap.fill(summary[term], 100)
             for term in ("rate_conversion", "conflicts", "edge_weights")
             if term in summary
         ),
-        table(f"At time {summary['time']:g}" + " [95% interval]" * (count > 1), rows),
+        table(heading, rows),
     ]
     if "censored" in summary:
         line = f"{summary['absorbed']} of {count} runs were absorbed"

@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from jaxca._support import user_code
 from jaxca.cli import catalog, networks, study_file
+from jaxca.cli.options import Options
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.io.patterns.files import read_drawing
 from jaxca.model import Model
-from jaxca.schedules import Delayed
+from jaxca.schedules import Delayed, Schedule
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
@@ -24,8 +25,10 @@ _LISTS = ("schedule", "schedules", "observe")
 class Request:
     """What MODEL and the options ask for. Options override a study file."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        given = {key: value for key, value in options.items() if value not in (None, (), [])}
+    def __init__(self, options: Options) -> None:
+        given: dict[str, Any] = {
+            key: value for key, value in options.items() if value not in (None, (), [])
+        }
         for key in set(_LISTS) & set(given):
             parts = (part.strip() for item in given[key] for part in item.split(","))
             given[key] = list(filter(None, parts))
@@ -34,7 +37,8 @@ class Request:
         parameters = dict(map(_assignment, given.get("parameters", ())))
         if "rule" in map(spelling, parameters) and not catalog.PATTERN.fullmatch(options["model"]):
             raise InputError("--set changes a rule's parameters. Name the rule itself as MODEL.")
-        source, stored = options["model"], dict[str, Any]()
+        source = options["model"]
+        stored: dict[str, Any] = {}
         is_pattern = catalog.PATTERN.fullmatch(source) or catalog.IMAGE.fullmatch(source)
         described: dict[str, Any] = {"pattern" if is_pattern else "rule": source}
         if source.lower().endswith(".toml"):
@@ -48,7 +52,7 @@ class Request:
         self._described = described | changes | parameters
         #: The keys that --set and the like give.
         self.overridden = {spelling(key).replace("-", "_") for key in changes | parameters}
-        self._scripts: dict[str, Any] = {}
+        self._scripts: dict[str, object] = {}
         #: For naming output files.
         self.name = Path(re.sub(r":\w+$", "", source)).stem
         if "pattern" in described:
@@ -57,7 +61,7 @@ class Request:
         elif not study_file.SCRIPT.fullmatch(source) and not source.lower().endswith(".toml"):
             self.name = catalog.name_of(source)
 
-    def model(self, **changes: Any) -> Model:
+    def model(self, **changes: object) -> Model:
         """The model, with other values for some keys of [model]."""
         kept = {
             k: v for k, v in self._described.items() if spelling(k) not in map(spelling, changes)
@@ -78,12 +82,12 @@ class Request:
         return bool(study_file.SCRIPT.fullmatch(self._described.get("rule", "")))
 
     @property
-    def function(self) -> Callable[..., Any] | None:
+    def function(self) -> Callable[..., object] | None:
         """The user's function that makes the model, if there is one."""
         made = self._script(self._described["rule"]) if self.is_script else None
         return made if callable(made) else None
 
-    def _script(self, source: str) -> Any:
+    def _script(self, source: str) -> object:
         if source not in self._scripts:
             path, name = study_file.SCRIPT.fullmatch(source).groups("model")  # type: ignore[union-attr]
             self._scripts[source] = _imported(Path(path), name)
@@ -99,13 +103,16 @@ class Request:
             } | self.settings
 
     def one_model(self) -> Model:
-        for axis in {*self.settings.get("axes", {}), *self.settings.keys() & {"points"}} - {
-            "schedule"
-        }:
-            raise InputError(f"[sweep] varies {axis}, but only sweep takes several values of it.")
+        varied = [axis for axis in self.settings.get("axes", {}) if axis != "schedule"]
+        if "points" in self.settings:
+            varied.append("points")
+        if varied:
+            raise InputError(
+                f"[sweep] varies {varied[0]}, but only sweep takes several values of it."
+            )
         return self.model()
 
-    def schedules(self, named: Any) -> list[Any]:
+    def schedules(self, named: Iterable[str]) -> list[str | Schedule]:
         """With any delays."""
         delays = [self.settings.get(f"{kind}_delay", 0) for kind in ("observation", "execution")]
         return [Delayed(schedule, *delays) if any(delays) else schedule for schedule in named]
@@ -121,14 +128,14 @@ class Request:
         return {"time": 100, "seed": 0} | given
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _assignment(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
         raise InputError(f"--set takes NAME=VALUE, as in beta=0.4, not {text!r}.")
     return name.strip(), catalog.literal(value)
 
 
-def _imported(path: Path, name: str) -> Any:
+def _imported(path: Path, name: str) -> object:
     """What a name in a Python file stands for."""
     specification = importlib.util.spec_from_file_location(f"_jaxca_{spelling(path.stem)}", path)
     if not path.is_file() or not specification or not specification.loader:
@@ -147,12 +154,12 @@ def _imported(path: Path, name: str) -> Any:
     return getattr(module, name)
 
 
-def _may_hold_anything(value: Any) -> bool:
+def _may_hold_anything(value: object) -> bool:
     """Whether it is a text file with no column named, which a model function reads for itself."""
     return str(value).lower().endswith((".tsv", ".txt", ".dat"))
 
 
-def _from_script(source: str, model: Any, described: dict[str, Any]) -> Model:
+def _from_script(source: str, model: object, described: dict[str, object]) -> Model:
     """From a Model, or from a function of the parameters."""
     parameters = dict(described)
     for key, value in described.items():
@@ -161,10 +168,11 @@ def _from_script(source: str, model: Any, described: dict[str, Any]) -> Model:
             parameters[key] = catalog.from_file(value)
     if callable(model):
         with user_code.explained(source):
-            model, parameters = model(**parameters), {}
+            model = model(**parameters)
+        parameters = {}
     if not isinstance(model, Model):
         raise InputError(f"{source} gives a {type(model).__name__}, not a jaxca.Model.")
-    for key in parameters.keys() & set(_MODEL_OPTIONS):
-        raise InputError(f"--{key} cannot change a model from a Python file.")
+    if fixed := parameters.keys() & set(_MODEL_OPTIONS):
+        raise InputError(f"--{min(fixed)} cannot change a model from a Python file.")
     rule = model.rule.with_parameters(**parameters) if parameters else model.rule
     return Model(rule, model.space, model.initial, model.name)

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 import jaxca
+from jaxca.cli.options import Options
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import Request
 from jaxca.errors import InputError, choice, first_line
@@ -19,17 +20,19 @@ from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
 _DESIGN = ("initials", "orders", "noises", "tolerance", "claim", "engine", "batch_size")
 
 
-def compare(options: dict[str, Any], line: str) -> None:
+def compare(options: Options, line: str) -> None:
     _study(options, line, jaxca.compare, jaxca.Comparison, _DESIGN)
 
 
-def audit(options: dict[str, Any], line: str) -> None:
+def audit(options: Options, line: str) -> None:
     _study(options, line, jaxca.audit, jaxca.Audit, (*_DESIGN, "log", "absorption_time"))
 
 
-def _study(options: dict[str, Any], line: str, run: Any, kind: Any, takes: tuple[str, ...]) -> None:
+def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, ...]) -> None:
     request = Request(options)
-    model, given, stem = request.one_model(), request.settings, f"{request.name}-{run.__name__}"
+    model = request.one_model()
+    given = request.settings
+    stem = f"{request.name}-{run.__name__}"
     if given.get("stop_at_absorption") and run is jaxca.compare:
         raise InputError("compare judges the state at the end time: drop stop_at_absorption.")
     kind.check_folder(options["out"] or unused(stem, ""), options["overwrite"])
@@ -56,10 +59,12 @@ def _study(options: dict[str, Any], line: str, run: Any, kind: Any, takes: tuple
     deliver(options, stem, "", study.save, study.to_dict(), text, report)
 
 
-def odd(options: dict[str, Any]) -> int:
+def odd(options: Options) -> int:
     """Gives the exit status."""
-    request, result = Request(options), options["result"] and _read(Path(options["result"]))
-    model, given = request.model(), request.settings
+    request = Request(options)
+    result = _read(Path(options["result"])) if options["result"] else None
+    model = request.model()
+    given = request.settings
     target = options["out"] and storage.check_named(options["out"], options["overwrite"], ".md")
     named = options["schedules"] and given["schedules"]
     if not named and result is not None:

@@ -4,14 +4,15 @@ import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 
 from jaxca.cli.catalog import FILE, IMAGE, PATTERN
 from jaxca.cli.networks import names_nodes
-from jaxca.errors import InputError, choice, spelling
+from jaxca.errors import InputError, choice, reworded, spelling
 
+_Value = TypeVar("_Value")
 _Names = Annotated[
     list[str], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
@@ -49,7 +50,7 @@ class _Sweep(_Table):
 
     design: str | None = None
     samples: int | None = None
-    points: list[dict[str, Any]] | None = None
+    points: list[dict[str, object]] | None = None
     random_numbers: str | None = None
     keep: str | None = None
     orders: int | None = None
@@ -88,8 +89,10 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
+    except InputError as error:
+        raise reworded(error, f"{path}: {error}") from error
 
 
 def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -131,7 +134,7 @@ def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], d
     return model, settings
 
 
-def _axis(name: str, values: Any, folder: Path) -> Any:
+def _axis(name: str, values: object, folder: Path) -> object:
     if isinstance(values, dict) and "start" not in map(spelling, values):
         raise InputError(f"The range of {name} needs a start and a stop, not {', '.join(values)}.")
     if isinstance(values, list | dict):
@@ -153,7 +156,7 @@ class _Located(str):
         return located
 
 
-def _located(value: Any, folder: Path, name: str = "") -> Any:
+def _located(value: object, folder: Path, name: str = "") -> object:
     """With paths taken from the study file's folder. `name` is the key of the value."""
     if isinstance(value, list):
         return [_located(item, folder, name) for item in value]
@@ -166,11 +169,11 @@ def _located(value: Any, folder: Path, name: str = "") -> Any:
     return _Located(value, folder) if is_path else value
 
 
-def _snake_case(values: dict[str, Any]) -> dict[str, Any]:
+def _snake_case(values: dict[str, _Value]) -> dict[str, _Value]:
     return _respelt(values, "key", [spelling(key).replace("-", "_") for key in values])
 
 
-def _respelt(values: dict[str, Any], kind: str, names: list[str]) -> dict[str, Any]:
+def _respelt(values: dict[str, _Value], kind: str, names: list[str]) -> dict[str, _Value]:
     """The same mapping, with its keys spelt as in `names`."""
     respelt = {}
     for key, value in values.items():

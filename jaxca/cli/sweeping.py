@@ -12,6 +12,7 @@ import xarray as xr
 import jaxca
 from jaxca._support import checks
 from jaxca.cli import networks
+from jaxca.cli.options import Options
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import Request
 from jaxca.cli.study_file import RUN_KEYS
@@ -40,11 +41,13 @@ _MODEL_KEYS = ("neighborhood", "radius", "boundary", "outside", "pattern", "room
 
 
 @interrupts.sigterm_as_ctrl_c()
-def sweep(options: dict[str, Any]) -> int:
+def sweep(options: Options) -> int:
     """Gives the exit status."""
     request = Request(options)
-    given, arguments = request.settings, request.arguments(*_SETTINGS)
-    axes, named = dict(given.get("axes", {})), given.get("schedule")
+    given = request.settings
+    arguments = request.arguments(*_SETTINGS)
+    axes = dict(given.get("axes", {}))
+    named = given.get("schedule")
     if named and (options["schedule"] or "schedule" not in axes):
         axes["schedule"] = named
     if isinstance(axes.get("schedule"), list):
@@ -76,7 +79,7 @@ def sweep(options: dict[str, Any]) -> int:
     return 0
 
 
-def _respelt(schedule: Any) -> str:
+def _respelt(schedule: object) -> str:
     name, colon, rest = str(schedule).partition(":")
     return spelling(name) + colon + rest.strip()
 
@@ -87,11 +90,12 @@ class _Models:
     __name__ = "of the study"
 
     def __init__(
-        self, request: Request, axes: dict[str, Any], points: list[dict[str, Any]]
+        self, request: Request, axes: dict[str, Any], points: list[dict[str, object]]
     ) -> None:
-        self._request, names = request, [*axes, *(points[0] if points else ())]
-        for name in request.overridden.intersection(names):
-            raise InputError(f"{name} is an axis of [sweep], so an option cannot set it.")
+        self._request = request
+        names = [*axes, *(points[0] if points else ())]
+        if both := request.overridden.intersection(names):
+            raise InputError(f"{min(both)} is an axis of [sweep], so an option cannot set it.")
         if request.function is not None:
             #: The axes that are the model's own, as `Maker` asks.
             self.names = set(inspect.signature(request.function).parameters)
@@ -101,24 +105,29 @@ class _Models:
         self._first = request.model(graph=graphs[0]) if graphs else request.model()
         self.names = set(self._first.rule.parameter_values())
         known = sorted({*self.names, *OTHER_AXES, *_MODEL_KEYS, *networks.KEYS})
-        for name in set(names).difference(known) if "rule" not in names else ():
+        stray = [name for name in names if name not in known]
+        if stray and "rule" not in names:
+            name = stray[0]
             if near := get_close_matches(name, RUN_KEYS, 1, 0.8):
                 raise InputError(f"{name} is no axis. Did you mean {near[0]!r}, under [run]?")
             raise unknown("key in [sweep]", name, known)
 
-    def __call__(self, **point: Any) -> jaxca.Model:
-        request, own = self._request, {"initial_density", "size"} - self.names
+    def __call__(self, **point: object) -> jaxca.Model:
+        request = self._request
+        own = {"initial_density", "size"} - self.names
         if not request.is_script and "size" in point:
             # One number is the side along each of the model's own axes.
-            size, own = checks.sides(point["size"]), own - {"size"}
+            size = checks.sides(point["size"])
+            own.discard("size")
             point["size"] = [size] * len(self._first.space.shape) if isinstance(size, int) else size
         parts = {key: point.pop(key) for key in own.intersection(point)}
         model = request.model(**point)
         return varied(model, parts) if parts else model
 
 
-def _report(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> None:
-    done, points = int(result["complete"].sum()), result["complete"].size
+def _report(result: xr.Dataset, folder: Path, options: Options) -> None:
+    done = int(result["complete"].sum())
+    points = result["complete"].size
     summary = {**result.attrs, "points": points, "complete": done, "files": [str(folder)]}
     try:
         if done == points or options["plot"]:
@@ -134,15 +143,14 @@ def _report(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> None:
         print(storage.to_json(summary) if options["json"] else text)
 
 
-def _summarize(result: xr.Dataset, folder: Path, options: dict[str, Any]) -> list[str]:
+def _summarize(result: xr.Dataset, folder: Path, options: Options) -> list[str]:
     """A table of the last time, and a figure if one is asked for or plainly fits."""
     final = result.isel(time=-1)
     scalars = final[[name for name in final if final[name].dims == final["complete"].dims]]
     table = refresh(folder / "summary.csv", lambda path: storage.write_table(scalars, path, False))
     axes = axes_of(result)
-    shown = [axis for axis in axes if result[axis].dtype.kind in "iuf" and result[axis].size > 1][
-        :2
-    ]
+    numeric = [axis for axis in axes if result[axis].dtype.kind in "iuf" and result[axis].size > 1]
+    shown = numeric[:2]
     if options["plot"]:
         shown = [choice("axis", axis, axes) for axis in options["plot"].split(",")]
         if len(shown) > 2:

@@ -11,12 +11,16 @@ import zlib
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError, first_line, reworded
 from jaxca.io.edge_list import as_labels, parse_edge_list
 from jaxca.spaces.graph import Graph
+
+if TYPE_CHECKING:
+    import networkx
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
@@ -55,7 +59,8 @@ def read_graph(
 
 
 def _content(path: Path) -> bytes:
-    content, suffixes = path.read_bytes(), [suffix.lower() for suffix in path.suffixes[-2:]]
+    content = path.read_bytes()
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
     if path.suffix.lower() in _DECOMPRESS:
         content = _DECOMPRESS[path.suffix.lower()](content)
     if ".zip" in suffixes:
@@ -96,7 +101,9 @@ def _graph(content: bytes, directed: bool | None, weights: bool | str) -> Graph:
     return Graph(parse_edge_list(text, directed, weights), weights=weights)
 
 
-def _through_networkx(kind: str, read: Callable[[Any], Any]) -> Any:
+def _through_networkx(
+    kind: str, read: Callable[[ModuleType], "networkx.Graph"]
+) -> "networkx.Graph":
     try:
         import networkx
     except ImportError as error:
@@ -108,7 +115,7 @@ def _through_networkx(kind: str, read: Callable[[Any], Any]) -> Any:
 
 
 def _from_networkx(
-    network: Any, named_by: tuple[str, ...], directed: bool | None, weights: bool | str
+    network: "networkx.Graph", named_by: tuple[str, ...], directed: bool | None, weights: bool | str
 ) -> Graph:
     """`named_by` lists the attributes that label the nodes better than their ids, if distinct."""
     import networkx

@@ -103,13 +103,15 @@ def _counters(table: Table) -> list[str]:
     return counters
 
 
-def _checked(columns: Mapping[str, Any], model: Model) -> Log:
-    def column(*names: str) -> Any:
-        for name in (name for name in names if name in columns):
-            return np.asarray(columns[name])
+def _checked(columns: Mapping[str, np.ndarray], model: Model) -> Log:
+    def column(*names: str) -> np.ndarray:
+        for name in names:
+            if name in columns:
+                return np.asarray(columns[name])
         raise InputError(f"The log has no column headed {' or '.join(map(repr, names))}.")
 
-    sites, size = checks.integers("A site in the log", column("site")), model.space.size
+    sites = checks.integers("A site in the log", column("site"))
+    size = model.space.size
     if not len(sites):
         raise InputError("The log has no events.")
     if sites.max() >= size:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from jaxca.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 _CELLS_PER_WRITE = 1 << 22
 
@@ -67,7 +68,8 @@ def check_named(path: str | os.PathLike[str], overwrite: bool, *suffixes: str) -
 
 
 def check_writable(path: Path, overwrite: bool) -> Path:
-    path, overwrite = path.expanduser(), checks.flag("overwrite", overwrite)
+    path = path.expanduser()
+    overwrite = checks.flag("overwrite", overwrite)
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file should go.")
     if path.exists() and not overwrite:
@@ -143,23 +145,23 @@ def _pieces(table: "xr.Dataset", dims: list[str]) -> Iterator["xr.Dataset"]:
         yield from _pieces(table.isel({dims[0]: slice(start, start + stride)}), dims[1:])
 
 
-def write_figure(figure: Any, path: Path, overwrite: bool) -> None:
+def write_figure(figure: "Figure", path: Path, overwrite: bool) -> None:
     with new_file(path, overwrite) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
 
 
-def write_json(content: dict[Any, Any], path: Path, overwrite: bool) -> None:
+def write_json(content: Mapping[Any, object], path: Path, overwrite: bool) -> None:
     with new_file(path, overwrite) as partial:
         partial.write_text(to_json(content) + "\n", encoding="utf-8")
 
 
-def to_json(content: dict[Any, Any]) -> str:
+def to_json(content: Mapping[Any, object]) -> str:
     """Strict JSON, with null for NaN and infinity."""
     lenient = json.dumps(content, default=lambda value: value.tolist())
     return json.dumps(json.loads(lenient, parse_constant=lambda _: None), indent=2)
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     # A spreadsheet would run a cell that starts with one of these as a formula.
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if risky else value

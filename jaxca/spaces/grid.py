@@ -49,6 +49,9 @@ _DISTANCES: dict[str, Callable[..., int]] = {
     "moore": lambda *steps: max(map(abs, steps)),
 }
 
+BOUNDARIES = tuple(_HALO_MODES)
+NEIGHBORHOODS = tuple(reversed(_DISTANCES))
+
 #: Gives the state at an offset from the acting site, and whether there is a site there.
 OffsetReader = Callable[[Offset], tuple[Any, Array | bool]]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError, first_line, reworded
@@ -103,7 +104,7 @@ def _image(path: Path) -> np.ndarray:
 
 def write_pattern(
     path: str | PathLike[str],
-    cells: Any,
+    cells: ArrayLike,
     rule: str | Rule | Model = "B3/S23",
     overwrite: bool = False,
 ) -> Path:

@@ -1,9 +1,10 @@
 """Some cells and their rule, and the model that they make."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
@@ -20,18 +21,16 @@ class Pattern:
 
     def __init__(
         self,
-        cells: Any,
+        cells: ArrayLike,
         text: str,
         position: tuple[int, int] | None = None,
         name: str | None = None,
     ) -> None:
         self._notation = notation.parse(text)
-        self.rule, self.text, self.name, self._position = (
-            self._notation.rule,
-            text.strip(),
-            name,
-            position,
-        )
+        self.rule = self._notation.rule
+        self.text = text.strip()
+        self.name = name
+        self._position = position
         self.cells = checks.states("A state of the pattern", cells)
         if self.cells.ndim not in (1, 2) or not self.cells.size:
             raise InputError(
@@ -58,7 +57,7 @@ class Pattern:
 
     def model(
         self,
-        size: Any = None,
+        size: int | Sequence[int] | None = None,
         boundary: str | None = None,
         *,
         time: float = 100,
@@ -69,9 +68,11 @@ class Pattern:
         With neither it gets `room` cells on each side: by default as many as a synchronous run
         could cross in `time`, up to 256 steps. A run that reaches the edge of that room says so.
         """
-        known, start = self._notation, self._start
+        known = self._notation
+        start = self._start
         if size is not None:
-            grid = known.grid([size] * start.ndim if np.ndim(size) == 0 else size, boundary)
+            sides = np.repeat(size, start.ndim).tolist() if np.ndim(size) == 0 else size
+            grid = known.grid(sides, boundary)
             return Model(self.rule, grid, placed(start, grid.shape), self.name)
         unbounded = tuple(side == 0 for side in known.sides)
         if any(unbounded) and has_b0(self.rule):
@@ -106,7 +107,9 @@ class Pattern:
         ]
 
 
-def corner_for(cells: np.ndarray, shape: tuple[int, ...], wanted: Any = None) -> list[int]:
+def corner_for(
+    cells: np.ndarray, shape: tuple[int, ...], wanted: Sequence[int | None] | None = None
+) -> list[int]:
     """Where the first cell goes in a grid: as wanted, or so that the pattern is in the middle."""
     if len(shape) != cells.ndim:
         raise InputError(f"The pattern has {cells.ndim} dimensions, but the grid has {len(shape)}.")
@@ -136,9 +139,12 @@ def corner_for(cells: np.ndarray, shape: tuple[int, ...], wanted: Any = None) ->
     return corner
 
 
-def placed(cells: np.ndarray, shape: tuple[int, ...], wanted: Any = None) -> np.ndarray:
+def placed(
+    cells: np.ndarray, shape: tuple[int, ...], wanted: Sequence[int | None] | None = None
+) -> np.ndarray:
     """A grid of dead cells with the pattern in it. Only dead cells are ever cut off."""
-    grid, corner = np.zeros(shape, cells.dtype), corner_for(cells, shape, wanted)
+    grid = np.zeros(shape, cells.dtype)
+    corner = corner_for(cells, shape, wanted)
     kept = tuple(slice(max(-at, 0), side - at) for at, side in zip(corner, shape, strict=True))
     part = cells[kept]
     grid[

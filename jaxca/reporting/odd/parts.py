@@ -65,7 +65,11 @@ def _links(say: Wording, graph: Graph) -> str:
 
 
 def variables(say: Wording, rule: Rule) -> str:
-    rows = [["state", say("words.states", highest=rule.states - 1)]]
+    states = say("words.states", highest=rule.states - 1)
+    if rule.state_names:
+        named = [f"{state} = {inline(name)}" for state, name in enumerate(rule.state_names)]
+        states = say("words.named_states", states=states, names=", ".join(named))
+    rows = [["state", states]]
     for name, default in rule.fields.items():
         kind = "words.real" if np.asarray(default).dtype.kind == "f" else "words.whole"
         rows.append([inline(name), say(kind, default=checks.show(default))])
