@@ -9,7 +9,6 @@ from scipy import special
 
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError, reworded
-from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.initial import Bernoulli
 
@@ -95,7 +94,7 @@ class Bounds:
             if parameter.kind == "start" and value.ndim:
                 raise NotSupportedError("Only a start with one probability can be fitted.")
             try:
-                traced.checked(schedule)
+                schedule.checked()
                 if parameter.kind == "start":
                     Bernoulli(value)
                 elif parameter.name in arguments:

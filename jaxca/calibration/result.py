@@ -14,7 +14,6 @@ from jaxca.calibration.descent import Descent, is_falling
 from jaxca.calibration.least_squares import LEVEL
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Conclusion, unseen
 from jaxca.errors import InputError
-from jaxca.gradients import traced
 from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.reporting.tables import table
@@ -101,7 +100,7 @@ def judged(descents: list[Descent]) -> Fit:
     return Fit(
         {parameter.name: value[()] for parameter, value in bounds.shaped(values).items()},
         model,
-        traced.checked(schedule),
+        schedule.checked(),
         xr.Dataset(
             {name: ("parameter", column) for name, column in columns.items()}, {"parameter": labels}
         ),

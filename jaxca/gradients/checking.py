@@ -8,7 +8,6 @@ import xarray as xr
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError, RunError, choice
-from jaxca.gradients import traced
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.expectation import ESTIMATORS, gradients
 from jaxca.gradients.parameters import Parameter, Setup
@@ -104,7 +103,7 @@ def _exact(
         )
         end = time if stretch == 1 else time * stretch * (1 + 1e-12)
         try:
-            schedule = traced.checked(schedule)
+            schedule = schedule.checked()
         except InputError as error:
             raise NotSupportedError(f"{parameter.name} is at the end of its range.") from error
         return float(np.ravel(exact(model, schedule).mean(observable, end))[0])

@@ -11,9 +11,8 @@ import numpy as np
 from jaxca.errors import choice
 from jaxca.model import Model
 from jaxca.schedules import Schedule
+from jaxca.schedules.intensities import Intensity
 from jaxca.spaces import Space
-
-_OF_SCHEDULE = {".alpha": "alpha", ".rates": "rate", ".weights": "weights"}
 
 #: Under `jax.jit` a seed may be traced.
 Seed = int | jax.Array
@@ -28,12 +27,11 @@ class Setup(NamedTuple):
         found: dict[str, Parameter] = {}
         for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(self)):
             if eqx.is_array_like(leaf):
-                parameter = _parameter(place, jax.tree_util.keystr(path))
-                found[
-                    parameter.name
-                    if parameter.name not in found
-                    else f"{parameter.kind}_{parameter.name}"
-                ] = parameter
+                parameter = _parameter(place, jax.tree_util.keystr(path), self.schedule)
+                if parameter.name in found:
+                    found[f"{parameter.kind}_{parameter.name}"] = parameter
+                else:
+                    found[parameter.name] = parameter
         return found
 
     def named(self, names: Iterable[str]) -> dict[str, "Parameter"]:
@@ -62,6 +60,8 @@ class Parameter(NamedTuple):
     #: Its place among the leaves of a Setup, and its path in the rule as a site sees that.
     place: int
     path: str = ""
+    #: For a number of the schedule, how it sets the probability of who is picked.
+    intensity: Intensity | None = None
 
     def labels(self, shape: tuple[int, ...], space: Space) -> list[str]:
         """A name for each of its numbers. On a graph, a node's number goes by its label."""
@@ -70,7 +70,7 @@ class Parameter(NamedTuple):
         return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
 
 
-def _parameter(place: int, path: str) -> Parameter:
+def _parameter(place: int, path: str, schedule: Schedule) -> Parameter:
     if match := re.fullmatch(r"\.model\.rule(\.parameters\['(\w+)'\]|\.(\w+))(\.values)?", path):
         name = match[2] or match[3]
         if name != "stated_bound":
@@ -83,6 +83,6 @@ def _parameter(place: int, path: str) -> Parameter:
         return Parameter("initial_density", "start", place)
     if match := re.fullmatch(r"\.model\.initial\.starts\['(?!state')(\w+)'\]\.cells", path):
         return Parameter(f"initial_{match[1]}", "field", place, match[1])
-    if path.removeprefix(".schedule") in _OF_SCHEDULE:
-        return Parameter(_OF_SCHEDULE[path.removeprefix(".schedule")], "schedule", place)
+    if intensity := schedule.differentiable().get(path.removeprefix(".schedule.")):
+        return Parameter(intensity.name, "schedule", place, intensity=intensity)
     return Parameter(path.lstrip("."), "other", place)

@@ -1,16 +1,19 @@
 """What every schedule offers."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
 import equinox as eqx
+from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support.clock import Clock
 from jaxca.errors import NotSupportedError
 from jaxca.parameters import PerSite
-from jaxca.schedules.processes import EventProcess
+from jaxca.schedules.intensities import Intensity
+from jaxca.schedules.processes import EventProcess, overridden
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels
 
@@ -62,6 +65,42 @@ class Schedule(eqx.Module):
 
     def for_reach(self, steps: int) -> "Schedule":
         """This schedule as it runs a rule whose events affect each other so many steps apart."""
+        return self
+
+    def checked(self) -> "Schedule":
+        """This schedule with its numbers checked again, after a fit or a tracer has set them."""
+        return self
+
+    def differentiable(self) -> Mapping[str, Intensity]:
+        """The fields that have a gradient, and how each sets the probability of who is picked."""
+        return {}
+
+    def check_differentiable(self) -> None:
+        """Refuse a gradient in those fields if they do not have that meaning here."""
+        if replaced := self._replaced_events():
+            raise NotSupportedError(
+                f"{type(self).__name__} makes its events in code of its own ({replaced}), so there "
+                "is no gradient in its numbers. Use a built-in schedule, or fit only the rule."
+            )
+
+    def check_traceable(self) -> None:
+        """Refuse numbers that are known only under `jax.jit`, unless they can be run."""
+        if not self._traceable or self._replaced_events():
+            raise NotSupportedError(
+                f"The numbers of a {type(self).__name__} schedule must be known outside jit."
+            )
+
+    @property
+    def _traceable(self) -> bool:
+        """Whether NumPy alone makes the event process, in shapes that the numbers do not change."""
+        return False
+
+    def _replaced_events(self) -> str:
+        """The methods by which a user's subclass departs from the events of its parent."""
+        return ", ".join(sorted(overridden(self) & {"event_process", "clock", "_ranking"}))
+
+    def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> "Schedule":
+        """The same distribution of runs, with any bound on the rule's rates raised by a factor."""
         return self
 
 

@@ -8,7 +8,9 @@ from fractions import Fraction
 from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
@@ -54,6 +56,7 @@ class Thinning(Schedule):
 
     name = "thinning"
     random = True
+    _traceable = True
     bound: Any
 
     def __init__(self, bound: float | None = None) -> None:
@@ -75,6 +78,14 @@ class Thinning(Schedule):
             )
         # Any larger bound gives the same law, and a clock needs some rate.
         return self.at_bound(max(float(checks.numbers("The rule's bound", bound)), 1e-4))
+
+    def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> Schedule:
+        bound = rule_bound if self.bound is None else self.bound
+        if bound is None:
+            return self
+        if checks.is_traced(bound):
+            return self.at_bound(jnp.maximum(jnp.float32(bound), 1e-4) * np.float32(factor))
+        return self.at_bound(np.maximum(np.asarray(bound, np.float32), 1e-4) * np.float32(factor))
 
     def at_bound(self, bound: Any) -> "Thinning":
         return replaced(self, bound=checks.parameter("bound", bound, 1e-30))

@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
@@ -95,6 +96,9 @@ class Delayed(Schedule):
 
     def for_reach(self, steps: int) -> Schedule:
         return self._around(self.schedule.for_reach(steps))
+
+    def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> Schedule:
+        return self._around(self.schedule.with_headroom(rule_bound, factor))
 
     def _around(self, inner: Schedule) -> Schedule:
         return self if inner is self.schedule else replaced(self, schedule=inner)

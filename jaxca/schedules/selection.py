@@ -15,8 +15,10 @@ from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import Forcing, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
+from jaxca.schedules.intensities import RATES, WEIGHTS, Intensity
 from jaxca.schedules.random_sequential import Acceptance, RandomSequential
 from jaxca.spaces import Space
+from jaxca.spaces.labels import replaced
 from jaxca_kernels import instants, poisson, sampling
 from jaxca_kernels.wide import Wide
 
@@ -26,6 +28,7 @@ class WithReplacement(Schedule):
 
     weights: Any
     random = True
+    _traceable = True
 
     def __init__(self, weights: Any = None) -> None:
         self.weights = None if weights is None else keeping_labels(_not_all_zero, "weight", weights)
@@ -46,6 +49,12 @@ class WithReplacement(Schedule):
         return RandomSequential(
             space.size, self.clock(space).length, *weighted, weights=self.weights
         )
+
+    def checked(self) -> Schedule:
+        return replaced(self, weights=WithReplacement(self.weights).weights)
+
+    def differentiable(self) -> dict[str, Intensity]:
+        return {"weights": WEIGHTS}
 
 
 class Poisson(Schedule):
@@ -99,6 +108,23 @@ class Poisson(Schedule):
 
     def for_rates(self, bound: Any) -> Schedule:
         raise two_sets_of_clocks(self)
+
+    def checked(self) -> Schedule:
+        return replaced(self, rates=Poisson(self.rates).rates)
+
+    def differentiable(self) -> dict[str, Intensity]:
+        return {"rates": RATES}
+
+    def check_differentiable(self) -> None:
+        super().check_differentiable()
+        if self.bound is not None:
+            raise NotSupportedError(
+                "The rates of clocks that vary by= an attribute or over_time= have no gradient."
+            )
+
+    @property
+    def _traceable(self) -> bool:
+        return self.by is None and self.over_time is None
 
     def event_process(self, space: Space) -> RandomSequential:
         # Together the clocks are one Poisson process, whose points pick sites by their rates.

@@ -15,8 +15,9 @@ from jaxca.errors import InputError, choice
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.intensities import ALPHA, Intensity
 from jaxca.spaces import Grid, Space
-from jaxca.spaces.labels import Labels, are_positions
+from jaxca.spaces.labels import Labels, are_positions, replaced
 from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Strips
 
@@ -97,6 +98,7 @@ class AlphaAsynchronous(Sweeping):
 
     alpha: Any
     random = True
+    _traceable = True
 
     def __init__(self, alpha: float, *, conflicts: str = "random", priority: Any = None) -> None:
         super().__init__("sites", conflicts, priority)
@@ -114,6 +116,12 @@ class AlphaAsynchronous(Sweeping):
         library: Any = jnp if checks.is_traced(self.alpha) else np
         share = library.round(library.asarray(self.alpha, np.float32) * np.float32(CERTAIN))
         return {"share": library.asarray(share).astype(np.uint32)}
+
+    def checked(self) -> Schedule:
+        return replaced(self, alpha=AlphaAsynchronous(self.alpha).alpha)
+
+    def differentiable(self) -> dict[str, Intensity]:
+        return {"alpha": ALPHA}
 
     def clock(self, space: Space) -> Clock:
         alpha = checks.rational(checks.numbers("alpha", self.alpha))
