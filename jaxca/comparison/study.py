@@ -14,7 +14,8 @@ from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.simulation import room, schedule_lists
-from jaxca.simulation.planning import check_model, model_facts, plan
+from jaxca.simulation.automaton import AutomatonSimulator
+from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -62,19 +63,21 @@ def compare(
     name = asked[0].observable
 
     # Set up every schedule first, so that bad input is refused before any long work.
-    plans: dict[str, tuple[Shape, Runner]] = {}
+    plans: dict[str, Plan] = {}
+    runners: dict[str, tuple[Shape, Runner]] = {}
     for label, schedule in labelled.items():
         watched = questions.recorded(observed, timeline.end // schedule.clock(model.space).period)
         planned = plan(model, schedule, engine, watched | room.watch(model, schedule, timeline.end))
         shape = design.shape_of(planned, initials, orders, noises)
-        runner = Runner(planned, timeline, math.prod(shape), batch_size)
-        if runner.templates[name].ndim != 1:
+        simulator = AutomatonSimulator(planned, timeline)
+        runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
+        if simulator.templates[name].ndim != 1:
             raise InputError(
                 f"compare needs one number a run, but {name} has the shape "
-                f"{runner.templates[name].shape[1:]}. Give a function that reduces the state."
+                f"{simulator.templates[name].shape[1:]}. Give a function that reduces the state."
             )
-        plans[label] = shape, runner
-    widest = math.prod(map(max, zip(*(shape for shape, _ in plans.values()), strict=True)))
+        plans[label] = planned
+    widest = math.prod(map(max, zip(*(shape for shape, _ in runners.values()), strict=True)))
     memory.require(
         8 * (2 * len(plans) + 2 + len(observed)) * widest * timeline.records,
         f"Comparing {len(plans)} schedules x {widest:,} runs x {timeline.records:,} records",
@@ -92,31 +95,30 @@ def compare(
                 finals[key][label] = recorded[key][:, -1].astype(float).reshape(shape)
             return Arm(
                 recorded[name].astype(float).reshape(*shape, -1),
-                runner.plan.engine.name,
-                " ".join(dict.fromkeys(runner.plan.terms().values())),
+                runner.simulator.method,
+                " ".join(dict.fromkeys(plans[label].terms().values())),
                 room.remark(recorded.get(room.NAME, np.zeros(0)), label),
             )
 
-        for label, (shape, runner) in plans.items():
+        for label, (shape, runner) in runners.items():
             arms[label] = run(label, runner, shape, 0, label)
         judgements = questions.judge(asked, finals, times[-1])
 
         affordable = _FURTHER_UPDATES // (model.space.size * max(math.ceil(timeline.end), 1))
         replicates = min(_FURTHER_REPLICATES, max(widest, affordable))
-        worthwhile = replicates > max(_top(shape) for shape, _ in plans.values())
+        worthwhile = replicates > max(_top(shape) for shape, _ in runners.values())
         if worthwhile and verdict.hangs_on_rare_outcomes(judgements.values()):
-            for label, (shape, first) in plans.items():
+            for label, (shape, _) in runners.items():
                 top = next((axis for axis, count in enumerate(shape) if count > 1), None)
                 shape = tuple(replicates if axis == top else 1 for axis in range(3))
-                runner = Runner(first.plan, Timeline.of(time), math.prod(shape), batch_size)
+                simulator = AutomatonSimulator(plans[label], Timeline.of(time))
+                runner = Runner(simulator, math.prod(shape), batch_size)
                 run(label, runner, shape, 2**31, f"{label}, further")
             judgements, further = questions.judge(asked, finals, times[-1]), replicates
     facts = model_facts(model, seed)
-    for _, runner in plans.values():
-        facts |= runner.plan.rule_digest() | runner.plan.remarks()
-        facts |= {
-            key: text for key, text in runner.plan.terms().items() if key == "rate_conversion"
-        }
+    for planned in plans.values():
+        facts |= planned.rule_digest() | planned.remarks()
+        facts |= {key: text for key, text in planned.terms().items() if key == "rate_conversion"}
     arguments: dict[str, Any] = {
         "time": time,
         "initials": initials,
@@ -124,7 +126,7 @@ def compare(
         "noises": noises,
     }
     arguments |= {"seed": seed, "observe": observe, "tolerance": tolerance, "claim": claim}
-    digests = {label: runner.plan.code_digests() for label, (_, runner) in plans.items()}
+    digests = {label: planned.code_digests() for label, planned in plans.items()}
     source = ComparisonInputs(
         model, labelled, observed[name], arguments | {"every": every}, digests
     )

@@ -19,6 +19,7 @@ from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.accumulated import Opportunities
 from jaxca.rules import RateRule
+from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -132,11 +133,12 @@ def _estimate(
                 )
         return GradientEstimate(values, gradients)
 
+    simulator = AutomatonSimulator(made, timeline)
     if known:
         labels = streams.labels(np.arange(runs))
-        outcome = Runner(made, timeline, runs, None).run(int(seed), labels, lambda share: None)
+        outcome = Runner(simulator, runs).run(int(seed), labels)
         return summed_up(outcome.values, given, made.schedule)
-    measured, finish = traced.run(made, timeline, runs, seed)
+    measured, finish = traced.run(simulator, runs, seed)
     numbers = sum(math.prod(item.shape(setup.model)) for item in request.observables.values())
     lead = (timeline.records, numbers)
     results = GradientEstimate(

@@ -5,23 +5,23 @@ here in a callback, so that both give the very same runs.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax.typing import ArrayLike
 
 from jaxca import schedules, streams
-from jaxca._support import checks, faults
+from jaxca._support import checks
 from jaxca._support.clock import Clock
-from jaxca.errors import NotSupportedError, RunError
-from jaxca.observables import Frame
+from jaxca.errors import NotSupportedError
 from jaxca.schedules import Schedule
 from jaxca.schedules.processes import EventProcess
-from jaxca.simulation.planning import Plan
-from jaxca.simulation.timeline import Timeline
+from jaxca.simulation.automaton import AutomatonSimulator, TracedRecords
+from jaxca.simulation.runner import map_batches
 from jaxca.spaces import Space
 
 _RETIMED = (
@@ -106,10 +106,15 @@ class Late(Schedule):
         return eqx.combine(found, rest)
 
 
-def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, Callable[..., Any]]:
+def run(
+    simulator: AutomatonSimulator, runs: int, seed: ArrayLike
+) -> tuple[
+    tuple[TracedRecords, Schedule], Callable[[TracedRecords, Schedule], dict[str, np.ndarray]]
+]:
     """What the device measured, and a function for the host that gives the values from that."""
-    program, space = planned.program, planned.model.space
-    schedule, records = getattr(planned.schedule, "actual", planned.schedule), timeline.records
+    planned, timeline = simulator.plan, simulator.timeline
+    space, records = planned.model.space, timeline.records
+    schedule = getattr(planned.schedule, "actual", planned.schedule)
 
     def places(own: Schedule) -> tuple[np.ndarray, Any]:
         clock = checked(own).clock(space)
@@ -126,33 +131,11 @@ def run(planned: Plan, timeline: Timeline, runs: int, seed: Any) -> tuple[Any, C
     else:
         steps, ticks = timeline.places(planned.clock)
     planned.check_end(timeline.end)
-    size = min(max(planned.batch_sites // space.size, 1), runs)
-    batches = -(-runs // size)
-    size = -(-runs // batches)
-    labels = streams.labels(np.minimum(np.arange(batches * size), runs - 1).reshape(batches, size))
+    run_batch = partial(simulator.traced_batch, seed, steps, ticks)
+    batches = map_batches(simulator.cost, streams.labels(np.arange(runs)), run_batch)
 
-    def one_batch(own: jax.Array) -> tuple[Any, jax.Array]:
-        batch, _ = program.start(streams.traced_seed_words(seed), own)
-        _, found, fault = program.through(batch, steps, ticks, np.int32(records))
-        return found.measured, fault
+    def finish(batches: TracedRecords, own: Schedule) -> dict[str, np.ndarray]:
+        values = simulator.traced_values(batches, own.clock(space))
+        return {name: array[:runs] for name, array in values.items()}
 
-    with streams.fixed_settings():
-        measured, fault = lax.map(one_batch, labels)
-    name, bounds = (
-        planned.model.rule.describe(),
-        (program.transition.bound, program.transition.thinned_from),
-    )
-    observed, states = program.observables, planned.model.rule.states
-
-    def finish(
-        measured: Any, fault: np.ndarray, bounds: Any, own: Schedule
-    ) -> dict[str, np.ndarray]:
-        if fault.min() < 0:
-            raise RunError(faults.message(int(fault.min()), name, states, *bounds))
-        frame = Frame(space, timeline.times()[:, None], float(own.clock(space).period))
-        joined = jax.tree.map(lambda array: np.concatenate(array, 1)[:, :runs], measured)
-        return {
-            key: item.finish(joined[key], frame).swapaxes(0, 1) for key, item in observed.items()
-        }
-
-    return (measured, fault, bounds, schedule), finish
+    return (batches, schedule), finish

@@ -18,6 +18,7 @@ from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
 from jaxca.simulation import room, schedule_lists
+from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
@@ -103,15 +104,11 @@ def film(
     shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space)).shape
     block = math.ceil(max(shape) / pixels)
     thumbnail = {"image": Thumbnail(field, block, palette)}
-    runners = {
-        label: Runner(
-            plan(model, schedule, "auto", room.watch(model, schedule, timeline.end) | thumbnail),
-            timeline,
-            1,
-            None,
-        )
-        for label, schedule in labelled.items()
-    }
+    runners = {}
+    for label, schedule in labelled.items():
+        observed = room.watch(model, schedule, timeline.end) | thumbnail
+        simulator = AutomatonSimulator(plan(model, schedule, "auto", observed), timeline)
+        runners[label] = Runner(simulator, 1)
     images = {}
     with bars(progress) as bar:
         for label, runner in runners.items():

@@ -10,6 +10,7 @@ from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.model import Model
 from jaxca.simulation import room
+from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
@@ -57,7 +58,7 @@ def simulate(
     seed = streams.resolve_seed(seed)
     observed = observables.resolve(observe, model) | room.watch(model, schedule, timeline.end)
     planned = plan(model, schedule, engine, observed, stop_at_absorption)
-    runner = Runner(planned, timeline, realizations, batch_size)
+    runner = Runner(AutomatonSimulator(planned, timeline), realizations, batch_size)
 
     labels = streams.labels(np.arange(realizations))
     with bars(progress) as bar:

@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca import streams
-from jaxca.simulation.runner import Place
+from jaxca.simulation.workers import Stopped, available
 from jaxca.sweeping.moments import MOMENTS
 from jaxca.sweeping.progress import duration
 from jaxca.sweeping.study import Study
-from jaxca.sweeping.task import Context, Stopped, Task
+from jaxca.sweeping.task import Context, Task
 from jaxca.sweeping.tiling import Chunk, inner_runs
-from jaxca.sweeping.workers import seats
 
 _TIMED_GROUPS, _TRIAL_SECONDS = 8, 1.5
 _TIMED_POINTS = 4
@@ -59,7 +57,7 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
         index = int(study.group_of[chunk.points[0]])
         work[index] += own * group.work
         examples.setdefault(index, chunk)
-    workers = max(min(len(seats(study)), len(chunks)), 1)
+    workers = max(min(len(available(study.spans_devices, study.workers)), len(chunks)), 1)
     timed = sorted(work, key=lambda group: -work[group])[:_TIMED_GROUPS]
     trials = [_trial(context, examples[group], _TRIAL_SECONDS / len(timed)) for group in timed]
     seconds = memory = 0.0
@@ -88,21 +86,20 @@ def _trial(context: Context, chunk: Chunk, seconds: float) -> tuple[float, float
     began = time.perf_counter()
     task = Task(context, tried)
     planning = (time.perf_counter() - began) / len(tried.points)
-    runner = task.runner(0)
-    size, program = task.batch_shape(runner)[0], task.plans[0].program
+    runner = task.runner()
+    size, width, _ = runner.batching
     labels = chunk.labels(group.levels).take(np.arange(size), 0, mode="clip")
-    outcome, marks = runner.blank(size), [(time.perf_counter(), 0.0)]
+    marks = [(time.perf_counter(), 0.0)]
 
     def report(share: float) -> None:
         marks.append((time.perf_counter(), marks[-1][1] + share))
         if marks[-1][0] - marks[1][0] > seconds:
             raise Stopped
 
-    with suppress(Stopped), streams.fixed_settings():
+    with suppress(Stopped):
         while True:
-            batch = program.checked_start(study.seed(tried.points[0]), labels)
-            runner.run_batch(program, batch, outcome, slice(0, size), report, Place(0, 0))
+            runner.run(task.points[0].seed, labels, report)
     (begun, _), (compiled, first), (ended, last) = marks[0], marks[1], marks[-1]
     output = 3 * group.output * len(chunk.points) * chunk.depth * inner_runs(group.levels)
     rate = max(last - first, 1e-12) * size * group.work / (ended - compiled)
-    return rate, compiled - begun, planning, runner.batch_size * runner.bytes_a_run + output
+    return rate, compiled - begun, planning, size * width * runner.simulator.cost.bytes + output

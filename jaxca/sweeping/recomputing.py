@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 import xarray as xr
 
-from jaxca import streams
 from jaxca.sweeping.store import Damaged
 from jaxca.sweeping.task import Context, Task
 from jaxca.sweeping.tiling import Chunk, inner_runs
@@ -67,8 +66,7 @@ def _check_point(context: Context, chunk: Chunk, point: int) -> bool:
         before = before.isel(realization=slice(end - chunk.first))
     again = Chunk(chunk.group, np.array([point]), chunk.first, end, end - chunk.first)
     # A checkpoint may come from the other code, and none may be left that comes from this.
-    with streams.fixed_settings():
-        now = Task(context._replace(store=context.store.without_checkpoints()), again).run()
+    now = Task(context._replace(store=context.store.without_checkpoints()), again).run()
     if difference := _difference(before, now):
         raise RunsDiffer(
             f"stored runs were computed again, and at {study.design.name(point)} {difference}"

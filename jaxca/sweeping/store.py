@@ -12,7 +12,6 @@ import re
 import secrets
 import sys
 import time
-import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +23,8 @@ import numpy as np
 import xarray as xr
 
 from jaxca.errors import InputError, NotSupportedError, first_line
-from jaxca.io import storage
+from jaxca.io import checkpoints, storage
+from jaxca.simulation.simulator import Entries
 from jaxca.sweeping import tiling
 from jaxca.sweeping.tiling import Chunk
 
@@ -192,23 +192,17 @@ class Store:
             if chunk.group in groups:
                 self._checkpoint(chunk).unlink(missing_ok=True)
 
-    def read_checkpoint(self, chunk: Chunk) -> dict[str, np.ndarray]:
-        """Empty if there is none. A damaged one only costs the time that it would have saved."""
-        failures = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile)
-        with (
-            suppress(*failures),
-            self._checkpoint(chunk).open("rb") as file,
-            np.load(file) as saved,
-        ):
-            if self._keeps_checkpoints and saved["id"] == self.manifest["id"]:
-                return dict(saved)
-        return {}
+    def read_checkpoint(self, chunk: Chunk) -> checkpoints.Checkpoint | None:
+        """None if there is none. A damaged one only costs the time that it would have saved."""
+        with suppress(checkpoints.UnreadableCheckpoint):
+            saved = checkpoints.read(self._checkpoint(chunk))
+            if self._keeps_checkpoints and saved and saved.identity == self.manifest["id"]:
+                return saved
+        return None
 
-    def write_checkpoint(self, chunk: Chunk, arrays: dict[str, Any]) -> None:
-        if not self._keeps_checkpoints:
-            return
-        with storage.new_file(self._checkpoint(chunk), True) as partial, partial.open("wb") as file:
-            np.savez(file, id=self.manifest["id"], **arrays)
+    def write_checkpoint(self, chunk: Chunk, entries: Entries) -> None:
+        if self._keeps_checkpoints:
+            checkpoints.write(self._checkpoint(chunk), self.manifest["id"], entries)
 
     def tidy(self) -> None:
         for path in self.folder.rglob(".*.partial"):

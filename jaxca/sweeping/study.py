@@ -20,8 +20,10 @@ from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
 from jaxca.schedules import Schedule
 from jaxca.simulation import room
+from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
+from jaxca.simulation.simulator import Point, Simulator, structure_of
 from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping import outcomes
 from jaxca.sweeping.design import JOINT, Design
@@ -144,6 +146,13 @@ class Study:
             model, schedule = self._maker(self.design.point(number))
             return self._plan(model, schedule, self._observed[self.group_of[number]])
 
+    def point(self, number: int) -> Point[Simulator]:
+        """The simulator and the seed of a point, checked."""
+        simulator = AutomatonSimulator(self.plan(number), self.timeline)
+        with self.at(number):
+            simulator.check()
+        return Point(simulator, self.seed(number))
+
     def group(self, number: int) -> Group:
         return self.groups[self.group_of[number]]
 
@@ -176,8 +185,9 @@ class Study:
         # Under every schedule, since all points record the same.
         observed |= room.watch(model, "poisson", self.timeline.end)
         planned, settings = self._plan(model, schedule, observed), self.settings
-        runner = Runner(planned, self.timeline, 1, None)
-        self._note_variables(runner, observed, model)
+        simulator = AutomatonSimulator(planned, self.timeline)
+        batching = Runner(simulator, 1).batching
+        self._note_variables(simulator.templates, observed, model)
         self._note_nodes(model)
         levels: tuple[int, ...] = (-1, 1, 1)
         if settings.orders is not None:
@@ -185,11 +195,8 @@ class Study:
             top = next((axis for axis, count in enumerate(shape) if count > 1), 0)
             levels = (*shape[:top], -1, *shape[top + 1 :])
         steps = planned.clock.steps_covering(self.timeline.end) + 1
-        output = sum(
-            row.itemsize * int(np.prod(row.shape[1:])) for row in runner.templates.values()
-        )
         work = float(steps * max(planned.clock.events, model.space.size))
-        output *= self.timeline.records
+        output = simulator.output_bytes
         self.groups.append(Group(model.space.size, levels, work, output, outcomes.noted(planned)))
         self._observed.append(observed)
         usual = observables.named(model)
@@ -202,17 +209,19 @@ class Study:
         }
         self._code.append(planned.code_digests() | meanings)
         self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
-        self.workers = min(self.workers, runner.batches_in_memory)
-        self.spans_devices |= planned.devices > 1
+        self.workers = min(self.workers, batching.in_memory)
+        self.spans_devices |= simulator.cost.devices > 1
 
-    def _note_variables(self, runner: Runner, observed: dict[str, Any], model: Model) -> None:
+    def _note_variables(
+        self, templates: dict[str, np.ndarray], observed: dict[str, Any], model: Model
+    ) -> None:
         found = {
             name: {
                 "dims": list(observed[name].dims(name, row.shape[1:], model)),
                 "shape": list(row.shape[1:]),
                 "type": row.dtype.name,
             }
-            for name, row in runner.templates.items()
+            for name, row in templates.items()
         }
         names = [*self.design.dims, *found, *{d for item in found.values() for d in item["dims"]}]
         for name in names:
@@ -268,12 +277,6 @@ class Study:
             },
             "stream version": str(streams.STREAM_VERSION),
         }
-
-
-def structure_of(tree: Any) -> Any:
-    """Equal for two trees just if one compiled function serves both."""
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((x.shape, x.dtype) if eqx.is_array(x) else x for x in leaves)
 
 
 def _data_digest(part: Any) -> str:

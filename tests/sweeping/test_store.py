@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import jaxca
 from jaxca import initial, rules
-from jaxca.simulation.runner import Runner
+from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.sweeping import tiling
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.points import Maker
@@ -160,8 +160,10 @@ def test_a_chunk_of_many_short_batches_goes_on_from_its_last(tmp_path, monkeypat
         patch.setattr(Store, "write_chunk", fail_with(errno.ENOSPC))
         with pytest.raises(OSError, match="No space"):
             swept("resumed")
-    unbroken, batches, run_batch = swept("unbroken"), [], Runner.run_batch
-    monkeypatch.setattr(Runner, "run_batch", lambda *given: batches.append(1) or run_batch(*given))
+    unbroken, batches, run_batch = swept("unbroken"), [], AutomatonSimulator.run_batch
+    monkeypatch.setattr(
+        AutomatonSimulator, "run_batch", lambda *given: batches.append(1) or run_batch(*given)
+    )
     xr.testing.assert_equal(swept("resumed"), unbroken)
     assert len(batches) == 1
 
@@ -185,8 +187,10 @@ def test_a_checkpoint_whose_results_have_another_type(
         saved = dict(file)
     assert saved["done0"].dtype == np.int64
     np.savez(path, **saved | {"done0": saved["done0"].astype(saved_as)})
-    unbroken, batches, run_batch = swept("unbroken"), [], Runner.run_batch
-    monkeypatch.setattr(Runner, "run_batch", lambda *given: batches.append(1) or run_batch(*given))
+    unbroken, batches, run_batch = swept("unbroken"), [], AutomatonSimulator.run_batch
+    monkeypatch.setattr(
+        AutomatonSimulator, "run_batch", lambda *given: batches.append(1) or run_batch(*given)
+    )
     xr.testing.assert_equal(swept("resumed"), unbroken)
     assert len(batches) == batches_left
 
@@ -287,7 +291,7 @@ def begin(monkeypatch, out, realizations, chunks, **options):
 
     with monkeypatch.context() as patch:
         patch.setattr(Task, "run", interrupted)
-        patch.setattr("jaxca.sweeping.workers.cores", lambda: 1)
+        patch.setattr("jaxca.simulation.workers.cores", lambda: 1)
         with pytest.raises(KeyboardInterrupt):
             sweep(out, realizations, **options)
 

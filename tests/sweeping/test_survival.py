@@ -15,7 +15,7 @@ import pytest
 import xarray as xr
 
 import jaxca
-from jaxca.simulation.runner import Runner
+from jaxca.simulation.automaton import _Calls
 from tests.sweeping import jobs
 
 ROOT = Path(__file__).parents[2]
@@ -134,8 +134,8 @@ def test_a_full_disk_a_truncated_chunk_and_a_checkpoint(lab, tmp_path, jaxca_com
     with pytest.warns(UserWarning, match=f"{cut.name} cannot be read"):
         assert not jaxca.load(out)["complete"].values.ravel()[0]
 
-    places, run_batch = [], Runner.run_batch
-    monkeypatch.setattr(Runner, "run_batch", lambda *a: places.append(a[6].step) or run_batch(*a))
+    places, run = [], _Calls.run
+    monkeypatch.setattr(_Calls, "run", lambda *a: places.append(a[2].step) or run(*a))
     assert "computed again" in jaxca_command(lab.line(out)).err
     assert kept.items() - chunks(out).items() <= {(cut.name, kept[cut.name])}
     assert max(places) > 0

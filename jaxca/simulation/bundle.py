@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca import streams
 from jaxca.engines.batch import Batch
+from jaxca.errors import RunError
 from jaxca.simulation.program import Program, Record, Runnable, current_device
 
 
@@ -26,9 +28,15 @@ class Bundle(Runnable):
 
         self.stacked, self.points = jax.tree.map(stack, *programs), len(programs)
 
-    @eqx.filter_jit
-    def start(self, seeds: Any, labels: Any) -> tuple[Batch, Array]:
+    def checked_start(self, seeds: Sequence[int], labels: np.ndarray) -> Batch:
         """Each point has its own seed, and all have the same labels."""
+        batch, possible = self.start(np.stack([streams.seed_words(seed) for seed in seeds]), labels)
+        if not possible:
+            raise RunError("One of the starts is impossible.")
+        return batch
+
+    @eqx.filter_jit
+    def start(self, seeds: np.ndarray, labels: np.ndarray) -> tuple[Batch, Array]:
         batch, possible = self._each(lambda program, seed: program.start(seed, labels), seeds)
         return _joined(batch), jnp.all(possible)
 

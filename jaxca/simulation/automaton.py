@@ -1,0 +1,384 @@
+"""The simulator of a cellular automaton: a rule on a space, under a schedule."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array, Device
+from jax.typing import ArrayLike
+
+from jaxca import streams
+from jaxca._support import checks, faults
+from jaxca._support.clock import Clock
+from jaxca.engines import Batch, OpenStep
+from jaxca.engines.batch import Ending
+from jaxca.errors import RunError
+from jaxca.observables import Frame
+from jaxca.schedules.random_sequential import RandomSequential
+from jaxca.simulation import cluster, long_steps
+from jaxca.simulation.bundle import Bundle
+from jaxca.simulation.pacing import Pace
+from jaxca.simulation.planning import Plan
+from jaxca.simulation.program import Program, QueueFull, Record, Runnable, current_device, explain
+from jaxca.simulation.simulator import (
+    Cost,
+    Entries,
+    Monitor,
+    Outcome,
+    Point,
+    Saved,
+    Simulator,
+    restored,
+    structure_of,
+)
+from jaxca.simulation.timeline import Timeline
+
+_MAX_STOPS, _RECORD_BUFFER_BYTES = 128, 1 << 24
+_NO_STEPS = np.zeros(0, np.int32)
+
+
+class Place(NamedTuple):
+    """How far a batch has got."""
+
+    records: int
+    step: int
+    #: The progress into the next step, on the way to its end or to a record inside it.
+    open_step: OpenStep | None = None
+
+
+class TracedRecords(NamedTuple):
+    """What a batch gives inside traced code. Only the host can turn it into values or an error."""
+
+    measured: Mapping[str, object]
+    fault: ArrayLike
+    #: The bounds on the rates, which the message for a fault may name.
+    bounds: tuple[ArrayLike | None, ArrayLike | None]
+
+
+class AutomatonSimulator(Simulator):
+    def __init__(self, plan: Plan, timeline: Timeline) -> None:
+        self.plan, self.timeline = plan, timeline
+        self._programs = {current_device(): plan.program}
+        # By device and number of runs, so that each batch starts with what the last has measured.
+        self._paces: dict[tuple[Device, int], Pace] = {}
+
+    @property
+    def parameters(self) -> Mapping[str, object]:
+        return self.plan.model.rule.parameter_values()
+
+    @property
+    def method(self) -> str:
+        return self.plan.engine.name
+
+    @property
+    def stops_when_absorbed(self) -> bool:
+        return self.plan.program.stops_when_absorbed
+
+    @property
+    def structure(self) -> Hashable:
+        clock = self.plan.clock
+        return structure_of(self.plan.program), clock.period, clock.ticks
+
+    @cached_property
+    def templates(self) -> dict[str, np.ndarray]:
+        empty = jax.tree.map(
+            lambda leaf: np.zeros((1, 0, *leaf.shape[1:]), leaf.dtype), self._shapes[1].measured
+        )
+        values = self.values(empty, np.ones(1), self.plan.clock)
+        return {name: array[:, 0] for name, array in values.items()}
+
+    @cached_property
+    def cost(self) -> Cost:
+        plan, sites = self.plan, self.plan.model.space.size
+        # Where the steps of a traced schedule end is not yet known.
+        splits_steps = checks.is_traced(plan.schedule) or self.timeline.splits_steps(plan.clock)
+        each = plan.working_bytes(splits_steps) + 4 * _bytes_a_run(self._shapes[0].memory)
+        if current_device().platform != "cpu":
+            each //= plan.devices
+        description = f"{sites:,} sites on the {self.method} engine"
+        return Cost(each + 4096, sites, plan.batch_sites, plan.devices, description)
+
+    def check(self) -> None:
+        self.timeline.check_length(self.plan.clock)
+        self.plan.check_end(self.timeline.end)
+        self._check_accumulators()
+
+    def enlarged(self, error: RunError) -> "AutomatonSimulator | None":
+        if not isinstance(error, QueueFull):
+            return None
+        return AutomatonSimulator(self.plan.with_larger_queues(error), self.timeline)
+
+    def compile(self, seed: int, labels: np.ndarray) -> None:
+        program = self._program()
+        self._calls(program, len(labels)).compile(program.checked_start(seed, labels))
+
+    def run_batch(
+        self,
+        points: Sequence[Point["AutomatonSimulator"]],
+        labels: np.ndarray,
+        out: Outcome,
+        monitor: Monitor,
+        saved: Saved | None,
+    ) -> None:
+        runnable: Program | Bundle
+        if len(points) == 1:
+            runnable = self._program()
+            batch = runnable.checked_start(points[0].seed, labels)
+        else:
+            runnable = Bundle([point.simulator.plan.program for point in points])
+            batch = runnable.checked_start([point.seed for point in points], labels)
+        place = Place(0, 0)
+        if saved is not None:
+            batch, place = _resume(saved, runnable, batch, out)
+        self._calls(runnable, len(points) * len(labels)).run(batch, place, out, monitor)
+
+    def traced_batch(
+        self, seed: ArrayLike, steps: ArrayLike, ticks: ArrayLike | None, labels: Array
+    ) -> TracedRecords:
+        """A whole batch as one traced call, with its records at so many steps and ticks."""
+        program = self.plan.program
+        batch, _ = program.start(streams.traced_seed_words(seed), labels)
+        _, found, fault = program.through(batch, steps, ticks, np.int32(self.timeline.records))
+        bounds = program.transition.bound, program.transition.thinned_from
+        return TracedRecords(found.measured, fault, bounds)
+
+    def traced_values(self, batches: TracedRecords, clock: Clock) -> dict[str, np.ndarray]:
+        """On the host, from the results of `traced_batch` along a first axis of batches."""
+        fault, rule = int(np.min(batches.fault)), self.plan.model.rule
+        if fault < 0:
+            bounds = jax.tree.map(itemgetter(0), batches.bounds)
+            raise RunError(faults.message(fault, rule.describe(), rule.states, *bounds), fault)
+        joined = jax.tree.map(lambda array: np.concatenate(array, 1), batches.measured)
+        return self.values(joined, self.times, clock)
+
+    def values(
+        self, measured: Mapping[str, object], times: np.ndarray, clock: Clock
+    ) -> dict[str, np.ndarray]:
+        """The observables along (run, record, …), from what was measured along (record, run, …)."""
+        frame = Frame(self.plan.model.space, times[:, None], float(clock.period))
+        return {
+            name: item.finish(measured[name], frame).swapaxes(0, 1)
+            for name, item in self.plan.program.observables.items()
+        }
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.timeline.places(self.plan.clock)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        return self.timeline.times()
+
+    @cached_property
+    def _shapes(self) -> tuple[Batch, Record]:
+        labels = jax.ShapeDtypeStruct((1, 3), np.uint32)
+        return eqx.filter_eval_shape(_at_start, self.plan.program, streams.seed_words(0), labels)
+
+    def _program(self) -> Program:
+        """With its arrays on the default device, so that no call has to copy them there."""
+        device, program = current_device(), self.plan.program
+        if self.plan.devices > 1:
+            return program
+        if device not in self._programs:
+            arrays, structure = eqx.partition(program, eqx.is_array)
+            self._programs[device] = eqx.combine(jax.device_put(arrays, device), structure)
+        return self._programs[device]
+
+    def _calls(self, runnable: Runnable, runs: int) -> "_Calls":
+        pace = self._paces.setdefault((current_device(), runs), Pace(runs))
+        buffer = max(runs * _bytes_a_run(self._shapes[1]), 1)
+        stops = int(np.clip(_RECORD_BUFFER_BYTES // buffer, 1, _MAX_STOPS))
+        return _Calls(self, runnable, pace, stops)
+
+    def _check_accumulators(self) -> None:
+        accumulators, process = self.plan.program.accumulators, self.plan.process
+        if not accumulators:
+            return
+        share = (
+            process.largest_share() if isinstance(process, RandomSequential) else 1 / process.size
+        )
+        steps = float(self.timeline.end / self.plan.clock.period)
+        accumulators.check_capacity(self.plan.clock.events * steps * share)
+
+
+class _Calls:
+    """Takes a batch to its last record by short compiled calls, each with at most `stops` records.
+
+    `runnable` is the simulator's program, or a bundle of programs of its structure and clock.
+    """
+
+    def __init__(
+        self, simulator: AutomatonSimulator, runnable: Runnable, pace: Pace, stops: int
+    ) -> None:
+        self._simulator, self._runnable = simulator, runnable
+        self._pace, self._stops, self._places = pace, stops, simulator.places
+        self.plan = simulator.plan
+        self.program, self.clock = self.plan.program, self.plan.clock
+
+    def compile(self, batch: Batch) -> None:
+        self._call(batch, _NO_STEPS, 0, 1)
+
+    def run(self, batch: Batch, place: Place, outcome: Outcome, monitor: Monitor) -> None:
+        steps, pace = self._places[0], self._pace
+        used = max(map(len, jax.tree.leaves(outcome)), default=0)
+        recorded, step, resumed = place
+        ending, reported = None, 0.0
+
+        def check_in(position: float, open_step: OpenStep | None = None) -> None:
+            nonlocal reported
+            done = 1.0 if recorded == len(steps) else position / (int(steps[-1]) + 1)
+            if done > reported or open_step is not None:
+                monitor.report(max(done - reported, 0))
+                reported = max(done, reported)
+            if recorded < len(steps):
+                monitor.pause(partial(_entries, batch, outcome, Place(recorded, step, open_step)))
+
+        if self.program.engine.takes_budget and not pace.measured:
+            # Compile first, or the events would seem slow enough to divide every step.
+            self.compile(batch)
+        step_began = time.perf_counter()
+        while recorded < len(steps):
+            in_pieces = pace.long_steps or resumed is not None
+            due = steps[recorded : recorded + self._stops]
+            if in_pieces and due[0] > step:
+                batch = self._in_pieces(batch, step, None, check_in, resumed)
+                pace.after_long_step(time.perf_counter() - step_began)
+                due, step, step_began = _NO_STEPS, step + 1, time.perf_counter()
+                # With no budget, a call only measures and looks for faults.
+                self._call(batch, due, recorded, 0)
+            elif in_pieces:
+                seen, due, ticks = batch, due[:1], self._places[1]
+                if ticks is not None and ticks[recorded].any():
+                    seen = self._in_pieces(batch, step, ticks[recorded], check_in, resumed)
+                records = self._call(seen._replace(step=batch.step), due, recorded, 0)[1]
+            else:
+                horizon = min(step + pace.steps, checks.INT32_MAX)
+                due = due[due <= horizon]
+                targets = due if len(due) else np.array([horizon])
+                if arrived := self._timed_call(batch, step, targets, recorded):
+                    (batch, records), step = arrived, int(targets[-1])
+                else:
+                    due = _NO_STEPS
+                step_began = time.perf_counter()
+            resumed = None
+
+            if len(due):
+                kept = jax.tree.map(itemgetter(np.s_[: len(due), :used]), records)
+                self._store(kept.measured, outcome, np.s_[recorded : recorded + len(due)])
+                recorded += len(due)
+                ending = jax.tree.map(itemgetter(len(due) - 1), records.ending)
+                if ending is not None and ending.absorbed.all():
+                    final = jax.tree.map(itemgetter(np.s_[-1:]), kept.measured)
+                    self._store(final, outcome, np.s_[recorded:])
+                    recorded = len(steps)
+            elif batch.ending is not None and np.all(batch.ending.absorbed):
+                step = int(steps[recorded])
+            check_in(step)
+        if ending is not None and outcome.absorption_times is not None:
+            outcome.absorption_times[:] = self._absorption_times(batch, ending)[:used]
+
+    def _in_pieces(
+        self,
+        batch: Batch,
+        step: int,
+        tick: np.ndarray | None,
+        check_in: Callable[[float, OpenStep], None],
+        resumed: OpenStep | None,
+    ) -> Batch:
+        """The batch after its next step, or at `tick` in it, by as many calls as that takes."""
+        extent = 1 if tick is None else tick[0] / float(self.clock.ticks)
+
+        def between(open_step: OpenStep) -> None:
+            check_in(step + extent * open_step.share_done(), open_step)
+
+        return long_steps.advance(self._runnable, batch, tick, self._pace, between, resumed)
+
+    def _timed_call(
+        self, batch: Batch, step: int, targets: np.ndarray, first: int
+    ) -> tuple[Batch, Record] | None:
+        """The batch at the last target and the records, or None if the budget ran out before."""
+        pace, budget, began = self._pace, self._pace.budget, time.perf_counter()
+        batch, records, left = self._call(batch, targets, first, budget)
+        seconds = time.perf_counter() - began
+        if left <= 0:
+            pace.after_overrun(budget - left, seconds)
+            return None
+        pace.after_steps(int(targets[-1]) - step, budget - left, seconds)
+        if self.plan.devices > 1:
+            # Processes that share a grid must make the very same calls.
+            pace.steps = int(cluster.agree(pace.steps))
+        return batch, records
+
+    def _call(
+        self, batch: Batch, targets: np.ndarray, first: int, budget: int
+    ) -> tuple[Batch, Record, int]:
+        """One compiled call through the targets. Also gives what is left of the budget."""
+        steps = np.zeros(self._stops, np.int32)
+        steps[: len(targets)] = targets
+        ticks = None
+        if (wanted := self._places[1]) is not None:
+            ticks = np.zeros((self._stops, 2), np.uint32)
+            if len(targets) and targets[0] == self._places[0][first]:
+                ticks[: len(targets)] = wanted[first : first + len(targets)]
+        stops, left = np.array(len(targets), np.int32), budget
+        if self.program.engine.takes_budget:
+            batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
+            batch, records, fault = self._runnable.attempt(batch, steps, ticks, stops)
+            batch, left = batch._replace(budget=None), int(batch.budget)
+        else:
+            batch, records, fault = self._runnable.visit(batch, steps, ticks, stops)
+        if fault:
+            raise explain(int(fault), self.plan.model.rule, self.program.transition)
+        return batch, jax.device_get(records), left
+
+    def _store(self, measured: Mapping[str, object], outcome: Outcome, records: slice) -> None:
+        times = self._simulator.times[records]
+        for name, values in self._simulator.values(measured, times, self.clock).items():
+            outcome.values[name][:, records] = values
+
+    def _absorption_times(self, batch: Batch, ending: Ending) -> np.ndarray:
+        ticks = np.asarray(
+            self.program.engine.ending_ticks(batch, ending.step, ending.position, self.clock)
+        )
+        times = np.where(ending.position.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
+        return np.where(ending.absorbed, times, np.nan)
+
+
+def _entries(batch: Batch, outcome: Outcome, place: Place) -> Entries:
+    """The names, and the order of the leaves, are those of checkpoints that users have stored."""
+    return {
+        "place": np.array([place.records, place.step]),
+        "batch": (jax.tree.map(cluster.gather, batch), outcome),
+        "open_step": place.open_step,
+    }
+
+
+def _resume(saved: Saved, runnable: Runnable, start: Batch, out: Outcome) -> tuple[Batch, Place]:
+    """The batch and its place as `_entries` had them. The records so far go into `out`."""
+    found = restored(saved, "batch", (start, out))
+    if found is None:
+        # A checkpoint from another kind of device may not fit, and the batch then starts afresh.
+        return start, Place(0, 0)
+    batch, outcome = found
+    jax.tree.map(np.copyto, out, outcome)
+    records, step = saved.arrays["place"].tolist()
+    open_step = None
+    if "open_step0" in saved.arrays:
+        open_step = restored(saved, "open_step", long_steps.begin(runnable, batch, None))
+    return batch, Place(records, step, open_step)
+
+
+@eqx.filter_jit
+def _at_start(program: Program, seed: Array, labels: Array) -> tuple[Batch, Record]:
+    batch = program.start(seed, labels)[0]
+    return batch, program.record(batch)
+
+
+def _bytes_a_run(shapes: object) -> int:
+    return sum(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
