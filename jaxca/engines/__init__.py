@@ -7,6 +7,7 @@ from jaxca.engines.base import Engine, PreparedEngine, Problem
 from jaxca.engines.batch import Batch, Ending, OpenStep
 from jaxca.engines.selection import BUILT_IN
 from jaxca.observables.events import EventLog
+from jaxca.transitions.transition import Transition
 
 __all__ = [
     "BUILT_IN",
@@ -17,4 +18,5 @@ __all__ = [
     "OpenStep",
     "PreparedEngine",
     "Problem",
+    "Transition",
 ]

@@ -11,7 +11,7 @@ from jaxca._support.clock import Clock
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.streams import Keys
-from jaxca_kernels.threefry import words
+from jaxca_kernels.threefry import words, words_at
 
 #: Gives a random word for each of some events, from the stream with this key.
 Draw = Callable[[Array], Array]
@@ -27,6 +27,9 @@ class StepKeys(NamedTuple):
 
     def words(self, count: int, start: Array | int = 0) -> Draw:
         return lambda key: words(key, self.step, count, start)
+
+    def words_at(self, indices: Array) -> Draw:
+        return lambda key: words_at(key, self.step, indices)
 
 
 def overridden(piece: Any) -> set[str]:

@@ -1,7 +1,7 @@
 """Drivers take a batch through its steps, and hand the events to an executor."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +34,8 @@ class Cursor(NamedTuple):
     #: The position of the last change, and that of the last event to run.
     last: Array
     limit: Array
-    rest: Any = None
+    #: What the driver needs to go on: a `ListPlace`, a `LoopPlace`, or for a sweep nothing.
+    memory: tuple | None = None
 
 
 class Driver(PreparedEngine):

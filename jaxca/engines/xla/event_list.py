@@ -1,6 +1,7 @@
 """Steps that are lists of events known in advance. A position is a number of events."""
 
 import math
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -20,7 +21,14 @@ from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.transitions.transition import Event
 from jaxca.transitions.writing import Rows, as_rows
 from jaxca_kernels import poisson
-from jaxca_kernels.threefry import words_at
+
+
+class ListPlace(NamedTuple):
+    """A cursor's memory: the step's list, and the index at which the next chunk starts."""
+
+    step_keys: StepKeys
+    event_order: EventOrder
+    start: Array
 
 
 class EventListDriver(Driver):
@@ -44,15 +52,13 @@ class EventListDriver(Driver):
     def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
         step_keys = self.step_keys(batch)
         limits = jnp.where(running[:, None], limits, 0)
-        rest = step_keys, jax.vmap(self.process.event_order)(step_keys), jnp.int32(0)
-        return Cursor(limits[:, 0] > 0, jnp.zeros_like(limits), limits, rest)
+        place = ListPlace(step_keys, jax.vmap(self.process.event_order)(step_keys), jnp.int32(0))
+        return Cursor(limits[:, 0] > 0, jnp.zeros_like(limits), limits, place)
 
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
-        (step_keys, event_order, start), size, process = (
-            cursor.rest,
-            self.executor.chunk,
-            self.process,
-        )
+        assert isinstance(cursor.memory, ListPlace)
+        step_keys, event_order, start = cursor.memory
+        size, process = self.executor.chunk, self.process
         indices = start + jnp.arange(size, dtype=jnp.int32)
 
         def make_events(step_keys: StepKeys, event_order: EventOrder) -> Event:
@@ -62,7 +68,7 @@ class EventListDriver(Driver):
             else:
                 # In a sweep the noise belongs to the site, whatever its place in the order.
                 sites = cells.read(event_order.order, indices)
-                draw = lambda key: words_at(key, step_keys.step, sites)  # noqa: E731
+                draw = step_keys.words_at(sites)
             return self.executor.transition.make_events(
                 step_keys, sites, draw, lambda: process.ticks_of(event_order, indices)
             )
@@ -74,7 +80,7 @@ class EventListDriver(Driver):
 
         last = jnp.maximum(cursor.last, as_positions(jnp.where(log.changed, indices + 1, 0).max(1)))
         cursor = Cursor(
-            remaining > size, last, cursor.limit, (step_keys, event_order, start + size)
+            remaining > size, last, cursor.limit, ListPlace(step_keys, event_order, start + size)
         )
         timed = event_order.times is not None or not getattr(process, "at_poisson_points", False)
         ticks = (

@@ -8,7 +8,7 @@ masked, since `vmap` of a loop selects between whole arrays. And a pass makes th
 before it and then only reads, since XLA copies an array that it cannot prove is read first.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,11 +17,22 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import faults
+from jaxca.cells import Cells
 from jaxca.engines.batch import Batch
 from jaxca.engines.xla.base import ListExecutor
 from jaxca.engines.xla.delay_queues import DelayQueues, Merging, PendingObservation, PendingWrite
 from jaxca.engines.xla.drivers import Cursor, Driver
-from jaxca.engines.xla.sources import RUNS, DirectMethodSource, Progress, Rates, Source, Turn
+from jaxca.engines.xla.sources import (
+    RUNS,
+    DirectMethodSource,
+    DirectMethodState,
+    Progress,
+    Rates,
+    Source,
+    SourceMemory,
+    SourceState,
+    Turn,
+)
 from jaxca.schedules.delays import Delays
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces.base import Reader
@@ -35,10 +46,13 @@ from jaxca_kernels import wide
 class World(NamedTuple):
     """One run. Between chunks its state is the batch's layout."""
 
-    state: Any
+    state: Cells
     fault: Array
     vacancies: Vacancies | None
     queues: DelayQueues
+
+    def without_state(self) -> "World":
+        return self._replace(state=None)  # type: ignore[arg-type]
 
 
 class Pass(NamedTuple):
@@ -46,12 +60,28 @@ class Pass(NamedTuple):
 
     progress: Progress
     decided: PendingWrite
-    #: The order that takes effect, and the news that comes into sight.
+    #: The write that takes effect, and the observation that comes into sight.
     landing: PendingWrite
     showing: Write | None
     lands: Array
     shows: Array
     landing_fault: Array
+
+
+class Memory(NamedTuple):
+    """What a batch carries from step to step."""
+
+    world: World
+    source: SourceMemory
+
+
+class LoopPlace(NamedTuple):
+    """A cursor's memory: all that the next pass starts from."""
+
+    step_keys: StepKeys
+    world: World
+    source: SourceState
+    found: Pass
 
 
 class NextEventDriver(Driver):
@@ -63,40 +93,46 @@ class NextEventDriver(Driver):
     def start(self, batch: Batch) -> Batch:
         transition = self.executor.transition
 
-        def one(state: Any, step_keys: StepKeys) -> tuple[World, Any]:
+        def one(state: Cells, step_keys: StepKeys) -> Memory:
             vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
             queues = DelayQueues.empty(self.delays, state, transition, self.source.width)
             world = World(state, jnp.int32(0), vacancies, queues)
             kept, fault = self.source.start(step_keys, self._rates(world, step_keys))
-            return world._replace(state=None, fault=jnp.int32(fault)), kept
+            return Memory(world._replace(fault=jnp.int32(fault)).without_state(), kept)
 
         return batch._replace(memory=jax.vmap(one)(batch.layout, self.step_keys(batch)))
 
     def absorbed(self, batch: Batch) -> Array:
-        return super().absorbed(batch) & batch.memory[0].queues.is_empty
+        assert isinstance(batch.memory, Memory)
+        return super().absorbed(batch) & batch.memory.world.queues.is_empty
 
     def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
-        def one(state: Any, world: World, kept: Any, step_keys: StepKeys, limit: Array) -> tuple:
+        def one(state: Cells, memory: Memory, step_keys: StepKeys, limit: Array) -> LoopPlace:
+            world, kept = memory
             full = world._replace(state=state)
             source = self.source.open(kept, step_keys, self._rates(full, step_keys))
             shapes = jax.eval_shape(
                 lambda: self._read(full, source, step_keys, limit, jnp.asarray(True))
             )
-            return world, source, jax.tree.map(jnp.zeros_like, shapes)
+            return LoopPlace(step_keys, world, source, jax.tree.map(jnp.zeros_like, shapes))
 
-        step_keys, (world, kept) = self.step_keys(batch), batch.memory
-        rest = step_keys, jax.vmap(one)(batch.layout, world, kept, step_keys, limits)
-        return Cursor(running, jnp.zeros_like(limits), limits, rest)
+        assert isinstance(batch.memory, Memory)
+        place = jax.vmap(one)(batch.layout, batch.memory, self.step_keys(batch), limits)
+        return Cursor(running, jnp.zeros_like(limits), limits, place)
 
     def close(self, batch: Batch, cursor: Cursor) -> Batch:
-        _, (world, source, _) = cursor.rest
+        assert isinstance(cursor.memory, LoopPlace)
+        _, world, source, _ = cursor.memory
         state = cells.state_of(batch.layout)
         first = jnp.where(world.fault < 0, world.fault.astype(state.dtype), state[:, 0])
         layout = cells.with_state(batch.layout, state.at[:, 0].set(first))
-        return super().close(batch._replace(layout=layout, memory=(world, source["kept"])), cursor)
+        return super().close(
+            batch._replace(layout=layout, memory=Memory(world, self.source.close(source))), cursor
+        )
 
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
-        step_keys, (world, source, found) = cursor.rest
+        assert isinstance(cursor.memory, LoopPlace)
+        step_keys, world, source, found = cursor.memory
         width = self.source.width
         passes = max(1, min(8 + self.process.size // width, 256, 4096 // width))
 
@@ -123,7 +159,7 @@ class NextEventDriver(Driver):
             return lax.fori_loop(0, passes, lambda _, carry: go_on(carry), carry)
 
         shape = (len(cursor.more), passes, width)
-        log: Any = (
+        log = (
             jnp.zeros(shape, jnp.int32),
             empty_log(self.executor.transition, *shape),
             (jnp.zeros(shape[:2], jnp.uint32),) * 2,
@@ -135,7 +171,7 @@ class NextEventDriver(Driver):
             (jnp.int32(0), run, cursor.more, cursor.last, log),
         )
         cursor = Cursor(
-            more, last, cursor.limit, (step_keys, (world._replace(state=None), source, found))
+            more, last, cursor.limit, LoopPlace(step_keys, world.without_state(), source, found)
         )
         ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
         batch = batch._replace(layout=world.state).spend(done * width)
@@ -144,7 +180,7 @@ class NextEventDriver(Driver):
     def _read(
         self,
         world: World,
-        source: dict[str, Any],
+        source: SourceState,
         step_keys: StepKeys,
         limit: Array,
         running: Array,
@@ -164,6 +200,7 @@ class NextEventDriver(Driver):
             decided = decided._replace(decision=decided.decision._replace(score_term=None))
             score_term = jax.vmap(ScoreTerm.only_if)(score_term, decided.wanted)
             if isinstance(self.source, DirectMethodSource):
+                assert isinstance(source, DirectMethodState)
                 until = wide.select(in_time, now, (now[0], *limit))
                 waiting = self._waiting(
                     world, step_keys, running, *self.source.exposure(source, step_keys, until)
@@ -180,8 +217,8 @@ class NextEventDriver(Driver):
         return Pass(progress, decided, landing, showing, lands, shows, landing_fault)
 
     def _write(
-        self, step_keys: StepKeys, world: World, source: dict[str, Any], found: Pass
-    ) -> tuple[World, dict[str, Any]]:
+        self, step_keys: StepKeys, world: World, source: SourceState, found: Pass
+    ) -> tuple[World, SourceState]:
         progress, decided = found.progress, found.decided
         state = apply(world.state, progress.sites, progress.change)
         writes = made(state, progress.sites, progress.change)

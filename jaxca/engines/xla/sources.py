@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,14 +14,14 @@ from jaxca import cells
 from jaxca._support import faults
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
-from jaxca.schedules.processes import StepKeys, overridden
+from jaxca.schedules.processes import EventOrder, StepKeys, overridden
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
 from jaxca.spaces.base import DependencyGraph
 from jaxca.transitions.transition import AT_ONCE
 from jaxca.transitions.writing import Change
-from jaxca_kernels import instants, sampling, trees, wide
-from jaxca_kernels.threefry import WORD_ROUNDS, subkey, threefry, words_at
+from jaxca_kernels import instants, trees, wide
+from jaxca_kernels.threefry import WORD_ROUNDS, threefry, words_at
 from jaxca_kernels.wide import Wide
 
 #: The name of the vmapped axis of runs.
@@ -29,6 +29,12 @@ RUNS = "runs"
 
 #: Gives the current total rate of each of some sites.
 Rates = Callable[[Array], Array]
+#: One of `faults`, or 0.
+Fault = Array | int
+
+#: A source's state within a step, and the part of it that lasts from step to step.
+State = TypeVar("State")
+Kept = TypeVar("Kept")
 
 
 class Turn(NamedTuple):
@@ -55,37 +61,76 @@ class Progress(NamedTuple):
     change: Change
 
 
-class Source(eqx.Module):
-    """Its state is a dict, of which the entry "kept" lasts from step to step."""
-
+class Source(eqx.Module, Generic[State, Kept]):
     @property
     def width(self) -> int:
         """The most sites in a turn."""
         return 1
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Any, Any]:
+    @abstractmethod
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Kept, Fault]:
         """What is kept at time 0, and any fault."""
-        return None, 0
 
     @abstractmethod
-    def open(self, kept: Any, step_keys: StepKeys, rates: Rates) -> dict[str, Any]: ...
+    def open(self, kept: Kept, step_keys: StepKeys, rates: Rates) -> State: ...
 
     @abstractmethod
-    def peek(self, state: dict[str, Any], step_keys: StepKeys) -> Turn: ...
+    def peek(self, state: State, step_keys: StepKeys) -> Turn: ...
 
     @abstractmethod
     def follow(
-        self,
-        state: dict[str, Any],
-        step_keys: StepKeys,
-        progress: Progress,
-        touched: Array,
-        rates: Rates,
-    ) -> tuple[dict[str, Any], Any]:
+        self, state: State, step_keys: StepKeys, progress: Progress, touched: Array, rates: Rates
+    ) -> tuple[State, Fault]:
         """The state after the progress, and any fault. The cells `touched` may look different."""
 
+    @abstractmethod
+    def close(self, state: State) -> Kept: ...
 
-class BlockSource(Source):
+
+class StepwiseSource(Source[State, None]):
+    """A source that keeps nothing from one step to the next."""
+
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[None, Fault]:
+        return None, 0
+
+    def close(self, state: State) -> None:
+        return None
+
+
+# Checkpoints hold the arrays of these states in the order of their fields.
+class BlockState(NamedTuple):
+    acting: Array
+    #: An agent is known by the site where it began the sweep. None unless events follow agents.
+    agent_at: Array | None
+    done: Array
+    event_order: EventOrder
+    site_of: Array | None
+
+
+class RandomSiteState(NamedTuple):
+    events: Array
+    done: Array
+    event_order: EventOrder
+
+
+class RenewalState(NamedTuple):
+    #: Each site's next firing: its instant, its tie-break and the site.
+    tree: trees.Tree
+    firings: Array
+
+
+class DirectMethodState(NamedTuple):
+    done: Array
+    tree: trees.Tree
+    streams: Array
+    now: Wide
+
+
+SourceState = BlockState | RandomSiteState | RenewalState | DirectMethodState
+SourceMemory = RenewalState | trees.Tree | None
+
+
+class BlockSource(StepwiseSource[BlockState]):
     process: BlockSequential
     largest_block: int = eqx.field(static=True)
     follows_agents: bool = eqx.field(static=True)
@@ -101,131 +146,129 @@ class BlockSource(Source):
     def width(self) -> int:
         return self.largest_block
 
-    def open(self, kept: Any, step_keys: StepKeys, rates: Rates) -> dict[str, Any]:
-        state = {
-            "event_order": self.process.event_order(step_keys),
-            "acting": self.process.acting(step_keys),
-        }
-        if self.follows_agents:
-            # An agent is known by the site where it began the sweep.
-            sites = jnp.arange(self.process.size, dtype=jnp.int32)
-            state |= {"site_of": sites, "agent_at": sites}
-        return state | {"kept": None, "done": jnp.int32(0)}
+    def open(self, kept: None, step_keys: StepKeys, rates: Rates) -> BlockState:
+        sites = jnp.arange(self.process.size, dtype=jnp.int32) if self.follows_agents else None
+        event_order, acting = self.process.event_order(step_keys), self.process.acting(step_keys)
+        return BlockState(acting, sites, jnp.int32(0), event_order, sites)
 
-    def peek(self, state: dict[str, Any], step_keys: StepKeys) -> Turn:
-        (order, ticks), done = state["event_order"], state["done"]
+    def peek(self, state: BlockState, step_keys: StepKeys) -> Turn:
+        (order, ticks), done = state.event_order, state.done
         places = done + jnp.arange(self.width, dtype=jnp.int32)
         agents, tick = order[places], ticks[done]
         instant = _if_any(done < len(order), step_keys, (tick, jnp.uint32(0)))
-        sites = state["site_of"][agents] if self.follows_agents else agents
-        active = (places < tick.astype(jnp.int32)) & state["acting"][agents]
+        sites = agents if state.site_of is None else state.site_of[agents]
+        active = (places < tick.astype(jnp.int32)) & state.acting[agents]
         return Turn(instant, sites, active, step_keys.step, agents)
 
     def follow(
         self,
-        state: dict[str, Any],
+        state: BlockState,
         step_keys: StepKeys,
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[dict[str, Any], Any]:
-        done = jnp.where(progress.taken, progress.turn.instant[1].astype(jnp.int32), state["done"])
-        state = state | {"done": done}
-        if self.follows_agents:
+    ) -> tuple[BlockState, Fault]:
+        done = jnp.where(progress.taken, progress.turn.instant[1].astype(jnp.int32), state.done)
+        state = state._replace(done=done)
+        if state.agent_at is not None:
             assert progress.change.moved is not None
             ends = jnp.stack([progress.sites, progress.change.others[0].site])
-            agents, moved = state["agent_at"][ends], progress.change.moved[None]
-            state["agent_at"] = cells.write(state["agent_at"], ends[::-1], agents, moved)
-            state["site_of"] = cells.write(state["site_of"], agents, ends[::-1], moved)
+            agents, moved = state.agent_at[ends], progress.change.moved[None]
+            state = state._replace(
+                agent_at=cells.write(state.agent_at, ends[::-1], agents, moved),
+                site_of=cells.write(state.site_of, agents, ends[::-1], moved),
+            )
         return state, 0
 
 
-class RandomSiteSource(Source):
+class RandomSiteSource(StepwiseSource[RandomSiteState]):
     process: RandomSequential
 
-    def open(self, kept: Any, step_keys: StepKeys, rates: Rates) -> dict[str, Any]:
+    def open(self, kept: None, step_keys: StepKeys, rates: Rates) -> RandomSiteState:
         event_order, count = self.process.event_order(step_keys), self.process.count(step_keys)
-        return {"kept": None, "event_order": event_order, "count": count, "done": jnp.int32(0)}
+        return RandomSiteState(count, jnp.int32(0), event_order)
 
-    def peek(self, state: dict[str, Any], step_keys: StepKeys) -> Turn:
-        done = state["done"]
+    def peek(self, state: RandomSiteState, step_keys: StepKeys) -> Turn:
+        done = state.done
         instant = _if_any(
-            done < state["count"], step_keys, self.process.ticks_of(state["event_order"], done)
+            done < state.events, step_keys, self.process.ticks_of(state.event_order, done)
         )
         turn = Turn(instant, done[None], jnp.ones(1, bool), step_keys.step, done[None])
         return turn._replace(sites=self.process.sites(step_keys, turn.draw))
 
     def follow(
         self,
-        state: dict[str, Any],
+        state: RandomSiteState,
         step_keys: StepKeys,
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[dict[str, Any], Any]:
-        return state | {"done": state["done"] + progress.taken.astype(jnp.int32)}, 0
+    ) -> tuple[RandomSiteState, Fault]:
+        return state._replace(done=state.done + progress.taken.astype(jnp.int32)), 0
 
 
-class RenewalSource(Source):
-    """Keeps each site's number of rings and its next one: (instant, lot for ties, site)."""
-
+class RenewalSource(Source[RenewalState, RenewalState]):
     process: RenewalProcess
 
     @property
     def width(self) -> int:
         return 1 if self.process.one_at_a_time else self.process.size
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Any, Any]:
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[RenewalState, Fault]:
         sites = jnp.arange(self.process.size, dtype=jnp.int32)
-        rings = jnp.zeros_like(sites, jnp.uint32)
-        entries, valid = self._next(step_keys, sites, rings, (jnp.uint32(0),) * 3)
+        firings = jnp.zeros_like(sites, jnp.uint32)
+        entries, valid = self._next(step_keys, sites, firings, (jnp.uint32(0),) * 3)
         tree = trees.build(entries, trees.least, instants.NEVER[0])
-        return (tree, rings), jnp.where(valid.all(), 0, faults.BAD_WAIT)
+        return RenewalState(tree, firings), jnp.where(valid.all(), 0, faults.BAD_WAIT)
 
-    def open(self, kept: Any, step_keys: StepKeys, rates: Rates) -> dict[str, Any]:
-        return {"kept": kept}
+    def open(self, kept: RenewalState, step_keys: StepKeys, rates: Rates) -> RenewalState:
+        return kept
 
-    def peek(self, state: dict[str, Any], step_keys: StepKeys) -> Turn:
-        tree, rings = state["kept"]
+    def close(self, state: RenewalState) -> RenewalState:
+        return state
+
+    def peek(self, state: RenewalState, step_keys: StepKeys) -> Turn:
+        tree, firings = state
         first = trees.root(tree, trees.least)
         sites, active = first[4:].astype(jnp.int32), jnp.ones(1, bool)
         if not self.process.one_at_a_time:
             sites = jnp.arange(self.width, dtype=jnp.int32)
             active = jnp.all(tree[0].reshape(-1, 5)[: self.width, :3] == first[None, :3], axis=1)
-        return Turn(tuple(first[:3]), sites, active, rings[sites], sites)
+        return Turn(tuple(first[:3]), sites, active, firings[sites], sites)
 
     def follow(
         self,
-        state: dict[str, Any],
+        state: RenewalState,
         step_keys: StepKeys,
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[dict[str, Any], Any]:
-        (tree, rings), turn = state["kept"], progress.turn
-        rang = turn.active & progress.taken
+    ) -> tuple[RenewalState, Fault]:
+        tree, firings = state
+        turn = progress.turn
+        fired = turn.active & progress.taken
         entries, valid = self._next(step_keys, turn.sites, turn.counters + 1, turn.instant)
-        tree = trees.update(tree, turn.sites, entries, rang, trees.least)
-        rings = cells.write(rings, turn.sites, turn.counters + 1, rang)
-        return {"kept": (tree, rings)}, jnp.where(jnp.any(rang & ~valid), faults.BAD_WAIT, 0)
+        tree = trees.update(tree, turn.sites, entries, fired, trees.least)
+        firings = cells.write(firings, turn.sites, turn.counters + 1, fired)
+        return RenewalState(tree, firings), jnp.where(jnp.any(fired & ~valid), faults.BAD_WAIT, 0)
 
     def _next(
-        self, step_keys: StepKeys, sites: Array, rings: Array, since: Wide
+        self, step_keys: StepKeys, sites: Array, firings: Array, since: Wide
     ) -> tuple[Array, Array]:
-        def one(site: Array, ring: Array) -> tuple[Array, Array]:
-            span, valid = self.process.wait(step_keys.keys.order[0], site, ring)
+        def one(site: Array, firing: Array) -> tuple[Array, Array]:
+            span, valid = self.process.wait(step_keys.keys.order[0], site, firing)
             tie_break = (
-                words_at(step_keys.keys.order[2], ring, site)
+                words_at(step_keys.keys.order[2], firing, site)
                 if self.process.ties == "random"
-                else 0 * ring
+                else 0 * firing
             )
             instant = instants.later(since, span, self.process.length)
             return jnp.stack([*instant, tie_break, site.astype(jnp.uint32)]), valid
 
-        return jax.vmap(one)(sites, rings)
+        return jax.vmap(one)(sites, firings)
 
 
-class DirectMethodSource(Source):
+class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
     """Gillespie's direct method, on a tree of the sites' total rates.
 
     Waits have no memory, so the draw is made afresh whenever something happens or a step begins.
@@ -236,49 +279,48 @@ class DirectMethodSource(Source):
     #: Whether every rate can change from one step to the next.
     driven: bool = eqx.field(static=True)
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Any, Any]:
-        return trees.build(rates(jnp.arange(self.process.size, dtype=jnp.int32)), trees.total, 0), 0
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[trees.Tree, Fault]:
+        return self.process.rate_tree(rates(jnp.arange(self.process.size, dtype=jnp.int32))), 0
 
-    def open(self, kept: Any, step_keys: StepKeys, rates: Rates) -> dict[str, Any]:
-        keys = subkey(step_keys.keys.order[0], np.arange(1 + len(kept) * trees.BITS // 2), 0)
+    def open(self, kept: trees.Tree, step_keys: StepKeys, rates: Rates) -> DirectMethodState:
+        streams = self.process.streams(step_keys, kept)
         now = (step_keys.step.astype(jnp.uint32), jnp.uint32(0), jnp.uint32(0))
         tree = self.start(step_keys, rates)[0] if self.driven else kept
-        return {"kept": tree, "keys": keys, "now": now, "done": jnp.int32(0)}
+        return DirectMethodState(jnp.int32(0), tree, streams, now)
 
-    def peek(self, state: dict[str, Any], step_keys: StepKeys) -> Turn:
-        tree, done, length = state["kept"], state["done"], self.process.length
-        words = jnp.stack(threefry(state["keys"], done, step_keys.step, WORD_ROUNDS), axis=1)
-        total = trees.root(tree, trees.total)
-        wait = instants.span_of(sampling.exponential(*words[0]) / total, length)
-        instant = wide.select(total > 0, instants.later(state["now"], wait, length), instants.NEVER)
-        site = jnp.minimum(trees.weighted_leaf(tree, words[1:]), self.process.size - 1)
+    def close(self, state: DirectMethodState) -> trees.Tree:
+        return state.tree
+
+    def peek(self, state: DirectMethodState, step_keys: StepKeys) -> Turn:
+        done, tree, streams, now = state
+        instant, site = self.process.next_event(tree, streams, step_keys.step, done, now)
         return Turn(instant, site[None], jnp.ones(1, bool), step_keys.step, done[None])
 
     def exposure(
-        self, state: dict[str, Any], step_keys: StepKeys, until: Wide
+        self, state: DirectMethodState, step_keys: StepKeys, until: Wide
     ) -> tuple[Array, Array]:
         """A site drawn afresh by its rate, and the total rate times the wait that is now ending.
 
         On average that one site's gradient of its log rate is the gradient of the total's.
         """
-        tree, length = state["kept"], self.process.length
-        counter = state["done"].astype(jnp.uint32) | np.uint32(1 << 31)
-        words = jnp.stack(threefry(state["keys"][1:], counter, step_keys.step, WORD_ROUNDS), axis=1)
+        tree, length = state.tree, self.process.length
+        counter = state.done.astype(jnp.uint32) | np.uint32(1 << 31)
+        words = jnp.stack(threefry(state.streams[1:], counter, step_keys.step, WORD_ROUNDS), axis=1)
         site = jnp.minimum(trees.weighted_leaf(tree, words), self.process.size - 1)
         # Whole ticks are subtracted as integers, since a wait is far shorter than float32 resolves.
-        ticks = (until[1] - state["now"][1]).astype(jnp.float32)
-        ticks += (until[2].astype(jnp.float32) - state["now"][2].astype(jnp.float32)) * 2.0**-32
+        ticks = (until[1] - state.now[1]).astype(jnp.float32)
+        ticks += (until[2].astype(jnp.float32) - state.now[2].astype(jnp.float32)) * 2.0**-32
         return site, trees.root(tree, trees.total) * ticks / length[0].astype(jnp.float32)
 
     def follow(
         self,
-        state: dict[str, Any],
+        state: DirectMethodState,
         step_keys: StepKeys,
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[dict[str, Any], Any]:
-        def refresh(page: Any, tree: trees.Tree) -> trees.Tree:
+    ) -> tuple[DirectMethodState, Fault]:
+        def refresh(page: Array | int, tree: trees.Tree) -> trees.Tree:
             sites = jax.vmap(lambda site: self.dependency_graph.page(site, page))(touched).reshape(
                 -1
             )
@@ -289,15 +331,15 @@ class DirectMethodSource(Source):
         if not isinstance(pages, int):
             pages = lax.pmax(jnp.max(pages), RUNS)
         tree = (
-            refresh(0, state["kept"])
+            refresh(0, state.tree)
             if isinstance(pages, int)
-            else lax.fori_loop(0, pages, refresh, state["kept"])
+            else lax.fori_loop(0, pages, refresh, state.tree)
         )
         total = trees.root(tree, trees.total)
         too_fast = progress.happened & (total >= 2**30) & (total < AT_ONCE)
-        now = wide.select(progress.happened, progress.now, state["now"])
-        done = state["done"] + progress.happened.astype(jnp.int32)
-        return state | {"kept": tree, "now": now, "done": done}, jnp.where(
+        now = wide.select(progress.happened, progress.now, state.now)
+        done = state.done + progress.happened.astype(jnp.int32)
+        return state._replace(done=done, tree=tree, now=now), jnp.where(
             too_fast, faults.TOO_FAST, 0
         )
 
