@@ -1,7 +1,7 @@
 """The interface between the simulation and the engines that execute its events."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxca import cells
 from jaxca._support import checks
 from jaxca._support.clock import Clock
-from jaxca.cells import Cells
+from jaxca.cells import Cells, Tree
 from jaxca.engines.batch import Batch, OpenStep
 from jaxca.errors import NotSupportedError
 from jaxca.initial import Initial
@@ -25,9 +25,6 @@ from jaxca.schedules.renewal import RenewalProcess
 from jaxca.transitions import lattice
 from jaxca.transitions.transition import Event, Transition
 from jaxca.transitions.writing import Rows
-
-#: Any tree of arrays.
-Arrays = TypeVar("Arrays")
 
 # The sites in a batch that fit the cache of a core, and those that fill an accelerator.
 _CPU_SITES, _ACCELERATOR_SITES = 1 << 17, 1 << 27
@@ -207,7 +204,7 @@ class PreparedEngine(eqx.Module):
         """How many devices hold one realization."""
         return 1
 
-    def replicated(self, arrays: Arrays) -> Arrays:
+    def replicated(self, arrays: Tree) -> Tree:
         """Arrays that each of those devices holds whole."""
         return arrays
 

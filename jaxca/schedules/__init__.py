@@ -1,10 +1,13 @@
 """Update schedules: who acts when."""
 
 from jaxca.schedules.base import Schedule
+from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
+from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.names import NAMES, resolve
+from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.renewal import Clocks, Gamma, Periodic, Refractory, Weibull
 from jaxca.schedules.selection import Poisson, WithReplacement
 from jaxca.schedules.sweeps import (
@@ -20,11 +23,14 @@ from jaxca.schedules.sweeps import (
 __all__ = [
     "NAMES",
     "AlphaAsynchronous",
+    "BlockSequential",
     "Blocks",
     "Checkerboard",
     "Clocks",
     "Coloring",
     "Delayed",
+    "DirectMethod",
+    "EventProcess",
     "FixedSweep",
     "Gamma",
     "Gillespie",

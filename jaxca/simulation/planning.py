@@ -13,8 +13,8 @@ import numpy as np
 from jaxca import parameters, schedules, streams
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
+from jaxca.cells import Tree
 from jaxca.engines import Engine, Problem
-from jaxca.engines.base import Arrays
 from jaxca.engines.selection import check_size, select
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
@@ -285,7 +285,7 @@ def plan(
     return Plan(model, chosen, problem, selected, program)
 
 
-def _on_device(tree: Arrays) -> Arrays:
+def _on_device(tree: Tree) -> Tree:
     # Once, so that no call copies a large start, graph or table again.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf) if eqx.is_array(leaf) else leaf, tree)
 

@@ -10,8 +10,8 @@ import equinox as eqx
 import jax
 from jax import Array
 
-from jaxca.cells import Cells
-from jaxca.engines.base import Arrays, Problem, count_occupied, lowest_fault, none_could_change
+from jaxca.cells import Cells, Tree
+from jaxca.engines.base import Problem, count_occupied, lowest_fault, none_could_change
 from jaxca.initial import Initial
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
@@ -77,7 +77,7 @@ class Executor(eqx.Module):
     def make_start(self, initial: Initial, keys: Array) -> Cells:
         raise NotImplementedError
 
-    def replicated(self, arrays: Arrays) -> Arrays:
+    def replicated(self, arrays: Tree) -> Tree:
         """Arrays that each of the executor's devices holds whole."""
         return arrays
 

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import checks
-from jaxca.cells import Cells
-from jaxca.engines.base import Arrays, PreparedEngine, Problem
+from jaxca.cells import Cells, Tree
+from jaxca.engines.base import PreparedEngine, Problem
 from jaxca.engines.batch import Batch, OpenStep
 from jaxca.engines.xla.base import Executor
 from jaxca.engines.xla.masked import revisit
@@ -57,7 +57,7 @@ class Driver(PreparedEngine):
     def devices(self) -> int:
         return self.executor.devices
 
-    def replicated(self, arrays: Arrays) -> Arrays:
+    def replicated(self, arrays: Tree) -> Tree:
         return self.executor.replicated(arrays)
 
     def batch_sites(self, problem: Problem) -> int:

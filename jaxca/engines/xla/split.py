@@ -1,17 +1,18 @@
 """The masked method on one grid that is cut into slabs, one for each device."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
 
-from jaxca.engines.base import Arrays, Problem
+from jaxca.cells import Cells, Tree
+from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor
-from jaxca.engines.xla.masked import on_lattice, sweep_inputs
+from jaxca.engines.xla.masked import SweepInputs, on_lattice, sweep_inputs
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Grid
@@ -40,7 +41,7 @@ class _Slab(Grid):
         self.offsets, self.boundary, self.outside = grid.offsets, grid.boundary, grid.outside
         self.max_degree, self.unbounded = grid.max_degree, grid.unbounded
 
-    def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> halo.Shifted:
+    def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:
         return halo.Shifted(array, offsets, self.halo_mode, fill, _AXIS)
 
 
@@ -76,18 +77,18 @@ class Split(Executor):
     def devices(self) -> int:
         return self.mesh.size
 
-    def load(self, states: Any) -> Any:
+    def load(self, states: Tree) -> Tree:
         return lax.with_sharding_constraint(states, NamedSharding(self.mesh, _BY_SLAB))
 
-    def replicated(self, arrays: Arrays) -> Arrays:
+    def replicated(self, arrays: Tree) -> Tree:
         return lax.with_sharding_constraint(arrays, NamedSharding(self.mesh, PartitionSpec()))
 
-    def sweep(self, layout: Any, process: BlockSequential, step_keys: StepKeys) -> Any:
+    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
         assert isinstance(self.transition.space, Grid)
         slab = _Slab(self.transition.space, self.devices)
         arrays, structure = eqx.partition(self, eqx.is_array)
 
-        def on_device(arrays: Any, inputs: Any) -> Any:
+        def on_device(arrays: Split, inputs: SweepInputs) -> Cells:
             executor = eqx.combine(arrays, structure)
             return jax.vmap(lambda own: on_lattice(executor, slab, own, _AXIS))(inputs)
 
