@@ -113,7 +113,7 @@ def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model
         ): item
         for key, item in described.items()
     }
-    own = {
+    own: dict[str, object] = {
         "neighborhood": known.neighborhood,
         "radius": known.radius,
         "size": 256 if known.dimensions == 1 else (64, 64),

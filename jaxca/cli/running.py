@@ -16,6 +16,7 @@ from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.io.patterns.files import rule_text
+from jaxca.observables.state_names import COORDINATE
 from jaxca.reporting.tables import table
 from jaxca.simulation.schedule_lists import usual_schedule
 
@@ -77,8 +78,8 @@ def _summarize(result: xr.Dataset) -> dict[str, Any]:
                 own = Estimate(*(part[index] for part in estimate))
                 key = "_".join(map(str, (name, *index)))
                 means[key] = _as_dict(own, len(array))
-                if "state_name" in array.coords:
-                    state_names[key] = str(array["state_name"].values[index])
+                if COORDINATE in array.coords:
+                    state_names[key] = str(array[COORDINATE].values[index])
     summary = {
         "time": final["time"].item(),
         "realizations": result.sizes["realization"],

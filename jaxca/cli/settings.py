@@ -49,7 +49,7 @@ class Request:
         changes = {key: given[key] for key in (*_MODEL_OPTIONS, *networks.KEYS) if key in given}
         self.settings: dict[str, Any] = stored | given
         self._title = described.pop("name", None)
-        self._described = described | changes | parameters
+        self._described: dict[str, Any] = described | changes | parameters
         #: The keys that --set and the like give.
         self.overridden = {spelling(key).replace("-", "_") for key in changes | parameters}
         self._scripts: dict[str, object] = {}

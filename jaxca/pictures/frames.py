@@ -53,6 +53,8 @@ class Film(NamedTuple):
     #: What an image shows of the space: its rows, from the top, and its columns.
     rows: Span
     columns: Span
+    #: For the legend, if there is a palette.
+    state_names: tuple[str, ...] = ()
 
 
 class Thumbnail(Observable):
@@ -128,7 +130,8 @@ def film(
     names = tuple(map(space.site_name, range(space.size))) if legible else ()
     if palette is not None:
         states = (0, len(palette) - 1)
-        return Film(timeline.times(), images, palette, states, seed, names, rows, columns)
+        legend = tuple(model.rule.state_names) or tuple(f"state {n}" for n in range(len(palette)))
+        return Film(timeline.times(), images, palette, states, seed, names, rows, columns, legend)
     low, high = (float(end([end(image) for image in images.values()])) for end in (np.min, np.max))
     scale = colors.Normalize(low, high if high > low else low + 1)
     images = {

@@ -201,9 +201,10 @@ def _draw(
     figure.suptitle(_wrapped(title, figure))
     if shot.palette is not None and len(shot.palette) <= 8:
         keys = [Patch(facecolor=tuple(colour), edgecolor="#999999") for colour in shot.palette]
-        names = [f"state {state}" for state in range(len(keys))]
+        # About twelve characters go in an inch, and a key takes as much room as six.
+        fitting = max(int(12 * figure.get_figwidth()) // (max(map(len, shot.state_names)) + 6), 1)
         figure.legend(
-            keys, names, loc="outside lower center", ncols=min(len(keys), 2 * columns + 2)
+            keys, shot.state_names, loc="outside lower center", ncols=min(len(keys), fitting)
         )
     else:
         # With a palette, state 0 is white and the scale is for the others.

@@ -9,6 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from jaxca.errors import InputError, NotSupportedError, choice
+from jaxca.observables import state_names
 from jaxca.reporting import plotting
 from jaxca.sweeping.loading import axes_of
 
@@ -56,8 +57,7 @@ def plot_sweep(
     series = {}
     for index in np.ndindex(*(data.sizes[dim] for dim in others)):
         part = data.isel(dict(zip(others, index, strict=True)))
-        labels = (f"{'' if dim == 'schedule' else f'{dim} = '}{part[dim].item()}" for dim in others)
-        series[", ".join(labels)] = part
+        series[", ".join(_label(part, dim) for dim in others)] = part
     when = f" at time {result['time'].item():g}" if "time" in data.coords else ""
     quantity = _STATISTICS[statistic].format(observable) + when
     figure = (
@@ -70,6 +70,14 @@ def plot_sweep(
     title = f"{result.attrs['name']}, {result.attrs['realizations']:,} realizations a point.{note}"
     figure.suptitle(textwrap.fill(title, 90))
     return figure
+
+
+def _label(part: xr.Dataset, dim: str) -> str:
+    if dim == "schedule":
+        return str(part[dim].item())
+    if dim == "value" and state_names.COORDINATE in part.coords:
+        return str(part[state_names.COORDINATE].item())
+    return f"{dim} = {part[dim].item()}"
 
 
 def _lines(series: dict[str, xr.Dataset], name: str, x: str, quantity: str) -> Figure:

@@ -27,9 +27,10 @@ class Exclusion(StochasticRule):
     def __init__(self, hop: ParameterLike = 1.0, back: ParameterLike | None = None) -> None:
         self.hop = parameters.checked("hop", hop, 0, 1)
         self.back = None if back is None else parameters.checked("back", back, 0, 1)
-        both = (self.hop, self.back)
-        if all(isinstance(p, np.ndarray) for p in both) and sum(both) > 1 + 1e-9:
-            raise InputError(f"hop and back add up to {checks.show(sum(both))}, which is over 1.")
+        if isinstance(self.hop, np.ndarray) and isinstance(self.back, np.ndarray):
+            total = self.hop + self.back
+            if total > 1 + 1e-9:
+                raise InputError(f"hop and back add up to {checks.show(total)}, which is over 1.")
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[tuple[Array, moves.Move]]:
         level = (0,) * (len(neighbors.offsets[0]) - 1)

@@ -23,7 +23,7 @@ class Glauber(StochasticRule):
     weights each spin counts times the weight of its edge, which may be negative.
     """
 
-    beta: Array
+    beta: Array | np.ndarray
     field: Array
     uses_weights = True
     state_names = ("down", "up")

@@ -28,7 +28,7 @@ def difference_from_golly(text: str, generation: int = 0) -> str | None:
         return None
     if notation.is_larger_than_life(text):
         return None
-    most = _NEIGHBOR_COUNTS[known.neighborhood]
+    most = _NEIGHBOR_COUNTS[str(known.neighborhood)]
     if str(most) in birth_and_survival(rule.text)[1]:
         reversal = "the rule's black/white reversal"
         if isinstance(rule, Life):

@@ -1,0 +1,25 @@
+"""The lists of names in the help are those of the package."""
+
+import pytest
+
+from jaxca import engines, observables, schedules
+from jaxca.cli import app, catalog
+
+
+def help_of(command, capsys):
+    with pytest.raises(SystemExit):
+        app.main([command, "--help"])
+    return "".join(capsys.readouterr().out.split())
+
+
+def test_the_help_lists_every_name(capsys):
+    text = help_of("run", capsys)
+    for names in (catalog.MODELS, schedules.NAMES, observables.BUILT_IN, engines.BUILT_IN):
+        assert ",".join(names) in text
+
+
+@pytest.mark.parametrize(
+    "command", [info.callback.__name__ for info in app.app.registered_commands]
+)
+def test_no_list_is_left_unfilled(command, capsys):
+    assert "$" not in help_of(command, capsys)
