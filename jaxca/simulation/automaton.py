@@ -82,22 +82,21 @@ class AutomatonSimulator(Simulator):
 
     @property
     def structure(self) -> Hashable:
-        clock = self.plan.clock
-        return structure_of(self.plan.program), clock.period, clock.ticks
+        return structure_of(self.plan.program), self.clock.period, self.clock.ticks
 
     @cached_property
     def templates(self) -> dict[str, np.ndarray]:
         empty = jax.tree.map(
             lambda leaf: np.zeros((1, 0, *leaf.shape[1:]), leaf.dtype), self._shapes[1].measured
         )
-        values = self.values(empty, np.ones(1), self.plan.clock)
+        values = self.values(empty, np.ones(1), self.clock)
         return {name: array[:, 0] for name, array in values.items()}
 
     @cached_property
     def cost(self) -> Cost:
         plan, sites = self.plan, self.plan.model.space.size
         # Where the steps of a traced schedule end is not yet known.
-        splits_steps = checks.is_traced(plan.schedule) or self.timeline.splits_steps(plan.clock)
+        splits_steps = checks.is_traced(plan.schedule) or self.timeline.splits_steps(self.clock)
         each = plan.working_bytes(splits_steps) + 4 * _bytes_a_run(self._shapes[0].memory)
         if current_device().platform != "cpu":
             each //= plan.devices
@@ -105,7 +104,7 @@ class AutomatonSimulator(Simulator):
         return Cost(each + 4096, sites, plan.batch_sites, plan.devices, description)
 
     def check(self) -> None:
-        self.timeline.check_length(self.plan.clock)
+        self.timeline.check_length(self.clock)
         self.plan.check_end(self.timeline.end)
         self._check_accumulators()
 
@@ -168,8 +167,12 @@ class AutomatonSimulator(Simulator):
         }
 
     @cached_property
+    def clock(self) -> Clock:
+        return self.plan.clock
+
+    @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.timeline.places(self.plan.clock)
+        return self.timeline.places(self.clock)
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -203,8 +206,8 @@ class AutomatonSimulator(Simulator):
         share = (
             process.largest_share() if isinstance(process, RandomSequential) else 1 / process.size
         )
-        steps = float(self.timeline.end / self.plan.clock.period)
-        accumulators.check_capacity(self.plan.clock.events * steps * share)
+        steps = float(self.timeline.end / self.clock.period)
+        accumulators.check_capacity(self.clock.events * steps * share)
 
 
 class _Calls:
@@ -217,18 +220,20 @@ class _Calls:
         self, simulator: AutomatonSimulator, runnable: Runnable, pace: Pace, stops: int
     ) -> None:
         self._simulator, self._runnable = simulator, runnable
-        self._pace, self._stops, self._places = pace, stops, simulator.places
-        self.plan = simulator.plan
-        self.program, self.clock = self.plan.program, self.plan.clock
+        self._pace, self._stops = pace, stops
+        self._places, self.clock = simulator.places, simulator.clock
+        self.plan, self.program = simulator.plan, simulator.plan.program
 
     def compile(self, batch: Batch) -> None:
         self._call(batch, _NO_STEPS, 0, 1)
 
     def run(self, batch: Batch, place: Place, outcome: Outcome, monitor: Monitor) -> None:
-        steps, pace = self._places[0], self._pace
+        steps = self._places[0]
+        pace = self._pace
         used = max(map(len, jax.tree.leaves(outcome)), default=0)
         recorded, step, resumed = place
-        ending, reported = None, 0.0
+        ending = None
+        reported = 0.0
 
         def check_in(position: float, open_step: OpenStep | None = None) -> None:
             nonlocal reported
@@ -249,11 +254,15 @@ class _Calls:
             if in_pieces and due[0] > step:
                 batch = self._in_pieces(batch, step, None, check_in, resumed)
                 pace.after_long_step(time.perf_counter() - step_began)
-                due, step, step_began = _NO_STEPS, step + 1, time.perf_counter()
+                due = _NO_STEPS
+                step += 1
+                step_began = time.perf_counter()
                 # With no budget, a call only measures and looks for faults.
                 self._call(batch, due, recorded, 0)
             elif in_pieces:
-                seen, due, ticks = batch, due[:1], self._places[1]
+                seen = batch
+                due = due[:1]
+                ticks = self._places[1]
                 if ticks is not None and ticks[recorded].any():
                     seen = self._in_pieces(batch, step, ticks[recorded], check_in, resumed)
                 records = self._call(seen._replace(step=batch.step), due, recorded, 0)[1]
@@ -262,7 +271,8 @@ class _Calls:
                 due = due[due <= horizon]
                 targets = due if len(due) else np.array([horizon])
                 if arrived := self._timed_call(batch, step, targets, recorded):
-                    (batch, records), step = arrived, int(targets[-1])
+                    batch, records = arrived
+                    step = int(targets[-1])
                 else:
                     due = _NO_STEPS
                 step_began = time.perf_counter()
@@ -303,7 +313,8 @@ class _Calls:
         self, batch: Batch, step: int, targets: np.ndarray, first: int
     ) -> tuple[Batch, Record] | None:
         """The batch at the last target and the records, or None if the budget ran out before."""
-        pace, budget, began = self._pace, self._pace.budget, time.perf_counter()
+        pace, budget = self._pace, self._pace.budget
+        began = time.perf_counter()
         batch, records, left = self._call(batch, targets, first, budget)
         seconds = time.perf_counter() - began
         if left <= 0:
@@ -326,11 +337,13 @@ class _Calls:
             ticks = np.zeros((self._stops, 2), np.uint32)
             if len(targets) and targets[0] == self._places[0][first]:
                 ticks[: len(targets)] = wanted[first : first + len(targets)]
-        stops, left = np.array(len(targets), np.int32), budget
+        stops = np.array(len(targets), np.int32)
+        left = budget
         if self.program.engine.takes_budget:
             batch = batch._replace(budget=np.array(budget, np.int32))  # type: ignore[arg-type]
             batch, records, fault = self._runnable.attempt(batch, steps, ticks, stops)
-            batch, left = batch._replace(budget=None), int(batch.budget)
+            left = int(np.asarray(batch.budget))
+            batch = batch._replace(budget=None)
         else:
             batch, records, fault = self._runnable.visit(batch, steps, ticks, stops)
         if fault:
@@ -343,10 +356,9 @@ class _Calls:
             outcome.values[name][:, records] = values
 
     def _absorption_times(self, batch: Batch, ending: Ending) -> np.ndarray:
-        ticks = np.asarray(
-            self.program.engine.ending_ticks(batch, ending.step, ending.position, self.clock)
-        )
-        times = np.where(ending.position.any(1), self.clock.time(ending.step, *ticks.T), 0.0)
+        step, position = np.asarray(ending.step), np.asarray(ending.position)
+        ticks = np.asarray(self.program.engine.ending_ticks(batch, step, position, self.clock))
+        times = np.where(position.any(1), self.clock.time(step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
 
 

@@ -1,18 +1,22 @@
 """The programs of several points, run as one batch."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import streams
 from jaxca.engines.batch import Batch
 from jaxca.errors import RunError
 from jaxca.simulation.program import Program, Record, Runnable, current_device
+from jaxca.simulation.simulator import Tree
+
+Part = TypeVar("Part")
 
 
 class Bundle(Runnable):
@@ -23,7 +27,7 @@ class Bundle(Runnable):
     points: int = eqx.field(static=True)
 
     def __init__(self, programs: Sequence[Program]) -> None:
-        def stack(*leaves: Any) -> Any:
+        def stack(*leaves: ArrayLike) -> ArrayLike:
             return jnp.asarray(np.stack(leaves)) if eqx.is_array(leaves[0]) else leaves[0]
 
         self.stacked, self.points = jax.tree.map(stack, *programs), len(programs)
@@ -40,18 +44,20 @@ class Bundle(Runnable):
         batch, possible = self._each(lambda program, seed: program.start(seed, labels), seeds)
         return _joined(batch), jnp.all(possible)
 
-    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         """Batches are divided by their runs. All else that goes in or out has an axis of points."""
 
-        def apart(value: Any) -> Any:
-            if not _is_batch(value):
+        def apart(value: object) -> object:
+            if not isinstance(value, Batch):
                 return value
             return jax.tree.map(
                 lambda array: array.reshape(self.points, -1, *array.shape[1:]), _of_runs(value)
             )
 
-        def with_shared(part: Any, whole: Any) -> Any:
-            return part._replace(step=whole.step, budget=whole.budget) if _is_batch(part) else part
+        def with_shared(part: object, whole: object) -> object:
+            if isinstance(part, Batch) and isinstance(whole, Batch):
+                return part._replace(step=whole.step, budget=whole.budget)
+            return part
 
         results = self._each(
             lambda program, parts: function(program, *map(with_shared, parts, arguments)),
@@ -62,7 +68,7 @@ class Bundle(Runnable):
         )
 
     def through(
-        self, batch: Batch, steps: Any, ticks: Any, stops: Any
+        self, batch: Batch, steps: ArrayLike, ticks: ArrayLike | None, stops: ArrayLike
     ) -> tuple[Batch, Record, Array]:
         after, records, faults = self.at_each_point(
             lambda program, own: program.through(own, steps, ticks, stops), batch
@@ -70,10 +76,10 @@ class Bundle(Runnable):
         records = jax.tree.map(lambda array: lax.collapse(array.swapaxes(0, 1), 1, 3), records)
         return after, records, faults.min()
 
-    def _each(self, function: Callable[[Program, Any], Any], arguments: Any) -> Any:
+    def _each(self, function: Callable[[Program, Part], Tree], arguments: Part) -> Tree:
         arrays, structure = eqx.partition(self.stacked, eqx.is_array)
 
-        def one(pair: tuple[Any, Any]) -> Any:
+        def one(pair: tuple[Program, Part]) -> Tree:
             return function(eqx.combine(pair[0], structure), pair[1])
 
         # On a CPU the engines' scalar loops are fast only outside vmap.
@@ -81,7 +87,7 @@ class Bundle(Runnable):
         return lax.map(one, (arrays, arguments)) if on_cpu else jax.vmap(one)((arrays, arguments))
 
 
-def _is_batch(value: Any) -> bool:
+def _is_batch(value: object) -> bool:
     return isinstance(value, Batch)
 
 

@@ -1,7 +1,7 @@
 """`simulate`: many realizations of one model under one schedule."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from jaxca import observables, schedules, streams
 from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.model import Model
+from jaxca.observables.names import Observed
 from jaxca.simulation import room
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import check_model, plan
@@ -32,7 +33,7 @@ def simulate(
     realizations: int = 1,
     seed: int | None = None,
     *,
-    observe: Any = ("density",),
+    observe: Observed | None = ("density",),
     every: float | None = 1,
     engine: str | Engine = "auto",
     batch_size: int | None = None,
@@ -64,7 +65,7 @@ def simulate(
     with bars(progress) as bar:
         outcome = runner.run(seed, labels, bar(planned.schedule.name))
 
-    variables: dict[str, Any] = {}
+    variables: dict[str, object] = {}
     for name, array in outcome.values.items():
         dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], model))
         limits = np.array(observed[name].bounds(model), float)

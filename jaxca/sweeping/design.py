@@ -2,10 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
+import xarray as xr
 
 from jaxca import parameters
 from jaxca._support import checks, user_code
@@ -22,7 +23,9 @@ _RANGE_KEYS = ("start", "stop", "num", "step", "log")
 class Design:
     """Points are numbered row-major over `sizes`."""
 
-    def __init__(self, axes: Any, points: Any, kind: str, samples: Any, seed: int) -> None:
+    def __init__(
+        self, axes: Mapping[str, object], points: object, kind: str, samples: int | None, seed: int
+    ) -> None:
         if not isinstance(axes, Mapping):
             raise InputError("The axes map each name to its values, as in {'beta': [0.3, 0.5]}.")
         self.kind = choice("design", kind, ("grid", *_SAMPLERS))
@@ -64,7 +67,7 @@ class Design:
     def size(self) -> int:
         return math.prod(self.sizes.values())
 
-    def keep_sample(self, asked: Mapping[str, Any], stored: Any) -> None:
+    def keep_sample(self, asked: Mapping[str, object], stored: xr.Dataset) -> None:
         """Go on with the sample that a store began with, which another SciPy might not give."""
         for name in (name for name in self.dims if isinstance(self.asked[name], dict)):
             if (
@@ -87,7 +90,7 @@ class Design:
             numbers = np.ravel_multi_index(tuple(places), sizes)
         return np.array(list(dict.fromkeys([0, self.size - 1, *numbers.tolist()])))
 
-    def point(self, number: int) -> dict[str, Any]:
+    def point(self, number: int) -> dict[str, object]:
         return {name: self.values[name][place] for name, place in self._places(number).items()}
 
     def name(self, number: int) -> str:
@@ -102,13 +105,13 @@ class Design:
         return {name: int(places[dim]) for name, dim in self.dims.items()}
 
 
-def _is_range(given: Any) -> bool:
+def _is_range(given: object) -> TypeGuard[Mapping[str, float]]:
     """Also if it is only meant as one, so that a slip does not pass for some labels."""
     words = {*_RANGE_KEYS, "from", "to", "min", "max"}
     return isinstance(given, Mapping) and bool(words & {str(key).lower() for key in given})
 
 
-def _range(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _range(name: str, given: Mapping[str, float]) -> dict[str, float]:
     keys = {choice(f"key of the range of {name}", key, _RANGE_KEYS): v for key, v in given.items()}
     if not {"start", "stop"} <= keys.keys() or {"num", "step"} <= keys.keys():
         raise InputError(f"The range of {name} takes a start, a stop, and either num or step.")
@@ -122,7 +125,7 @@ def _range(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return keys
 
 
-def _spaced(name: str, keys: dict[str, Any]) -> list[Any]:
+def _spaced(name: str, keys: dict[str, float]) -> Sequence[float]:
     """Both ends are included."""
     start, stop = keys["start"], keys["stop"]
     whole = isinstance(start, int) and isinstance(stop, int)
@@ -144,16 +147,18 @@ def _spaced(name: str, keys: dict[str, Any]) -> list[Any]:
                 f"{MAX_POINTS:,} of them."
             )
         count = int(steps) + 1
-    space: Any = np.geomspace if keys.get("log") else np.linspace
+    space: Callable[[float, float, int], np.ndarray] = (
+        np.geomspace if keys.get("log") else np.linspace
+    )
     scale = 0 if keys.get("log") else 1e-13 * max(abs(start), abs(stop))
     # Twelve digits, so that a value is found again by the number that one would type.
     values = [float(f"{v:.12g}") if abs(v) > scale else 0.0 for v in space(start, stop, count)]
     return list(map(int, values)) if whole and all(map(float.is_integer, values)) else values
 
 
-def _listed(name: str, given: Any) -> list[Any]:
+def _listed(name: str, given: object) -> Sequence[object]:
     given = given.values() if isinstance(given, Mapping) else given
-    values: Any = (
+    values: list[Any] = (
         [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     )
     if not values:
@@ -162,7 +167,7 @@ def _listed(name: str, given: Any) -> list[Any]:
     return [v.tolist() if getattr(v, "ndim", None) in (0, sizes) else v for v in values]
 
 
-def _columns(points: Any) -> dict[str, list[Any]]:
+def _columns(points: object) -> dict[str, list[object]]:
     if points is None:
         return {}
     rows = points.to_dict("records") if hasattr(points, "to_dict") else points
@@ -176,7 +181,9 @@ def _columns(points: Any) -> dict[str, list[Any]]:
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
-def _sample(kind: str, ranges: dict[str, Any], samples: Any, seed: int) -> dict[str, list[Any]]:
+def _sample(
+    kind: str, ranges: dict[str, dict[str, float]], samples: int | None, seed: int
+) -> dict[str, list[object]]:
     from scipy.stats import qmc
 
     count = checks.whole("samples", samples, 1, MAX_POINTS)
@@ -197,7 +204,7 @@ def _sample(kind: str, ranges: dict[str, Any], samples: Any, seed: int) -> dict[
     return columns
 
 
-def _labels(name: str, given: Any, values: list[Any], distinct: bool) -> np.ndarray:
+def _labels(name: str, given: object, values: Sequence[object], distinct: bool) -> np.ndarray:
     """The coordinates of an axis: its numbers, or else text."""
     if isinstance(given, Mapping) and not _is_range(given):
         return np.array(list(map(str, given)))
@@ -213,7 +220,7 @@ def _labels(name: str, given: Any, values: list[Any], distinct: bool) -> np.ndar
     return labels
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, list | tuple) and all(isinstance(side, int) for side in value):
         return "x".join(map(str, value))
     if isinstance(value, np.ndarray | list | tuple):

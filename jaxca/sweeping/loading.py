@@ -5,7 +5,6 @@ import warnings
 from collections import defaultdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -189,7 +188,7 @@ class _Collector:
                 found[statistic][alike] = values if count else np.nan
         return found
 
-    def _attributes(self) -> dict[str, Any]:
+    def _attributes(self) -> dict[str, object]:
         manifest, study = self._manifest, self._manifest["study"]
         attributes = {
             **manifest["facts"],

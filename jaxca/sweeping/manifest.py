@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,6 +15,7 @@ from jaxca.spaces import labels
 from jaxca.sweeping import outcomes, tiling
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.recomputing import RunsDiffer, check_stored_runs
+from jaxca.sweeping.schema import Definition, Layer, Manifest, Variable
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import CODE_PARTS, Study
 from jaxca.sweeping.task import Context
@@ -53,7 +53,7 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
     store.manifest = store.manifest | {"layers": layers}
 
 
-def _layers(context: Context, realizations: int, chunk_runs: int | None) -> list[dict[str, Any]]:
+def _layers(context: Context, realizations: int, chunk_runs: int | None) -> list[Layer]:
     """The layers that fit within so many realizations, and a new one for the rest."""
     store, study = context.store, context.study
     layers = [layer for layer in store.manifest["layers"] if layer["end"] <= realizations]
@@ -65,7 +65,7 @@ def _layers(context: Context, realizations: int, chunk_runs: int | None) -> list
     return [*layers, tiling.new_layer(groups, store.group_of, span, on_cpu, chunk_runs)]
 
 
-def _finished_beyond(store: Store, realizations: int) -> list[dict[str, Any]]:
+def _finished_beyond(store: Store, realizations: int) -> list[Layer]:
     """The layers of a larger sweep that was finished, which `load` should go on giving."""
     layers = store.manifest["layers"]
     while layers and layers[-1]["end"] > realizations:
@@ -75,7 +75,7 @@ def _finished_beyond(store: Store, realizations: int) -> list[dict[str, Any]]:
     return []
 
 
-def _widened(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+def _widened(stored: dict[str, Variable], now: dict[str, Variable]) -> dict[str, Variable]:
     """With types that also hold the new runs, which in 64-bit mode may be wider."""
     return {
         name: item | {"type": np.result_type(item["type"], now[name]["type"]).name}
@@ -83,7 +83,7 @@ def _widened(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _definition(study: Study) -> dict[str, Any]:
+def _definition(study: Study) -> Definition:
     design = study.design
     definition = {
         **study.settings._asdict(),
@@ -98,7 +98,7 @@ def _definition(study: Study) -> dict[str, Any]:
     return json.loads(json.dumps(definition), parse_constant=str)
 
 
-def _manifest(study: Study) -> dict[str, Any]:
+def _manifest(study: Study) -> Manifest:
     planned = study.plan(0)
     facts = model_facts(planned.model, study.settings.seed)
     # These differ from point to point, and are in "study" for the first.
@@ -125,7 +125,7 @@ def _manifest(study: Study) -> dict[str, Any]:
     }
 
 
-def _nodes(study: Study) -> dict[str, Any]:
+def _nodes(study: Study) -> Manifest:
     """The labels along `node`. A store that was made without them gets them when it resumes."""
     return {} if study.nodes is None else {"nodes": labels.to_json(study.nodes)}
 
@@ -133,7 +133,11 @@ def _nodes(study: Study) -> dict[str, Any]:
 def _points(study: Study) -> xr.Dataset:
     design = study.design
     seeds = np.fromiter(map(study.seed, range(design.size)), np.uint64, design.size)
-    columns: dict[str, Any] = {"seed": seeds, "group": study.group_of, "digest": study.digests}
+    columns: dict[str, np.ndarray] = {
+        "seed": seeds,
+        "group": study.group_of,
+        "digest": study.digests,
+    }
     shape, dims = tuple(design.sizes.values()), tuple(design.sizes)
     return xr.Dataset(
         {name: (dims, values.reshape(shape)) for name, values in columns.items()},
@@ -265,12 +269,12 @@ def _another_study(store: Store, differences: list[str]) -> InputError:
     )
 
 
-def _plain(key: str, definition: dict[str, Any]) -> Any:
+def _plain(key: str, definition: Definition) -> object:
     # What the labels of an axis stand for is checked point by point, so their case is free.
     return repr(definition.get(key)).lower() if key.startswith("axis") else definition.get(key)
 
 
-def _difference(key: str, before: Any, now: Any) -> str:
+def _difference(key: str, before: object, now: object) -> str:
     if isinstance(before, list) and isinstance(now, list) and len(before) + len(now) > 16:
         if len(before) != len(now):
             return f"the {key} had {len(before):,} values and now has {len(now):,}"

@@ -1,8 +1,9 @@
 """Running moments of realizations, from which means, variances and their split follow."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca.comparison import estimates, variance
 from jaxca.comparison.estimates import Estimate, Limits, Moments
@@ -33,7 +34,7 @@ def completed(stored: np.ndarray) -> np.ndarray:
     return np.concatenate([stored, missing], 2)
 
 
-def merged(first: np.ndarray, count: Any, second: np.ndarray, more: int) -> np.ndarray:
+def merged(first: np.ndarray, count: ArrayLike, second: np.ndarray, more: int) -> np.ndarray:
     """The moments of two samples together, by Pébay's formulas. `count` is one for each point."""
     a, b = np.reshape(count, (-1, *[1] * (first.ndim - 2))).astype(float), float(more)
     one, two, n = np.moveaxis(first, 2, 0), np.moveaxis(second, 2, 0), a + b
@@ -48,7 +49,12 @@ def merged(first: np.ndarray, count: Any, second: np.ndarray, more: int) -> np.n
 
 
 def summary(
-    moments: np.ndarray, count: int, levels: Any, limits: Limits, certain: Any, at_start: Any
+    moments: np.ndarray,
+    count: int,
+    levels: Sequence[int],
+    limits: Limits,
+    certain: np.ndarray,
+    at_start: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Statistics of points that each have `count` realizations, nested as `levels` says.
 

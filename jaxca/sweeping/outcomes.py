@@ -1,7 +1,5 @@
 """What is known about a sweep's outcomes before any run, which the intervals make use of."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxca import observables
@@ -9,10 +7,11 @@ from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
 from jaxca.schedules import Delayed
 from jaxca.simulation.planning import Plan
+from jaxca.sweeping.schema import GroupOutcomes, Manifest
 
 
-def noted(planned: Plan) -> dict[str, Any]:
-    """What the manifest keeps for a group of points. JSON has no infinity, so limits are text."""
+def noted(planned: Plan) -> GroupOutcomes:
+    """What the manifest keeps for a group of points."""
     limits = {
         name: [str(limit) for limit in item.bounds(planned.model)]
         for name, item in planned.program.observables.items()
@@ -33,10 +32,10 @@ def redefined(planned: Plan) -> list[str]:
     return names
 
 
-def recalled(manifest: dict[str, Any], group: int, name: str) -> tuple[Limits, Any, Any]:
+def recalled(manifest: Manifest, group: int, name: str) -> tuple[Limits, np.ndarray, np.ndarray]:
     """A variable's limits in a group of points, where it is certain, and where the time is 0."""
     if name not in manifest["variables"]:
-        times: Any = np.inf
+        times = np.array(np.inf)
         limits = (0, 1) if name == "censored" else (0, manifest["times"][-1])
     else:
         times = np.reshape(manifest["times"], (-1, *[1] * len(manifest["variables"][name]["dims"])))
@@ -44,7 +43,7 @@ def recalled(manifest: dict[str, Any], group: int, name: str) -> tuple[Limits, A
     return limits, is_certain(_random_levels(manifest, group), times), np.equal(times, 0)
 
 
-def _limits(manifest: dict[str, Any], group: int, name: str) -> Limits:
+def _limits(manifest: Manifest, group: int, name: str) -> Limits:
     if "outcomes" in manifest:
         low, high = map(float, manifest["outcomes"][group]["limits"][name])
         return low, high
@@ -55,7 +54,7 @@ def _limits(manifest: dict[str, Any], group: int, name: str) -> Limits:
     return (built_in and built_in.limits) or UNLIMITED
 
 
-def _random_levels(manifest: dict[str, Any], group: int) -> list[str]:
+def _random_levels(manifest: Manifest, group: int) -> list[str]:
     if "outcomes" in manifest:
         return manifest["outcomes"][group]["random"]
     # Format 1 tells only where the variance is split. Otherwise any level may be random.

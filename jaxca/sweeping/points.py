@@ -1,7 +1,7 @@
 """From a point's values to its model and its schedule."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from jaxca import initial, schedules
@@ -27,11 +27,20 @@ _DELAYS = ("observation_delay", "execution_delay")
 MODEL_AXES = ("rule", "initial", "initial_density", "size")
 OTHER_AXES = (*MODEL_AXES, "schedule", *dict.fromkeys(_VALUE_OF.values()), *_DELAYS)
 
+ModelSource = Model | Callable[..., Model]
+ScheduleSource = str | Schedule | Callable[..., str | Schedule] | None
+
 
 class Maker:
     """`model` and `schedule` may be functions, which get the axes that they name."""
 
-    def __init__(self, model: Any, schedule: Any, swept: list[Any], axes: Collection[str]) -> None:
+    def __init__(
+        self,
+        model: ModelSource,
+        schedule: ScheduleSource,
+        swept: Sequence[object],
+        axes: Collection[str],
+    ) -> None:
         self._model, self._schedule = model if callable(model) else check_model(model), schedule
         if "schedule" in axes and schedule is not None:
             raise InputError("Give the schedule as an axis or as an argument, not both.")
@@ -39,10 +48,11 @@ class Maker:
         if schedule is None and not swept and "alpha" in axes and "alpha" not in own:
             self._schedule = "alpha"
         named = [_VALUE_OF.get(_bare_name(item)) for item in swept or [self._schedule]]
-        for axis in own.intersection(axes, named):
+        if ambiguous := own.intersection(axes, named):
             raise InputError(
-                f"{axis} could belong to the model or to the schedule. Give the schedule its "
-                "number, as in poisson:1, or make it a function of an axis with another name."
+                f"{min(ambiguous)} could belong to the model or to the schedule. Give the "
+                "schedule its number, as in poisson:1, or make it a function of an axis with "
+                "another name."
             )
         shared = own.union(MODEL_AXES)
         taken = {"schedule", *_DELAYS, *named, *(set(_takes(schedule, axes)) - shared)}
@@ -72,16 +82,14 @@ class Maker:
 
 def varied(model: Model, changes: dict[str, Any]) -> Model:
     """The model with another rule, start or size, or other values of the rule's parameters."""
-    rule, space, start = (
-        changes.get("rule", model.rule),
-        model.space,
-        changes.get("initial", model.initial),
-    )
+    rule = changes.get("rule", model.rule)
+    start = changes.get("initial", model.initial)
+    space = model.space
     if not isinstance(rule, Rule):
         raise InputError(f"The axis rule takes Rule objects, not {rule!r}.")
     own = {name: value for name, value in changes.items() if name not in MODEL_AXES}
-    for name in own.keys() - rule.parameter_values().keys():
-        raise unknown("axis", name, [*rule.parameter_values(), *OTHER_AXES])
+    if strange := own.keys() - rule.parameter_values().keys():
+        raise unknown("axis", min(strange), [*rule.parameter_values(), *OTHER_AXES])
     if "initial_density" in changes:
         if "initial" in changes:
             raise InputError("initial and initial_density both set the start. Vary only one.")
@@ -95,14 +103,14 @@ def varied(model: Model, changes: dict[str, Any]) -> Model:
     return Model(rule.with_parameters(**own) if own else rule, space, start, model.name)
 
 
-def _names(model: Any) -> set[str]:
+def _names(model: ModelSource) -> set[str]:
     """The axes that a model claims by name."""
     if not callable(model):
         return set(model.rule.parameter_values())
     return set(getattr(model, "names", None) or inspect.signature(model).parameters)
 
 
-def _takes(function: Callable[..., Any] | Any, axes: Collection[str]) -> list[str]:
+def _takes(function: object, axes: Collection[str]) -> list[str]:
     if not callable(function):
         return []
     named = inspect.signature(function).parameters
@@ -110,7 +118,7 @@ def _takes(function: Callable[..., Any] | Any, axes: Collection[str]) -> list[st
     return [axis for axis in axes if any_name or axis in named]
 
 
-def _bare_name(schedule: Any) -> str:
+def _bare_name(schedule: object) -> str:
     """A schedule's name, if no number follows it."""
     if not isinstance(schedule, str):
         return ""

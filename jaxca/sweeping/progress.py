@@ -16,12 +16,9 @@ class Meter:
     """Workers `add` the site updates that they have done, and the main thread calls `show`."""
 
     def __init__(self, total: float, shown: bool) -> None:
-        self._total, self._shown, self._done, self._lock = (
-            total,
-            shown and total > 0,
-            0.0,
-            threading.Lock(),
-        )
+        self._total, self._done = total, 0.0
+        self._shown = shown and total > 0
+        self._lock = threading.Lock()
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._began = self._logged = time.monotonic()

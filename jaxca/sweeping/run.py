@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
 import xarray as xr
@@ -15,13 +14,14 @@ from jaxca import streams
 from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, RunError
+from jaxca.observables.names import Observed
 from jaxca.simulation import cluster, interrupts, room
 from jaxca.sweeping import manifest
 from jaxca.sweeping.coverage import Coverage
 from jaxca.sweeping.design import Design
 from jaxca.sweeping.forecast import Forecast, forecast
 from jaxca.sweeping.loading import assemble
-from jaxca.sweeping.points import Maker
+from jaxca.sweeping.points import Maker, ModelSource, ScheduleSource
 from jaxca.sweeping.progress import Meter
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import Settings, Study
@@ -32,18 +32,18 @@ from jaxca.transitions import probing
 
 
 def sweep(
-    model: Any,
-    axes: Mapping[str, Any],
+    model: ModelSource,
+    axes: Mapping[str, object],
     out: str | PathLike[str],
     *,
     time: float,
     realizations: int = 1,
     seed: int | None = None,
-    schedule: Any = None,
-    observe: Any = None,
+    schedule: ScheduleSource = None,
+    observe: Observed | None = None,
     every: float | None = 1,
     stop_at_absorption: bool = False,
-    points: Any = None,
+    points: object = None,
     design: str = "grid",
     samples: int | None = None,
     random_numbers: str = "independent",
@@ -69,7 +69,8 @@ def sweep(
     unless it is the last to finish. With `dry_run` it returns a forecast.
     """
     dry_run, progress = checks.flag("dry_run", dry_run), checks.flag("progress", progress)
-    store, (part, parts) = Store(out), _share(shard)
+    store = Store(out)
+    part, parts = _share(shard)
     store.check_usable()
     realizations = checks.whole("realizations", realizations, 1)
     interval = float(checks.parameter("checkpoint_seconds", checkpoint_seconds, 0))
@@ -108,7 +109,9 @@ def _run_share(context: Context, part: int, parts: int, progress: bool) -> xr.Da
         raise InputError(f"The processes do not all see the same {store.folder}. Use a shared one.")
     # The processes of a job may each be given another shard. They divide all those between them.
     share = _of_shards(store, cluster.from_each([part, parts]).tolist())
-    name = f"shard-{part}-of-{parts}" + f"-process-{process}-of-{processes}" * (processes > 1)
+    name = f"shard-{part}-of-{parts}"
+    if processes > 1:
+        name += f"-process-{process}-of-{processes}"
     with store.lock(name):
         store.tidy()
         notes: list[str] = []
@@ -155,7 +158,7 @@ def _compute(context: Context, share: list[Chunk], progress: bool, notes: list[s
     return coverage
 
 
-def _share(shard: Any) -> tuple[int, int]:
+def _share(shard: object) -> tuple[int, int]:
     if shard is None:
         return 0, 1
     text = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)

@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -26,6 +26,7 @@ from jaxca.errors import InputError, NotSupportedError, first_line
 from jaxca.io import checkpoints, storage
 from jaxca.simulation.simulator import Entries
 from jaxca.sweeping import tiling
+from jaxca.sweeping.schema import Layer, Manifest
 from jaxca.sweeping.tiling import Chunk
 
 FORMAT_VERSION = 2
@@ -45,7 +46,7 @@ class Damaged(Exception):
 class Store:
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).expanduser()
-        self.manifest: dict[str, Any] = {}
+        self.manifest: Manifest = {}
         self.points = xr.Dataset()
         self._keeps_checkpoints = True
 
@@ -74,7 +75,7 @@ class Store:
             f"{FORMAT_VERSION}. Upgrade jaxca."
         )
 
-    def hold(self, manifest: dict[str, Any], points: xr.Dataset) -> None:
+    def hold(self, manifest: Manifest, points: xr.Dataset) -> None:
         """Stand for this sweep, without writing it."""
         self.manifest = {"format": _FORMAT, "format_version": FORMAT_VERSION, **manifest}
         self.points, self.group_of = points, points["group"].values.ravel()
@@ -83,7 +84,9 @@ class Store:
         self._row = np.concatenate(self.members)
         self.places = np.argsort(self._row)
         # In format 1 only the layers told how far a chunk reaches. Those chunks keep their names.
-        old_layers = self.manifest.get("layers" if self.version == 1 else "format_1_layers", [])
+        old_layers = self.manifest.get("format_1_layers", [])
+        if self.version == 1:
+            old_layers = self.manifest["layers"]
         self._old_chunks = {chunk.name: chunk for chunk in tiling.chunks(old_layers, self.members)}
 
     def check_usable(self) -> None:
@@ -106,7 +109,7 @@ class Store:
         table = self._points_path(self.manifest)
         self._write_table(table, self.points)
         draft = self.folder / f".{secrets.token_hex(8)}.partial"
-        storage.write_json(self.manifest, draft, overwrite=True)
+        storage.write_json(dict(self.manifest), draft, overwrite=True)
         try:
             # The file server makes a link for only one of two jobs, whatever their nodes cache.
             os.link(draft, self.folder / "manifest.json")
@@ -123,16 +126,16 @@ class Store:
         return True
 
     def write(self) -> None:
-        storage.write_json(self.manifest, self.folder / "manifest.json", overwrite=True)
+        storage.write_json(dict(self.manifest), self.folder / "manifest.json", overwrite=True)
 
-    def upgrade(self, old_layers: list[dict[str, Any]], digests: np.ndarray) -> None:
+    def upgrade(self, old_layers: list[Layer], digests: np.ndarray) -> None:
         """From format 1, given the layers that it had and the points' digests without their code.
 
         No chunk changes, and the store is in format 1 until the manifest is replaced.
         """
         column = self.points["digest"]
         points = self.points.assign(digest=column.copy(data=digests.reshape(column.shape)))
-        changes = {"format_version": FORMAT_VERSION, "format_1_layers": old_layers}
+        changes: Manifest = {"format_version": FORMAT_VERSION, "format_1_layers": old_layers}
         self.hold(self.manifest | changes, points)
         self._write_table(self._points_path(self.manifest), points)
         self.write()
@@ -220,7 +223,7 @@ class Store:
                 )
             time.sleep(0.5)
 
-    def _points_path(self, manifest: dict[str, Any]) -> Path:
+    def _points_path(self, manifest: Manifest) -> Path:
         # With the id in its name, a job that begins another study here cannot replace it.
         name = "points" if manifest["format_version"] == 1 else f"points-{manifest['id']}"
         return self.folder / f"{name}.nc"
@@ -258,7 +261,7 @@ class Store:
             partial.write_bytes(data.getvalue())
 
 
-def _with_whole_numbers(manifest: dict[str, Any]) -> dict[str, Any]:
+def _with_whole_numbers(manifest: dict[str, Any]) -> Manifest:
     """JSON has one kind of number, so a tool that rewrites the file may turn 8 into 8.0."""
 
     def whole(text: str) -> int:
@@ -273,7 +276,7 @@ def _with_whole_numbers(manifest: dict[str, Any]) -> dict[str, Any]:
     manifest = converted(
         manifest, "format_version", "layers", "format_1_layers", "levels", "variables"
     )
-    return manifest | {"study": converted(manifest["study"], "seed")}
+    return cast(Manifest, manifest | {"study": converted(manifest["study"], "seed")})
 
 
 def _names(folder: Path) -> list[str]:

@@ -1,10 +1,10 @@
 """A sweep's definition, checked point by point and summed up for the store."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,6 +18,7 @@ from jaxca.comparison.variance import LEVELS
 from jaxca.engines import Engine
 from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
+from jaxca.observables.names import Observed
 from jaxca.schedules import Schedule
 from jaxca.simulation import room
 from jaxca.simulation.automaton import AutomatonSimulator
@@ -28,6 +29,7 @@ from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping import outcomes
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
+from jaxca.sweeping.schema import GroupOutcomes, Variable
 
 #: How the parts of a point's description begin that are digests of the user's own code and data.
 CODE_PARTS = ("code of", "data of")
@@ -41,8 +43,8 @@ _SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
 class Settings(NamedTuple):
     """All that decides a sweep's numbers, but for its points and its count of realizations."""
 
-    time: Any
-    every: Any
+    time: float
+    every: float | None
     seed: int
     random_numbers: str
     keep: str
@@ -76,7 +78,7 @@ class Group(NamedTuple):
     work: float
     output: int
     #: The bounds of each observable and the random levels, as the manifest holds them.
-    outcomes: dict[str, Any]
+    outcomes: GroupOutcomes
 
 
 class Study:
@@ -87,7 +89,7 @@ class Study:
         design: Design,
         maker: Maker,
         settings: Settings,
-        observe: Any,
+        observe: Observed | None,
         engine: str | Engine,
         sample: bool = False,
     ) -> None:
@@ -101,16 +103,16 @@ class Study:
         #: For each part that is the user's own, a digest at each point that has it, and else 0.
         self.code: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(design.size, np.uint64))
         #: For each observable: its dimensions after time, their sizes and its type.
-        self.variables: dict[str, dict[str, Any]] = {}
+        self.variables: dict[str, Variable] = {}
         #: The labels along `node`, if some observable lies along it.
-        self.nodes: list[Any] | None = None
+        self.nodes: list[object] | None = None
         self._observed: list[dict[str, observables.Observable]] = []
         self._code: list[dict[str, str]] = []
         self._fingerprints: list[list[Fingerprint]] = []
         #: The most runs of points side by side that memory allows.
         self.workers = checks.INT32_MAX
         self.spans_devices = False
-        known: dict[Any, int] = {}
+        known: dict[Hashable, int] = {}
         sample &= design.size > _SMALL_DESIGN
         #: The points that were checked, in that order.
         self.checked = design.spread(_SAMPLED_POINTS) if sample else np.arange(design.size)
@@ -177,7 +179,9 @@ class Study:
         for fingerprint in self._fingerprints[group]:
             fingerprint.verify_if_touched()
 
-    def _plan(self, model: Model, schedule: Schedule, observed: dict[str, Any]) -> Plan:
+    def _plan(
+        self, model: Model, schedule: Schedule, observed: dict[str, observables.Observable]
+    ) -> Plan:
         return plan(model, schedule, self._engine, observed, self.settings.stop_at_absorption)
 
     def _add_group(self, model: Model, schedule: Schedule) -> None:
@@ -213,9 +217,12 @@ class Study:
         self.spans_devices |= simulator.cost.devices > 1
 
     def _note_variables(
-        self, templates: dict[str, np.ndarray], observed: dict[str, Any], model: Model
+        self,
+        templates: dict[str, np.ndarray],
+        observed: dict[str, observables.Observable],
+        model: Model,
     ) -> None:
-        found = {
+        found: dict[str, Variable] = {
             name: {
                 "dims": list(observed[name].dims(name, row.shape[1:], model)),
                 "shape": list(row.shape[1:]),
@@ -225,8 +232,11 @@ class Study:
         }
         names = [*self.design.dims, *found, *{d for item in found.values() for d in item["dims"]}]
         for name in names:
-            own_dims = ("value",) if name in self.design.dims else LEVELS[1:] * (name in found)
-            taken = name in _TAKEN or name in own_dims
+            taken = (
+                name in _TAKEN
+                or (name == "value" and name in self.design.dims)
+                or (name in LEVELS[1:] and name in found)
+            )
             if taken or names.count(name) > 1 or not isinstance(name, str) or "/" in name:
                 raise InputError(f"The name {name!r} is taken in the result, or cannot be in one.")
         first = self.variables or found
@@ -279,6 +289,6 @@ class Study:
         }
 
 
-def _data_digest(part: Any) -> str:
+def _data_digest(part: object) -> str:
     leaves = filter(eqx.is_array_like, jax.tree.leaves(part))
     return str(streams.digest([np.asarray(leaf).tobytes() for leaf in leaves]))

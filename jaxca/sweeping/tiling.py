@@ -1,11 +1,12 @@
 """How points and realizations are cut into chunks. It does not depend on the number of devices."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxca.sweeping.schema import Layer
 from jaxca.sweeping.study import Group
 
 # For a CPU and for an accelerator: the sites that fill it, and the site updates of a few seconds.
@@ -36,11 +37,11 @@ class Chunk(NamedTuple):
         whole = (first, end) == (self.first, self.end)
         return Chunk(self.group, self.points[points], first, end, self.depth if whole else depth)
 
-    def runs(self, levels: Any) -> int:
+    def runs(self, levels: Sequence[int]) -> int:
         """Of all its points together."""
         return len(self.points) * (self.end - self.first) * inner_runs(levels)
 
-    def labels(self, levels: Any) -> np.ndarray:
+    def labels(self, levels: Sequence[int]) -> np.ndarray:
         """The labels (start, order, noise) of a point's runs, as in `simulate` or `compare`."""
         top = list(levels).index(-1)
         shape = [self.end - self.first if count < 0 else count for count in levels]
@@ -51,14 +52,14 @@ class Chunk(NamedTuple):
         return labels
 
 
-def inner_runs(levels: Any) -> int:
+def inner_runs(levels: Sequence[int]) -> int:
     """The runs in one realization."""
     return abs(math.prod(levels))
 
 
 def new_layer(
     groups: list[Group], group_of: np.ndarray, span: range, on_cpu: bool, chunk_runs: int | None
-) -> dict[str, Any]:
+) -> Layer:
     """For some more realizations: how many points and realizations a chunk of each group has."""
     counts, kind = np.bincount(group_of), int(not on_cpu)
     total = len(span) * sum(
@@ -93,7 +94,7 @@ def members(group_of: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)
 
 
-def chunks(layers: list[dict[str, Any]], members: list[np.ndarray]) -> Iterator[Chunk]:
+def chunks(layers: list[Layer], members: list[np.ndarray]) -> Iterator[Chunk]:
     for layer in layers:
         for group, points in enumerate(members):
             width, depth = layer["points"][group], layer["realizations"][group]
