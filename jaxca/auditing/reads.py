@@ -82,7 +82,7 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
 
 def simultaneity(planned: Plan) -> Finding:
     """Whether sites that can read each other act at the same moment."""
-    if planned.own_methods:
+    if not planned.schedule.built_in:
         return not_examined("neighbors", "The schedule's own code decides who acts together.")
     space, (often, pair) = planned.model.space, planned.neighbors_together()
     scope = f"all {space.size:,} sites"

@@ -56,7 +56,6 @@ def of_rule(reduced_models: ReducedModels) -> Finding:
 def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModels) -> Finding:
     """Whether it matters to move the schedule over the sites, while the model stays as it is."""
     try:
-        planned.check_events_are_known("The audit")
         events = planned.event_distribution()
     except NotSupportedError as error:
         return not_examined("symmetry", str(error))

@@ -79,10 +79,6 @@ class Late(Schedule):
     def name(self) -> str:
         return type(self.actual).__name__
 
-    @property
-    def random(self) -> bool:
-        return True
-
     def describe(self) -> str:
         return self.actual.describe()
 

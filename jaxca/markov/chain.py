@@ -49,7 +49,6 @@ class Chain:
     def __init__(self, table: OutcomeTable, planned: Plan) -> None:
         self.table = table
         self.plan = planned
-        planned.check_events_are_known("exact")
         try:
             self.events = planned.event_distribution()
         except NotSupportedError as error:

@@ -1,7 +1,9 @@
 """Update schedules: who acts when."""
 
+from jaxca.schedules.authoring import in_order_of, independent_draws
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.choices import Choices
 from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
@@ -26,6 +28,7 @@ __all__ = [
     "BlockSequential",
     "Blocks",
     "Checkerboard",
+    "Choices",
     "Clocks",
     "Coloring",
     "Delayed",
@@ -44,5 +47,7 @@ __all__ = [
     "Thinning",
     "Weibull",
     "WithReplacement",
+    "in_order_of",
+    "independent_draws",
     "resolve",
 ]

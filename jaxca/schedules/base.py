@@ -1,48 +1,62 @@
 """What every schedule offers."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
 import equinox as eqx
+import jax
+import numpy as np
 from jax.typing import ArrayLike
 
 from jaxca import parameters
+from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
-from jaxca.errors import NotSupportedError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import PerSite
 from jaxca.schedules.intensities import Intensity
-from jaxca.schedules.processes import EventProcess, overridden
+from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels
 
 
 class Schedule(eqx.Module):
-    """Who acts when. One time unit is one expected opportunity per site."""
+    """Who acts when. One time unit is one expected opportunity per site.
 
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """A short label, as results show it."""
+    A schedule of your own needs only `event_process`.
+    """
 
-    @property
-    @abstractmethod
-    def random(self) -> bool:
-        """Whether realizations differ in their order of events."""
-
-    @abstractmethod
-    def describe(self) -> str:
-        """The schedule in a sentence."""
+    random = True
 
     @abstractmethod
     def event_process(self, space: Space) -> EventProcess:
-        """The events on this space, in the form that engines execute."""
+        """The events on this space. Every entry point takes the schedule's meaning from them."""
+
+    @property
+    def name(self) -> str:
+        """A short label, as results show it. By default the class's name and its numbers."""
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
+        numbers = [leaf for leaf in jax.tree.leaves(self) if eqx.is_array_like(leaf)]
+        return ":".join([words, *(checks.show(n) for n in numbers if np.ndim(n) == 0)])
+
+    def describe(self) -> str:
+        """The schedule in a sentence. By default the first paragraph of the class's docstring."""
+        text = type(self).__doc__ or ""
+        # A dataclass with no docstring gets its signature for one.
+        if not text or text.startswith(f"{type(self).__name__}("):
+            return f"The sites act as the class {type(self).__name__} defines."
+        return " ".join(text.strip().split("\n\n")[0].split())
+
+    @property
+    def built_in(self) -> bool:
+        return type(self.undelayed).__module__.startswith("jaxca.")
 
     def on(self, space: Space) -> "Schedule":
         """This schedule with positions in the space in place of any labels of nodes."""
 
-        def placed(part: PerSite | Labels) -> Any:
+        def placed(part: PerSite | Labels) -> np.ndarray:
             if isinstance(part, Labels):
                 return space.every_site("The order", part)
             return part.on(space, "A per-site value of the schedule").values
@@ -97,11 +111,41 @@ class Schedule(eqx.Module):
 
     def _replaced_events(self) -> str:
         """The methods by which a user's subclass departs from the events of its parent."""
-        return ", ".join(sorted(overridden(self) & {"event_process", "clock", "_ranking"}))
+        methods = (type(self).clock, type(self).event_process)
+        return ", ".join(m.__name__ for m in methods if not m.__module__.startswith("jaxca."))
 
     def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> "Schedule":
         """The same distribution of runs, with any bound on the rule's rates raised by a factor."""
         return self
+
+
+def checked_process(schedule: Schedule, space: Space) -> EventProcess:
+    """The schedule's event process. One from the user's code must be sound and repeatable."""
+    if schedule.built_in or schedule.undelayed is not schedule:
+        return schedule.event_process(space)
+    what = f"{type(schedule).__name__}.event_process"
+    with user_code.explained(what):
+        process, again = schedule.event_process(space), schedule.event_process(space)
+    if not isinstance(process, EventProcess):
+        raise InputError(
+            f"{what} must return an event process, such as in_order_of(space, ranks), not "
+            f"{type(process).__name__}."
+        )
+    if process.size != space.size:
+        raise InputError(f"{what} gives events for {process.size} sites, not for {space.size}.")
+    if checks.is_traced(process):
+        return process
+    if not eqx.tree_equal(process, again):
+        raise InputError(
+            f"{what} gives other events each time that it is called, so no seed could repeat a "
+            "run. Draw from rng, in a function ranks(step, rng) that you give to in_order_of."
+        )
+    if not np.array_equal(process.length, schedule.clock(space).length):
+        raise InputError(
+            f"{what} gives the events of a schedule that keeps time in another way. Define "
+            "clock(self, space) too, and return that schedule's clock(space)."
+        )
+    return process
 
 
 def two_sets_of_clocks(schedule: Schedule) -> NotSupportedError:

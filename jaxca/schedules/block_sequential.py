@@ -1,6 +1,6 @@
 """The event process in which each site acts at most once a step, in the order of its rank."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca._support.clock import Clock
-from jaxca.errors import NotSupportedError
+from jaxca.cells import Cells
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.distributions import BlockOrder, ConflictOrder, EventDistribution
-from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, has_memory, overridden
+from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, has_memory
 from jaxca.streams import Keys
 from jaxca_kernels import random_planes, wide
 from jaxca_kernels.sampling import CERTAIN
@@ -27,14 +27,14 @@ class BlockSequential(EventProcess):
 
     strips: Strips = eqx.field(static=True)
     #: The block of each site. If None, each site is its own block when `alone`, else all are one.
-    blocks: Any = None
+    blocks: np.ndarray | Array | None = None
     #: Whether no two sites share a block.
     alone: bool = eqx.field(static=True, default=False)
     shuffle: Literal["never", "once", "each step"] = eqx.field(static=True, default="never")
     #: The sites in the order of their ranks, if that is known in advance. Equals go in any order.
-    order: Any = None
+    order: np.ndarray | Array | None = None
     #: The chance that a site acts, in units of 2^-31. If None, all do.
-    share: Any = None
+    share: np.ndarray | Array | None = None
     #: An attribute that ranks the sites, leaving only its ties to the blocks.
     by: Attribute | None = None
     highest_first: bool = eqx.field(static=True, default=True)
@@ -42,15 +42,13 @@ class BlockSequential(EventProcess):
     by_agent: bool = eqx.field(static=True, default=False)
     conflicts: Conflicts | None = None
 
-    def __check_init__(self) -> None:
-        # The engines take short cuts through the other methods, and past the ranks with these two.
-        own = overridden(self)
-        if own and (own != {"ranks"} or self.order is not None or self.share is not None):
-            raise NotSupportedError(
-                f"{type(self).__name__} replaces {', '.join(sorted(own))}, which not every engine "
-                "would follow. A subclass of Sweep may replace only ranks, and then takes neither "
-                "an order nor a share."
-            )
+    @property
+    def random(self) -> bool:
+        return self.shuffle != "never" or self.share is not None
+
+    @property
+    def synchronous(self) -> bool:
+        return self.simultaneous and self.share is None
 
     @property
     def one_at_a_time(self) -> bool:
@@ -58,11 +56,19 @@ class BlockSequential(EventProcess):
 
     @property
     def simultaneous(self) -> bool:
-        return self.blocks is None and self.by is None and not self.alone and not overridden(self)
+        return self.blocks is None and self.by is None and not self.alone
 
     @property
     def uniformly_shuffled(self) -> bool:
-        return self.alone and self.shuffle != "never" and self.by is None and not overridden(self)
+        return self.alone and self.shuffle != "never" and self.by is None
+
+    def fixed_blocks(self, moves: bool) -> np.ndarray | None:
+        # An opportunity that follows an agent may be taken anywhere.
+        if self.by is not None or self.share is not None or (moves and self.by_agent):
+            return None
+        if self.blocks is not None:
+            return np.asarray(self.blocks)
+        return np.arange(self.size) if self.alone else np.broadcast_to(0, self.size)
 
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         if self.by is not None:
@@ -89,7 +95,7 @@ class BlockSequential(EventProcess):
         is_alpha = np.round(np.float32(alpha) * np.float32(CERTAIN)) == self.share
         return alpha if is_alpha else int(self.share) / CERTAIN
 
-    def step_keys(self, keys: Keys, step: Array, state: Any) -> StepKeys:
+    def step_keys(self, keys: Keys, step: Array, state: Cells) -> StepKeys:
         return StepKeys(keys, step, self.by.ranks(state, self.highest_first) if self.by else None)
 
     def ranks(self, step_keys: StepKeys) -> Wide:

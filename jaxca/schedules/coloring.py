@@ -20,7 +20,6 @@ class Coloring(Sweeping):
 
     #: Sites at most so many neighbourhood steps apart have different colours.
     distance: int = eqx.field(static=True, repr=False)
-    random = False
 
     def __init__(
         self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None

@@ -27,7 +27,6 @@ class Gillespie(Schedule):
     """Draw the next change from the current rates. No event is idle."""
 
     name = "gillespie"
-    random = True
     #: A guess at a site's rate, which only sizes buffers.
     typical_rate: float = eqx.field(static=True, default=1.0, repr=False, kw_only=True)
 
@@ -55,7 +54,6 @@ class Thinning(Schedule):
     """
 
     name = "thinning"
-    random = True
     _traceable = True
     bound: Any
 

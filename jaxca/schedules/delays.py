@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.schedules.base import Schedule
+from jaxca.schedules.base import Schedule, checked_process
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.names import resolve
@@ -71,10 +71,6 @@ class Delayed(Schedule):
         return self.schedule
 
     @property
-    def random(self) -> bool:
-        return self.schedule.random
-
-    @property
     def name(self) -> str:
         delays = {"observation": self.observation, "execution": self.execution}
         shown = (f"+{kind}:{checks.show(delay)}" for kind, delay in delays.items() if delay)
@@ -107,7 +103,7 @@ class Delayed(Schedule):
         return self.schedule.clock(space)
 
     def event_process(self, space: Space) -> EventProcess:
-        inner, clock = self.schedule.event_process(space), self.clock(space)
+        inner, clock = checked_process(self.schedule, space), self.clock(space)
         observation, execution = (
             checks.rational(checks.numbers("A delay", delay))
             for delay in (self.observation, self.execution)
@@ -128,6 +124,12 @@ class Delayed(Schedule):
             (first, second),
             self.capacity is None,
         )
+
+
+def events_of(schedule: Schedule, space: Space) -> tuple[EventProcess, Delays | None]:
+    """Who decides when, and any delays between a decision and its effects."""
+    process = checked_process(schedule, space)
+    return (process.inner, process) if isinstance(process, Delays) else (process, None)
 
 
 def _span(clock: Clock, delay: Any) -> np.ndarray:

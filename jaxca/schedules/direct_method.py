@@ -15,6 +15,10 @@ from jaxca_kernels.wide import Wide
 class DirectMethod(EventProcess):
     """Events at the rates that the rule gives in the current state."""
 
+    @property
+    def allows_changing_rates(self) -> bool:
+        return False
+
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         return PoissonClocks(np.full(self.size, 1 / float(clock.period)), follows_rule=True)
 

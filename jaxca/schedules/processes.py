@@ -2,12 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
+import numpy as np
 from jax import Array
 
 from jaxca._support.clock import Clock
+from jaxca._support.user_code import Fingerprint
+from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.streams import Keys
@@ -32,23 +35,48 @@ class StepKeys(NamedTuple):
         return lambda key: words_at(key, self.step, indices)
 
 
-def overridden(piece: Any) -> set[str]:
-    """The methods of a schedule or an event process that a user's subclass has replaced."""
-    ours, theirs = set[str](), set[str]()
-    for kind in type(piece).__mro__:
-        methods = {
-            name
-            for name, value in vars(kind).items()
-            if (callable(value) or isinstance(value, property)) and not name.startswith("__")
-        }
-        (ours if kind.__module__.startswith("jaxca.") else theirs).update(methods)
-    return ours & theirs
-
-
 class EventProcess(eqx.Module):
+    """A schedule's events on one space. It samples them, and where it can it lists them.
+
+    Make one with `in_order_of` or `independent_draws`, or take it from a built-in schedule.
+    """
+
     size: int = eqx.field(static=True)
     #: The ticks in a step, as two words.
-    length: Any
+    length: np.ndarray | Array
+
+    def __init_subclass__(cls, **options: object) -> None:
+        if not cls.__module__.startswith("jaxca."):
+            raise NotSupportedError(
+                f"{cls.__name__} cannot be a subclass of an event process: the engines take short "
+                "cuts past its methods, and its sampling could disagree with its listing. Subclass "
+                "Schedule, and give in_order_of(...) or independent_draws(...) from event_process."
+            )
+        super().__init_subclass__(**options)
+
+    @property
+    def random(self) -> bool:
+        """Whether realizations differ in their order of events."""
+        return True
+
+    @property
+    def synchronous(self) -> bool:
+        """Whether all sites act together in every step."""
+        return False
+
+    @property
+    def allows_changing_rates(self) -> bool:
+        """Whether a rule's rates may change between two events."""
+        return True
+
+    @property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        """Of the user's functions that decide who acts when, other than attributes of the cells."""
+        return ()
+
+    def fixed_blocks(self, moves: bool) -> np.ndarray | None:
+        """Each site's block, if the same sites act together in every step of every run."""
+        return None
 
     @property
     def one_at_a_time(self) -> bool:
@@ -58,7 +86,7 @@ class EventProcess(eqx.Module):
         """This event process, able to give the tick of every event."""
         return self
 
-    def step_keys(self, keys: Keys, step: Array, state: Any) -> StepKeys:
+    def step_keys(self, keys: Keys, step: Array, state: Cells) -> StepKeys:
         return StepKeys(keys, step)
 
     @abstractmethod
@@ -79,6 +107,6 @@ class EventOrder(NamedTuple):
     """What is worked out once for a step that runs as a list."""
 
     #: The sites in order, if they are not drawn as they are needed.
-    order: Any
+    order: Array | None
     #: What `ticks_of` needs.
-    times: Any
+    times: Array | tuple[Array, Array] | None

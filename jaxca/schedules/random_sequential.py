@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxca._support.clock import Clock
+from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.distributions import EventDistribution, IndependentDraws, PoissonClocks
@@ -50,6 +51,11 @@ class RandomSequential(EventProcess):
     thinned_from: Any = None
     #: What the table was made from: each site's weight or rate in a step, or one number for all.
     weights: np.ndarray | Array | None = None
+
+    @property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        over_time = self.acceptance.over_time if self.acceptance else None
+        return (over_time.fingerprint,) if hasattr(over_time, "fingerprint") else ()
 
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         weights = np.broadcast_to(

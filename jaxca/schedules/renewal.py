@@ -53,6 +53,14 @@ class RenewalProcess(EventProcess):
     def one_at_a_time(self) -> bool:
         return self.ties != "together"
 
+    @property
+    def random(self) -> bool:
+        return self.ties == "random" or self.first is None or self.period is None
+
+    @property
+    def fingerprints(self) -> tuple[user_code.Fingerprint, ...]:
+        return () if self.fingerprint is None else (self.fingerprint,)
+
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         raise has_memory("what the clocks show")
 
@@ -102,10 +110,6 @@ class Renewal(Schedule):
 
     def _mean_wait(self) -> Any:
         return self.parameters["mean"]
-
-    @property
-    def random(self) -> bool:
-        return True
 
     @property
     def name(self) -> str:
@@ -179,10 +183,6 @@ class Periodic(Renewal):
         else:
             values["phase"] = _numbers("A phase", phase, 0)
         super().__init__(values, **ties)
-
-    @property
-    def random(self) -> bool:
-        return self.ties == "random" or "phase" not in self.parameters
 
     @property
     def law_name(self) -> str:

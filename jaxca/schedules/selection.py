@@ -27,7 +27,6 @@ class WithReplacement(Schedule):
     """A time unit is N draws of a site, uniform or in proportion to `weights`."""
 
     weights: Any
-    random = True
     _traceable = True
 
     def __init__(self, weights: Any = None) -> None:
@@ -69,7 +68,6 @@ class Poisson(Schedule):
     by: Attribute | None
     over_time: Any
     bound: Any
-    random = True
 
     def __init__(
         self, rates: Any = 1.0, *, by: Any = None, over_time: Any = None, bound: float | None = None

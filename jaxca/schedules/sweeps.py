@@ -81,8 +81,6 @@ class Sweeping(Schedule):
 class Synchronous(Sweeping):
     """All sites act at once."""
 
-    random = False
-
     def __init__(self, *, conflicts: str = "random", priority: Any = None) -> None:
         super().__init__("sites", conflicts, priority)
 
@@ -97,7 +95,6 @@ class AlphaAsynchronous(Sweeping):
     """In each step every site acts with probability `alpha`, and those that act do so at once."""
 
     alpha: Any
-    random = True
     _traceable = True
 
     def __init__(self, alpha: float, *, conflicts: str = "random", priority: Any = None) -> None:
@@ -151,10 +148,6 @@ class FixedSweep(Sweeping):
         by_position = are_positions(sites)
         self.kind, self.order = "given", np.array(sites, np.int32) if by_position else Labels(sites)
 
-    @property
-    def random(self) -> bool:
-        return self.kind == "random"
-
     def _plain(self) -> tuple[str, str]:
         if self.kind == "given":
             shown = repr(self.order) if isinstance(self.order, Labels) else checks.show(self.order)
@@ -167,7 +160,7 @@ class FixedSweep(Sweeping):
         )
 
     def _ranking(self, space: Space) -> dict[str, Any]:
-        if self.random:
+        if self.kind == "random":
             return {"alone": True, "shuffle": "once"}
         sites = np.arange(space.size, dtype=np.int32)
         order = {"row-major": sites, "reversed": sites[::-1], "given": self.order}[self.kind]
@@ -179,8 +172,6 @@ class FixedSweep(Sweeping):
 
 class RandomPermutation(Sweeping):
     """Sites act one at a time, in a new uniformly random order in every time unit."""
-
-    random = True
 
     def __init__(self, *, visit: str = "sites") -> None:
         super().__init__(visit)
@@ -221,10 +212,6 @@ class Ranked(Sweeping):
             choice("end to act first", first, ("highest", "lowest")),
         )
         self.ties = choice("rule for ties", ties, TIES)
-
-    @property
-    def random(self) -> bool:
-        return self.ties == "random"
 
     @property
     def name(self) -> str:
@@ -268,20 +255,16 @@ class Blocks(Sweeping):
         self.labels = parameters.keeping_labels(_block_numbers, "The block labels", labels)
         self.order = choice("block order", order, ("fixed", "random"))
 
-    @property
-    def random(self) -> bool:
-        return self.order == "random"
-
     def _plain(self) -> tuple[str, str]:
-        turns = "a new random order" if self.random else "the order of their labels"
-        return "random-blocks" if self.random else "blocks", (
+        turns = "a new random order" if self.order == "random" else "the order of their labels"
+        return "random-blocks" if self.order == "random" else "blocks", (
             f"In each time unit the blocks {checks.show(self.labels)} take turns in {turns}, and "
             "the sites of a block change together."
         )
 
     def _ranking(self, space: Space) -> dict[str, Any]:
         labels = space.per_site("The array of block labels", self.labels)
-        return {"blocks": labels, "shuffle": "each step" if self.random else "never"}
+        return {"blocks": labels, "shuffle": "each step" if self.order == "random" else "never"}
 
 
 def _block_numbers(name: str, labels: Any) -> np.ndarray:
@@ -291,8 +274,6 @@ def _block_numbers(name: str, labels: Any) -> np.ndarray:
 
 class Checkerboard(Sweeping):
     """Two blocks on a grid: sites whose coordinates have an even sum, then the others."""
-
-    random = False
 
     def __init__(
         self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None

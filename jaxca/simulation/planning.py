@@ -21,16 +21,12 @@ from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.running import Accumulators
 from jaxca.rules import RateRule
-from jaxca.schedules import subclasses
-from jaxca.schedules.attributes import Attribute
-from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.coloring import neighbors_in_one_block
-from jaxca.schedules.delays import Delays
-from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.delays import Delays, events_of
 from jaxca.schedules.distributions import EventDistribution
-from jaxca.schedules.processes import EventProcess, overridden
+from jaxca.schedules.processes import EventProcess
 from jaxca.simulation.program import Program, QueueFull, current_device
-from jaxca.spaces import Space
 from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.transition import Transition
 from jaxca.version import __version__
@@ -66,7 +62,7 @@ class Plan(NamedTuple):
         return self.problem.delays
 
     @property
-    def conflicts(self) -> Any:
+    def conflicts(self) -> Conflicts | None:
         """The policy for conflicts, if moves can be simultaneous."""
         process = self.process
         possible = self.program.transition.rule_info.moves and not process.one_at_a_time
@@ -74,7 +70,7 @@ class Plan(NamedTuple):
 
     @property
     def random_order(self) -> bool:
-        return self.schedule.random or (
+        return self.process.random or (
             self.conflicts is not None and self.conflicts.policy == "random"
         )
 
@@ -88,30 +84,16 @@ class Plan(NamedTuple):
         }
         return [level for level, random in levels.items() if random]
 
-    @property
-    def own_methods(self) -> list[str]:
-        """The user's methods that decide the events, in ways that only running them can show."""
-        process = self.process
-        methods = overridden(self.schedule) | overridden(self.schedule.undelayed)
-        methods -= {"name", "random", "describe", "_plain", "for_rates", "for_reach"}
-        # The fields of a whole sweep say all about it, whichever schedule filled them in.
-        if isinstance(process, BlockSequential) and process.share is None:
-            methods -= {"event_process", "_ranking"}
-        return sorted(methods | overridden(process))
-
     def check_events_are_known(self, needed_by: str) -> None:
-        """For what works from the distribution of the events, and does not run them."""
-        if methods := self.own_methods:
-            raise NotSupportedError(
-                f"{needed_by} needs to know who acts when, but {self.schedule.name} decides that "
-                f"in code of its own ({', '.join(methods)}), which can only be run. Use simulate "
-                "or compare, or write the schedule with a built-in one such as Blocks."
-            )
+        """For what still reads the fields of the built-in schedules."""
+        if not self.schedule.built_in:
+            raise NotSupportedError(f"{needed_by} cannot follow {self.schedule.name} yet.")
 
     def event_distribution(self) -> EventDistribution:
         """The events with their probabilities, or `NotSupportedError` with the reason."""
         # The process in the program is on the device, where its numbers have only 32 bits.
-        process = self.schedule.event_process(self.model.space)
+        with jax.core.eval_context():
+            process = self.schedule.event_process(self.model.space)
         return process.distribution(self.clock, self.program.transition.rule_info.moves)
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
@@ -119,20 +101,12 @@ class Plan(NamedTuple):
         process, space = self.process, self.model.space
         if process.one_at_a_time:
             return "never", ()
-        blocks = np.broadcast_to(0, space.size)
-        fixed = (
-            isinstance(process, BlockSequential) and process.by is None and not overridden(process)
-        )
-        if isinstance(process, BlockSequential) and fixed:
-            # A turn that follows an agent may be taken anywhere.
-            carried = process.by_agent and self.program.transition.rule_info.moves
-            fixed = process.share is None and not carried
-            if fixed and process.blocks is not None:
-                blocks = np.asarray(process.blocks)
+        fixed = process.fixed_blocks(self.transition.rule_info.moves)
+        blocks = np.broadcast_to(0, space.size) if fixed is None else fixed
         pair = neighbors_in_one_block(space, blocks, self.model.rule.reach)
         if pair is None:
             return "never", ()
-        return "always" if fixed else "sometimes", pair
+        return "sometimes" if fixed is None else "always", pair
 
     def with_larger_queues(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
@@ -168,6 +142,13 @@ class Plan(NamedTuple):
         """A digest of each piece of the user's own code that runs."""
         parts = self.program.fingerprints
         found = {f"code of {part}": "".join(digests) for part, digests in parts.items()}
+        if not self.schedule.built_in:
+            # Its own code has already run, and made these arrays and options.
+            arrays = [np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(self.process)]
+            options = [
+                value for value in vars(self.process).values() if isinstance(value, str | bool)
+            ]
+            found["code of the schedule's events"] = f"{streams.digest((arrays, options)):016x}"
         # A rule declares these beside its function, so its own digest does not show them.
         rule, delays = self.model.rule, self.delays
         if delays is not None and delays.to_effect is not None:
@@ -233,7 +214,7 @@ def plan(
         chosen = chosen.for_rates(model.rule.bound_on(space))
     check_size(space, chosen)
     chosen = chosen.for_reach(model.rule.reach)
-    process, delays = _events(chosen, space)
+    process, delays = events_of(chosen, space)
     digests = _fingerprints(process, model)
 
     transition = Transition(model, process, lambda: chosen.clock(space), scorer)
@@ -242,7 +223,7 @@ def plan(
         transition.rule_info.moves
         and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen
     ):
-        chosen, (process, delays) = wider, _events(wider, space)
+        chosen, (process, delays) = wider, events_of(wider, space)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
         raise NotSupportedError(
             "No state is known to be absorbing while a series drives the rule: a later value could "
@@ -252,8 +233,6 @@ def plan(
     accumulators = Accumulators.of(observables, lambda: chosen.clock(space))
     if timed or accumulators.need_times:
         process = process.timed(chosen.clock(space))
-    if overridden(process):
-        digests += subclasses.fingerprints(process.timed(chosen.clock(space)), model.blank)
     for name, item in observables.items():
         item.check(name, transition)
     _check_meaning(transition, process, delays)
@@ -291,7 +270,7 @@ def _on_device(tree: Tree) -> Tree:
 
 
 def _check_meaning(transition: Transition, process: EventProcess, delays: Delays | None) -> None:
-    if isinstance(process, DirectMethod) and transition.needs_ticks:
+    if transition.needs_ticks and not process.allows_changing_rates:
         raise NotSupportedError(
             "Gillespie's method needs rates that stay put between events, and so a series that is "
             "held and changes at whole times. Use thinning, which follows any series."
@@ -311,16 +290,9 @@ def _check_meaning(transition: Transition, process: EventProcess, delays: Delays
 
 
 def _fingerprints(process: EventProcess, model: Model) -> tuple[Fingerprint, ...]:
-    """Of the functions in a schedule: attributes, a sampler and a rate over time."""
+    """Of the functions in a schedule: attributes, ranks, a sampler and a rate over time."""
     found = [item.fingerprint(model.blank) for item in parameters.find(process, Attribute)]
-    over_time = getattr(getattr(process, "acceptance", None), "over_time", None)
-    found += [getattr(part, "fingerprint", None) for part in (process, over_time)]
-    return tuple(filter(None, found))
-
-
-def _events(schedule: schedules.Schedule, space: Space) -> tuple[EventProcess, Delays | None]:
-    process = schedule.event_process(space)
-    return (process.inner, process) if isinstance(process, Delays) else (process, None)
+    return (*found, *process.fingerprints)
 
 
 def check_model(model: Any) -> Model:

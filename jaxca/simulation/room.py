@@ -8,6 +8,7 @@ import numpy as np
 from jaxca import observables, schedules
 from jaxca.initial import Given
 from jaxca.model import Model
+from jaxca.schedules.base import checked_process
 from jaxca.spaces import Grid
 
 NAME = "reached_edge"
@@ -24,19 +25,23 @@ def watch(
     space, start = model.space, model.initial
     if not isinstance(space, Grid) or not any(space.unbounded):
         return {}
-    if (
-        type(schedules.resolve(schedule)) is schedules.Synchronous
-        and isinstance(start, Given)
-        and start.cells.ndim
-    ):
-        gaps = []
-        for axis in np.flatnonzero(space.unbounded):
-            used = np.any(start.cells, tuple(a for a in range(len(space.shape)) if a != axis))
-            gap = min(np.argmax(used), np.argmax(used[::-1]))
-            gaps.append(gap - (math.floor(end) + 1) * space.extents[axis] * model.rule.reach)
-        if min(gaps) >= 0:
-            return {}
+    if isinstance(start, Given) and start.cells.ndim:
+        chosen = schedules.resolve(schedule).on(space)
+        # Only then is there a limit to how far a change can spread in a step.
+        if checked_process(chosen, space).synchronous:
+            steps = math.floor(end / chosen.clock(space).period) + 1
+            if _has_margin(start.cells, space, steps * model.rule.reach):
+                return {}
     return {NAME: observables.BUILT_IN[NAME]}
+
+
+def _has_margin(cells: np.ndarray, grid: Grid, neighborhoods: int) -> bool:
+    """Whether so many neighbourhoods of empty sites lie between the pattern and each open edge."""
+    for axis in np.flatnonzero(grid.unbounded):
+        used = np.any(cells, tuple(a for a in range(len(grid.shape)) if a != axis))
+        if min(np.argmax(used), np.argmax(used[::-1])) < neighborhoods * grid.extents[axis]:
+            return False
+    return True
 
 
 def remark(reached: np.ndarray, schedule: str) -> str:

@@ -14,7 +14,7 @@ from jaxca import cells
 from jaxca._support import faults
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
-from jaxca.schedules.processes import EventOrder, StepKeys, overridden
+from jaxca.schedules.processes import EventOrder, StepKeys
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
 from jaxca.spaces.base import DependencyGraph
@@ -137,7 +137,7 @@ class BlockSource(StepwiseSource[BlockState]):
 
     def __init__(self, process: BlockSequential, moves: bool) -> None:
         self.process, self.follows_agents = process, moves and process.by_agent
-        if process.alone or process.blocks is None or overridden(process):
+        if process.alone or process.blocks is None:
             self.largest_block = 1 if process.alone else process.size
         else:
             self.largest_block = int(np.bincount(process.blocks).max())

@@ -1,0 +1,193 @@
+"""What an author of a schedule can write, and what is refused with which reason."""
+
+import itertools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxca
+from jaxca import rules, schedules
+from jaxca.errors import NotSupportedError
+from tests.schedules.own_schedules import Alternating, RandomGroups
+
+START = np.array([1, 0, 0, 0, 1, 0])
+RING = jaxca.Model(rules.Elementary(30), jaxca.Grid(6), START)
+GLAUBER = jaxca.Model(rules.Glauber(0.5), jaxca.Grid(6), START)
+SITES = np.arange(6)
+
+
+def own(events):
+    """A schedule whose event process is `events(space)`."""
+
+    class Own(schedules.Schedule):
+        def event_process(self, space):
+            return events(space)
+
+    return Own()
+
+
+def ranked(ranks, **options):
+    return own(lambda space: schedules.in_order_of(space, ranks, **options))
+
+
+def rule_30(state, ranks):
+    for rank in np.unique(ranks):
+        state = np.where(ranks == rank, np.roll(state, 1) ^ (state | np.roll(state, -1)), state)
+    return state
+
+
+def history(*ranks_of_each_step):
+    return list(itertools.accumulate(ranks_of_each_step, rule_30, initial=START))
+
+
+def parity(step, rng):
+    return (SITES + step) % 2
+
+
+@pytest.mark.parametrize(
+    ("schedule", "engine"),
+    [
+        (ranked(parity, period=2), "packed"),
+        (ranked(parity), "masked"),
+        pytest.param(ranked(parity), "sequential", marks=pytest.mark.slow),
+        pytest.param(schedules.Delayed(ranked(parity), 1e-9), "masked", marks=pytest.mark.slow),
+    ],
+)
+def test_the_engines_follow_a_function_of_ranks(schedule, engine):
+    runs = jaxca.simulate(RING, schedule, 4, seed=0, observe="state", engine=engine)
+    expected = history(*((SITES + step) % 2 for step in range(4)))
+    np.testing.assert_array_equal(runs["state"][0], expected)
+
+
+def test_ties_can_be_broken_by_the_order_of_the_sites():
+    schedule = ranked(lambda step, rng: SITES // 3 != step, period=2, ties="site-order")
+    expected = history(SITES, (SITES + 3) % 6)[-1]
+    assert jaxca.exact(RING, schedule).mean("state", 2) == pytest.approx(expected)
+    runs = jaxca.simulate(RING, schedule, 2, seed=0, observe="state")
+    np.testing.assert_array_equal(runs["state"][0, -1], expected)
+
+
+@pytest.mark.slow
+def test_a_biased_choice_of_direction_is_sampled_as_it_is_listed():
+    schedule = ranked(lambda step, rng: jnp.where(rng.choice(2, p=[0.2, 0.8]), SITES, -SITES))
+    forward, backward = rule_30(START, SITES), rule_30(START, -SITES)
+    mean = jaxca.exact(RING, schedule).mean("state", 1)
+    assert mean == pytest.approx(0.8 * forward + 0.2 * backward)
+    runs = jaxca.simulate(RING, schedule, 1, realizations=2000, seed=0, observe="state")
+    went_forward = int((runs["state"][:, -1] == forward).all("x").sum())
+    assert stats.binomtest(went_forward, 2000, 0.8).pvalue > 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("schedule", "twin"),
+    [
+        (RandomGroups(1), "random-permutation"),
+        (RandomGroups(6), "synchronous"),
+        (
+            ranked(lambda step, rng: rng.permutation(2)[SITES // 4]),
+            schedules.Blocks(SITES // 4, "random"),
+        ),
+    ],
+)
+@pytest.mark.parametrize("rule", [rules.Voter(), rules.Exclusion()], ids=["voter", "moves"])
+def test_a_listed_order_is_solved_as_its_built_in_twin_is(rule, schedule, twin):
+    model = jaxca.Model(rule, jaxca.Grid(6), START)
+    found, expected = jaxca.exact(model, schedule), jaxca.exact(model, twin)
+    for time in (0.5, 2.7, math.inf):
+        np.testing.assert_allclose(found.distribution(time), expected.distribution(time), atol=1e-9)
+    assert found.mean_absorption_time() == pytest.approx(expected.mean_absorption_time())
+
+
+def test_the_long_run_under_a_cycle_of_orders_averages_over_the_cycle():
+    third = SITES >= 2
+    states = history(*((third + step) % 2 for step in range(1000)))[200:]
+    length = next(n for n in range(2, 200, 2) if np.array_equal(states[0], states[n]))
+    found = jaxca.exact(RING, Alternating()).mean("state", math.inf)
+    assert found == pytest.approx(np.mean(states[:length], axis=0))
+
+
+def test_a_subclass_of_a_built_in_schedule_is_solved_by_the_events_that_it_gives():
+    class Hasty(schedules.Poisson):
+        def event_process(self, space):
+            return schedules.Poisson(3 * self.rates).event_process(space)
+
+        def clock(self, space):
+            return schedules.Poisson(3 * self.rates).clock(space)
+
+    expected = jaxca.exact(GLAUBER, "poisson").mean("state", 3)
+    assert jaxca.exact(GLAUBER, Hasty()).mean("state", 1) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "cause"),
+    [
+        (parity, "not known to repeat"),
+        (lambda step, rng: rng.uniform(6), "rng.uniform"),
+        (lambda step, rng: rng.choice(100, 6), r"10\^12.0 outcomes"),
+    ],
+)
+def test_what_cannot_be_listed_is_refused_with_the_reason(ranks, cause):
+    with pytest.raises(NotSupportedError, match=cause):
+        jaxca.exact(RING, ranked(ranks))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "cause"),
+    [
+        (ranked(np.arange(5)), "one value for each site"),
+        (ranked(lambda step, rng: rng.permutation(5)), "one value for each site"),
+        (ranked(lambda step, rng: None), "one number for each site"),
+        (ranked(lambda step, rng: SITES if step % 2 else -SITES), "jnp.where in place of if"),
+        (ranked(lambda step, rng: np.random.permutation(6)), "random"),
+        (ranked(lambda step, rng: rng.choice(2, 6, [0.5, 0.6])), "add up to 1"),
+        (own(lambda space: schedules.independent_draws(space, np.random.rand(6))), "no seed"),
+        (own(lambda space: SITES), "must return an event process"),
+        (own(lambda space: space.rows), "Own.event_process failed with AttributeError"),
+        (own(schedules.Poisson(3).event_process), "Define clock"),
+    ],
+)
+def test_a_faulty_schedule_is_refused(schedule, cause):
+    with pytest.raises(jaxca.InputError, match=cause):
+        jaxca.simulate(RING, schedule, 1, seed=0)
+
+
+def test_an_event_process_cannot_be_subclassed():
+    with pytest.raises(NotSupportedError, match="in_order_of"):
+
+        class Idle(schedules.EventProcess):
+            pass
+
+
+def test_the_name_and_the_description_come_from_the_class():
+    assert RandomGroups(3).name == "random-groups:3"
+    assert RandomGroups(3).describe().startswith("In each step the sites are dealt")
+    assert ranked(SITES).describe() == "The sites act as the class Own defines."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["function", "array"])
+def test_a_change_that_a_schedule_reads_runs_anew_and_does_not_extend_a_sweep(form, tmp_path):
+    settings = {"first": 0}
+
+    def events(space):
+        def ranks(step, rng):
+            return (SITES + settings["first"]) % 2
+
+        return schedules.in_order_of(space, ranks if form == "function" else ranks(0, None))
+
+    def swept(realizations):
+        axes = {"schedule": {"own": schedule}}
+        jaxca.sweep(RING, axes, tmp_path, time=1, realizations=realizations, seed=0)
+
+    schedule = own(events)
+    swept(1)
+    for first in (0, 1):
+        settings["first"] = first
+        runs = jaxca.simulate(RING, schedule, 1, seed=0, observe="state")
+        np.testing.assert_array_equal(runs["state"][0, -1], rule_30(START, (SITES + first) % 2))
+    with pytest.raises(jaxca.InputError, match="code of the schedule.* has changed"):
+        swept(2)
