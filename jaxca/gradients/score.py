@@ -21,7 +21,7 @@ class Score(Accumulating):
         return jnp.zeros(self.size, jnp.float32)
 
     def update(self, value: Array, events: Events) -> Array:
-        scorer, picks = events.transition.scorer, events.log.picks
+        scorer, picks = events.scorer, events.log.picks
         assert scorer is not None
         score = scorer.total(events.log.score_term)
         if picks is None:

@@ -11,8 +11,7 @@ from jaxca import cells
 from jaxca.cells import Cells
 from jaxca.errors import InputError
 from jaxca.spaces import Space
-from jaxca.transitions.scoring import ScoreTerm
-from jaxca.transitions.transition import Transition
+from jaxca.transitions.scoring import Scorer, ScoreTerm
 from jaxca.transitions.writing import Rows
 from jaxca_kernels import instants
 from jaxca_kernels.wide import Wide
@@ -76,22 +75,20 @@ class Events:
     def __init__(
         self,
         log: EventLog,
-        transition: Transition,
+        space: Space,
+        scorer: Scorer | None,
         moment: Moment,
         *,
         with_times: bool,
         with_opportunities: bool,
     ) -> None:
         self.log = log
-        self.transition = transition
+        #: The model's space.
+        self.space = space
+        self.scorer = scorer
         self.moment = moment
         self._with_times = with_times
         self._with_opportunities = with_opportunities
-
-    @property
-    def space(self) -> Space:
-        """The model's space."""
-        return self.transition.space
 
     @property
     def site(self) -> Array:
@@ -160,7 +157,8 @@ class Events:
         by_site = EventLog(self.log.before, self.log.after, self.log.acted, ticks, self.site)
         return Events(
             jax.tree.map(lambda column: column[order], by_site),
-            self.transition,
+            self.space,
+            self.scorer,
             self.moment,
             with_times=True,
             with_opportunities=self._with_opportunities,

@@ -12,6 +12,7 @@ from jaxca.observables import accumulated, instantaneous
 from jaxca.observables.accumulated import EventCount
 from jaxca.observables.base import Observable
 from jaxca.observables.functions import Function, OfRule
+from jaxca.observables.subclasses import prepared
 
 Source = str | Observable | Callable[..., ArrayLike]
 #: What `observe=` takes.
@@ -59,7 +60,7 @@ def resolve(observe: Observed | None, model: Model) -> dict[str, Observable]:
     for label, source in _labelled(observe):
         if isinstance(source, Observable):
             name = label or type(source).__name__.lower()
-            observable = source
+            observable = prepared(name, source, model)
         elif isinstance(source, type) and issubclass(source, Observable):
             raise InputError(f"Observe an instance of the class, as in {source.__name__}().")
         elif callable(source):

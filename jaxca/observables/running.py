@@ -16,6 +16,7 @@ from jaxca.errors import NotSupportedError
 from jaxca.observables.base import Accumulator, Observable
 from jaxca.observables.events import EventLog, Events, Moment
 from jaxca.spaces import Space
+from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.transition import Transition
 
 #: A pytree for each accumulator, whose arrays have a first axis of runs.
@@ -98,10 +99,11 @@ class Accumulators(eqx.Module):
         moment = Moment(step, length, self.period)
 
         def of_one_run(values: RunningValues, log: EventLog) -> RunningValues:
-            return {
-                key: member.update(values[key], events_for(member, log, transition, moment))
-                for key, member in self.members.items()
-            }
+            updated = {}
+            for key, member in self.members.items():
+                events = events_for(member, log, transition.space, transition.scorer, moment)
+                updated[key] = member.update(values[key], events)
+            return updated
 
         return jax.vmap(of_one_run)(values, log)
 
@@ -121,12 +123,13 @@ class Accumulators(eqx.Module):
 
 
 def events_for(
-    accumulator: Accumulator, log: EventLog, transition: Transition, moment: Moment
+    accumulator: Accumulator, log: EventLog, space: Space, scorer: Scorer | None, moment: Moment
 ) -> Events:
     """One run's log, showing only what the accumulator has said that it needs."""
     return Events(
         log,
-        transition,
+        space,
+        scorer,
         moment,
         with_times=accumulator.needs_times,
         with_opportunities=accumulator.needs_opportunities,
