@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxca import engines as engines
     from jaxca import initial as initial
     from jaxca import moves as moves
+    from jaxca import observables as observables
     from jaxca import pictures as pictures
     from jaxca import rules as rules
     from jaxca import schedules as schedules
