@@ -5,15 +5,16 @@ of its tail, so that side is extended as in Wilson's interval for a proportion. 
 values all agree, or nearly all, leaves room for outcomes that were too rare to be seen.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 CONFIDENCE = 0.95
 
 #: The least and the most that a value can be: numbers, or arrays in the shape of the values.
-Limits = tuple[Any, Any]
+Limits = tuple[float | np.ndarray, float | np.ndarray]
 UNLIMITED: Limits = (-np.inf, np.inf)
 
 # Normal data have a kurtosis of 3. At no sample size do they pass this more than once in 5,000.
@@ -75,7 +76,7 @@ def unseen_share(size: int, simultaneous: int = 1) -> float:
 
 
 def interval(
-    moments: Moments, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: Any = False
+    moments: Moments, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: ArrayLike = False
 ) -> Estimate:
     """The interval of a mean, as one of `simultaneous` (Bonferroni). One value gives NaN.
 
@@ -84,7 +85,8 @@ def interval(
     """
     size, centre, squares, cubes, _ = moments
     freedom = size - 1 if size > 1 else np.nan
-    spread, tail = squares / freedom, _tail(simultaneous)
+    spread = squares / freedom
+    tail = _tail(simultaneous)
     with np.errstate(invalid="ignore", divide="ignore"):
         below, above = np.maximum(centre - limits[0], 0), np.maximum(limits[1] - centre, 0)
         student = stats.t.isf(tail, freedom) * np.sqrt(spread / size)
@@ -94,17 +96,17 @@ def interval(
         lean = stats.norm.isf(tail) ** 2 * np.where(squares > 0, growth, 0) / (2 * size)
         doubtful = moments.rests_on_few & ~np.asarray(certain)
 
-        def reach(lean: np.ndarray, room: np.ndarray) -> np.ndarray:
+        def reach(lean: np.ndarray, to_limit: np.ndarray) -> np.ndarray:
             seen = np.maximum(student, lean + np.hypot(lean, student))
-            allowed = doubtful & (np.isfinite(room) | (squares == 0))
-            unseen = np.where(allowed, unseen_share(size, simultaneous) * room, 0)
-            return np.minimum(np.maximum(seen, unseen), room)
+            allowed = doubtful & (np.isfinite(to_limit) | (squares == 0))
+            unseen = np.where(allowed, unseen_share(size, simultaneous) * to_limit, 0)
+            return np.minimum(np.maximum(seen, unseen), to_limit)
 
         return Estimate(centre, centre - reach(-lean, below), centre + reach(lean, above))
 
 
 def mean_interval(
-    units: np.ndarray, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: Any = False
+    units: np.ndarray, limits: Limits = UNLIMITED, simultaneous: int = 1, certain: ArrayLike = False
 ) -> Estimate:
     """`interval`, from independent units along the first axis. A single unit is an exact value."""
     with np.errstate(invalid="ignore"):
@@ -120,7 +122,7 @@ def shift_interval(
     paired: bool,
     limits: Limits = UNLIMITED,
     simultaneous: int = 1,
-    certain: Any = False,
+    certain: ArrayLike = False,
 ) -> Estimate:
     """The interval of the second sample's mean minus the first's."""
     if paired:

@@ -1,12 +1,14 @@
 """The outcome of a comparison."""
 
 import dataclasses
+from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxca.comparison import variance, verdict
 from jaxca.comparison.estimates import Estimate, Limits, mean_interval
@@ -129,7 +131,7 @@ def analyse(
     judgements: dict[str, verdict.Judgement],
     finals: dict[str, dict[str, np.ndarray]],
     further: int | None,
-    attributes: dict[str, Any],
+    attributes: Mapping[str, object],
     source: ComparisonInputs,
 ) -> Comparison:
     """The first judgement is that of the main observable, whose runs the arms hold.
@@ -155,14 +157,14 @@ def analyse(
             f"Only gillespie and thinning run rates as they are. {attributes['rate_conversion']}",
         )
     if "edge_weights" in attributes:
-        notes += (attributes["edge_weights"],)
+        notes += (str(attributes["edge_weights"]),)
 
     criterion = {"claim": str(claim)} if claim else {"tolerance": tolerance}
     curves.attrs = {**attributes, "observable": observable, "verdict": word, "reason": reason}
     curves.attrs |= {key: value for key, value in criterion.items() if value is not None}
     summary = curves.isel(time=-1, drop=True).assign_attrs(time=times[-1].item())
     if claim:
-        summary = summary.assign(_findings("schedule", "claim_mean", "claim", claims))
+        summary = summary.assign(_findings("schedule", "claim_mean", "claim", claims.values()))
     pairs = {
         side: ("pair", np.array([pair[index] for pair in shifts], str))
         for index, side in enumerate(("first", "second"))
@@ -173,7 +175,7 @@ def analyse(
         reason,
         summary,
         curves,
-        xr.Dataset(_findings("pair", "shift", "status", shifts), pairs),
+        xr.Dataset(_findings("pair", "shift", "status", shifts.values()), pairs),
         judged.assign_coords({"schedule": list(arms), **pairs}),
         _runs(arms, times).rename(observable),
         notes,
@@ -181,18 +183,22 @@ def analyse(
     )
 
 
-def _columns(name: str, dims: Any, estimates: list[Estimate]) -> dict[str, Any]:
+def _columns(
+    name: str, dims: str | tuple[str, ...], estimates: list[Estimate]
+) -> dict[str, xr.Variable]:
     return {
-        name + suffix: (dims, np.array([estimate[index] for estimate in estimates], float))
+        name + suffix: xr.Variable(
+            dims, np.array([estimate[index] for estimate in estimates], float)
+        )
         for index, suffix in enumerate(("", "_low", "_high"))
     }
 
 
 def _findings(
-    dim: str, name: str, status: str, findings: dict[Any, verdict.TestedEstimate]
-) -> dict:
-    columns = _columns(name, dim, [finding.estimate for finding in findings.values()])
-    return {**columns, status: (dim, np.array([item.status for item in findings.values()], str))}
+    dim: str, name: str, status: str, findings: Collection[verdict.TestedEstimate]
+) -> dict[str, xr.Variable]:
+    columns = _columns(name, dim, [finding.estimate for finding in findings])
+    return columns | {status: xr.Variable(dim, np.array([item.status for item in findings], str))}
 
 
 def _judged(
@@ -207,13 +213,13 @@ def _judged(
         _, limits, tolerance, _ = judgement.question
         means = [_mean(runs, bounds.get(name, limits), time) for runs in finals[name].values()]
         variables = _columns("mean", "schedule", means)
-        variables |= _findings("pair", "shift", "status", judgement.shifts)
-        variables |= {"verdict": judgement.word, "tolerance": np.array(tolerance, float)}
-        parts.append(xr.Dataset(variables, {"observable": name}))
+        variables |= _findings("pair", "shift", "status", judgement.shifts.values())
+        part = xr.Dataset(variables, {"observable": name})
+        parts.append(part.assign(verdict=judgement.word, tolerance=np.array(tolerance, float)))
     return xr.concat(parts, "observable")
 
 
-def _mean(runs: np.ndarray, limits: Limits, times: Any) -> Estimate:
+def _mean(runs: np.ndarray, limits: Limits, times: ArrayLike) -> Estimate:
     random = [level for level, count in zip(LEVELS, runs.shape, strict=False) if count > 1]
     with np.errstate(invalid="ignore"):
         units = variance.independent_units(runs)
@@ -221,11 +227,12 @@ def _mean(runs: np.ndarray, limits: Limits, times: Any) -> Estimate:
 
 
 def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits) -> xr.Dataset:
-    dims, values = ("schedule", "time"), [arm.values for arm in arms.values()]
+    dims = ("schedule", "time")
+    values = [arm.values for arm in arms.values()]
     means = [_mean(runs, limits, times) for runs in values]
     splits = [variance.split(runs, limits, at_start=times == 0) for runs in values]
     variables = _columns("mean", dims, means)
-    coordinates: dict[str, Any] = {"schedule": list(arms), "time": times}
+    coordinates: dict[str, object] = {"schedule": list(arms), "time": times}
     for axis, level in enumerate(LEVELS):
         variables |= _columns(f"var_{level}", dims, [split[level] for split in splits])
         coordinates[f"{level}s"] = ("schedule", [runs.shape[axis] for runs in values])

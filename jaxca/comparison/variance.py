@@ -8,9 +8,10 @@ units, leaves room for unseen outcomes as the interval of a mean does.
 """
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from jaxca.comparison.estimates import (
@@ -56,7 +57,7 @@ def independent_units(values: np.ndarray) -> np.ndarray:
     return values.reshape(-1, *values.shape[len(LEVELS) :])
 
 
-def is_certain(random_levels: Collection[str], times: Any) -> np.ndarray:
+def is_certain(random_levels: Collection[str], times: ArrayLike) -> np.ndarray:
     """Whether chance has had no part in a run by each time, given which `LEVELS` are random."""
     return ((np.asarray(times) == 0) | (not random_levels)) & ("initial" not in random_levels)
 
@@ -68,21 +69,26 @@ def rests_on_few(values: np.ndarray) -> bool:
 
 
 def split(
-    values: np.ndarray, limits: Limits = UNLIMITED, at_start: Any = False
+    values: np.ndarray, limits: Limits = UNLIMITED, at_start: ArrayLike = False
 ) -> dict[str, Estimate]:
     """Each level's variance. A level of length one is not random, and has exactly none."""
     return components(_levels(values), values.shape[len(LEVELS) :], limits, False, at_start)
 
 
 def components(
-    levels: list[Level], shape: tuple[int, ...], limits: Limits, certain: Any, at_start: Any
+    levels: list[Level],
+    shape: tuple[int, ...],
+    limits: Limits,
+    certain: ArrayLike,
+    at_start: ArrayLike,
 ) -> dict[str, Estimate]:
     """`split`, from the random levels, the outermost first.
 
     `certain` marks the values that chance has no part in. `at_start` marks those of time 0, on
     which only the start can have had an effect.
     """
-    found, inherited = {name: Estimate(*np.zeros((3, *shape))) for name in LEVELS}, None
+    found = {name: Estimate(*np.zeros((3, *shape))) for name in LEVELS}
+    inherited = None
     widest = np.square(limits[1] - limits[0], dtype=float)
     for axis, level in reversed(list(enumerate(levels))):
         units = levels[0].replicates
@@ -91,7 +97,9 @@ def components(
         value, low, high = _difference(square, inherited)
 
         doubtful = _rests_on_few(level, units) & (np.isfinite(widest) | (square.value == 0))
-        doubtful &= ~np.asarray(certain if level.name == "initial" else certain | at_start)
+        doubtful &= np.logical_not(certain)
+        if level.name != "initial":
+            doubtful &= np.logical_not(at_start)
         high = np.where(doubtful, np.maximum(high, unseen_share(units) * widest), high)
         # No variance exceeds a quarter of the squared range, though an unbiased estimate may.
         found[level.name] = Estimate(value, low, np.minimum(high, np.maximum(widest / 4, value)))
@@ -102,7 +110,8 @@ def components(
 def _levels(values: np.ndarray) -> list[Level]:
     rest = values.shape[len(LEVELS) :]
     random = [(name, n) for name, n in zip(LEVELS, values.shape, strict=False) if n > 1]
-    values, levels = values.reshape((*(n for _, n in random), *rest)), []
+    values = values.reshape((*(n for _, n in random), *rest))
+    levels = []
     for axis, (name, n) in reversed(list(enumerate(random))):
         if axis == 0:
             each = (values - mean(values)) ** 2 * n / (n - 1)
@@ -137,10 +146,12 @@ def _difference(first: _MeanSquare, second: _MeanSquare | None) -> Estimate:
         # normal variance, which is far too high for outcomes that take few values.
         return 1 - quantile, 1 / quantile - 1
 
-    a, (a_down, a_up) = first.value, margins(first)
+    a = first.value
+    a_down, a_up = margins(first)
     if second is None:
         return Estimate(a, a * (1 - a_down), a * (1 + a_up))
-    b, (b_down, b_up) = second.value, margins(second)
+    b = second.value
+    b_down, b_up = margins(second)
 
     def distance(a_margin: np.ndarray, b_margin: np.ndarray, quantile: float) -> np.ndarray:
         # The cross term puts the limit at zero just when the F test is at its critical value.

@@ -4,7 +4,7 @@ import itertools
 import operator
 import re
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Claim(NamedTuple):
     bound: float
 
     @classmethod
-    def parse(cls, text: Any) -> "Claim":
+    def parse(cls, text: str) -> "Claim":
         number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
         spelt = str(text).replace("≥", ">=").replace("≤", "<=")
         match = re.fullmatch(rf"\s*([^<>=]*[^<>=\s])\s*([<>]=?)\s*({number})\s*", spelt)
@@ -141,7 +141,8 @@ def shifts(
     The intervals hold for all pairs at once, and for so many `observables` at once.
     """
     pairs = list(itertools.combinations(finals, 2))
-    simultaneous, findings = len(pairs) * observables, {}
+    simultaneous = len(pairs) * observables
+    findings = {}
     for first, second in pairs:
         one, two = (independent_units(finals[name]) for name in (first, second))
         paired = top_level(finals[first]) == top_level(finals[second])

@@ -42,7 +42,8 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     means.set(title="Mean, with 95% bands", ylabel=f"mean {name}")
     _curves(orders, study.curves, "var_order")
     orders.set(title="Variance due to the order, with 95% bands", ylabel=f"variance of {name}")
-    means.legend(means.lines, study.curves["schedule"].values)
+    labels = study.curves["schedule"].values
+    figure.legend(means.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
 
 
 def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:

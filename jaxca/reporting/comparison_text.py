@@ -11,8 +11,11 @@ from jaxca.reporting.tables import Rows, table
 
 _WIDTH = 100
 
+#: The variables and coordinates of a Dataset at one index: labels and numbers.
+Record = dict[str, Any]
 
-def as_dict(study: ComparisonContents) -> dict[str, Any]:
+
+def as_dict(study: ComparisonContents) -> dict[str, object]:
     return {
         **study.summary.attrs,
         "schedules": study.summary["schedule"].values.tolist(),
@@ -25,7 +28,8 @@ def as_dict(study: ComparisonContents) -> dict[str, Any]:
 
 def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """The title and the rows of each table."""
-    facts, rows, shifts = study.summary.attrs, _rows(study.summary), _rows(study.shifts)
+    facts = study.summary.attrs
+    rows = _rows(study.summary)
     means = [
         {
             "schedule": row["schedule"],
@@ -55,7 +59,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
             "shift": _interval(row, "shift", "+.3g"),
             **({"finding": row["status"]} if "tolerance" in facts else {}),
         }
-        for row in shifts
+        for row in _rows(study.shifts)
     ]
     return {
         "means": (f"{facts['observable']} at time {facts['time']:g} [95% interval]", means),
@@ -80,7 +84,7 @@ def _observables(study: ComparisonContents) -> list[str]:
     return study.judged["observable"].values.tolist()
 
 
-def _judged(study: ComparisonContents, name: str) -> dict[str, Any]:
+def _judged(study: ComparisonContents, name: str) -> Record:
     own = study.judged.sel(observable=name, drop=True)
     tolerance = own["tolerance"].item()
     return {
@@ -93,13 +97,18 @@ def _judged(study: ComparisonContents, name: str) -> dict[str, Any]:
 
 def _joint_tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """These have no rows if one observable was judged alone."""
-    names, largest = _observables(study), []
+    names = _observables(study)
+    if len(names) == 1:
+        names = []
+    largest = []
     means: dict[str, dict[str, str]] = {}
-    for name in names if len(names) > 1 else []:
+    for name in names:
         judged = _judged(study, name)
-        for row in judged["means"] if name != names[0] else []:
-            label = row["schedule"]
-            means.setdefault(label, {"schedule": label})[name] = _interval(row, "mean", ".5g")
+        # The means of the main observable have a table of their own.
+        if name != names[0]:
+            for row in judged["means"]:
+                label = row["schedule"]
+                means.setdefault(label, {"schedule": label})[name] = _interval(row, "mean", ".5g")
         if judged["shifts"]:
             row = max(judged["shifts"], key=lambda row: abs(row["shift"]))
             pair = {"from": row["first"], "to": row["second"]}
@@ -116,27 +125,27 @@ def _paragraph(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 
-def _rows(dataset: xr.Dataset) -> list[dict[str, Any]]:
+def _rows(dataset: xr.Dataset) -> list[Record]:
     names = [*dataset.coords, *dataset.data_vars]
     columns = (dataset[name].values.tolist() for name in names)
     return [dict(zip(map(str, names), row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _interval(row: dict[str, Any], name: str, form: str) -> str:
+def _interval(row: Record, name: str, form: str) -> str:
     value, low, high = (row[name + suffix] for suffix in ("", "_low", "_high"))
     if low == high:
         return f"{value:{form}}" if value else "0"
     return f"{value:{form}} [{low:{form}}, {high:{form}}]"
 
 
-def _variance(row: dict[str, Any], level: str) -> str:
+def _variance(row: Record, level: str) -> str:
     name = f"var_{level}"
     if row[name] == row[f"{name}_low"] == 0 and row[f"{level}s"] > 1:
         return f"none seen [0, {row[f'{name}_high']:.2e}]"
     return _interval(row, name, ".2e")
 
 
-def _share_due_to_order(row: dict[str, Any]) -> str:
+def _share_due_to_order(row: Record) -> str:
     parts = {level: max(row[f"var_{level}"], 0) for level in SOURCES}
     total = sum(parts.values())
     return f"{parts['order'] / total:.0%}" if total > 0 else "-"

@@ -8,11 +8,12 @@ import equinox as eqx
 import numpy as np
 
 from jaxca import observables
-from jaxca.errors import InputError, first_line
+from jaxca.errors import first_line
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.listing.script import Script
 from jaxca.schedules import Schedule, resolve
+from jaxca.schedules.names import NAMES
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import plan
 from jaxca.spaces.labels import Labels
@@ -30,7 +31,8 @@ def script_of(source: ComparisonInputs, audit_options: Mapping[str, object] | No
     arguments = {name: script.expression(v) for name, v in given.items() if v is not None}
     model = source.model
     parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
-    parts += [] if model.name is None else [f"name={model.name!r}"]
+    if model.name is not None:
+        parts.append(f"name={model.name!r}")
     schedules = script.expression(_by_name(source.schedules))
     name = script.assign("model", _laid_out(script.expression(type(model)), parts))
     _check(source, script.text(), name, schedules, arguments.get("observe", "None"))
@@ -47,7 +49,7 @@ def _laid_out(function: str, arguments: list[str]) -> str:
     return "\n".join([f"{function}(", *(f"    {argument}," for argument in arguments), ")"])
 
 
-def _by_name(schedules: dict[str, Schedule]) -> Any:
+def _by_name(schedules: dict[str, Schedule]) -> list[str] | dict[str, Schedule]:
     """The schedules as a user would give them: by name, where a label is the name."""
     if all(_is_name(label, schedule) for label, schedule in schedules.items()):
         return list(schedules)
@@ -55,11 +57,7 @@ def _by_name(schedules: dict[str, Schedule]) -> Any:
 
 
 def _is_name(label: str, schedule: Schedule) -> bool:
-    try:
-        return label == schedule.name and bool(eqx.tree_equal(resolve(label), schedule))
-    except InputError:
-        # The label is jaxca's own description of the schedule, which need not be a name.
-        return False
+    return label in NAMES and bool(eqx.tree_equal(resolve(label), schedule))
 
 
 def _check(
@@ -69,7 +67,8 @@ def _check(
     namespace: dict[str, Any] = {"__name__": "__main__"}
     try:
         exec(definitions, namespace)
-        made, observed = namespace[model], eval(observe, namespace)
+        made = namespace[model]
+        observed = eval(observe, namespace)
         labelled = schedule_lists.labelled(eval(schedules, namespace), made)
         watched = {} if observed is None else observables.resolve(observed, made)
         digests = {
@@ -89,7 +88,7 @@ def _check(
         raise NoSource("the model or a schedule cannot be made again from its attributes")
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: Any) -> bool:
     """Whether the data in two objects are equal. Their code is left to the digests."""
     if isinstance(first, eqx.Module):
         # Weights that a graph left out took no part in the run.
@@ -102,5 +101,5 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, Labels | str | None):
         return first == second
     if eqx.is_array_like(first):
-        return bool(np.array_equal(first, second))
+        return bool(np.array_equal(np.asarray(first), second))
     return True

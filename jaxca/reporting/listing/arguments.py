@@ -2,9 +2,9 @@
 
 import inspect
 from functools import singledispatch
-from typing import Any
 
 import numpy as np
+from jax import Array
 from scipy import sparse
 
 from jaxca import initial, schedules
@@ -16,7 +16,7 @@ from jaxca.spaces import Graph, Grid
 from jaxca.spaces.labels import Labels
 
 
-def arguments(value: Any) -> dict[str, Any]:
+def arguments(value: object) -> dict[str, object]:
     """By name, without those that are at their default."""
     try:
         accepted = dict(inspect.signature(type(value).__init__).parameters)
@@ -27,9 +27,10 @@ def arguments(value: Any) -> dict[str, Any]:
     if isinstance(value, Renewal) and "ties" in accepted:
         # Its constructor hands these on to that of its base class.
         accepted |= list(inspect.signature(Renewal.__init__).parameters.items())[2:]
-    kept, found = _kept(value), {}
+    kept = _kept(value)
     if isinstance(conflicts := getattr(value, "conflicts", None), Conflicts):
         kept |= {"conflicts": conflicts.policy, "priority": conflicts.priority}
+    found = {}
     for name, parameter in list(accepted.items())[1:]:
         if name in kept or hasattr(value, name):
             given = kept[name] if name in kept else getattr(value, name)
@@ -47,7 +48,7 @@ def arguments(value: Any) -> dict[str, Any]:
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
-def _as_typed(value: Any) -> Any:
+def _as_typed(value: object) -> object:
     """What a user would have typed for the value that one of jaxca's classes keeps."""
     if isinstance(value, Attribute):
         return value.source
@@ -58,20 +59,20 @@ def _as_typed(value: Any) -> Any:
     return value
 
 
-def _by_label(values: Any, labels: Labels | None) -> Any:
+def _by_label(values: np.ndarray | Array, labels: Labels | None) -> object:
     if labels is None:
         return _as_typed(values)
     return dict(zip(labels.index.tolist(), values.tolist(), strict=True))
 
 
 @singledispatch
-def _kept(value: Any) -> dict[str, Any]:
+def _kept(value: object) -> dict[str, object]:
     """The arguments that are not attributes of the same name."""
     return {}
 
 
 @_kept.register
-def _(grid: Grid) -> dict[str, Any]:
+def _(grid: Grid) -> dict[str, object]:
     name, radius = grid.neighborhood
     return {
         "neighborhood": name or list(grid.offsets),
@@ -81,7 +82,7 @@ def _(grid: Grid) -> dict[str, Any]:
 
 
 @_kept.register
-def _(graph: Graph) -> dict[str, Any]:
+def _(graph: Graph) -> dict[str, object]:
     seers = np.repeat(np.arange(graph.size), np.diff(graph.rows.starts))
     weights = graph.weights[:-1] if graph.weighted else np.ones(len(seers), np.int8)
     return {
@@ -92,22 +93,22 @@ def _(graph: Graph) -> dict[str, Any]:
 
 
 @_kept.register
-def _(start: initial.Given) -> dict[str, Any]:
+def _(start: initial.Given) -> dict[str, object]:
     return {"cells": _by_label(start.cells, start.labels)}
 
 
 @_kept.register
-def _(parameter: PerSite) -> dict[str, Any]:
+def _(parameter: PerSite) -> dict[str, object]:
     return {"values": _by_label(parameter.values, parameter.labels), "labels": None}
 
 
 @_kept.register
-def _(start: initial.ExactCount) -> dict[str, Any]:
+def _(start: initial.ExactCount) -> dict[str, object]:
     return {"count": start.counts.tolist()}
 
 
 @_kept.register
-def _(start: initial.Fields) -> dict[str, Any]:
+def _(start: initial.Fields) -> dict[str, object]:
     # Fields checks a bare array as the start of its own field.
     return {
         "starts": {
@@ -118,20 +119,20 @@ def _(start: initial.Fields) -> dict[str, Any]:
 
 
 @_kept.register
-def _(sweep: schedules.FixedSweep) -> dict[str, Any]:
+def _(sweep: schedules.FixedSweep) -> dict[str, object]:
     return {"order": sweep.kind if sweep.order is None else sweep.order}
 
 
 @_kept.register
-def _(clocks: Renewal) -> dict[str, Any]:
+def _(clocks: Renewal) -> dict[str, object]:
     return dict(clocks.parameters)
 
 
 @_kept.register
-def _(clocks: schedules.Periodic) -> dict[str, Any]:
+def _(clocks: schedules.Periodic) -> dict[str, object]:
     return {"phase": "random"} | clocks.parameters
 
 
 @_kept.register
-def _(clocks: schedules.Clocks) -> dict[str, Any]:
+def _(clocks: schedules.Clocks) -> dict[str, object]:
     return {"sampler": clocks.law.sampler}

@@ -9,8 +9,10 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import CodeType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType
+from typing import NamedTuple, TypeVar
+
+_Part = TypeVar("_Part")
 
 
 class NoSource(Exception):
@@ -20,16 +22,16 @@ class NoSource(Exception):
 class Definition(NamedTuple):
     text: str
     #: The present value of each global or enclosing variable that the text reads.
-    reads: dict[str, Any]
+    reads: dict[str, object]
     #: The names that follow a dot anywhere in the text.
     attributes: list[str]
     #: For each variable that is only ever read as `name["key"]` or `name.get("key")`, those keys.
-    keys: dict[str, list[Any]]
+    keys: dict[str, list[object]]
     #: For each variable that is only ever read as `name.member`, those members.
-    members: dict[str, list[Any]]
+    members: dict[str, list[str]]
 
 
-def of_function(function: Any, decorated: bool = False) -> Definition:
+def of_function(function: FunctionType, decorated: bool = False) -> Definition:
     """A `def`, with its decorators if `decorated`, or a lambda as an expression."""
     source, node = _find(function)
     if isinstance(node, ast.Lambda):
@@ -62,14 +64,14 @@ def of_class(kind: type) -> Definition:
     return _definition(_dedented(_class_source(kind, methods)), scope)
 
 
-def _class_source(kind: type, methods: list[Any]) -> str:
+def _class_source(kind: type, methods: list[FunctionType]) -> str:
     if not methods:
         try:
             return inspect.getsource(kind)
         except (OSError, TypeError) as error:
             raise NoSource(f"Python has no source text of the class {kind.__name__}") from error
     # `inspect` cannot find a class of a notebook, but its methods know their cell.
-    (source, method), *_ = map(_find, methods)
+    (source, method), *_ = [_find(each) for each in methods]
     around = [
         node
         for node in ast.walk(ast.parse("".join(source)))
@@ -82,13 +84,14 @@ def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
     return (node.decorator_list[0] if node.decorator_list else node).lineno
 
 
-def has_decorators(function: Any) -> bool:
+def has_decorators(function: FunctionType) -> bool:
     return bool(getattr(_find(function)[1], "decorator_list", None))
 
 
-def _find(function: Any) -> tuple[list[str], ast.FunctionDef | ast.Lambda]:
+def _find(function: FunctionType) -> tuple[list[str], ast.FunctionDef | ast.Lambda]:
     """The lines of a function's file, and the function in their syntax tree."""
-    code, name = function.__code__, function.__name__
+    code = function.__code__
+    name = function.__name__
     try:
         source, _ = inspect.findsource(code)
         tree = ast.parse("".join(source))
@@ -112,9 +115,10 @@ def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     if ("<lambda>", node.lineno) != (code.co_name, code.co_firstlineno):
         return False
     # Several lambdas may share a line, so go by where the instructions come from.
-    body: Any = node.body
+    start = (node.body.lineno, node.body.col_offset)
+    end = (node.body.end_lineno, node.body.end_col_offset)
     return all(
-        (body.lineno, body.col_offset) <= (line, column) <= (body.end_lineno, body.end_col_offset)
+        start <= (line, column) <= end
         for line, _, column, end_column in code.co_positions()
         if end_column
     )
@@ -127,7 +131,7 @@ def _functions_in(code: CodeType) -> Iterator[CodeType]:
             yield from _functions_in(constant)
 
 
-def _operands(code: CodeType) -> list[Any]:
+def _operands(code: CodeType) -> list[object]:
     """Its names, constants and operators. The rest of the bytecode varies with how it was run."""
     steps = (step for part in (code, *_functions_in(code)) for step in dis.get_instructions(part))
     return [
@@ -143,11 +147,12 @@ def _dedented(source: str) -> str:
     if not text[0].isspace():
         return text
     # A comment or a string at the margin kept the block indented.
-    block: Any = ast.parse(f"if True:\n{source}").body[0]
+    block = ast.parse(f"if True:\n{source}").body[0]
+    assert isinstance(block, ast.If)
     return ast.unparse(block.body[0])
 
 
-def _enclosing(function: Any) -> dict[str, Any]:
+def _enclosing(function: FunctionType) -> dict[str, object]:
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         # A variable that has not been assigned yet has an empty cell.
@@ -156,7 +161,7 @@ def _enclosing(function: Any) -> dict[str, Any]:
     return values
 
 
-def _definition(text: str, scope: dict[str, Any]) -> Definition:
+def _definition(text: str, scope: dict[str, object]) -> Definition:
     try:
         names = _global_names(symtable.symtable(text, "<definition>", "exec"))
     except SyntaxError as error:
@@ -164,13 +169,14 @@ def _definition(text: str, scope: dict[str, Any]) -> Definition:
     reads = {name: scope[name] for name in names if name in scope and name[:2] != "__"}
     nodes = list(ast.walk(ast.parse(text)))
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    keys, members = (_read_in_parts(nodes, part) for part in (_key_read, _member_read))
+    keys = _read_in_parts(nodes, _key_read)
+    members = _read_in_parts(nodes, _member_read)
     return Definition(text, reads, sorted(attributes), keys, members)
 
 
 def _read_in_parts(
-    nodes: list[ast.AST], part_read: Callable[[ast.AST], tuple[str, Any] | None]
-) -> dict[str, list[Any]]:
+    nodes: list[ast.AST], part_read: Callable[[ast.AST], tuple[str, _Part] | None]
+) -> dict[str, list[_Part]]:
     """The parts that are read of each variable whose every use reads a part."""
     parts = defaultdict(list)
     for name, part in filter(None, map(part_read, nodes)):
@@ -179,7 +185,7 @@ def _read_in_parts(
     return {name: read for name, read in parts.items() if len(read) == uses[name]}
 
 
-def _key_read(node: ast.AST) -> tuple[str, Any] | None:
+def _key_read(node: ast.AST) -> tuple[str, object] | None:
     match node:
         case ast.Subscript(ast.Name(name), ast.Constant(key)):
             return name, key
@@ -188,7 +194,7 @@ def _key_read(node: ast.AST) -> tuple[str, Any] | None:
     return None
 
 
-def _member_read(node: ast.AST) -> tuple[str, Any] | None:
+def _member_read(node: ast.AST) -> tuple[str, str] | None:
     match node:
         case ast.Attribute(ast.Name(name), member):
             return name, member

@@ -11,14 +11,14 @@ import os
 import sys
 import types
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from pathlib import Path, PurePath
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from jaxca._support import checks
@@ -29,7 +29,8 @@ from jaxca.rules import RateRule, StochasticRule, local_rule
 from jaxca.rules.custom import FunctionRule
 
 # An array is written number by number up to this size, and beyond it as compressed bytes.
-_MOST_NUMBERS, _MOST_BYTES = 512, 2**18
+_MOST_NUMBERS = 512
+_MOST_BYTES = 2**18
 _MOST_CHARACTERS_TO_READ = 2**14
 _SHORT_NAMES = {"numpy": "np", "jax.numpy": "jnp"}
 
@@ -42,10 +43,11 @@ class Script:
     """
 
     def __init__(self, for_reading: bool = False, spell_out: str | None = None) -> None:
-        self._for_reading, self._spell_out = for_reading, spell_out
+        self._for_reading = for_reading
+        self._spell_out = spell_out
         self._imports: set[str] = set()
         self._statements: list[str] = []
-        self._bound: dict[str, Any] = {}
+        self._bound: dict[str, object] = {}
         #: The variables of which only some keys or members have been written.
         self._in_part: set[str] = set()
 
@@ -53,7 +55,7 @@ class Script:
         imports = sorted(self._imports, key=lambda line: (line.startswith("from"), line))
         return "\n\n".join(filter(None, ["\n".join(imports), *self._statements]))
 
-    def expression(self, value: Any) -> str:
+    def expression(self, value: object) -> str:
         if isinstance(value, enum.Enum):
             return f"{self.expression(type(value))}[{value.name!r}]"
         if isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -86,23 +88,23 @@ class Script:
             return self._module(offered[0]) + offered[1]
         if inspect.isclass(value):
             return self._define(value.__name__, value, definitions.of_class(value))
-        if hasattr(value, "__wrapped__"):
+        if callable(value) and hasattr(value, "__wrapped__"):
             return self._wrapper(value)
         if inspect.isfunction(value):
             return self.function(value)
-        if hasattr(value, "columns") and hasattr(value, "iloc"):
+        if isinstance(value, pd.DataFrame):
             return self.call(type(value), {name: value[name].tolist() for name in value.columns})
-        if sparse.issparse(value):
+        if isinstance(value, sparse.sparray | sparse.spmatrix):
             entries = value.tocoo()
             return self.call(sparse.coo_array, (entries.data, entries.coords), shape=value.shape)
         return self.call(type(value), **arguments(value))
 
-    def call(self, function: Any, /, *values: Any, **named: Any) -> str:
+    def call(self, function: object, /, *values: object, **named: object) -> str:
         listed = [*map(self.expression, values)]
         listed += [f"{name}={self.expression(value)}" for name, value in named.items()]
         return f"{self.expression(function)}({', '.join(listed)})"
 
-    def function(self, function: Any) -> str:
+    def function(self, function: types.FunctionType) -> str:
         """Write out a function, wherever it comes from."""
         found = definitions.of_function(function)
         if function.__code__.co_name != "<lambda>":
@@ -118,7 +120,7 @@ class Script:
         self._statements.append(f"{name} = {expression}")
         return name
 
-    def _collection(self, value: Any) -> str:
+    def _collection(self, value: tuple | list | set | frozenset) -> str:
         items = [self.expression(item) for item in value]
         if isinstance(value, tuple):
             return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
@@ -126,7 +128,7 @@ class Script:
             return f"[{', '.join(items)}]"
         return f"{type(value).__name__}([{', '.join(sorted(items))}])"
 
-    def _array(self, value: Any) -> str:
+    def _array(self, value: np.ndarray | np.generic | jax.Array) -> str:
         if np.ma.is_masked(value) or getattr(value.dtype, "kind", "") not in [*"biufcU"]:
             raise NoSource(f"an array is masked or has the type {value.dtype}")
         if isinstance(value, np.generic):
@@ -144,8 +146,10 @@ class Script:
         if len(packed) > _MOST_BYTES:
             raise NoSource(f"an array of {value.size:,} numbers is too large to print")
         text = self.call(base64.b64decode, base64.b64encode(packed).decode())
-        steps = [zlib.decompress, io.BytesIO, np.load]
-        for step in [*steps, maker] if isinstance(value, jax.Array) else steps:
+        steps: list[object] = [zlib.decompress, io.BytesIO, np.load]
+        if isinstance(value, jax.Array):
+            steps.append(maker)
+        for step in steps:
             text = f"{self.expression(step)}({text})"
         return text
 
@@ -164,7 +168,7 @@ class Script:
         values = [f"{name}={self.expression(value)}" for name, value in rule.parameters.items()]
         return f"{text}.with_parameters({', '.join(values)})" if values else text
 
-    def _wrapper(self, value: Any) -> str:
+    def _wrapper(self, value: Callable[..., object]) -> str:
         """A function that `jax.jit` or another decorator has wrapped."""
         inner = inspect.unwrap(value)
         if inspect.isfunction(inner) and definitions.has_decorators(inner):
@@ -175,7 +179,7 @@ class Script:
         name = self.expression(inner)
         raise NoSource(f"it is not known what the function {name} was wrapped in")
 
-    def _define(self, name: str, value: Any, found: Definition) -> str:
+    def _define(self, name: str, value: object, found: Definition) -> str:
         if self._reserve(name, value):
             self._bind_all(found, itself=name)
             self._statements.append(found.text)
@@ -195,9 +199,10 @@ class Script:
                 self._bound[name] = value
                 self._statements.append(f"{name} = ...  # {kind}")
 
-    def _bind(self, name: str, value: Any, found: Definition) -> None:
+    def _bind(self, name: str, value: object, found: Definition) -> None:
         """Make the variable `name` hold the value, or as much of it as the definition reads."""
-        keys, members = found.keys.get(name), found.members.get(name)
+        keys = found.keys.get(name)
+        members = found.members.get(name)
         if inspect.ismodule(value) and self._is_library(value.__name__):
             self._import(value.__name__, name)
         elif inspect.ismodule(value):
@@ -222,11 +227,11 @@ class Script:
                 self._in_part.discard(name)
                 self._statements.append(f"{name} = {text}")
 
-    def _bind_members(self, name: str, value: Any, members: Iterable[str]) -> None:
+    def _bind_members(self, name: str, value: object, members: Iterable[str]) -> None:
         parts = {f"{name}.{each}": vars(value)[each] for each in members if each in vars(value)}
         self._bind_parts(name, value, self.call(types.SimpleNamespace), parts)
 
-    def _bind_parts(self, name: str, value: Any, empty: str, parts: dict[str, Any]) -> None:
+    def _bind_parts(self, name: str, value: object, empty: str, parts: dict[str, object]) -> None:
         if self._reserve(name, value):
             self._in_part.add(name)
             self._statements.append(f"{name} = {empty}")
@@ -235,20 +240,20 @@ class Script:
                 self._bound[target] = part
                 self._statements.append(f"{target} = {self._readable(part)}")
 
-    def _readable(self, value: Any) -> str:
+    def _readable(self, value: object) -> str:
         text = self.expression(value)
         if self._for_reading and len(text) > _MOST_CHARACTERS_TO_READ:
             raise NoSource("a value is too long to read")
         return text
 
-    def _is_record(self, value: Any) -> bool:
+    def _is_record(self, value: object) -> bool:
         """Whether it is a namespace, or an object of one of the user's own classes."""
         if isinstance(value, types.SimpleNamespace | argparse.Namespace):
             return True
         is_own = not self._is_library(type(value).__module__)
         return is_own and hasattr(value, "__dict__") and not inspect.isclass(value)
 
-    def _reserve(self, name: str, value: Any) -> bool:
+    def _reserve(self, name: str, value: object) -> bool:
         """Take a name for a value. False if it already has that value."""
         if name in self._bound:
             if self._bound[name] is value:
@@ -280,13 +285,14 @@ class Script:
         self._imports.add(f"import {module}")
         return f"{module}."
 
-    def _in_library(self, value: Any) -> tuple[str, str] | None:
+    def _in_library(self, value: object) -> tuple[str, str] | None:
         """The shortest public module of a library that offers the value, and its name there."""
         name = getattr(value, "__name__", None)
         home = getattr(value, "__module__", None) or type(value).__module__
         if not isinstance(name, str) or not self._is_library(home):
             return None
-        package, name = home.partition(".")[0].lstrip("_"), name.rpartition(".")[2]
+        package = home.partition(".")[0].lstrip("_")
+        name = name.rpartition(".")[2]
         public = [m for m in list(sys.modules) if m.partition(".")[0] == package and "._" not in m]
         for module in [*sorted(public, key=lambda m: (m.count("."), m)), home]:
             names = vars(sys.modules[module])

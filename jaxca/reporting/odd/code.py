@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from typing import Any
+from types import FunctionType
 
 from jaxca.reporting.listing import definitions
 from jaxca.reporting.listing.definitions import NoSource
@@ -23,14 +23,13 @@ def of_rule(say: Wording, rule: Rule) -> str:
     return listing(say, type(rule), *filter(callable, values))
 
 
-def listing(say: Wording, *pieces: Any) -> str:
+def listing(say: Wording, *pieces: object) -> str:
     """A block of Python that defines these functions or classes, or a note that there is none."""
     home = getattr(pieces[0], "__module__", None) or "__main__"
     package = "jaxca.rules" if home.startswith("jaxca.") else home.partition(".")[0]
-    script, expressions = Script(for_reading=True, spell_out=package), []
+    script = Script(for_reading=True, spell_out=package)
     try:
-        for piece in pieces:
-            expressions.append(script.expression(piece))
+        expressions = [script.expression(piece) for piece in pieces]
     except NoSource:
         return say("submodels.no_code")
     # A lambda or a partial function has no definition of its own.
@@ -38,7 +37,7 @@ def listing(say: Wording, *pieces: Any) -> str:
     return fenced("\n\n".join(filter(None, blocks)), "python")
 
 
-def _methods(rule: Any, names: list[str], found: list[Any]) -> list[Any]:
+def _methods(rule: Rule, names: list[str], found: list[FunctionType]) -> list[FunctionType]:
     """Add to `found` the named methods of a rule or its parts, and the methods that they use."""
     fields = (getattr(rule, field.name) for field in dataclasses.fields(rule))
     owners = [rule, *(value for value in fields if isinstance(value, Rule))]

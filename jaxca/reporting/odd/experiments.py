@@ -1,6 +1,6 @@
 """What was run with a model and what came of it, from a result."""
 
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,8 @@ from jaxca.sweeping.loading import axes_of
 
 
 def describe(say: Wording, result: xr.Dataset) -> list[str]:
-    facts, final = result.attrs, result.isel(time=-1)
+    facts = result.attrs
+    final = result.isel(time=-1)
     versions = {
         name: facts[name] for name in ("jaxca_version", "jax_version", "stream_version", "seed")
     }
@@ -35,7 +36,8 @@ def describe(say: Wording, result: xr.Dataset) -> list[str]:
 
 
 def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
-    facts, rows = final.attrs, []
+    facts = final.attrs
+    rows = []
     for label in final["schedule"].values:
         own = final.sel(schedule=label)
         columns = ("mean", *(f"var_{level}" for level in LEVELS))
@@ -47,6 +49,10 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
     criterion = next((key for key in ("claim", "tolerance") if key in facts), "neither")
     judged = final["observable"].values.tolist() if "observable" in final.dims else []
     together = say("experiments.together", names=", ".join(map(inline, judged)))
+    closing = [say(f"experiments.{criterion}", value=inline(facts.get(criterion, "")))]
+    if "audit_verdict" in facts:
+        closing.append(say("experiments.audited"))
+    closing.append(say(f"experiments.{facts.get('audit_verdict', facts['verdict'])}"))
     return [
         say(
             "experiments.comparison",
@@ -55,15 +61,13 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         ),
         table(headings, rows),
         *([together] if len(judged) > 1 else []),
-        say(f"experiments.{criterion}", value=inline(facts.get(criterion, "")))
-        + " "
-        + (say("experiments.audited") + " ") * ("audit_verdict" in facts)
-        + say(f"experiments.{facts.get('audit_verdict', facts['verdict'])}"),
+        " ".join(closing),
     ]
 
 
 def _sweep(say: Wording, final: xr.Dataset) -> list[str]:
-    facts, done = final.attrs, final["complete"]
+    facts = final.attrs
+    done = final["complete"]
     rows = []
     for name in axes_of(final):
         values = np.array(list(dict.fromkeys(final[name].values.tolist())))
@@ -78,6 +82,6 @@ def _sweep(say: Wording, final: xr.Dataset) -> list[str]:
     ]
 
 
-def _interval(value: Any, low: Any, high: Any) -> str:
-    limits = f" ({float(low):.4g}; {float(high):.4g})" if low != high else ""
+def _interval(value: SupportsFloat, low: SupportsFloat, high: SupportsFloat) -> str:
+    limits = f" ({float(low):.4g}; {float(high):.4g})" if float(low) != float(high) else ""
     return f"{float(value):.4g}{limits}"

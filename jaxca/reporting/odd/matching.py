@@ -1,7 +1,5 @@
 """Refuse to describe a result that another model or schedule gave."""
 
-from typing import Any
-
 import xarray as xr
 
 from jaxca.errors import InputError
@@ -13,35 +11,28 @@ from jaxca.sweeping.points import MODEL_AXES, OTHER_AXES, varied
 _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initial_density"}}
 
 
-def check_model(data: Any, model: Model) -> None:
+def check_model(data: object, model: Model) -> None:
     if not isinstance(data, xr.Dataset) or "model" not in data.attrs or "time" not in data.dims:
         raise InputError("The result must be one of simulate, compare, audit or sweep.")
-    axes, given = set(axes_of(data)), [model.descriptions()]
-    # A sweep records the start by position.
-    given.append(given[0] | {"start": model.initial.numbered(model.space).describe()})
-    if _agrees(data, axes, given):
-        return
-    refusal = (
-        f"The result is of another model, {data.attrs['model']}, and not of {given[0]['model']}."
+    axes = set(axes_of(data))
+    words = model.descriptions()
+    mismatch = InputError(
+        f"The result is of another model, {data.attrs['model']}, and not of {words['model']}."
     )
-    # A sweep records the model at its first point.
-    first = {axis: data[axis].values[0] for axis in axes & model.rule.parameter_values().keys()}
-    if first:
-        try:
-            given.append(varied(model, first).descriptions())
-        except InputError as error:
-            raise InputError(refusal) from error
-    if not _agrees(data, axes, given):
-        raise InputError(refusal)
-
-
-def _agrees(data: xr.Dataset, axes: set[str], given: list[dict[str, str]]) -> bool:
-    """Whether each part of the model that no axis replaces is as in one of the descriptions."""
+    # A sweep records the start by position.
+    by_position = model.initial.numbered(model.space).describe()
     for part, replacing in _REPLACED_BY.items():
         ran = data.attrs.get(f"first_{part}", data.attrs.get(part))
-        if not axes & replacing and all(words[part] != ran for words in given):
-            return False
-    return True
+        if axes & replacing or ran == words[part] or (part, ran) == ("start", by_position):
+            continue
+        # A sweep over the rule's parameters records the model at its first point.
+        first = {axis: data[axis].values[0] for axis in axes & model.rule.parameter_values().keys()}
+        try:
+            at_first_point = varied(model, first).descriptions()
+        except InputError as error:
+            raise mismatch from error
+        if ran != at_first_point[part]:
+            raise mismatch
 
 
 def schedules_of(data: xr.Dataset) -> list[str]:
@@ -50,7 +41,9 @@ def schedules_of(data: xr.Dataset) -> list[str]:
 
 
 def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
-    facts, axes, first = data.attrs, set(axes_of(data)), next(iter(plans.values()))
+    facts = data.attrs
+    axes = set(axes_of(data))
+    first = next(iter(plans.values()))
     if "description" in data.coords:
         described = [" ".join(dict.fromkeys(item.terms().values())) for item in plans.values()]
         same = described == data["description"].values.tolist()

@@ -1,12 +1,16 @@
 """`odd`: the ODD protocol description of a model, from the objects that run."""
 
 from collections.abc import Mapping
-from typing import Any
+
+import xarray as xr
 
 from jaxca import observables
 from jaxca._support import checks
+from jaxca.auditing.result import Audit
+from jaxca.comparison.result import Comparison
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
+from jaxca.observables.names import Observed
 from jaxca.reporting.odd import experiments, matching, parts, scheduling
 from jaxca.reporting.odd.wording import LANGUAGES, Wording, inline, plain
 from jaxca.simulation import schedule_lists
@@ -72,10 +76,10 @@ def odd(
     *,
     answers: Mapping[str, str] | None = None,
     lang: str = "en",
-    observe: Any = None,
+    observe: Observed | None = None,
     every: float | None = 1,
     stop_at_absorption: bool = False,
-    result: Any = None,
+    result: xr.Dataset | Comparison | Audit | None = None,
 ) -> Description:
     """Describe a model under one schedule or several, in English ("en") or Spanish ("es").
 
@@ -83,24 +87,28 @@ def odd(
     `result` of `simulate`, `compare`, `audit` or `sweep`, the experiment is described too, and the
     schedules, the time and the observables are those of the result.
     """
-    say, data = Wording(choice("language", lang, LANGUAGES)), None
+    say = Wording(choice("language", lang, LANGUAGES))
+    data = None
     stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption)
     known = _built_in(say, check_model(model)) | _given(answers or {})
     if result is None:
         watched = list(observables.resolve(observe or model.rule.headline, model))
     else:
-        audit, result = result, getattr(result, "comparison", result)
-        data = result.to_dataset() if hasattr(result, "source") else result
-        data = data if audit is result else data.assign_attrs(audit_verdict=audit.verdict)
+        if isinstance(result, Audit):
+            data = result.comparison.to_dataset().assign_attrs(audit_verdict=result.verdict)
+            schedules = result.comparison.source.schedules
+        elif isinstance(result, Comparison):
+            data = result.to_dataset()
+            schedules = result.source.schedules
+        else:
+            data = result
         matching.check_model(data, model)
-        schedules = getattr(getattr(result, "source", None), "schedules", schedules)
         schedules = schedules or matching.schedules_of(data)
-        times, stop_at_absorption = (
-            data["time"].values,
-            "censored" in data or "censored_mean" in data,
-        )
-        time, every = times[-1], times[1] if len(times) > 2 else None
-        watched = [name for name in data.data_vars if "time" in data[name].dims]
+        stop_at_absorption = "censored" in data or "censored_mean" in data
+        times = data["time"].values
+        time = times[-1]
+        every = times[1] if len(times) > 2 else None
+        watched = [str(name) for name in data.data_vars if "time" in data[name].dims]
         named = data.attrs.get("observable") or data.attrs.get("observables")
         watched = named.split(",") if named else watched
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
@@ -124,12 +132,17 @@ class _Writer:
     def __init__(
         self, say: Wording, model: Model, plans: dict[str, Plan], known: dict[str, str]
     ) -> None:
-        self._say, self._model, self._plans, self._known = say, model, plans, known
+        self._say = say
+        self._model = model
+        self._plans = plans
+        self._known = known
         self._rule_info = next(iter(plans.values())).program.transition.rule_info
         self.unanswered: list[str] = []
 
     def protocol(self, stopping: str, observation: str, axes: list[str]) -> list[str]:
-        say, model, answer = self._say, self._model, self._answer
+        say = self._say
+        model = self._model
+        answer = self._answer
         elements = {
             "purpose": [answer("purpose"), answer("patterns")],
             "entities": [
@@ -166,12 +179,13 @@ class _Writer:
             + say("front.software", version=__version__, digest=self._rule_info.fingerprint),
             f"**{say('headings.descends_from')}.** {answer('descends_from')}",
         ]
-        front += [say("front.swept", axes=say.joined(list(map(inline, axes))))] if axes else []
+        if axes:
+            front.append(say("front.swept", axes=say.joined(list(map(inline, axes)))))
         for number, (key, paragraphs) in enumerate(elements.items(), 1):
             front += [f"## {number}. {say(f'headings.{key}')}", *paragraphs]
         return front
 
-    def stopping(self, time: Any, at_absorption: bool) -> str:
+    def stopping(self, time: float | None, at_absorption: bool) -> str:
         if time is None:
             self.unanswered.append("time")
             end = self._open("time")
@@ -179,7 +193,7 @@ class _Writer:
             end = self._say("stopping.time", time=checks.show(checks.parameter("time", time, 0)))
         return f"{end} {self._say('stopping.absorption' if at_absorption else 'stopping.never')}"
 
-    def observation(self, names: list[str], every: Any) -> str:
+    def observation(self, names: list[str], every: float | None) -> str:
         say = self._say
         meanings = say.phrases["observables"]
         shown = [f"{inline(n)} ({meanings[n]})" if n in meanings else inline(n) for n in names]
@@ -201,7 +215,8 @@ class _Writer:
         ]
 
     def _concepts(self, observation: str) -> list[str]:
-        say, rule_info = self._say, self._rule_info
+        say = self._say
+        rule_info = self._rule_info
         reach = "far" if rule_info.moves_anywhere else "swaps" if rule_info.moves else "reads"
         steps = self._model.rule.reach
         derived = {
@@ -225,14 +240,16 @@ class _Writer:
     def _stochasticity(self) -> str:
         say = self._say
         random = [inline(label) for label, planned in self._plans.items() if planned.random_order]
-        sources = [say("concepts.random_start")] * self._model.initial.random
-        sources += [say("concepts.random_order", names=say.joined(random))] if random else []
-        sources += [say("concepts.random_rule")] * self._rule_info.stochastic
-        return (
-            say("concepts.random", sources="; ".join(sources))
-            if sources
-            else say("concepts.certain")
-        )
+        sources = []
+        if self._model.initial.random:
+            sources.append(say("concepts.random_start"))
+        if random:
+            sources.append(say("concepts.random_order", names=say.joined(random)))
+        if self._rule_info.stochastic:
+            sources.append(say("concepts.random_rule"))
+        if not sources:
+            return say("concepts.certain")
+        return say("concepts.random", sources="; ".join(sources))
 
     def _answer(self, key: str) -> str:
         if key in self._known:
@@ -254,7 +271,7 @@ def _built_in(say: Wording, model: Model) -> dict[str, str]:
     return say.models["all"] | say.models[name] if model.rule.built_in else {}
 
 
-def _given(answers: Mapping[str, Any]) -> dict[str, str]:
+def _given(answers: Mapping[str, object]) -> dict[str, str]:
     given = {}
     for key, text in answers.items():
         name = choice("ODD question", key, QUESTIONS + REMARKS)

@@ -4,7 +4,6 @@ import re
 import tomllib
 from functools import cache
 from importlib import resources
-from typing import Any
 
 from jaxca.auditing.findings import listed
 
@@ -13,9 +12,10 @@ LANGUAGES = ("en", "es")
 
 class Wording:
     def __init__(self, language: str) -> None:
-        self.phrases, self.models = _read(f"{language}.toml"), _read(f"rules.{language}.toml")
+        self.phrases = _read(f"{language}.toml")
+        self.models = _read(f"rules.{language}.toml")
 
-    def __call__(self, key: str, /, **values: Any) -> str:
+    def __call__(self, key: str, /, **values: object) -> str:
         table, name = key.split(".")
         return self.phrases[table][name].format(**values)
 
@@ -24,20 +24,20 @@ class Wording:
 
 
 @cache
-def _read(name: str) -> dict[str, Any]:
+def _read(name: str) -> dict[str, dict[str, str]]:
     return tomllib.loads(
         (resources.files("jaxca.reporting.odd") / name).read_text(encoding="utf-8")
     )
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Text that Markdown shows as it is."""
     escaped = re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", str(text).strip())
     # A line of dashes or equals signs would turn the one above into a heading.
     return re.sub(r"(?m)^[ \t]*([-=])(?=\1|\s*$)", r"\\\1", escaped)
 
 
-def inline(text: Any) -> str:
+def inline(text: object) -> str:
     return " ".join(plain(text).split())
 
 
