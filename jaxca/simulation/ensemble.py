@@ -9,6 +9,7 @@ from jaxca import observables, schedules, streams
 from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.model import Model
+from jaxca.observables import state_names
 from jaxca.observables.names import Observed
 from jaxca.simulation import room
 from jaxca.simulation.automaton import AutomatonSimulator
@@ -85,4 +86,5 @@ def simulate(
         warnings.warn(remark, stacklevel=2)
     if set(space.dims) <= set(result.dims):
         result = result.assign_coords(space.coordinates())
-    return result.assign_coords(observables.coordinates(observed, model))
+    result = result.assign_coords(observables.coordinates(observed, model))
+    return state_names.attach(result, state_names.of(observed, model))

@@ -11,6 +11,7 @@ import xarray as xr
 
 from jaxca._support import checks, memory
 from jaxca.errors import InputError
+from jaxca.observables import state_names
 from jaxca.spaces import labels
 from jaxca.sweeping import moments, outcomes
 from jaxca.sweeping.coverage import Coverage, Piece
@@ -172,7 +173,8 @@ class _Collector:
         }
         if "node" in result.dims and "nodes" in self._manifest:
             counted["node"] = labels.from_json(self._manifest["nodes"])
-        return result.assign_coords(counted)
+        result = result.assign_coords(counted)
+        return state_names.attach(result, self._manifest.get("state_names", []))
 
     def _statistics(self, name: str) -> dict[str, np.ndarray]:
         summed, groups = self._moments[name], self._points["group"].values.ravel()

@@ -45,6 +45,7 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
             "outcomes": [study.group(points[0]).outcomes for points in store.members],
             "layers": _finished_beyond(store, realizations) or layers,
             **_nodes(study),
+            **_state_names(study, before),
         }
         if store.version == 1:
             store.upgrade(before["layers"], study.digests)
@@ -122,12 +123,20 @@ def _manifest(study: Study) -> Manifest:
         "outcomes": [group.outcomes for group in study.groups],
         "layers": [],
         **_nodes(study),
+        **_state_names(study, {}),
     }
 
 
 def _nodes(study: Study) -> Manifest:
     """The labels along `node`. A store that was made without them gets them when it resumes."""
     return {} if study.nodes is None else {"nodes": labels.to_json(study.nodes)}
+
+
+def _state_names(study: Study, stored: Manifest) -> Manifest:
+    """Names change no run, so a store takes the present ones when it resumes."""
+    if study.state_names or "state_names" in stored:
+        return {"state_names": study.state_names}
+    return {}
 
 
 def _points(study: Study) -> xr.Dataset:

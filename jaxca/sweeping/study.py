@@ -18,6 +18,7 @@ from jaxca.comparison.variance import LEVELS
 from jaxca.engines import Engine
 from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
+from jaxca.observables import state_names
 from jaxca.observables.names import Observed
 from jaxca.schedules import Schedule
 from jaxca.simulation import room
@@ -104,6 +105,8 @@ class Study:
         self.code: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(design.size, np.uint64))
         #: For each observable: its dimensions after time, their sizes and its type.
         self.variables: dict[str, Variable] = {}
+        #: The names along `value`, if some observable lies along it and all points have the same.
+        self.state_names: list[str] | None = None
         #: The labels along `node`, if some observable lies along it.
         self.nodes: list[object] | None = None
         self._observed: list[dict[str, observables.Observable]] = []
@@ -193,6 +196,7 @@ class Study:
         batching = Runner(simulator, 1).batching
         self._note_variables(simulator.templates, observed, model)
         self._note_nodes(model)
+        self._note_state_names(state_names.of(observed, model))
         levels: tuple[int, ...] = (-1, 1, 1)
         if settings.orders is not None:
             shape = shape_of(planned, 2, settings.orders, settings.noises)
@@ -261,6 +265,10 @@ class Study:
                 "nodes=, or observe nothing node by node."
             )
         self.nodes = nodes
+
+    def _note_state_names(self, names: list[str]) -> None:
+        # Where rules differ in their names, only the numbers hold for all points.
+        self.state_names = names if self.state_names in (None, names) else []
 
     def _note_digests(self, number: int, parts: dict[str, str]) -> None:
         # Those of code are kept apart, since they also change with JAX's version and precision.
