@@ -1,10 +1,15 @@
 """What goes wrong inside compiled code, which cannot raise.
 
-The site at fault takes one of these negative states and keeps it for good. That lets the host
-notice and raise an error, without any flag in the compiled loops.
+A fault is one of these negative codes, and 0 means none. An event that faults writes nothing. Each
+run keeps its first fault beside its cells, and the host raises the error when the call returns.
 """
 
-from typing import Any
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 BAD_STATE = -1
 BAD_PROBABILITY = -2
@@ -59,11 +64,62 @@ _MESSAGES = {
 }
 
 
-def message(fault: int, rule: str, states: int, *bounds: Any) -> str:
+class Fault(NamedTuple):
+    """The first fault of each run, and the site of the event that had it."""
+
+    #: 0 for a run that has had none.
+    code: Array
+    #: 0 for a fault that belongs to no one event, such as a full queue.
+    site: Array
+
+    @classmethod
+    def none(cls, runs: int) -> "Fault":
+        return cls(jnp.zeros(runs, jnp.int32), jnp.zeros(runs, jnp.int32))
+
+    @classmethod
+    def first(
+        cls, codes: Array, sites: Array | None = None, ranks: tuple[Array, ...] = ()
+    ) -> "Fault":
+        """From a code for each event, along (run, event). With no `sites`, event i is at site i.
+
+        The events are in order, unless `ranks` gives their order as words, the highest first.
+        """
+
+        def search() -> Fault:
+            earliest = codes < 0
+            for word in ranks:
+                latest = np.array(np.iinfo(word.dtype).max, word.dtype)
+                earliest &= word == jnp.where(earliest, word, latest).min(1, keepdims=True)
+            runs = jnp.arange(len(codes))
+            event = jnp.argmax(earliest, axis=1).astype(jnp.int32)
+            site = event if sites is None else sites[runs, event]
+            return cls(codes[runs, event].astype(jnp.int32), site)
+
+        return lax.cond(jnp.min(codes) < 0, search, lambda: cls.none(len(codes)))
+
+    def followed_by(self, later: "Fault") -> "Fault":
+        """The earlier of the two in each run."""
+        takes = (self.code == 0) & (later.code < 0)
+        return Fault(
+            jnp.where(takes, later.code, self.code), jnp.where(takes, later.site, self.site)
+        )
+
+    def only_among(self, sites: Array) -> "Fault":
+        """The faults at some sites, which are marked along (run, site)."""
+        counts = sites[jnp.arange(len(sites)), self.site]
+        return self._replace(code=jnp.where(counts, self.code, 0))
+
+    @property
+    def reported(self) -> Array:
+        """The code of the first run that has one, or 0."""
+        return self.code[jnp.argmax(self.code < 0)]
+
+
+def message(fault: int, rule: str, states: int, *bounds: ArrayLike | None) -> str:
     """The fault in words. `bounds` are those on a site's total rate, or None."""
     if fault in _ARITHMETIC:
         return arithmetic_message(fault, f"The rule {rule}")
-    least = min((float(bound) for bound in bounds if bound is not None), default=0)
+    least = min((float(np.asarray(bound)) for bound in bounds if bound is not None), default=0)
     return _MESSAGES[fault].format(
         rule=rule, highest=states - 1, bound=f"{float(f'{least:.7g}'):.15g}"
     )

@@ -3,6 +3,7 @@
 To write one, subclass `Engine` and `PreparedEngine`, and pass an instance as `engine=`.
 """
 
+from jaxca._support.faults import Fault
 from jaxca.engines.base import Engine, PreparedEngine, Problem
 from jaxca.engines.batch import Batch, Ending, OpenStep
 from jaxca.engines.selection import BUILT_IN
@@ -15,6 +16,7 @@ __all__ = [
     "Ending",
     "Engine",
     "EventLog",
+    "Fault",
     "OpenStep",
     "PreparedEngine",
     "Problem",

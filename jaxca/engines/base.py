@@ -126,8 +126,9 @@ class PreparedEngine(eqx.Module):
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         """Run the next step, or only its events at or before `tick`, and add 1 to `batch.step`.
 
-        This keeps the batch's accumulators and its ending up to date. If it spends the batch's
-        budget, the step may be unfinished, and the caller drops the result.
+        This keeps the batch's accumulators and its ending up to date, and gives any fault of a
+        decision to `batch.noting`. If it spends the batch's budget, the step may be unfinished,
+        and the caller drops the result.
         """
 
     def advance_to(self, batch: Batch, step: Array) -> Batch:
@@ -170,10 +171,6 @@ class PreparedEngine(eqx.Module):
     def occupied(self, layout: Cells) -> Array:
         """For each run, some numbers that add up to that of the sites not in state 0."""
         return count_occupied(self.unload(layout))
-
-    def fault(self, batch: Batch) -> Array:
-        """One of `faults`, or 0."""
-        return lowest_fault(self.unload(batch.layout))
 
     def absorbed(self, batch: Batch) -> Array:
         """For each run, whether nothing could change any more."""
@@ -222,10 +219,6 @@ class PreparedEngine(eqx.Module):
 
 def count_occupied(states: Cells) -> Array:
     return jnp.sum(cells.state_of(states) != 0, axis=1, dtype=jnp.uint32, keepdims=True)
-
-
-def lowest_fault(states: Cells) -> Array:
-    return jnp.minimum(jnp.min(cells.state_of(states)).astype(jnp.int32), 0)
 
 
 def none_could_change(transition: Transition, states: Cells, eligible: Array | None) -> Array:

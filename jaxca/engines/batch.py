@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.observables.running import RunningValues
 from jaxca.streams import Keys
@@ -42,6 +43,8 @@ class Batch(NamedTuple):
     ending: Ending | None = None
     #: How many more events each run may take in this compiled call. If None, any number.
     budget: Array | None = None
+    #: The first fault of each run. After one, that run's cells are possible but meaningless.
+    fault: Fault | None = None
 
     @property
     def running(self) -> Array:
@@ -53,6 +56,12 @@ class Batch(NamedTuple):
     @property
     def within_budget(self) -> Array | bool:
         return self.budget is None or self.budget > 0
+
+    def noting(self, fault: Fault | None) -> "Batch":
+        """The batch after events that had these faults. None is for events that cannot have any."""
+        if fault is None:
+            return self
+        return self._replace(fault=fault if self.fault is None else self.fault.followed_by(fault))
 
     def spend(self, events: Array) -> "Batch":
         return self if self.budget is None else self._replace(budget=self.budget - events)

@@ -364,20 +364,24 @@ class _Calls:
 
 def _entries(batch: Batch, outcome: Outcome, place: Place) -> Entries:
     """The names, and the order of the leaves, are those of checkpoints that users have stored."""
+    batch = jax.tree.map(cluster.gather, batch)
     return {
         "place": np.array([place.records, place.step]),
-        "batch": (jax.tree.map(cluster.gather, batch), outcome),
+        "batch": (batch._replace(fault=None), outcome),
+        "fault": batch.fault,
         "open_step": place.open_step,
     }
 
 
 def _resume(saved: Saved, runnable: Runnable, start: Batch, out: Outcome) -> tuple[Batch, Place]:
     """The batch and its place as `_entries` had them. The records so far go into `out`."""
-    found = restored(saved, "batch", (start, out))
+    found = restored(saved, "batch", (start._replace(fault=None), out))
     if found is None:
         # A checkpoint from another kind of device may not fit, and the batch then starts afresh.
         return start, Place(0, 0)
     batch, outcome = found
+    # The checkpoints of jaxca 0.1.0 have no such entry, and were only written for sound runs.
+    batch = batch._replace(fault=restored(saved, "fault", start.fault) or start.fault)
     jax.tree.map(np.copyto, out, outcome)
     records, step = saved.arrays["place"].tolist()
     open_step = None

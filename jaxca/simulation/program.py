@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxca import cells, streams
 from jaxca._support import faults
+from jaxca._support.faults import Fault
 from jaxca._support.user_code import Fingerprint
+from jaxca.cells import Cells
 from jaxca.engines import Batch, Ending, PreparedEngine
 from jaxca.errors import RunError
 from jaxca.initial import Initial
@@ -96,8 +99,8 @@ class Program(Runnable):
         # In three parts, so that other schedules and engines reuse the first two once compiled.
         keys, transition = _derive(seed, labels), self.transition
         if self.engine.makes_start(self.initial):
-            return self._load(None, keys), True
-        state, possible = _draw(
+            return self._load(None, keys, None), True
+        state, fault, possible = _draw(
             self.initial,
             keys.start,
             transition.space,
@@ -105,7 +108,7 @@ class Program(Runnable):
             transition.blank,
             self.initial_fingerprints,
         )
-        return self._load(state, keys), possible
+        return self._load(state, keys, fault), possible
 
     def checked_start(self, seed: int, labels: Any) -> Batch:
         # Compiled as a whole, a start that spans devices is never held by one of them.
@@ -126,7 +129,7 @@ class Program(Runnable):
         return f"{message}, or that its field cannot hold." if rule.fields else f"{message}."
 
     @eqx.filter_jit
-    def _load(self, state: Any, keys: streams.Keys) -> Batch:
+    def _load(self, state: Any, keys: streams.Keys, fault: Fault | None) -> Batch:
         self.verify_code()
         engine, runs = self.engine, len(keys.start)
         layout = (
@@ -135,7 +138,8 @@ class Program(Runnable):
         values = {}
         if self.accumulators:
             values = self.accumulators.start(engine.unload(layout), self.transition.space)
-        batch = engine.start(Batch(layout, keys, jnp.int32(0), values))
+        batch = Batch(layout, keys, jnp.int32(0), values, fault=Fault.none(runs))
+        batch = engine.start(batch.noting(fault))
         if not self.stops_when_absorbed:
             return batch
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
@@ -156,32 +160,29 @@ class Program(Runnable):
         steps, ticks = jax.tree.map(jnp.asarray, (steps, ticks))
         advance = self.engine.advance
 
-        def at_stop(
-            index: Array, carry: tuple[Batch, Record, Array]
-        ) -> tuple[Batch, Record, Array]:
-            batch, records, fault = carry
-
+        def at_stop(index: Array, carry: tuple[Batch, Record]) -> tuple[Batch, Record]:
+            batch, records = carry
             seen = batch = self.engine.advance_to(batch, steps[index])
             tick = None if ticks is None else ticks[index]
             if tick is not None:
                 seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
-                fault = jnp.minimum(fault, self.fault(seen))
-                batch = batch._replace(budget=seen.budget)
+                batch = batch._replace(budget=seen.budget, fault=seen.fault)
             record = self.record(seen._replace(step=batch.step), tick)
             records = jax.tree.map(lambda rows, row: rows.at[index].set(row), records, record)
-            return batch, records, fault
+            return batch, records
 
         blank = jax.tree.map(
             lambda row: jnp.zeros((len(steps), *row.shape), row.dtype),
             jax.eval_shape(lambda batch: self.record(batch), batch),
         )
-        batch, records, fault = lax.fori_loop(0, stops, at_stop, (batch, blank, jnp.int32(0)))
+        batch, records = lax.fori_loop(0, stops, at_stop, (batch, blank))
         replicated = self.engine.replicated
-        return batch, replicated(records), replicated(jnp.minimum(fault, self.fault(batch)))
+        return batch, replicated(records), replicated(self.fault(batch))
 
     def fault(self, batch: Batch) -> Array:
         """One of `faults`, or 0."""
-        return self.engine.fault(batch)
+        assert batch.fault is not None
+        return batch.fault.reported
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
         transition = self.transition
@@ -235,7 +236,7 @@ def explain(fault: int, rule: Any, transition: Transition) -> RunError:
 
 
 def admit(given: Any, blank: Any, states: int) -> tuple[Any, Array]:
-    """Cells in the stored types, and which were possible. The others are marked as faulty."""
+    """Cells in the stored types, and which were possible. The others get the state 0."""
     types = cells.as_type(blank, jnp.int32)
     stored = jax.tree.map(lambda values, like: values.astype(like.dtype), given, types)
 
@@ -246,7 +247,7 @@ def admit(given: Any, blank: Any, states: int) -> tuple[Any, Array]:
     state = cells.state_of(stored)
     possible = reduce(jnp.logical_and, jax.tree.leaves(jax.tree.map(intact, given, stored)))
     possible &= (state >= 0) & (state < states)
-    state = jnp.where(possible, state, faults.BAD_STATE).astype(cells.state_of(blank).dtype)
+    state = jnp.where(possible, state, 0).astype(cells.state_of(blank).dtype)
     return cells.with_state(stored, state), possible
 
 
@@ -262,7 +263,8 @@ def _draw(
     states: int,
     blank: Any,
     fingerprints: tuple[Fingerprint, ...],
-) -> tuple[Any, Array]:
+) -> tuple[Cells, Fault, Array]:
+    """The cells of each run, the first that was impossible, and whether all were possible."""
     for fingerprint in fingerprints:
         fingerprint.verify()
 
@@ -275,4 +277,5 @@ def _draw(
         return defaults.replace(**drawn) if isinstance(defaults, cells.Cell) else drawn["state"]
 
     state, possible = admit(jax.vmap(one)(keys), blank, states)
-    return state, jnp.all(possible)
+    fault = Fault.first(jnp.where(possible, np.int8(0), np.int8(faults.BAD_STATE)))
+    return state, fault, fault.reported == 0

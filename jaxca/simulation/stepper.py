@@ -6,16 +6,18 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca import cells, schedules, streams
-from jaxca._support import checks
+from jaxca._support import checks, faults
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.engines import Batch, Engine
 from jaxca.model import Model
 from jaxca.simulation.planning import plan
-from jaxca.simulation.program import Program, admit
+from jaxca.simulation.program import Program, admit, explain
 
 
 class Run(NamedTuple):
@@ -27,13 +29,16 @@ class Run(NamedTuple):
     keys: streams.Keys
     #: What some schedules carry along, such as rates and delayed events. It reflects `state`.
     memory: object = None
+    #: 0, or a negative code once the run has had a fault. `Stepper.check` puts it into words.
+    fault: Array | int = 0
 
 
 class Stepper(eqx.Module):
     """`init` and `step`, which give the same states as `simulate`.
 
     A step is one time unit, or α units under α-asynchronous updating. A compiled function cannot
-    raise, so where `simulate` would, a site takes a negative state and keeps it.
+    raise, so where `simulate` would, a site takes a negative state and keeps it. That state is
+    also the run's `fault`, and later steps leave all the cells as they are.
     """
 
     program: Program
@@ -57,6 +62,13 @@ class Stepper(eqx.Module):
         """`step(run)` gives the run one step later."""
         return lambda run: self._step(run)
 
+    def check(self, run: Run) -> None:
+        """Outside compiled code, raise the error of a run that has had a fault, or of a batch's."""
+        codes = np.ravel(run.fault)
+        if codes.any():
+            transition = self.program.transition
+            raise explain(int(codes[np.argmax(codes < 0)]), transition.rule, transition)
+
     def _init(self, seed: ArrayLike, realization: ArrayLike) -> Run:
         if not checks.is_traced(realization):
             realization = checks.whole("realization", realization)
@@ -69,19 +81,33 @@ class Stepper(eqx.Module):
     def _step(self, run: Run) -> Run:
         self.program.verify_code()
         transition, given = self.program.transition, cells.reshape(run.state, -1)
-        state, _ = admit(given, transition.blank, transition.rule.states)
-        marks = cells.state_of(given)
-        kept = jnp.where(marks < 0, marks, cells.state_of(state)).astype(
-            cells.state_of(state).dtype
-        )
-        states, keys, memory = jax.tree.map(
-            lambda leaf: leaf[None], (cells.with_state(state, kept), run.keys, run.memory)
-        )
+        state, possible = admit(given, transition.blank, transition.rule.states)
+        states, keys, memory = jax.tree.map(lambda leaf: leaf[None], (state, run.keys, run.memory))
         engine = self.program.engine
-        return self._as_run(engine.advance(Batch(engine.load(states), keys, run.step, {}, memory)))
+        batch = Batch(engine.load(states), keys, run.step, {}, memory, fault=Fault.none(1))
+        after = self._as_run(engine.advance(batch))
+
+        # A run that holds an impossible cell, from a fault or from the caller, goes no further.
+        held = cells.state_of(given)
+        codes = jnp.where(held < 0, held, np.int8(faults.BAD_STATE))
+        dtype = cells.state_of(state).dtype
+        marked = jnp.where(possible, cells.state_of(state), codes.astype(dtype))
+        stopped = cells.reshape(cells.with_state(state, marked), *transition.space.shape)
+        goes_on = jnp.all(possible)
+        return after._replace(
+            state=cells.where(goes_on, after.state, stopped),
+            fault=jnp.where(goes_on, after.fault, jnp.min(marked)),
+        )
 
     def _as_run(self, batch: Batch) -> Run:
         engine = self.program.engine
-        state = cells.reshape(engine.unload(batch.layout), *engine.transition.space.shape)
-        keys, memory = jax.tree.map(lambda leaf: leaf[0], (batch.keys, batch.memory))
-        return Run(state, batch.step, keys, memory)
+        flat, keys, memory, (code, site) = jax.tree.map(
+            lambda leaf: leaf[0],
+            (engine.unload(batch.layout), batch.keys, batch.memory, batch.fault),
+        )
+        # Only here does a fault become a negative state. No engine ever holds one.
+        state = cells.state_of(flat)
+        faulty = (code < 0) & (jnp.arange(len(state), dtype=jnp.int32) == site)
+        marked = cells.with_state(flat, jnp.where(faulty, code.astype(state.dtype), state))
+        shaped = cells.reshape(marked, *engine.transition.space.shape)
+        return Run(shaped, batch.step, keys, memory, code)

@@ -99,8 +99,6 @@ def _logs(
             rows = jax.device_get(rows)
             more = bool(np.asarray(open_step.unfinished)[0])
             yield step, rows
-            if fault := min(cells.state_of(rows.after).min(), 0):
-                raise explain(int(fault), planned.model.rule, program.transition)
         batch, fault = _end_step(program, open_step)
         if fault:
             raise explain(int(fault), planned.model.rule, program.transition)

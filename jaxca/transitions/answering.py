@@ -8,9 +8,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks, user_code
+from jaxca._support.user_code.interpreter import Interpreter
+from jaxca._support.user_code.ranges import Range
+from jaxca.cells import Cells, Tree
 from jaxca.errors import InputError
 from jaxca.moves import Move
 from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
@@ -19,14 +23,14 @@ from jaxca.spaces.base import WrappedNeighbors
 from jaxca.transitions.destinations import Destinations
 
 
-def method_of(rule: Rule) -> Callable[[Any, Neighbors], Any]:
+def method_of(rule: Rule) -> Callable[[Cells, Neighbors], Any]:
     if isinstance(rule, DeterministicRule):
         return rule.update
     assert isinstance(rule, StochasticRule | RateRule)
     return rule.rates if isinstance(rule, RateRule) else rule.probabilities
 
 
-def answer(rule: Rule, space: Space, cell: Any, neighbors: Neighbors) -> user_code.Checked:
+def answer(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_code.Checked:
     """What the rule returns, and any fault in the arithmetic that led to it."""
     ask = method_of(rule)
     if rule.built_in:
@@ -47,15 +51,49 @@ def answer(rule: Rule, space: Space, cell: Any, neighbors: Neighbors) -> user_co
     return user_code.Checked(found, fault)
 
 
-def _callable_from(checked: Any, plain: Any) -> Any:
-    def chance(*arguments: Any) -> Any:
+def outcomes_are_possible(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> bool:
+    """Whether the ranges of its whole numbers prove it, for a rule that makes no moves."""
+    if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(cell)):
+        # Ranges say nothing of real numbers, which may become NaN or infinite.
+        return False
+    view = _TrustedView(neighbors, space, rule.states)
+    count = 0
+
+    def states_and_fields() -> tuple[list[Array], list[Cells]]:
+        nonlocal count
+        found = method_of(rule)(view.bounded(cell), view)
+        outcomes = [found] if isinstance(rule, DeterministicRule) else _listed_outcomes(found)
+        count = len(outcomes)
+        return [cells.state_of(outcome) for outcome in outcomes], outcomes
+
+    with user_code.present_code():
+        program = jax.make_jaxpr(states_and_fields)()
+    values = Interpreter(wide=False).run(program, [], checked=True)
+    allowed = Range(0, rule.states - 1)
+    return all(value.fault is None for value in values) and all(
+        state.range is not None and state.range.within(allowed) for state in values[:count]
+    )
+
+
+def _listed_outcomes(answer: object) -> list[Cells]:
+    """Those of a list of (weight, outcome). A weight for each state names none."""
+    if not isinstance(answer, list | tuple):
+        return []
+    return [item[1] for item in answer if isinstance(item, list | tuple)]
+
+
+def _callable_from(checked: object, plain: object) -> object:
+    if not callable(plain):
+        return checked
+
+    def chance(other: Cells, around: Neighbors) -> object:
         with user_code.present_code():
-            return plain(*arguments)
+            return plain(other, around)
 
-    return chance if callable(plain) else checked
+    return chance
 
 
-def _used(answer: Any, cell: Any, view: Neighbors) -> Any:
+def _used(answer: object, cell: Cells, view: Neighbors) -> object:
     """The parts of an answer that can affect the run. An outcome that has no weight cannot."""
     if isinstance(answer, Move):
         own = cell if answer.becoming is None else jax.tree.map(jnp.asarray, answer.becoming)
@@ -77,12 +115,12 @@ def _used(answer: Any, cell: Any, view: Neighbors) -> Any:
     return parts
 
 
-def _is_number(value: Any) -> bool:
-    return eqx.is_array_like(value) and not jnp.ndim(value)
+def _is_number(value: object) -> bool:
+    return eqx.is_array_like(value) and not getattr(value, "ndim", 0)
 
 
-def _in_checked_scope(function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(*arguments: Any) -> Any:
+def _in_checked_scope(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    def checked(*arguments: object) -> Tree:
         with user_code.checked_scope():
             return function(*arguments)
 
@@ -97,17 +135,17 @@ class _TrustedView(WrappedNeighbors):
         self._states, self._max_degree = states, space.max_degree
         self._min_degree = space.max_degree if space.regular else 0
 
-    def bounded(self, cell: Any) -> Any:
+    def bounded(self, cell: Cells) -> Cells:
         return cells.with_state(cell, user_code.in_range(cells.state_of(cell), 0, self._states - 1))
 
-    def fold(self, visit: Callable[..., Any], initial: Any) -> Any:
-        def checked_visit(carry: Any, cell: Any, view: Neighbors) -> Any:
+    def fold(self, visit: Callable[[Tree, Cells, Neighbors], Tree], initial: Tree) -> Tree:
+        def checked_visit(carry: Tree, cell: Cells, view: Neighbors) -> Tree:
             return _in_checked_scope(visit)(carry, self.bounded(cell), view)
 
         with user_code.trusted_scope():
             return super().fold(checked_visit, initial)
 
-    def at(self, *offset: int) -> Any:
+    def at(self, *offset: int) -> Cells:
         with user_code.trusted_scope():
             return self.bounded(self._view.at(*offset))
 
@@ -115,7 +153,7 @@ class _TrustedView(WrappedNeighbors):
         with user_code.trusted_scope():
             return self._view.has(*offset)
 
-    def count(self, state: Any = 1) -> Array:
+    def count(self, state: ArrayLike = 1) -> Array:
         if isinstance(state, str):
             raise InputError(
                 f"neighbors.count takes the number of a state, not {state!r}. To add up a field, "

@@ -46,6 +46,8 @@ class RuleInfo(NamedTuple):
     wide_counts: tuple[Query, ...] | None
     #: Whether the links have weights that it never reads.
     ignores_weights: bool
+    #: Whether it is proved to give only possible cells, whatever it sees.
+    outcomes_are_possible: bool
 
     @property
     def program(self) -> ClosedJaxpr | None:
@@ -95,7 +97,9 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
     arrays, structure = eqx.partition((rule, space), eqx.is_array)
 
-    def on_sites(arrays: tuple[Rule, Space], value: Array) -> tuple:
+    def at_one_site(
+        arrays: tuple[Rule, Space], value: Array
+    ) -> tuple[Rule, Space, Cells, Neighbors]:
         rule, space = eqx.combine(arrays, structure)
         rule = parameters.substitute(rule, PerSite | Forcing, lambda varying: varying.values[value])
 
@@ -120,7 +124,10 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
             view = space.neighbors(value, cell, rule.reach)
         if space.weighted:
             view = _NotingWeights(view, reads)
-        local_transitions = LocalTransitions(rule, space, cell(value), view)
+        return rule, space, cell(value), view
+
+    def on_sites(arrays: tuple[Rule, Space], value: Array) -> tuple:
+        local_transitions = LocalTransitions(*at_one_site(arrays, value))
         forms.add(local_transitions.by_state is not None)
         moves.extend((ways.move.among, ways.random) for ways in local_transitions.moves)
         near = [
@@ -146,6 +153,11 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     plain = not (moves or rule.fields or parameters.find(rule, PerSite | Forcing))
     asked = _queries(rule, space) if plain else None
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
+    # Weights are only ever proved sound in a table, so without one this proof would be wasted.
+    provable = not moves and (isinstance(rule, DeterministicRule) or asked is not None)
+    proved = provable and eqx.filter_eval_shape(
+        lambda *inputs: answering.outcomes_are_possible(*at_one_site(*inputs)), shapes, np.int32(0)
+    )
     return RuleInfo(
         fingerprint,
         stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
@@ -156,6 +168,7 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
         queries=asked if asked is not None and table_size(asked) <= _TABLE_LIMIT else None,
         wide_counts=asked if counts and isinstance(space, Grid) and not stencil else None,
         ignores_weights=space.weighted and "weight" not in reads,
+        outcomes_are_possible=proved,
     )
 
 

@@ -2,18 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells, parameters
 from jaxca._support import checks, faults
 from jaxca._support.clock import Clock
-from jaxca.cells import Cells
+from jaxca.cells import Cells, Tree
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
@@ -60,6 +61,8 @@ class Decision(NamedTuple):
     partner: Array | None = None
     interaction: Interaction | None = None
     score_term: ScoreTerm | None = None
+    #: One of `faults`, or 0. With a fault it changes nothing. None unless the rule `can_fault`.
+    fault: Array | None = None
 
     def alone_unless(self, allowed: Array) -> "Decision":
         """The decision with no partner, except where one is allowed."""
@@ -77,18 +80,20 @@ class Transition(eqx.Module):
     rule: Rule
     space: Space
     #: A cell in state 0 with the default of each field, in the types that are stored.
-    blank: Any
+    blank: Cells
     rule_info: RuleInfo = eqx.field(static=True)
     conversion: Conversion = eqx.field(static=True)
     #: The most that a site's rates may add up to, and the rate that they are thinned from.
-    bound: Any
-    thinned_from: Any
+    bound: ArrayLike | None
+    thinned_from: ArrayLike | None
     acceptance: Acceptance | None
     #: What the schedule reads from cells, for its order, its rates or its conflicts.
     attributes: tuple[Attribute, ...]
     #: A stochastic rule's thresholds for each row of its table.
     thresholds: list[Array] | None
     scorer: Scorer | None
+    #: False only if it is proved that no event has a fault. The engines then keep track of none.
+    can_fault: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -97,7 +102,7 @@ class Transition(eqx.Module):
         clock: Callable[[], Clock],
         scorer: Scorer | None = None,
     ) -> None:
-        def flat(values: Any) -> PerSite:
+        def flat(values: ArrayLike) -> PerSite:
             return PerSite(model.space.per_site("A per-site parameter", values))
 
         rule = parameters.substitute(model.rule, Series, lambda series: Forcing(series, clock()))
@@ -114,20 +119,37 @@ class Transition(eqx.Module):
         self.attributes = tuple(parameters.find(process, Attribute))
         self.space = model.space.numbered()
         self.rule_info = probe(self.rule, self.space, self.blank)
-        if any(attribute.may_fault(self.blank, self.rule.states) for attribute in self.attributes):
+        self.can_fault = True
+        unsafe_attributes = any(
+            attribute.may_fault(self.blank, self.rule.states) for attribute in self.attributes
+        )
+        if unsafe_attributes:
             # Only `decide` reports such a fault, and a rule that has a table may never go there.
             self.rule_info = self.rule_info._replace(queries=None)
         self.thresholds = self.scorer = None
         if (
             self.rule_info.stochastic or self.conversion == "thinned"
         ) and self.rule_info.queries is not None:
-            self.thresholds = self.table()
+            self.thresholds = cast(list[Array], self.table())
         if scorer is not None and scorer.shared and self.thresholds is not None:
             scorer = dataclasses.replace(scorer, table=self._table_of_gradients(scorer))
         self.scorer = scorer
+        # A clock's rate and the end of a series are checked only as the run reaches them.
+        unsafe_timing = self.acceptance is not None or bool(self.forcings)
+        self.can_fault = unsafe_attributes or unsafe_timing or not self._rule_is_safe()
+
+    def _rule_is_safe(self) -> bool:
+        """Whether every outcome is a possible cell, and every weight a possible one."""
+        if not self.rule_info.outcomes_are_possible:
+            return False
+        if not self.rule_info.stochastic and self.thinned_from is None:
+            return True
+        if self.thresholds is None or checks.is_traced(self.thresholds):
+            return False
+        return bool(np.all(np.asarray(self.thresholds[0]) <= sampling.CERTAIN))
 
     @property
-    def forcings(self) -> list[Any]:
+    def forcings(self) -> list[Forcing]:
         """All that depends on the time."""
         over_time = self.acceptance and self.acceptance.over_time
         return parameters.find(self.rule, Forcing) + ([over_time] if over_time else [])
@@ -143,10 +165,10 @@ class Transition(eqx.Module):
         return any(forcing.within_steps for forcing in self.forcings)
 
     @eqx.filter_jit
-    def table(self) -> Any:
+    def table(self) -> Cells | list[Array]:
         """The next state, or the thresholds, for every combination of answers to its queries."""
 
-        def row(view: Answers) -> Any:
+        def row(view: Answers) -> Cells | list[Array]:
             local_transitions = self.local_transitions(view.cell, view, None)
             return (
                 local_transitions.channels[0].cell
@@ -186,7 +208,7 @@ class Transition(eqx.Module):
         return Event(sites, instant if self.forcings else None)
 
     def idle_decision(self) -> Decision:
-        """One that does nothing, with the structure and the types of those that `decide` gives."""
+        """One that does nothing, with the types of those that wait in a delay queue."""
         idle = Decision(self.blank, acted=jnp.asarray(False))
         if not self.rule_info.moves:
             return idle
@@ -194,7 +216,7 @@ class Transition(eqx.Module):
 
     def decide(
         self,
-        cell: Any,
+        cell: Cells,
         neighbors: Neighbors,
         event: Event,
         vacancies: Vacancies | None = None,
@@ -202,7 +224,8 @@ class Transition(eqx.Module):
         # The direct method has settled on a change before it looks for the vacancy.
         has_vacancy = vacancies is None or self.conversion == "forced" or vacancies.number > 0
         local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
-        decision, fault = Decision(local_transitions.channels[0].cell), jnp.int32(0)
+        decision = Decision(local_transitions.channels[0].cell)
+        fault = jnp.int32(0)
         if not local_transitions.certain:
             chosen, fault = self.choose(local_transitions, cell, neighbors, event)
             decision = Decision(local_transitions.cell_of(chosen))
@@ -227,31 +250,31 @@ class Transition(eqx.Module):
                 counts = cells.state_of(cell) != 0 if self.rule_info.moves else True
                 fault = jnp.where((wrong < 0) & counts, faults.BAD_ATTRIBUTE, fault)
 
-        old, state = cells.state_of(cell), cells.state_of(decision.cell)
-        state = jnp.where(old < 0, old, jnp.where(fault < 0, fault, state))
-        narrow = state.astype(cells.state_of(self.blank).dtype)
-        return decision._replace(cell=cells.with_state(decision.cell, narrow))
+        if self.can_fault:
+            decision = _unless_faulty(decision, fault, cell)
+        return decision._replace(
+            cell=cells.as_type(decision.cell, cells.state_of(self.blank).dtype)
+        )
 
     def choose(
-        self, local_transitions: LocalTransitions, cell: Any, neighbors: Neighbors, event: Event
+        self, local_transitions: LocalTransitions, cell: Cells, neighbors: Neighbors, event: Event
     ) -> tuple[Array, Array]:
         """The number of the choice that the noise picks, and any fault."""
         limits = self._limits(local_transitions, cell, neighbors)
         fault = jnp.where(limits[0] > sampling.CERTAIN, limits[0].astype(jnp.int32), 0)
         return self._choose(limits, event), fault
 
-    def waiting(self, cell: Any, neighbors: Neighbors, event: Event, exposure: Array) -> ScoreTerm:
+    def waiting(
+        self, cell: Cells, neighbors: Neighbors, event: Event, exposure: Array
+    ) -> ScoreTerm:
         """The direct method's score term for a wait in which this site did not change."""
         assert self.scorer is not None
         last = len(self.local_transitions(cell, neighbors, event).channels)
         mark = self._mark(cell, neighbors, event, True, jnp.int32(last), None)
         return self.scorer.score_term(mark, event.site, -exposure).only_if(exposure > 0)
 
-    def next_state(self, cell: Any, neighbors: Neighbors, event: Event) -> Any:
-        return self.decide(cell, neighbors, event).cell
-
     def could_change(
-        self, cell: Any, neighbors: Neighbors, event: Event, has_vacancy: Any
+        self, cell: Cells, neighbors: Neighbors, event: Event, has_vacancy: Array | bool
     ) -> Array:
         local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
         can_act = (
@@ -262,11 +285,11 @@ class Transition(eqx.Module):
         return ((local_transitions.total > 0) | (local_transitions.fault < 0)) & can_act
 
     def change_chance(
-        self, cell: Any, neighbors: Neighbors, event: Event, has_vacancy: Any
+        self, cell: Cells, neighbors: Neighbors, event: Event, has_vacancy: Array | bool
     ) -> Array:
         return self.local_transitions(cell, neighbors, event, has_vacancy).change_chance()
 
-    def change_rate(self, cell: Any, neighbors: Neighbors, event: Event) -> Array:
+    def change_rate(self, cell: Cells, neighbors: Neighbors, event: Event) -> Array:
         local_transitions = self.local_transitions(cell, neighbors, event)
         rate = jnp.minimum(local_transitions.total, 2.0**31)
         if self.scorer is not None and self.scorer.blank is not None:
@@ -276,12 +299,16 @@ class Transition(eqx.Module):
         return jnp.where(local_transitions.fault < 0, AT_ONCE, rate)
 
     def local_transitions(
-        self, cell: Any, neighbors: Neighbors, event: Event | None, has_vacancy: Any = True
+        self,
+        cell: Cells,
+        neighbors: Neighbors,
+        event: Event | None,
+        has_vacancy: Array | bool = True,
     ) -> LocalTransitions:
         return self._transitions_of(self._rule_at(event), cell, neighbors, has_vacancy)
 
     def _transitions_of(
-        self, rule: Rule, cell: Any, neighbors: Neighbors, has_vacancy: Any
+        self, rule: Rule, cell: Cells, neighbors: Neighbors, has_vacancy: Array | bool
     ) -> LocalTransitions:
         return LocalTransitions(
             rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy
@@ -289,12 +316,12 @@ class Transition(eqx.Module):
 
     def _mark(
         self,
-        cell: Any,
+        cell: Cells,
         neighbors: Neighbors,
         event: Event,
-        has_vacancy: Any,
+        has_vacancy: Array | bool,
         chosen: Array,
-        partner: Any,
+        partner: Array | None,
     ) -> Array:
         scorer, queries = self.scorer, self.rule_info.queries
         assert scorer is not None
@@ -324,11 +351,11 @@ class Transition(eqx.Module):
 
         return jnp.pad(self._each_row(row).reshape(-1, scorer.width), [(1, 0), (0, 0)])
 
-    def _each_row(self, function: Callable[[Answers], Any]) -> Any:
+    def _each_row(self, function: Callable[[Answers], Tree]) -> Tree:
         queries = self.rule_info.queries
         assert queries is not None
 
-        def row(answers: list[Array]) -> Any:
+        def row(answers: list[Array]) -> Tree:
             replies = dict(zip(queries, answers, strict=True))
             return function(Answers(self.space, self.rule.states, replies.__getitem__))
 
@@ -354,7 +381,7 @@ class Transition(eqx.Module):
         )
 
     def _limits(
-        self, local_transitions: LocalTransitions, cell: Any, neighbors: Neighbors
+        self, local_transitions: LocalTransitions, cell: Cells, neighbors: Neighbors
     ) -> list[Array]:
         if self.thresholds is None or self.rule_info.queries is None:
             return local_transitions.thresholds(self.conversion)
@@ -362,7 +389,7 @@ class Transition(eqx.Module):
         return [read(column, row) for column in self.thresholds]
 
     def _accepted(
-        self, decision: Decision, fault: Array, cell: Any, event: Event
+        self, decision: Decision, fault: Array, cell: Cells, event: Event
     ) -> tuple[Decision, Array]:
         assert self.acceptance is not None and event.acceptance_draw is not None
         share = self.acceptance.share(cell, event.instant)
@@ -378,6 +405,15 @@ class Transition(eqx.Module):
         return accepted, fault
 
 
+def _unless_faulty(decision: Decision, fault: Array, cell: Cells) -> Decision:
+    """The decision with its fault, and if it has one, as a decision to stay as `cell`."""
+    # A channel gives an impossible outcome as the code of its fault, in place of the state.
+    fault = jnp.where(fault < 0, fault, jnp.minimum(cells.state_of(decision.cell), 0))
+    return decision.alone_unless(fault == 0)._replace(
+        cell=cells.where(fault == 0, decision.cell, cell), fault=fault.astype(jnp.int8)
+    )
+
+
 def _move(
     local_transitions: LocalTransitions, chosen: Array, event: Event, vacancies: Vacancies | None
 ) -> tuple[Array, Exchange]:
@@ -391,7 +427,7 @@ def _move(
     return partner, Exchange(needs_vacancy)
 
 
-def as_32_bits(leaf: Any) -> Any:
+def as_32_bits(leaf: ArrayLike) -> ArrayLike:
     # One precision whether or not 64-bit mode is on, so that the mode does not change a run.
     if not eqx.is_array(leaf) and not isinstance(leaf, float):
         return leaf

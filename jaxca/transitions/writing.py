@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.transitions.scoring import ScoreTerm
 from jaxca.transitions.transition import Decision, Transition
@@ -39,6 +40,8 @@ class Change(NamedTuple):
     #: Whether the agent that acted is now at the first of those sites.
     moved: Array | None = None
     score_term: ScoreTerm | None = None
+    #: One of `faults`, or 0.
+    fault: Array | None = None
 
     @property
     def changed(self) -> Array:
@@ -82,7 +85,8 @@ def settle(
     before = cells.read(state, sites)
     own = decision.cell if wanted is True else cells.where(wanted, decision.cell, before)
     acted = jnp.broadcast_to(decision.acted & wanted, jnp.shape(sites))
-    change = Change(acted, before, own, score_term=decision.score_term)
+    fault = None if decision.fault is None else jnp.where(wanted, decision.fault, 0)
+    change = Change(acted, before, own, score_term=decision.score_term, fault=fault)
     if decision.partner is None or decision.interaction is None:
         return change
     partner = jnp.maximum(decision.partner, 0)
@@ -124,9 +128,18 @@ def empty_log(transition: Transition, *shape: int) -> Change:
     one = Change(flag, cell, cell)
     if transition.idle_decision().partner is not None:
         one = one._replace(others=(Write(jnp.int32(0), flag, cell),), replaced=(cell,), moved=flag)
+    if transition.can_fault:
+        one = one._replace(fault=jnp.int8(0))
     if transition.scorer is not None:
         one = one._replace(score_term=transition.scorer.blank)
     return jax.tree.map(lambda leaf: jnp.zeros((*shape, *leaf.shape), leaf.dtype), one)
+
+
+def first_fault(sites: Array, log: Change) -> Fault | None:
+    """From arrays that have an axis of runs and then the events in order."""
+    if log.fault is None:
+        return None
+    return Fault.first(*cells.reshape((log.fault, sites), len(sites), -1))
 
 
 def as_rows(sites: Array, log: Change, ticks: Wide | None) -> Rows:

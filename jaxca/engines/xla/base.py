@@ -10,8 +10,9 @@ import equinox as eqx
 import jax
 from jax import Array
 
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
-from jaxca.engines.base import Problem, count_occupied, lowest_fault, none_could_change
+from jaxca.engines.base import Problem, count_occupied, none_could_change
 from jaxca.initial import Initial
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
@@ -82,8 +83,10 @@ class Executor(eqx.Module):
         return arrays
 
     @abstractmethod
-    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
-        """The states after one step of a sweep, for a rule that writes only its own site."""
+    def sweep(
+        self, layout: Cells, process: BlockSequential, step_keys: StepKeys
+    ) -> tuple[Cells, Fault | None]:
+        """One sweep of a rule that writes only its own site: the states, and the first faults."""
 
     def repeat(self, layout: Cells, process: BlockSequential, steps: Array) -> Cells | None:
         """The states after many steps, or None if the executor has no quicker way than `sweep`."""
@@ -92,10 +95,6 @@ class Executor(eqx.Module):
     def occupied(self, layout: Cells) -> Array:
         """For each run, some numbers that add up to that of the sites not in state 0."""
         return count_occupied(layout)
-
-    def fault(self, layout: Cells) -> Array:
-        """One of `faults`, or 0."""
-        return lowest_fault(layout)
 
     def absorbed(self, layout: Cells, eligible: Array | None) -> Array:
         """Whether no site that can act could change."""

@@ -88,9 +88,6 @@ class Driver(PreparedEngine):
     def occupied(self, layout: Cells) -> Array:
         return self.executor.occupied(layout)
 
-    def fault(self, batch: Batch) -> Array:
-        return self.executor.fault(batch.layout)
-
     def absorbed(self, batch: Batch) -> Array:
         return self.executor.absorbed(batch.layout, getattr(self.process, "eligible", None))
 
@@ -209,7 +206,9 @@ class SweepDriver(Driver):
 
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
         step_keys, process = self.step_keys(batch), self.process
-        layout = self.executor.sweep(batch.layout, process, step_keys)
+        layout, fault = self.executor.sweep(batch.layout, process, step_keys)
+        if fault is not None:
+            fault = fault.only_among(jax.vmap(process.due)(step_keys, cursor.limit))
         sites, ticks = jax.vmap(process.event_order)(step_keys)
         acted = jax.vmap(process.acting)(step_keys)
         log = jax.vmap(cells.read)(
@@ -219,7 +218,7 @@ class SweepDriver(Driver):
         log = Change(log.acted & due, log.before, cells.where(due, log.after, log.before))
         columns = jax.tree.map(lambda array: array[:, None], (sites, log, (ticks, 0 * ticks)))
         return (
-            batch._replace(layout=layout),
+            batch._replace(layout=layout).noting(fault),
             cursor._replace(more=cursor.more & False),
             as_rows(*columns),
         )
@@ -237,9 +236,9 @@ class SweepDriver(Driver):
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         executor, process, step_keys = self.executor, self.process, self.step_keys(batch)
-        layout = executor.sweep(batch.layout, process, step_keys)
+        layout, fault = executor.sweep(batch.layout, process, step_keys)
         if tick is None and not batch.accumulators and batch.ending is None:
-            return batch._replace(layout=layout, step=batch.step + 1)
+            return batch._replace(layout=layout, step=batch.step + 1).noting(fault)
         old, new = executor.unload(batch.layout), executor.unload(layout)
         acted, whole, due = (
             jax.vmap(process.acting)(step_keys),
@@ -251,8 +250,9 @@ class SweepDriver(Driver):
             due = jax.vmap(process.due, (0, None))(step_keys, tick)
             acted, new = acted & due, cells.where(due, new, old)
             layout = executor.load(new)
+            fault = None if fault is None else fault.only_among(due)
 
-        after = batch._replace(layout=layout, step=batch.step + 1)
+        after = batch._replace(layout=layout, step=batch.step + 1).noting(fault)
         if batch.ending is not None:
             ends_now = self.absorbed(after) & ~batch.ending.absorbed
 

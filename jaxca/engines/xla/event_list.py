@@ -19,7 +19,7 @@ from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventOrder, StepKeys
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.transitions.transition import Event
-from jaxca.transitions.writing import Rows, as_rows
+from jaxca.transitions.writing import Rows, as_rows, first_fault
 from jaxca_kernels import poisson
 
 
@@ -89,7 +89,8 @@ class EventListDriver(Driver):
             else None
         )
         columns = jax.tree.map(lambda array: array[..., None], (events.site, log, ticks))
-        return batch._replace(layout=layout).spend(counts.max()), cursor, as_rows(*columns)
+        batch = batch._replace(layout=layout).noting(first_fault(events.site, log))
+        return batch.spend(counts.max()), cursor, as_rows(*columns)
 
 
 @eqx.filter_jit

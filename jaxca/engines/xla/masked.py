@@ -1,4 +1,9 @@
-"""Rounds of parallel updates that respect the order of events."""
+"""Rounds of parallel updates that respect the order of events.
+
+Every round of a sweep but the last works from guesses, and a fault that comes of a guess does not
+count. A CPU would evaluate the rule once for each array that a round gives, so a round's outcome
+holds the code of any fault in place of the state. The code is taken out before anything reads it.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -9,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
 from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor, ListExecutor
@@ -42,6 +48,33 @@ def sweep_inputs(
     if process.simultaneous:
         return SweepInputs(old, events, None, process.acting(step_keys))
     return SweepInputs(old, events, process.ranks(step_keys), None)
+
+
+def _outcome(decision: Decision) -> Cells:
+    if decision.fault is None:
+        return decision.cell
+    state = cells.state_of(decision.cell)
+    return cells.with_state(decision.cell, jnp.where(decision.fault < 0, decision.fault, state))
+
+
+def _cells_of(transition: Transition, outcomes: Cells, old: Cells) -> Cells:
+    if not transition.can_fault:
+        return outcomes
+    state = cells.state_of(outcomes)
+    return cells.with_state(outcomes, jnp.where(state < 0, cells.state_of(old), state))
+
+
+def extract_faults(
+    transition: Transition, outcomes: Cells, inputs: SweepInputs
+) -> tuple[Cells, Fault | None]:
+    """From the outcomes of each run's last round to its cells and its first fault."""
+    if not transition.can_fault:
+        return outcomes, None
+    # Without the barrier, XLA evaluates the rule again for each use of the outcomes.
+    outcomes = lax.optimization_barrier(outcomes)
+    codes = jnp.minimum(cells.state_of(outcomes), 0)
+    fault = Fault.first(codes, ranks=inputs.ranks or ())
+    return _cells_of(transition, outcomes, inputs.old), fault
 
 
 def _round_on_lattice(
@@ -100,13 +133,18 @@ def _unsettled_by_site(transition: Transition, ranks: Wide, marks: Array) -> Arr
 
 def _settled(
     executor: Executor,
-    improve: Callable[[Cells], Cells],
+    one_round: Callable[[Cells], Cells],
     unsettled: Callable[[Wide, Array], Array],
     inputs: SweepInputs,
     across: str | None = None,
 ) -> Cells:
+    """The outcomes of a sweep. `one_round` gives outcomes from a guess at the new cells."""
+
+    def improve(outcomes: Cells) -> Cells:
+        return one_round(_cells_of(executor.transition, outcomes, inputs.old))
+
     if inputs.ranks is None:
-        return cells.where(inputs.acting, improve(inputs.old), inputs.old)
+        return cells.where(inputs.acting, one_round(inputs.old), inputs.old)
     rounds = executor.rounds_per_check
     has_floats = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(inputs.old))
     # Following the chains of sites can double the cost of a round, so it is done only if needed.
@@ -118,11 +156,13 @@ def _settled(
 def on_lattice(
     executor: Executor, grid: Grid, inputs: SweepInputs, across: str | None = None
 ) -> Cells:
-    """One sweep of a rule that reads fixed offsets."""
+    """The outcomes of one sweep of a rule that reads fixed offsets."""
     transition, inputs = executor.transition, cells.reshape(inputs, *grid.shape)
-    improve = _round_on_lattice(transition.next_state, transition, grid, inputs)
+    one_round = _round_on_lattice(
+        lambda *view: _outcome(transition.decide(*view)), transition, grid, inputs
+    )
     unsettled = partial(_unsettled_on_lattice, transition, grid)
-    return cells.reshape(_settled(executor, improve, unsettled, inputs, across), -1)
+    return cells.reshape(_settled(executor, one_round, unsettled, inputs, across), -1)
 
 
 def revisit(
@@ -145,24 +185,31 @@ class Masked(ListExecutor):
     def obstacle(problem: Problem) -> str | None:
         return problem.dependence if problem.process.one_at_a_time else None
 
-    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
+    def sweep(
+        self, layout: Cells, process: BlockSequential, step_keys: StepKeys
+    ) -> tuple[Cells, Fault | None]:
         transition, space = self.transition, self.transition.space
 
-        def one(old: Cells, step_keys: StepKeys) -> Cells:
-            inputs = sweep_inputs(self, process, old, step_keys)
+        def one(inputs: SweepInputs) -> Cells:
             if transition.rule_info.footprint is not None and isinstance(space, Grid):
                 return on_lattice(self, space, inputs)
             if inputs.ranks is None:
-                new = lattice.rule_everywhere(transition.next_state, transition, old, inputs.events)
-                return cells.where(inputs.acting, new, old)
+                outcomes = lattice.rule_everywhere(
+                    lambda *view: _outcome(transition.decide(*view)),
+                    transition,
+                    inputs.old,
+                    inputs.events,
+                )
+                return cells.where(inputs.acting, outcomes, inputs.old)
             return _settled(
                 self,
-                lambda new: _round_by_site(self, inputs, new).cell,
+                lambda new: _outcome(_round_by_site(self, inputs, new)),
                 partial(_unsettled_by_site, transition),
                 inputs,
             )
 
-        return jax.vmap(one)(layout, step_keys)
+        inputs = jax.vmap(partial(sweep_inputs, self, process))(layout, step_keys)
+        return extract_faults(transition, jax.vmap(one)(inputs), inputs)
 
     def run_list(self, states: Cells, events: Event, counts: Array) -> tuple[Cells, Change]:
         space, reach, length = (

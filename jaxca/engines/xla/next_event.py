@@ -17,6 +17,7 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import faults
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.engines.batch import Batch
 from jaxca.engines.xla.base import ListExecutor
@@ -39,7 +40,16 @@ from jaxca.spaces.base import Reader
 from jaxca.transitions import lattice
 from jaxca.transitions.destinations import Vacancies
 from jaxca.transitions.scoring import ScoreTerm
-from jaxca.transitions.writing import Rows, Write, apply, as_rows, empty_log, made, settle
+from jaxca.transitions.writing import (
+    Rows,
+    Write,
+    apply,
+    as_rows,
+    empty_log,
+    first_fault,
+    made,
+    settle,
+)
 from jaxca_kernels import wide
 
 
@@ -47,6 +57,7 @@ class World(NamedTuple):
     """One run. Between chunks its state is the batch's layout."""
 
     state: Cells
+    #: The code of a fault, after which nothing more happens, or 0.
     fault: Array
     vacancies: Vacancies | None
     queues: DelayQueues
@@ -123,12 +134,10 @@ class NextEventDriver(Driver):
     def close(self, batch: Batch, cursor: Cursor) -> Batch:
         assert isinstance(cursor.memory, LoopPlace)
         _, world, source, _ = cursor.memory
-        state = cells.state_of(batch.layout)
-        first = jnp.where(world.fault < 0, world.fault.astype(state.dtype), state[:, 0])
-        layout = cells.with_state(batch.layout, state.at[:, 0].set(first))
-        return super().close(
-            batch._replace(layout=layout, memory=Memory(world, self.source.close(source))), cursor
-        )
+        # The faults of decisions are noted already, with their sites. This adds the loop's own.
+        batch = batch.noting(Fault(world.fault, jnp.zeros_like(world.fault)))
+        memory = Memory(world, self.source.close(source))
+        return super().close(batch._replace(memory=memory), cursor)
 
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]:
         assert isinstance(cursor.memory, LoopPlace)
@@ -174,8 +183,8 @@ class NextEventDriver(Driver):
             more, last, cursor.limit, LoopPlace(step_keys, world.without_state(), source, found)
         )
         ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
-        batch = batch._replace(layout=world.state).spend(done * width)
-        return batch, cursor, as_rows(sites, changes, ticks)
+        batch = batch._replace(layout=world.state).noting(first_fault(sites, changes))
+        return batch.spend(done * width), cursor, as_rows(sites, changes, ticks)
 
     def _read(
         self,
@@ -195,9 +204,12 @@ class NextEventDriver(Driver):
         taken, lands, shows = (happens & (stage == number) for number in range(3))
 
         decided = self._decide(world, step_keys, turn, taken)
-        score_term = decided.decision.score_term
+        # A score term and a fault count when the decision is made, so neither waits in a queue.
+        score_term, fault = decided.decision.score_term, decided.decision.fault
+        decided = decided._replace(decision=decided.decision._replace(score_term=None, fault=None))
+        if fault is not None:
+            fault = jnp.where(decided.wanted, fault, 0)
         if score_term is not None:
-            decided = decided._replace(decision=decided.decision._replace(score_term=None))
             score_term = jax.vmap(ScoreTerm.only_if)(score_term, decided.wanted)
             if isinstance(self.source, DirectMethodSource):
                 assert isinstance(source, DirectMethodState)
@@ -211,7 +223,7 @@ class NextEventDriver(Driver):
         landing, landing_fault = world.queues.landing(decided, lands, world.state, self.merging)
         together = self.source.width > 1
         change = settle(world.state, landing.sites, landing.decision, landing.wanted, together)
-        change = change._replace(acted=decided.wanted, score_term=score_term)
+        change = change._replace(acted=decided.wanted, score_term=score_term, fault=fault)
         progress = Progress(turn, taken, happens, now, landing.sites, change)
         showing = world.queues.showing(shows)
         return Pass(progress, decided, landing, showing, lands, shows, landing_fault)
@@ -235,8 +247,8 @@ class NextEventDriver(Driver):
         source, its_fault = self.source.follow(
             source, step_keys, progress, touched, self._rates(world, step_keys)
         )
-        states = cells.state_of(decided.decision.cell).astype(jnp.int32)
-        fault = jnp.min(jnp.where(decided.wanted, states, 0))
+        codes = progress.change.fault
+        fault = jnp.int32(0) if codes is None else jnp.min(codes).astype(jnp.int32)
         full = jnp.where(overflows, faults.QUEUE_FULL, 0)
         for other in (its_fault, found.landing_fault, full, world.fault):
             fault = jnp.where(fault < 0, fault, jnp.int32(other))

@@ -145,16 +145,15 @@ class Packed(Executor):
         counts = counts.sum(2, dtype=jnp.uint32).reshape(len(layout), parts, strips.columns, -1)
         return counts.sum(2, dtype=jnp.uint32).swapaxes(1, 2).reshape(-1, parts)
 
-    def fault(self, layout: Array) -> Array:
-        return jnp.int32(0)
-
     def absorbed(self, layout: Array, eligible: Array | None) -> Array:
         if self.table is None:
             return super().absorbed(layout, eligible)
         changes = self._each(lambda words: self._synchronous(words) ^ words, layout)
         return ~jnp.any(self.occupied(changes), axis=1)
 
-    def sweep(self, layout: Array, process: BlockSequential, step_keys: StepKeys) -> Array:
+    def sweep(
+        self, layout: Array, process: BlockSequential, step_keys: StepKeys
+    ) -> tuple[Array, None]:
         def one_group(words: Array, step_keys: StepKeys) -> Array:
             table = self._outcomes(process, step_keys) if self.table is None else None
             if process.share is not None:
@@ -176,7 +175,8 @@ class Packed(Executor):
             rounds = max(self.rounds_per_check, 2) if words.size < 1 << 26 else 1
             return fixed_point(improve, words, rounds)
 
-        return self._each(one_group, layout, jax.tree.map(self._in_groups, step_keys))
+        # A rule whose table holds a fault is refused, so there are none to report.
+        return self._each(one_group, layout, jax.tree.map(self._in_groups, step_keys)), None
 
     def repeat(self, layout: Array, process: BlockSequential, steps: Array) -> Array | None:
         if not process.simultaneous or process.share is not None or self.table is None:

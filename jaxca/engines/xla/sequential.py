@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxca import cells
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
 from jaxca.engines.xla.base import ListExecutor
 from jaxca.schedules.block_sequential import BlockSequential
@@ -24,7 +25,9 @@ _SMALLEST_OWN_LOOP = 16
 class Sequential(ListExecutor):
     largest_chunk = 8192
 
-    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
+    def sweep(
+        self, layout: Cells, process: BlockSequential, step_keys: StepKeys
+    ) -> tuple[Cells, Fault | None]:
         def draw(step_keys: StepKeys) -> tuple:
             acting = None if process.share is None else process.acting(step_keys)
             ranks = None if process.alone else process.ranks(step_keys)
@@ -33,21 +36,24 @@ class Sequential(ListExecutor):
 
         def one(
             old: Cells, order: Array, acting: Array | None, ranks: Wide | None, events: Event
-        ) -> Cells:
-            def look(new: Cells, index: Array) -> tuple[tuple[Array, Cells], None]:
+        ) -> tuple[Cells, Array | None]:
+            def look(new: Cells, index: Array) -> tuple[tuple[Array, Cells], Array | None]:
                 site = read(order, index)
                 # Sites that act together must not see each other's changes.
                 seen = lattice.as_of(site, old, new, ranks) if ranks else lattice.current(new)
-                after = self.decide(seen, cells.read(events, site)._replace(site=site)).cell
-                if acting is not None:
-                    after = cells.where(read(acting, site), after, cells.read(old, site))
-                return (site, after), None
+                decision = self.decide(seen, cells.read(events, site)._replace(site=site))
+                change = settle(old, site, decision, True if acting is None else read(acting, site))
+                return (site, change.after), change.fault
 
             idle = jnp.int32(0), cells.read(old, jnp.int32(0))
-            write = lambda new, found: cells.write(new, *found)  # noqa: E731
-            return in_order(look, write, old, idle, process.size, None)[0]
+            log = empty_log(self.transition, process.size).fault
+            return in_order(
+                look, lambda new, found: cells.write(new, *found), old, idle, process.size, log
+            )
 
-        return self._each(one, layout, *jax.vmap(draw)(step_keys))
+        order, *drawn = jax.vmap(draw)(step_keys)
+        layout, codes = self._each(one, layout, order, *drawn)
+        return layout, None if codes is None else Fault.first(codes, order)
 
     def run_list(self, states: Cells, events: Event, counts: Array) -> tuple[Cells, Change]:
         def one(state: Cells, events: Event, count: Array) -> tuple[Cells, Change]:

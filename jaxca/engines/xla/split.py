@@ -9,10 +9,11 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
 from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor
-from jaxca.engines.xla.masked import SweepInputs, on_lattice, sweep_inputs
+from jaxca.engines.xla.masked import SweepInputs, extract_faults, on_lattice, sweep_inputs
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Grid
@@ -83,7 +84,9 @@ class Split(Executor):
     def replicated(self, arrays: Tree) -> Tree:
         return lax.with_sharding_constraint(arrays, NamedSharding(self.mesh, PartitionSpec()))
 
-    def sweep(self, layout: Cells, process: BlockSequential, step_keys: StepKeys) -> Cells:
+    def sweep(
+        self, layout: Cells, process: BlockSequential, step_keys: StepKeys
+    ) -> tuple[Cells, Fault | None]:
         assert isinstance(self.transition.space, Grid)
         slab = _Slab(self.transition.space, self.devices)
         arrays, structure = eqx.partition(self, eqx.is_array)
@@ -94,10 +97,11 @@ class Split(Executor):
 
         # Random numbers are those of the whole grid. The compiler gives each device its part.
         inputs = jax.vmap(lambda old, own: sweep_inputs(self, process, old, own))(layout, step_keys)
-        return jax.shard_map(
+        outcomes = jax.shard_map(
             on_device,
             mesh=self.mesh,
             in_specs=(PartitionSpec(), _BY_SLAB),
             out_specs=_BY_SLAB,
             check_vma=False,
         )(arrays, self.load(inputs))
+        return extract_faults(self.transition, outcomes, inputs)
