@@ -118,18 +118,16 @@ class Runner:
         report: Report,
         checkpointing: Checkpointing | None,
     ) -> PointOutcomes:
-        pool = workers.Pool(self._devices)
+        # Work for a single thread is done in this one, and always on the first device.
+        pool, here = workers.Pool(self._devices), workers.Pool(self._devices[:1])
         ensemble = _Ensemble(self, points, labels, report, checkpointing, pool.stop.is_set)
         jobs = [partial(ensemble.run_batch, number) for number in range(len(ensemble.batches))]
         if min(len(self._devices), len(jobs)) == 1:
-            # Always on the first device, whose compiled code the next call can use again.
-            alone = workers.Pool(self._devices[:1])
             for job in jobs:
-                alone.run_here(job)
+                here.run_here(job)
         else:
             first = labels.take(np.arange(self.batching.size), 0, mode="clip")
-            compile_first = partial(self.simulator.compile, points[0].seed, first)
-            workers.Pool(self._devices[:1]).run_here(compile_first)
+            here.run_here(partial(self.simulator.compile, points[0].seed, first))
             pool.run(jobs)
         return PointOutcomes(ensemble.values, ensemble.failures)
 
