@@ -77,7 +77,9 @@ def of_schedule(planned: Plan, chain: Chain | None, reduced_models: ReducedModel
             if not moved:
                 statement = "The schedule tells sites apart, but that made no difference to a step."
                 return Finding("symmetry", "symmetric", statement, "observed", f"{scope}, {_TRIED}")
-            witness += f" After {moved[0]}, a step from {broken[moved[0]]} has another law."
+            witness += (
+                f" After {moved[0]}, a step from {broken[moved[0]]} has another distribution."
+            )
             unchanged = f" It is not by {listed(kept, 'or')}." if kept else ""
             statement = (
                 f"The schedule introduces a priority: the outcome is changed by {listed(moved)}."
@@ -152,5 +154,5 @@ def _favourite(events: EventDistribution, space: Space) -> str:
 
 
 def _generic(size: int) -> np.ndarray:
-    """A value for each configuration. Two laws give it the same mean only if they are equal."""
+    """A value for each configuration. Only equal distributions give it the same mean."""
     return np.random.default_rng(0).random(size)

@@ -52,8 +52,8 @@ def expected_visits(step: Step, inside: np.ndarray, law: np.ndarray) -> np.ndarr
     if not error <= 1e-3:
         raise NotSupportedError(
             f"Some of these {len(states):,} configurations are left too rarely for their long-run "
-            f"law to be found in double precision. That limit does not apply up to "
-            f"{_MAX_ELIMINATED:,}, nor to the law at a finite time."
+            "distribution to be found in double precision. That limit does not apply up to "
+            f"{_MAX_ELIMINATED:,}, nor to the distribution at a finite time."
         )
     warnings.warn(
         f"Some configurations are left so rarely that this result is only known to {error:.0e}.",

@@ -127,6 +127,7 @@ class Renewal(Schedule):
     def describe(self) -> str:
         shown = ", ".join(f"{name} {checks.show(value)}" for name, value in self.parameters.items())
         policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
+        # Sweep stores identify their schedule by a digest of these words, so they must stay.
         return (
             f"Every site acts when its own clock rings, after waits of the law {self.law_name}"
             f"{shown and f' ({shown})'}. Sites that ring at one moment {TIES[self.ties]}.{policy}"
@@ -143,7 +144,7 @@ class Renewal(Schedule):
         rate = space.size * float(np.mean(1 / checks.numbers("A mean wait", self._mean_wait())))
         if rate >= _TICKS:
             raise NotSupportedError(
-                f"The clocks ring {rate:g} times a time unit, and the limit is {_TICKS:,}. Rescale "
+                f"The clocks fire {rate:g} times a time unit, and the limit is {_TICKS:,}. Rescale "
                 "the waits and the time."
             )
         return Clock(Fraction(1), Fraction(self._ticks()), rate)

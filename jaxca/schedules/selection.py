@@ -99,6 +99,7 @@ class Poisson(Schedule):
             factors.append(self.over_time.describe())
         elif self.over_time:
             factors.append(f"{user_code.name_of(self.over_time)}(time)")
+        # Sweep stores identify their schedule by a digest of these words, so they must stay.
         return (
             f"Every site has an independent Poisson clock of rate {' x '.join(factors)}, acts when "
             "it rings, and sees all earlier changes."

@@ -70,7 +70,7 @@ def test_the_languages_say_the_same_things():
     english, spanish = Wording("en"), Wording("es")
     assert blanks(english.phrases) == blanks(spanish.phrases)
     assert blanks(english.models) == blanks(spanish.models)
-    assert "Ley de selección" in jaxca.odd(GLAUBER, time=1, lang="ES")
+    assert "Selección de sitios" in jaxca.odd(GLAUBER, time=1, lang="ES")
 
 
 def test_built_in_models_are_fully_described():
