@@ -1,6 +1,9 @@
 """Promises about the code as a whole."""
 
 import ast
+import collections
+import functools
+import graphlib
 import os
 import re
 import subprocess
@@ -11,11 +14,15 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 
-# A module may import from its own layer and from those after it.
+SOURCES = sorted([*(ROOT / "jaxca").rglob("*.py"), *(ROOT / "kernels/jaxca_kernels").rglob("*.py")])
+
+# A module may import from its own layer and from those after it. docs/architecture.md says why
+# the studies come between the two parts of reporting.
 LAYERS = [
     {"cli", "__main__", "__init__"},
-    {"reporting", "pictures", "sweeping", "calibration"}
-    | {"gradients", "auditing", "comparison", "markov"},
+    {"reporting.odd", "reporting.sweep_figure"},
+    {"calibration", "gradients", "sweeping", "auditing", "comparison", "markov"},
+    {"reporting", "pictures"},
     {"io"},
     {"simulation"},
     {"engines"},
@@ -26,25 +33,82 @@ LAYERS = [
 ]
 
 
+@functools.cache
+def nodes(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+
+
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """The full name of all that a file imports, also in functions and for type checking."""
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def layer(name):
-    return next(index for index, names in enumerate(LAYERS) if name in names)
+def module_name(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    return name.removeprefix("kernels.").removesuffix(".__init__")
 
 
-def test_imports_run_one_way():
-    for path in (ROOT / "jaxca").rglob("*.py"):
-        own = layer(path.relative_to(ROOT / "jaxca").parts[0].removesuffix(".py"))
-        for package, part, *_ in (f"{name}.__init__".split(".") for name in imported(path)):
-            assert package != "jaxca" or layer(part) >= own, (path, part)
-    for path in (ROOT / "kernels").rglob("*.py"):
-        assert not [name for name in imported(path) if name.split(".")[0] == "jaxca"], path
+def longest_prefix(name, known):
+    while name and name not in known:
+        name = name.rpartition(".")[0]
+    return name
+
+
+def import_graph():
+    """For each module of jaxca and its kernels, those of them that it imports."""
+    paths = {module_name(path): path for path in SOURCES}
+    return {
+        name: {longest_prefix(target, paths) for target in imported(path)} - {"", name}
+        for name, path in paths.items()
+    }
+
+
+def layer(module):
+    if module.startswith("jaxca_kernels"):
+        return len(LAYERS)
+    indices = {name: index for index, names in enumerate(LAYERS) for name in names}
+    part = longest_prefix(module.partition(".")[2] or "__init__", indices)
+    assert part, f"{module} needs a place in LAYERS"
+    return indices[part]
+
+
+def test_imports_run_down_the_layers():
+    graph = import_graph()
+    assert "jaxca.reporting.page" in graph["jaxca.comparison.result"], "it is in a function"
+    upward = [(name, to) for name in graph for to in graph[name] if layer(to) < layer(name)]
+    assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    # The error names the modules of a cycle.
+    assert len(list(graphlib.TopologicalSorter(import_graph()).static_order())) == len(SOURCES)
+
+
+def test_few_modules_lie_outside_the_subpackages():
+    assert len(list((ROOT / "jaxca").glob("*.py"))) <= 10
+
+
+def test_no_two_classes_have_one_name():
+    homes = collections.defaultdict(list)
+    for path in SOURCES:
+        for node in nodes(path):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module_name(path))
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}
+
+
+def test_nothing_uses_the_private_modules_of_jax():
+    # The text is searched, so that code in strings and in the manual counts too.
+    private = re.compile(r"\bjax(\.|\s+import\b.*\b)_src\b")
+    folders = ("jaxca", "kernels/jaxca_kernels", "tests", "benchmarks", "experiments", "docs")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    files += [*ROOT.glob("*.py"), *PAGES]
+    assert [path for path in files if private.search(path.read_text(encoding="utf-8"))] == []
 
 
 def python(code):

@@ -5,14 +5,14 @@ from pathlib import Path
 from jaxca import pictures
 from jaxca.cli.options import Options
 from jaxca.cli.output import unused
-from jaxca.cli.settings import Request
+from jaxca.cli.settings import CommandRequest
 from jaxca.io import storage
 from jaxca.pictures.views import is_line
 from jaxca.simulation.schedule_lists import usual_schedule
 
 
 def draw(options: Options) -> None:
-    request = Request(options)
+    request = CommandRequest(options)
     model = request.one_model()
     given = request.settings
     named = (

@@ -8,7 +8,7 @@ import jaxca
 from jaxca.cli import catalog
 from jaxca.cli.options import Options
 from jaxca.cli.output import announce
-from jaxca.cli.settings import Request
+from jaxca.cli.settings import CommandRequest
 from jaxca.errors import InputError, choice
 from jaxca.simulation.schedule_lists import usual_schedule
 
@@ -16,7 +16,7 @@ _OPTIMIZERS = ("adam", "adabelief", "adagrad", "amsgrad", "lion", "rmsprop", "sg
 
 
 def calibrate(options: Options) -> None:
-    request = Request(options)
+    request = CommandRequest(options)
     model = request.one_model()
     given = request.settings
     own = given.get("calibrate", {})

@@ -10,7 +10,7 @@ import xarray as xr
 import jaxca
 from jaxca.cli.options import Options
 from jaxca.cli.output import deliver, unused
-from jaxca.cli.settings import Request
+from jaxca.cli.settings import CommandRequest
 from jaxca.comparison.ensembles import final_mean
 from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.errors import InputError
@@ -22,7 +22,7 @@ from jaxca.simulation.schedule_lists import usual_schedule
 
 
 def run(options: Options) -> None:
-    request = Request(options)
+    request = CommandRequest(options)
     name = request.name
     model = request.one_model()
     given = request.settings

@@ -22,7 +22,7 @@ _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "grap
 _LISTS = ("schedule", "schedules", "observe")
 
 
-class Request:
+class CommandRequest:
     """What MODEL and the options ask for. Options override a study file."""
 
     def __init__(self, options: Options) -> None:

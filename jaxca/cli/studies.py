@@ -10,7 +10,7 @@ import xarray as xr
 import jaxca
 from jaxca.cli.options import Options
 from jaxca.cli.output import deliver, unused
-from jaxca.cli.settings import Request
+from jaxca.cli.settings import CommandRequest
 from jaxca.errors import InputError, choice, first_line
 from jaxca.io import storage
 from jaxca.reporting.odd.matching import schedules_of
@@ -29,7 +29,7 @@ def audit(options: Options, line: str) -> None:
 
 
 def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, ...]) -> None:
-    request = Request(options)
+    request = CommandRequest(options)
     model = request.one_model()
     given = request.settings
     stem = f"{request.name}-{run.__name__}"
@@ -61,7 +61,7 @@ def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, .
 
 def odd(options: Options) -> int:
     """Gives the exit status."""
-    request = Request(options)
+    request = CommandRequest(options)
     result = _read(Path(options["result"])) if options["result"] else None
     model = request.model()
     given = request.settings

@@ -14,7 +14,7 @@ from jaxca._support import checks
 from jaxca.cli import networks
 from jaxca.cli.options import Options
 from jaxca.cli.output import refresh
-from jaxca.cli.settings import Request
+from jaxca.cli.settings import CommandRequest
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, NotSupportedError, choice, spelling, unknown
 from jaxca.io import storage
@@ -43,7 +43,7 @@ _MODEL_KEYS = ("neighborhood", "radius", "boundary", "outside", "pattern", "room
 @interrupts.sigterm_as_ctrl_c()
 def sweep(options: Options) -> int:
     """Gives the exit status."""
-    request = Request(options)
+    request = CommandRequest(options)
     given = request.settings
     arguments = request.arguments(*_SETTINGS)
     axes = dict(given.get("axes", {}))
@@ -90,7 +90,7 @@ class _Models:
     __name__ = "of the study"
 
     def __init__(
-        self, request: Request, axes: dict[str, Any], points: list[dict[str, object]]
+        self, request: CommandRequest, axes: dict[str, Any], points: list[dict[str, object]]
     ) -> None:
         self._request = request
         names = [*axes, *(points[0] if points else ())]

@@ -13,7 +13,6 @@ from jaxca import cells
 from jaxca._support import checks, user_code
 from jaxca.errors import InputError, choice
 from jaxca.parameters import keeping_labels
-from jaxca.schedules.distributions import ConflictOrder
 from jaxca.spaces import Space
 from jaxca_kernels import matching, wide
 from jaxca_kernels.wide import Wide
@@ -92,16 +91,6 @@ class Conflicts(eqx.Module):
             return self
         ranks = np.unique(-space.per_site("The priority", self.priority), return_inverse=True)[1]
         return eqx.tree_at(lambda conflicts: conflicts.priority, self, ranks.astype(np.uint32))
-
-    def order(self, sites: int) -> ConflictOrder:
-        """The same policy for `exact`. Any priorities of sites must have been through `on`."""
-        if self.policy != "priority":
-            return ConflictOrder(self.policy)
-        if isinstance(self.priority, Attribute) or self.priority is None:
-            return ConflictOrder(self.policy, self.priority, np.arange(sites))
-        return ConflictOrder(
-            self.policy, None, np.argsort(np.argsort(self.priority, kind="stable"))
-        )
 
     def winners(
         self, ends: Array, wanted: Array, movers: Any, tie_breaks: Array, sites: int

@@ -85,7 +85,12 @@ class BlockSequential(EventProcess):
             raise has_memory("which agents have had their turn")
         if not moves or self.alone or self.conflicts is None:
             return ConflictOrder()
-        return self.conflicts.order(self.size)
+        policy, priority = self.conflicts.policy, self.conflicts.priority
+        if policy != "priority":
+            return ConflictOrder(policy)
+        if isinstance(priority, Attribute) or priority is None:
+            return ConflictOrder(policy, priority, np.arange(self.size))
+        return ConflictOrder(policy, None, np.argsort(np.argsort(priority, kind="stable")))
 
     def _chance(self, clock: Clock) -> float:
         if self.share is None:
