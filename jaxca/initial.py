@@ -2,16 +2,18 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells, parameters, streams
 from jaxca._support import checks, user_code
+from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels, replaced, split
@@ -40,7 +42,7 @@ class Initial(eqx.Module):
         """Whether realizations can start differently."""
 
     @abstractmethod
-    def sample(self, keys: Array, space: Space, states: int) -> Any:
+    def sample(self, keys: Array, space: Space, states: int) -> Cells:
         """One flat state."""
 
     @property
@@ -66,8 +68,8 @@ class Initial(eqx.Module):
         """The probability of each row of an array that holds every flat state."""
         if self.random:
             raise NotSupportedError(
-                f"The law of the start {self.describe()} is not known, only its samples. Use an "
-                "array, or a start from jaxca.initial."
+                f"The distribution of the start {self.describe()} is not known, only its samples. "
+                "Use an array, or a start from jaxca.initial."
             )
         only = cells.state_of(self.sample(jnp.zeros((2, 2), jnp.uint32), space, states))
         return (configurations == np.asarray(only)).all(1).astype(float)
@@ -84,9 +86,9 @@ class Initial(eqx.Module):
 class Bernoulli(Initial):
     """Each site is 1 with probability `p`, and else 0. A list gives each state's probability."""
 
-    p: Any
+    p: np.ndarray | Array
 
-    def __init__(self, p: float | Sequence[float] = 0.5) -> None:
+    def __init__(self, p: ArrayLike | Sequence[float] = 0.5) -> None:
         if checks.is_traced(p):
             self.p = jnp.asarray(p)
             return
@@ -150,7 +152,7 @@ class Uniform(Initial):
 class ExactCount(Initial):
     """Exactly `count` sites, picked uniformly, are 1. A list gives the counts of states 1, 2, …"""
 
-    counts: Any
+    counts: np.ndarray
 
     def __init__(self, count: int | Sequence[int]) -> None:
         self.counts = checks.integers("The count of a start", count).reshape(-1)
@@ -188,10 +190,10 @@ class SingleSeed(Initial):
 
     state: int = eqx.field(static=True)
     background: int = eqx.field(static=True)
-    at: tuple[Any, ...] | None = eqx.field(static=True)
+    at: tuple[Hashable, ...] | None = eqx.field(static=True)
     random = False
 
-    def __init__(self, state: int = 1, background: int = 0, at: Any = None) -> None:
+    def __init__(self, state: int = 1, background: int = 0, at: object = None) -> None:
         self.state = checks.whole("state", state)
         self.background = checks.whole("background", background)
         self.at = None if at is None else _as_place(at)
@@ -229,7 +231,7 @@ class Given(Initial):
     labels: Labels | None = eqx.field(static=True)
     random = False
 
-    def __init__(self, cells: Any, field: str = "state") -> None:
+    def __init__(self, cells: object, field: str = "state") -> None:
         cells, self.labels = split(cells)
         if field == "state" and not checks.is_traced(cells):
             self.cells = checks.states("A state of the start", cells)
@@ -260,7 +262,7 @@ class Given(Initial):
 class FromFunction(Initial):
     """`function(key, shape)` gives one start, drawing what it needs from the `jax.random` key."""
 
-    function: Callable[[Array, tuple[int, ...]], Any] = eqx.field(static=True)
+    function: Callable[[Array, tuple[int, ...]], ArrayLike] = eqx.field(static=True)
     random = True
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
@@ -300,7 +302,7 @@ class Fields(Initial):
 
     starts: dict[str, Initial]
 
-    def __init__(self, starts: Mapping[str, Any]) -> None:
+    def __init__(self, starts: Mapping[str, object]) -> None:
         self.starts = {
             name: Given(start, name) if isinstance(start, Mapping) else resolve(start, name)
             for name, start in {"state": 0, **starts}.items()
@@ -353,7 +355,7 @@ def _keys_of(name: str, keys: Array) -> Array:
     return keys if name == "state" else subkey(keys, np.uint32(zlib.crc32(name.encode())), 0)
 
 
-def resolve(start: Any, field: str = "state") -> Initial:
+def resolve(start: object, field: str = "state") -> Initial:
     """An Initial from itself, a function, an array or a mapping of these."""
     if isinstance(start, Initial):
         return start
@@ -364,7 +366,7 @@ def resolve(start: Any, field: str = "state") -> Initial:
     return FromFunction(start) if callable(start) else Given(start, field)
 
 
-def _as_place(at: Any) -> tuple[Any, ...]:
+def _as_place(at: Any) -> tuple[Hashable, ...]:
     """Coordinates or a label as a tuple of plain Python values."""
     if hasattr(at, "shape"):
         at = np.ravel(at).tolist()

@@ -1,7 +1,6 @@
 """A model: everything about a run but its schedule."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -27,7 +26,7 @@ class Model(eqx.Module):
     initial: starts.Initial
     name: str | None = eqx.field(static=True)
 
-    def __init__(self, rule: Rule, space: Space, initial: Any, name: str | None = None) -> None:
+    def __init__(self, rule: Rule, space: Space, initial: object, name: str | None = None) -> None:
         if not isinstance(name, str | None):
             raise InputError(f"A model's name is text, not {name!r}.")
         self.name = name
@@ -43,14 +42,16 @@ class Model(eqx.Module):
                 f"{rule.describe()} has no meaning for the weights of edges. Make the graph "
                 "without weights, or write a rule that reads them."
             )
-        if isinstance(space, Graph) and hasattr(initial, "columns"):
+        if isinstance(space, Graph) and hasattr(initial, "columns") and hasattr(initial, "items"):
             # A table of nodes has a column for the state and for each field.
             initial = dict(initial.items())
         if _is_by_label(initial, rule, space):
             initial = starts.Given(initial)
         if any(part.labels for part in parameters.find(rule, parameters.PerSite)):
             rule = parameters.substitute(rule, parameters.PerSite, lambda part: part.on(space))
-        self.rule, self.space, self.initial = rule, space, starts.resolve(initial).on(space)
+        self.rule = rule
+        self.space = space
+        self.initial = starts.resolve(initial).on(space)
         rule.check_fits(space)
         for parameter in parameters.find(rule, parameters.PerSite):
             space.per_site("A per-site parameter", parameter.values)
@@ -65,7 +66,7 @@ class Model(eqx.Module):
             )
 
     @property
-    def blank(self) -> Any:
+    def blank(self) -> cells.Cells:
         """A cell in state 0 with the default of each field, in the types that are stored."""
         fields = {}
         for name, default in self.rule.fields.items():
@@ -90,7 +91,7 @@ class Model(eqx.Module):
         }
 
 
-def _is_by_label(start: Any, rule: Rule, space: Space) -> bool:
+def _is_by_label(start: object, rule: Rule, space: Space) -> bool:
     """Whether a start maps the labels of nodes to states, and not the names of fields to starts."""
     if not isinstance(start, Mapping) or not isinstance(space, Graph):
         return False

@@ -7,35 +7,44 @@ function of that neighbour's `(cell, neighbors)`. `becoming` is what the agent t
 whether or not it then moves. A move across an edge that does not wrap does not happen.
 """
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 import equinox as eqx
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca._support import checks
+from jaxca.cells import CellsLike
 
 __all__ = ["Move", "hop", "swap", "to_vacancy"]
+
+#: A probability, a condition, or a function that gives one for each neighbour.
+Chance = ArrayLike | Callable[..., ArrayLike]
 
 
 class Move(eqx.Module):
     #: How the other site is picked: at `offset`, or uniformly among those named.
     among: Literal["offset", "neighbors", "vacant neighbors", "vacancies"] = eqx.field(static=True)
     needs_vacancy: bool = eqx.field(static=True)
-    offset: tuple[Any, ...]
-    chance: Any
-    becoming: Any
+    offset: tuple[int | Array, ...]
+    chance: Chance
+    becoming: CellsLike | None
 
 
-def hop(*offset: Any, chance: Any = True, becoming: Any = None) -> Move:
+def hop(*offset: int | Array, chance: Chance = True, becoming: CellsLike | None = None) -> Move:
     """Move to the neighbour at the offset, or to one picked uniformly, if it is vacant."""
     return Move("offset" if offset else "neighbors", True, offset, chance, becoming)
 
 
-def swap(*offset: Any, chance: Any = True, becoming: Any = None) -> Move:
+def swap(*offset: int | Array, chance: Chance = True, becoming: CellsLike | None = None) -> Move:
     """Change places with the neighbour at the offset, or with one picked uniformly."""
     return Move("offset" if offset else "neighbors", False, offset, chance, becoming)
 
 
-def to_vacancy(*, anywhere: bool = False, chance: Any = True, becoming: Any = None) -> Move:
+def to_vacancy(
+    *, anywhere: bool = False, chance: Chance = True, becoming: CellsLike | None = None
+) -> Move:
     """Move to a vacancy picked uniformly among the neighbours, or in the whole space."""
     anywhere = checks.flag("anywhere", anywhere, "A condition for moving goes in chance=.")
     return Move("vacancies" if anywhere else "vacant neighbors", True, (), chance, becoming)

@@ -2,10 +2,11 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,17 +17,20 @@ from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
+from jaxca.cells import Tree
 from jaxca.errors import InputError, choice
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels, split
 from jaxca_kernels import instants
 from jaxca_kernels.wide import Wide
 
+Part = TypeVar("Part")
+
 
 class Varying(eqx.Module):
     """Stands for a number, which the rule gets afresh for each event."""
 
-    values: eqx.AbstractVar[Any]
+    values: eqx.AbstractVar[np.ndarray | Array]
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -47,7 +51,7 @@ class PerSite(Varying):
     values: Any
     labels: Labels | None = eqx.field(static=True)
 
-    def __init__(self, values: Any, labels: Any = None) -> None:
+    def __init__(self, values: object, labels: Labels | Iterable[Hashable] | None = None) -> None:
         values, own = split(values)
         self.values = as_array("A per-site parameter", values)
         labels = own if labels is None else labels
@@ -79,14 +83,14 @@ class Series(Varying):
     interpolated, and the series ends at its last time.
     """
 
-    values: Any
-    times: Any
+    values: np.ndarray | Array
+    times: np.ndarray
     between: str = eqx.field(static=True)
     #: The date of time 0, if there is one.
     start: str | None = eqx.field(static=True)
 
     def __init__(
-        self, values: Any, times: Any = None, between: str = "hold", *, start: Any = None
+        self, values: Any, times: object = None, between: str = "hold", *, start: object = None
     ) -> None:
         self.values = as_array("A value of the series", values)
         if self.values.ndim != 1 or len(self.values) < 2:
@@ -122,7 +126,7 @@ class Series(Varying):
         between: str = "hold",
         *,
         time: str | None = None,
-        start: Any = None,
+        start: object = None,
     ) -> "Series":
         """From a table with a column of times or dates. Name the `column` if there are several.
 
@@ -142,7 +146,7 @@ class Series(Varying):
         """On the host, the values that govern events at these times."""
         if self.between == "linear":
             return np.interp(times, self.times, self.values)
-        return self.values[np.maximum(np.searchsorted(self.times, times) - 1, 0)]
+        return np.asarray(self.values)[np.maximum(np.searchsorted(self.times, times) - 1, 0)]
 
     def check_covers(self, end: Fraction) -> None:
         if self.times[0] > 0 or self.end < end:
@@ -155,7 +159,7 @@ class Series(Varying):
         return f"Series({checks.show(self.values)} at {checks.show(self.times)}, {self.between})"
 
 
-def _counted_from(times: Any, start: Any) -> tuple[Any, str | None, bool]:
+def _counted_from(times: object, start: object) -> tuple[object, str | None, bool]:
     """The times as numbers, the date of time 0, and whether they were dates."""
     if start is None and getattr(getattr(times, "dtype", None), "kind", "O") in "iuf":
         return times, None, False
@@ -173,7 +177,7 @@ def _counted_from(times: Any, start: Any) -> tuple[Any, str | None, bool]:
     return times + dates.days_between(origin, first), origin, True
 
 
-def start_date(tree: Any) -> str | None:
+def start_date(tree: object) -> str | None:
     """The date of time 0, if any series in the tree has one. They must all agree on it."""
     starts = sorted({series.start for series in find(tree, Series) if series.start})
     if len(starts) > 1:
@@ -187,21 +191,24 @@ def start_date(tree: Any) -> str | None:
 class Forcing(eqx.Module):
     """A series on the clock of a schedule, so that it changes at exactly the right event."""
 
-    knots: Any
-    values: Any
+    knots: np.ndarray
+    values: np.ndarray | Array
     #: The change in a step after each knot, or None if values are held.
-    slopes: Any
-    end: Any
-    length: Any
+    slopes: Array | None
+    end: np.ndarray
+    length: np.ndarray
     #: Whether the value can change in the middle of a step.
     within_steps: bool = eqx.field(static=True)
 
     def __init__(self, series: Series, clock: Clock) -> None:
         series.check_covers(Fraction(0))
         first = np.searchsorted(series.times, 0, side="right") - 1
-        times, self.values = series.times[first:], series.values[first:]
+        times = series.times[first:]
+        self.values = series.values[first:]
         self.knots = np.stack([clock.span(checks.rational(max(time, 0))) for time in times])
-        self.end, self.length, self.slopes = clock.span(series.end), clock.length, None
+        self.end = clock.span(series.end)
+        self.length = clock.length
+        self.slopes = None
         if series.between == "linear":
             values = jnp.asarray(self.values, jnp.float32)
             slopes = jnp.append(jnp.diff(values) / np.float32(np.diff(times)), np.float32(0))
@@ -211,18 +218,20 @@ class Forcing(eqx.Module):
 
     def at(self, instant: Wide) -> Array:
         row = jnp.maximum(instants.count_before(jnp.asarray(self.knots), instant) - 1, 0)
-        value = jnp.asarray(self.values)[row]
+        values = jnp.asarray(self.values)
+        value = values[row]
         if self.slopes is None:
             return value
+        length = jnp.asarray(self.length)
         knot = tuple(jnp.asarray(self.knots)[row])
-        now, then = (instants.share_of_step(time[1:], self.length) for time in (instant, knot))
+        now, then = (instants.share_of_step(time[1:], length) for time in (instant, knot))
         value += self.slopes[row] * ((instant[0] - knot[0]).astype(jnp.float32) + now - then)
         # Rounding must not carry a rate or a probability past its limits.
-        ends = self.values[row], self.values.at[row + 1].get(mode="clip")
+        ends = values[row], values.at[row + 1].get(mode="clip")
         return jnp.clip(value, jnp.minimum(*ends), jnp.maximum(*ends))
 
 
-def as_array(name: str, values: Any) -> Any:
+def as_array(name: str, values: object) -> np.ndarray | Array:
     """Finite numbers as an array of their own, still whole if they were."""
     if checks.is_traced(values):
         return jnp.asarray(values)
@@ -247,27 +256,31 @@ def checked(name: str, value: Any, low: float = -math.inf, high: float = math.in
     return value
 
 
-def keeping_labels(check: Callable[..., Any], name: str, given: Any, *bounds: Any) -> Any:
+def keeping_labels(
+    check: Callable[..., Part], name: str, given: object, *bounds: float
+) -> Part | PerSite:
     """`check(name, values, *bounds)` of a schedule's values. With labels, they become a PerSite."""
     values, labels = (given.values, given.labels) if isinstance(given, PerSite) else split(given)
     values = check(name, values, *bounds)
     return values if labels is None else PerSite(values, labels)
 
 
-def largest(*parameters: Any) -> Any:
+def largest(*parameters: ParameterLike) -> np.ndarray | Array:
     """The largest value that any of the parameters takes."""
     arrays = [item.values if isinstance(item, Varying) else item for item in parameters]
-    library: Any = jnp if checks.is_traced(arrays) else np
+    library = jnp if checks.is_traced(arrays) else np
     return library.max(library.stack([library.max(array) for array in arrays]))
 
 
-def find(tree: Any, kind: Any) -> list[Any]:
+def find(tree: object, kind: type[Part] | UnionType) -> list[Part]:
     """The parts of a rule or schedule that are of a class."""
     parts = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, kind))
     return [part for part in parts if isinstance(part, kind)]
 
 
-def substitute(tree: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
+def substitute(
+    tree: Tree, kind: type[Part] | UnionType, replacement: Callable[[Part], object]
+) -> Tree:
     return jax.tree.map(
         lambda part: replacement(part) if isinstance(part, kind) else part,
         tree,
@@ -275,6 +288,6 @@ def substitute(tree: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
     )
 
 
-def flattened(tree: Any) -> Any:
+def flattened(tree: Tree) -> Tree:
     """With each per-site parameter along one axis of sites."""
     return substitute(tree, PerSite, lambda parameter: PerSite(parameter.values.reshape(-1)))

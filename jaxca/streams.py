@@ -2,14 +2,15 @@
 
 import hashlib
 import secrets
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca.errors import InputError
@@ -17,6 +18,8 @@ from jaxca_kernels.threefry import subkey
 
 #: Raise this whenever a seed comes to give other runs.
 STREAM_VERSION = 1
+
+Result = TypeVar("Result")
 
 
 class Keys(NamedTuple):
@@ -27,7 +30,7 @@ class Keys(NamedTuple):
     noise: Array  # 2 keys: the rule's choice, and where a move leads
 
 
-def resolve_seed(seed: Any) -> int:
+def resolve_seed(seed: object) -> int:
     """The seed as a Python int. None gives a fresh one."""
     if seed is None:
         # R and JavaScript read every number as a double, which holds 53 bits exactly.
@@ -39,9 +42,9 @@ def seed_words(seed: int) -> np.ndarray:
     return np.array(divmod(seed, 1 << 32), np.uint32)
 
 
-def traced_seed_words(seed: Any) -> Array:
+def traced_seed_words(seed: object) -> Array:
     """`seed_words` for an integer that may be traced, or for those two words themselves."""
-    if not eqx.is_array(seed) or not (checks.is_traced(seed) or seed.shape):
+    if not isinstance(seed, Array | np.ndarray) or not (checks.is_traced(seed) or seed.shape):
         return jnp.asarray(seed_words(checks.whole("seed", seed, 0, 2**64 - 1)))
     if not jnp.issubdtype(seed.dtype, jnp.integer) or seed.shape not in ((), (2,)):
         raise InputError(
@@ -56,24 +59,26 @@ def child_seed(seed: int, number: int) -> int:
     return digest((seed, int(number))) >> 1
 
 
-def digest(value: Any) -> int:
+def digest(value: object) -> int:
     """64 bits that stand for a value's repr. Stored sweeps hold these, so they must not change."""
     return int.from_bytes(hashlib.sha256(repr(value).encode()).digest()[:8], "big")
 
 
-def labels(realizations: Any) -> np.ndarray:
+def labels(realizations: ArrayLike) -> np.ndarray:
     """The labels (start, order, noise) of some realizations, along a new last axis."""
     found = np.zeros((*np.shape(realizations), 3), np.uint32)
     found[..., 0] = realizations
     return found
 
 
-def fixed_settings() -> AbstractContextManager[Any]:
+def fixed_settings() -> AbstractContextManager[object]:
     """Pins how `jax.random` makes bits, for the starts and clocks that draw with it."""
     return jax.threefry_partitionable(True)
 
 
-def with_jax_key(function: Any, words: Array, *arguments: Any, **named: Any) -> Any:
+def with_jax_key(
+    function: Callable[..., Result], words: Array, *arguments: object, **named: object
+) -> Result:
     """`function(key, …)`, with the same draws whether or not 64-bit mode is on."""
     with jax.enable_x64(False):
         return function(jax.random.wrap_key_data(words, impl="threefry2x32"), *arguments, **named)

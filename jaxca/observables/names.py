@@ -53,7 +53,7 @@ def named(model: Model) -> dict[str, Observable]:
     return known
 
 
-def resolve(observe: Observed | None, model: Model) -> dict[str, Observable]:
+def resolve(observe: object, model: Model) -> dict[str, Observable]:
     """Observables by name, from a name, a function, a mapping of names to these, or a list."""
     resolved: dict[str, Observable] = {}
     known = named(model)

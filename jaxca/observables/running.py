@@ -91,12 +91,12 @@ class Accumulators(eqx.Module):
         log: EventLog,
         transition: Transition,
         step: Array,
-        length: Array,
+        length: Array | np.ndarray,
     ) -> RunningValues:
         """The values after more events, which fall in one step of `length` ticks."""
         if not values:
             return values
-        moment = Moment(step, length, self.period)
+        moment = Moment(step, jnp.asarray(length), self.period)
 
         def of_one_run(values: RunningValues, log: EventLog) -> RunningValues:
             updated = {}

@@ -3,8 +3,8 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -15,16 +15,23 @@ from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
+from jaxca.cells import Cells
 from jaxca.errors import InputError, reworded
 from jaxca.spaces.labels import Labels
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 Carry = TypeVar("Carry")
+Values = TypeVar("Values", bound=np.ndarray | Array)
 
 #: Sums of weights that differ by less than this share are equal but for rounding to 32 bits.
 WEIGHT_ROUNDING = 2**-22
 
 #: Gives the state of the site with a flat index.
-Reader = Callable[[Array], Any]
+Reader = Callable[[Array], Cells]
+#: What `fold` calls. Whether a cell is a bare state or a `Cell` is for the rule to know.
+Visitor = Callable[[Carry, Any, "Neighbors"], Carry]
 
 
 class Neighbors(ABC):
@@ -34,7 +41,7 @@ class Neighbors(ABC):
     weighted = False
 
     @abstractmethod
-    def fold(self, visit: Callable[[Carry, Any, "Neighbors"], Carry], initial: Carry) -> Carry:
+    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
         """Pass a value through `visit(value, cell, neighbors)` for each neighbour.
 
         `cell` is the neighbour's state and `neighbors` are its own, which need a reach of 2.
@@ -50,7 +57,7 @@ class Neighbors(ABC):
         raise _no_directions("offsets")
 
     @property
-    def offset(self) -> tuple[Any, ...]:
+    def offset(self) -> tuple[int | Array, ...]:
         """On a grid, where this view's site lies from the acting one."""
         raise _no_directions("offsets")
 
@@ -113,7 +120,7 @@ class WrappedNeighbors(Neighbors):
         wrapped._view = view
         return wrapped
 
-    def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
+    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
         return self._view.fold(
             lambda carry, cell, view: visit(carry, cell, self._around(view)), initial
         )
@@ -129,7 +136,7 @@ class WrappedNeighbors(Neighbors):
         return self._view.offsets
 
     @property
-    def offset(self) -> tuple[Any, ...]:
+    def offset(self) -> tuple[int | Array, ...]:
         return self._view.offset
 
     @property
@@ -144,11 +151,11 @@ class WrappedNeighbors(Neighbors):
         return self._view._index()
 
 
-def weighted_total(neighbors: Neighbors, term_of: Callable[[Any, Array], Any]) -> Array:
+def weighted_total(neighbors: Neighbors, term_of: Callable[..., Array]) -> Array:
     """The sum of `term_of(cell, weight)` over the neighbours."""
 
     # Kahan's summation keeps the sum at a hub as precise as that at any other node.
-    def add(sums: tuple[Array, Array], cell: Any, view: Neighbors) -> tuple[Array, Array]:
+    def add(sums: tuple[Array, Array], cell: Cells, view: Neighbors) -> tuple[Array, Array]:
         total, excess = sums
         term = term_of(cell, view.weight) - excess
         raised = total + term
@@ -231,7 +238,7 @@ class Space(eqx.Module):
         With `either_way` a step may also go against a link. Repeats may fill a row.
         """
 
-    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> Any:
+    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> "csr_array":
         """`around` as a sparse matrix, which marks in each row the sites that are near."""
         from scipy import sparse
 
@@ -251,7 +258,7 @@ class Space(eqx.Module):
         return False
 
     @property
-    def max_strength(self) -> Any:
+    def max_strength(self) -> int | np.ndarray:
         """The largest total weight of a site's neighbours."""
         return self.max_degree
 
@@ -267,7 +274,7 @@ class Space(eqx.Module):
         """What a result should say about the space, besides its description."""
         return {}
 
-    def site_at(self, place: tuple[Any, ...]) -> int:
+    def site_at(self, place: tuple[Hashable, ...]) -> int:
         """The flat index of the site with these coordinates, or on a graph with this label."""
         index = checks.integers("The place of a seed", place)
         if index.shape != (len(self.shape),) or np.any(index >= self.shape):
@@ -279,7 +286,7 @@ class Space(eqx.Module):
         place = tuple(map(int, np.unravel_index(site, self.shape)))
         return str(place if len(place) > 1 else site)
 
-    def sites(self, name: str, labels: Iterable[Any]) -> np.ndarray:
+    def sites(self, name: str, labels: Iterable[Hashable]) -> np.ndarray:
         """The flat index of the site with each label. Sites that have no labels go by number."""
         known, labels = self._labels(), labels if hasattr(labels, "shape") else list(labels)
         found = known.find(labels)
@@ -307,7 +314,9 @@ class Space(eqx.Module):
     def _labels(self) -> Labels:
         return Labels(range(self.size))
 
-    def in_site_order(self, name: str, values: Any, labels: Labels) -> tuple[Any, Labels]:
+    def in_site_order(
+        self, name: str, values: np.ndarray | Array, labels: Labels
+    ) -> tuple[np.ndarray | Array, Labels]:
         """Values that have labels, and those labels, both in the order of the sites."""
         known = self._labels()
         if values.ndim != 1:
@@ -316,14 +325,14 @@ class Space(eqx.Module):
             values = values[np.argsort(self.every_site(name, labels))]
         return values, known
 
-    def per_site(self, name: str, values: Any) -> Any:
+    def per_site(self, name: str, values: Values) -> Values:
         """One value a site, flat, from an array that is flat or has the shape of the space."""
         if values.shape not in (self.shape, (self.size,)):
             raise InputError(
                 f"{name} has shape {values.shape}, but the space has shape {self.shape}: give one "
                 "value for each site."
             )
-        return values.reshape(-1)
+        return cast(Values, values.reshape(-1))
 
     @abstractmethod
     def describe(self) -> str: ...

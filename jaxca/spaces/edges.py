@@ -1,7 +1,7 @@
 """The edges of a network, from the forms in which Python programs hold them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,16 @@ from jaxca._support import checks
 from jaxca.errors import InputError, unknown
 from jaxca.spaces.headings import WEIGHT_HEADINGS, by_position, column_names, heading_key
 from jaxca.spaces.labels import Labels, are_positions
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+    from scipy.sparse import csr_array, sparray
+
+#: The labels of all the nodes, or the count of nodes that are numbered from 0.
+Nodes = int | Iterable[Hashable]
+#: Weights as they were given, which need not be numbers.
+Weights = np.ndarray | Sequence[object]
 
 _LIGHTEST = 1e-30
 _AS_SPARSE = "Pass an adjacency matrix as scipy.sparse.csr_array(matrix)."
@@ -21,11 +31,11 @@ class Edges(NamedTuple):
     #: None if the nodes are numbered from 0.
     labels: Labels | None
     #: The weight of each edge as it was given, or None if there are no weights.
-    weights: Any
+    weights: Weights | None
     directed: bool
 
 
-def gather(source: Any, directed: bool | None, nodes: Any, attribute: str | None) -> Edges:
+def gather(source: Any, directed: bool | None, nodes: Nodes | None, attribute: str | None) -> Edges:
     """`attribute` names the edge attribute or column that holds the weights, if not "weight"."""
     from scipy import sparse
 
@@ -43,7 +53,7 @@ def gather(source: Any, directed: bool | None, nodes: Any, attribute: str | None
     return edges if nodes is None else among(edges, nodes)
 
 
-def from_ends(ends: np.ndarray, weights: Any, directed: bool) -> Edges:
+def from_ends(ends: np.ndarray, weights: Weights | None, directed: bool) -> Edges:
     """From a row of two labels for each edge.
 
     Whole numbers are put in rising order, and other labels in the order in which they appear.
@@ -86,7 +96,7 @@ def without_weights(edges: Edges) -> tuple[np.ndarray, bool]:
     return pairs, bool(np.any(np.diff(links) == 0))
 
 
-def link_weights(edges: Edges) -> Any:
+def link_weights(edges: Edges) -> "csr_array":
     """A sparse matrix with sorted rows, in which [v, u] is the weight with which v sees u."""
     from scipy import sparse
 
@@ -113,7 +123,7 @@ def link_weights(edges: Edges) -> Any:
     return matrix
 
 
-def _mutual(matrix: Any, labels: Labels | None) -> Any:
+def _mutual(matrix: "csr_array", labels: Labels | None) -> "csr_array":
     """Each link in both directions, from a list that has each of them one way, or all both ways."""
     back = matrix.T.tocsr()
     listed_back = back.multiply(matrix != 0)
@@ -140,7 +150,7 @@ def _mutual(matrix: Any, labels: Labels | None) -> Any:
     return (matrix + one_way).tocsr()
 
 
-def _from_list(source: Any, directed: bool, attribute: str | None) -> Edges:
+def _from_list(source: object, directed: bool, attribute: str | None) -> Edges:
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         raise InputError(f"To open the file {source}, use jaxca.read_graph.")
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
@@ -163,9 +173,9 @@ def _from_list(source: Any, directed: bool, attribute: str | None) -> Edges:
             "An edge list holds pairs of nodes, or tuples (from, to, weight), but this has shape "
             f"{rows.shape}. {_AS_SPARSE}"
         )
-    weights = rows[:, 2] if rows.shape[1] == 3 else None
+    weights: Weights | None = rows[:, 2] if rows.shape[1] == 3 else None
     if weights is not None and isinstance(weights[0], Mapping):
-        weights = _from_attributes(list(weights), attribute)
+        weights = _from_attributes(list(rows[:, 2]), attribute)
     return from_ends(rows[:, :2], weights, directed)
 
 
@@ -183,7 +193,7 @@ def _as_rows(listed: list[Any]) -> np.ndarray:
     return items.reshape(len(listed), max(lengths, default=2))
 
 
-def _as_adjacency(table: Any) -> Any:
+def _as_adjacency(table: "pd.DataFrame") -> "pd.DataFrame | None":
     """A DataFrame with the same labels along both sides, with its columns in the order of its rows.
 
     Labels are compared as text, since `read_csv` gives numbers for rows and text for columns.
@@ -196,7 +206,7 @@ def _as_adjacency(table: Any) -> Any:
     return table.set_axis(columns, axis=1)[rows]
 
 
-def _from_table(table: Any, directed: bool, attribute: str | None) -> Edges:
+def _from_table(table: "pd.DataFrame", directed: bool, attribute: str | None) -> Edges:
     headings = list(table.columns)
     if len(headings) < 2:
         raise InputError("A table of edges needs a column for each end of an edge.")
@@ -219,7 +229,7 @@ def _from_table(table: Any, directed: bool, attribute: str | None) -> Edges:
     return from_ends(ends.to_numpy(), weights, directed)
 
 
-def _from_matrix(matrix: Any, directed: bool | None, nodes: Any) -> Edges:
+def _from_matrix(matrix: "sparray", directed: bool | None, nodes: Nodes | None) -> Edges:
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"An adjacency matrix must be square, not {matrix.shape}.")
     matrix, size = matrix.tocsr(), matrix.shape[0]
@@ -240,7 +250,7 @@ def _from_matrix(matrix: Any, directed: bool | None, nodes: Any) -> Edges:
     return _labelled(edges, labels)
 
 
-def _from_networkx(graph: Any, directed: bool | None, attribute: str | None) -> Edges:
+def _from_networkx(graph: "nx.Graph", directed: bool | None, attribute: str | None) -> Edges:
     if directed and not graph.is_directed():
         raise InputError("directed=True needs a NetworkX DiGraph, not an undirected graph.")
     position = {node: place for place, node in enumerate(graph.nodes)}
@@ -253,7 +263,9 @@ def _from_networkx(graph: Any, directed: bool | None, attribute: str | None) -> 
     return _labelled(Edges(pairs, len(position), None, weights, directed), Labels(position))
 
 
-def _from_attributes(attributes: list[Mapping[str, Any]], attribute: str | None) -> Any:
+def _from_attributes(
+    attributes: list[Mapping[str, object]], attribute: str | None
+) -> Weights | None:
     """As in NetworkX, an edge with no weight among edges with weights has the weight 1."""
     name = attribute or "weight"
     if any(name in each for each in attributes):
@@ -272,7 +284,7 @@ def _labelled(edges: Edges, labels: Labels) -> Edges:
     return edges._replace(size=len(labels), labels=labels)
 
 
-def among(edges: Edges, nodes: Any) -> Edges:
+def among(edges: Edges, nodes: Nodes) -> Edges:
     """With all the nodes: either their labels, or the count of nodes numbered from 0."""
     used = np.arange(edges.size) if edges.labels is None else edges.labels.index.to_numpy()
     if isinstance(nodes, Iterable):

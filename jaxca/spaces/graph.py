@@ -1,8 +1,8 @@
 """Networks, stored as compressed rows so that memory grows with the edges alone."""
 
-from collections.abc import Callable
+from collections.abc import Hashable, Iterable
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxca.spaces.base import (
     Neighbors,
     Reader,
     Space,
+    Visitor,
     past_reach,
     where_present,
 )
@@ -27,6 +28,7 @@ from jaxca_kernels.executors import read as read_entry
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import csr_array
 
 # Above this many visits, a loop over a node's own edges beats padding every node to the largest.
 _UNROLL_LIMIT = 8
@@ -36,8 +38,13 @@ _PAGE_LIMIT = 32
 class _Rows(NamedTuple):
     """Node i reads `nodes[starts[i]:starts[i + 1]]`."""
 
-    starts: Any
-    nodes: Any
+    starts: Array
+    nodes: Array
+
+    @classmethod
+    def of(cls, starts: np.ndarray, nodes: np.ndarray) -> "_Rows":
+        # They stay on the host until a plan puts them on the device.
+        return cls(cast(Array, starts.astype(np.int32)), cast(Array, nodes.astype(np.int32)))
 
 
 class Graph(Space):
@@ -61,7 +68,7 @@ class Graph(Space):
     #: The weight of each entry of `rows.nodes`, or None.
     weights: Any
     #: The largest sum of the weights that one node sees, or None.
-    _max_strength: Any
+    _max_strength: np.ndarray | None
     #: Whether some weight is negative.
     signed: bool = eqx.field(static=True)
     #: Whether the edges came with weights that are not used.
@@ -71,9 +78,9 @@ class Graph(Space):
 
     def __init__(
         self,
-        edges: Any,
+        edges: object,
         directed: bool | None = None,
-        nodes: Any = None,
+        nodes: int | Iterable[Hashable] | None = None,
         *,
         weights: bool | str = False,
     ) -> None:
@@ -85,17 +92,22 @@ class Graph(Space):
         size = edges.size
         if size == 0:
             raise InputError("The graph has no nodes.")
-        self.shape, self.directed, self.node_labels = (size,), edges.directed, edges.labels
+        self.shape = (size,)
+        self.directed = edges.directed
+        self.node_labels = edges.labels
 
         if weighted:
             matrix = link_weights(edges)
             pairs = np.column_stack(matrix.tocoo().coords[::-1])
             self.weights = np.append(matrix.data, 0)
             self._max_strength = np.array(matrix.sum(axis=1).max())
-            self.signed, self.weights_left_out = bool(np.any(matrix.data < 0)), False
+            self.signed = bool(np.any(matrix.data < 0))
+            self.weights_left_out = False
         else:
             pairs, self.weights_left_out = without_weights(edges)
-            self.weights, self._max_strength, self.signed = None, None, False
+            self.weights = None
+            self._max_strength = None
+            self.signed = False
         self.either_way = _compress(np.concatenate([pairs, pairs[:, ::-1]]), size)
         self.rows = _compress(pairs, size) if self.directed else self.either_way
         degrees = np.diff(self.rows.starts)
@@ -111,8 +123,8 @@ class Graph(Space):
         return self.weights is not None
 
     @property
-    def max_strength(self) -> Any:
-        return self._max_strength if self.weighted else self.max_degree
+    def max_strength(self) -> int | np.ndarray:
+        return self.max_degree if self._max_strength is None else self._max_strength
 
     def numbered(self) -> "Graph":
         return replaced(self, node_labels=None, weights_left_out=False)
@@ -120,7 +132,7 @@ class Graph(Space):
     def coordinates(self) -> dict[str, np.ndarray]:
         return {"node": self.labels.to_numpy()}
 
-    def site_at(self, place: tuple[Any, ...]) -> int:
+    def site_at(self, place: tuple[Hashable, ...]) -> int:
         label = place[0] if len(place) == 1 else place
         if self.node_labels is None and isinstance(label, int) and 0 <= label < self.size:
             return label
@@ -162,14 +174,14 @@ class Graph(Space):
     def dependency_graph(self, reach: int) -> DependencyGraph:
         seen_by = self.within(np.arange(self.size), reach).T.tocsr()
         width = min(int(np.percentile(np.diff(seen_by.indptr), 90)), _PAGE_LIMIT)
-        return _GraphDependencies(_Rows(*map(np.int32, (seen_by.indptr, seen_by.indices))), width)
+        return _GraphDependencies(_Rows.of(seen_by.indptr, seen_by.indices), width)
 
     def around(self, sites: np.ndarray, steps: int, either_way: bool = False) -> np.ndarray:
         seen = self.within(sites, steps, either_way)
         places = seen.indptr[:-1, None] + np.arange(np.diff(seen.indptr).max())
         return seen.indices[np.minimum(places, seen.indptr[1:, None] - 1)]
 
-    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> Any:
+    def within(self, sites: np.ndarray, steps: int, either_way: bool = False) -> "csr_array":
         from scipy import sparse
 
         starts, nodes = map(np.asarray, self.either_way if either_way else self.rows)
@@ -181,7 +193,7 @@ class Graph(Space):
     def describe(self) -> str:
         kind = "directed" if self.directed else "undirected"
         links = checks.show(np.concatenate(self.rows))
-        weights = f", weights {checks.show(self.weights[:-1])}" if self.weighted else ""
+        weights = "" if self.weights is None else f", weights {checks.show(self.weights[:-1])}"
         return f"{kind} graph ({self.size} nodes, links {links}{weights})"
 
     def remarks(self) -> dict[str, str]:
@@ -206,7 +218,7 @@ class _GraphNeighbors(Neighbors):
     def __init__(
         self,
         rows: _Rows,
-        weights: Any,
+        weights: Array | None,
         padded_to: int | None,
         node: Array,
         read: Reader,
@@ -218,13 +230,13 @@ class _GraphNeighbors(Neighbors):
         self._rows, self._padded_to, self._node = rows, padded_to, node
         self._read, self._reach, self._depth = read, reach, depth
 
-    def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
+    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
         first, end = self._span()
 
         def include(edge: Array, carry: Carry) -> Carry:
             node = read_entry(self._rows.nodes, edge)
             cell, weight = self._read(node), None
-            if self.weighted:
+            if self._weights is not None:
                 weight = read_entry(self._weights, edge).astype(cells.real_type(cell))
             around = _GraphNeighbors(
                 self._rows,
@@ -277,4 +289,4 @@ def _compress(pairs: np.ndarray, size: int) -> _Rows:
     checks.whole("The number of links", len(seen))
     starts = np.searchsorted(seer, np.arange(size + 1))
     # A spare entry keeps reads valid in a graph with no edges.
-    return _Rows(starts.astype(np.int32), np.append(seen, 0).astype(np.int32))
+    return _Rows.of(starts, np.append(seen, 0))

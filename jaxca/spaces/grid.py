@@ -12,9 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
+from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError, choice, spelling
 from jaxca.spaces.base import (
     Carry,
@@ -22,6 +24,7 @@ from jaxca.spaces.base import (
     Neighbors,
     Reader,
     Space,
+    Visitor,
     past_reach,
     where_present,
 )
@@ -53,7 +56,7 @@ BOUNDARIES = tuple(_HALO_MODES)
 NEIGHBORHOODS = tuple(reversed(_DISTANCES))
 
 #: Gives the state at an offset from the acting site, and whether there is a site there.
-OffsetReader = Callable[[Offset], tuple[Any, Array | bool]]
+OffsetReader = Callable[[Offset], tuple[Cells, Array | bool]]
 
 
 class Grid(Space):
@@ -94,7 +97,9 @@ class Grid(Space):
                 f"A grid has at most 2^32 sites, with its longest side rounded up to a multiple of "
                 f"32, not {self.size:,}."
             )
-        along_axes: Any = unbounded if np.ndim(unbounded) else [unbounded] * len(self.shape)
+        along_axes = np.array(
+            unbounded if np.ndim(unbounded) else [unbounded] * len(self.shape), object
+        )
         if len(along_axes) != len(self.shape):
             raise InputError(
                 f"unbounded needs one value, or one for each of {len(self.shape)} axes."
@@ -156,11 +161,11 @@ class Grid(Space):
             return self
         return Grid(self.shape, self.offsets, boundary="open")
 
-    def shifted(self, array: Array, offsets: Sequence[Offset], fill: Any) -> halo.Shifted:
+    def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
         return halo.Shifted(array, offsets, self.halo_mode, fill)
 
-    def shifted_cells(self, lattice: Any, offsets: Sequence[Offset]) -> Callable[[Offset], Any]:
+    def shifted_cells(self, lattice: Cells, offsets: Sequence[Offset]) -> Callable[[Offset], Cells]:
         """`shifted`, for every field of the cells."""
         fills = cells.blank(lattice, self.outside)
         around = jax.tree.map(
@@ -171,7 +176,7 @@ class Grid(Space):
     def neighbors(self, site: Array, read: Reader, reach: int) -> Neighbors:
         position = self._coordinates(site)
 
-        def read_offset(offset: Offset) -> tuple[Any, Array | bool]:
+        def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
             index, inside = self._locate(position, offset)
             cell = read(index)
             cell = where_present(inside, cell, cells.blank(cell, self.outside))
@@ -211,7 +216,7 @@ class Grid(Space):
         position, turned = self._coordinates(site), self._turned(offsets)
         return jax.vmap(lambda offset: self._locate(position, tuple(offset))[0])(turned)
 
-    def _turned(self, offsets: Any) -> np.ndarray:
+    def _turned(self, offsets: Sequence[Offset] | np.ndarray) -> np.ndarray:
         # A mirror can turn an offset along any of its axes; otherwise reversing it is enough.
         flips = list(itertools.product((1, -1), repeat=len(self.shape)))
         flips = flips if self.boundary == "reflect" else [flips[0], flips[-1]]
@@ -262,7 +267,7 @@ class Grid(Space):
         return index, inside
 
 
-def _wrap(start: Array, step: Any, side: int) -> Array:
+def _wrap(start: Array, step: int | Array, side: int) -> Array:
     ahead = step % side
     if side & (side - 1) == 0:
         return (start + ahead) & (side - 1)
@@ -308,7 +313,7 @@ class GridNeighbors(Neighbors):
         assert self._site_at is not None
         return self._site_at(self.offset)
 
-    def fold(self, visit: Callable[[Carry, Any, Neighbors], Carry], initial: Carry) -> Carry:
+    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
         if len(self._path) >= self._reach:
             raise past_reach("its neighbours' neighbours", self._reach)
 
@@ -332,10 +337,10 @@ class GridNeighbors(Neighbors):
     def has(self, *offset: int) -> Array:
         return jnp.asarray(self._beyond(self._checked(offset))[1])
 
-    def _beyond(self, offset: Offset) -> tuple[Any, Array | bool]:
+    def _beyond(self, offset: Offset) -> tuple[Cells, Array | bool]:
         return self._read(tuple(sum(steps) for steps in zip(*self._path, offset, strict=True)))
 
-    def _checked(self, given: Sequence[Any]) -> Offset:
+    def _checked(self, given: Sequence[object]) -> Offset:
         if len(given) != len(self._grid.shape):
             raise InputError(
                 f"The rule reads the offset {tuple(given)}, but the grid is "
@@ -377,7 +382,7 @@ def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...
     return tuple(offset for offset in box if 0 < _DISTANCES[name](*offset) <= radius)
 
 
-def _given_offsets(given: Any, dimensions: int) -> tuple[Offset, ...]:
+def _given_offsets(given: object, dimensions: int) -> tuple[Offset, ...]:
     listed = list(given) if isinstance(given, Iterable) else given
     array = checks.integers("The neighborhood", listed, -MAX_NEIGHBORS, MAX_NEIGHBORS)
     if dimensions == 1 and array.ndim == 1:

@@ -1,7 +1,7 @@
 """The usual headings of a table of edges, whether in a file or in a DataFrame."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
 
 from jaxca.errors import InputError
 
@@ -14,13 +14,13 @@ _NUMBERED = re.compile(r"[a-z]{3,}[1a]")
 WEIGHT_HEADINGS = ("weight", "weights", "w", "value", "sign", "rating", "strength", "count")
 
 
-def heading_key(heading: Any) -> str:
+def heading_key(heading: object) -> str:
     return re.sub(r"[\W_]", "", heading.lower()) if isinstance(heading, str) else ""
 
 
-def column_names(row: list[Any]) -> list[Any] | None:
+def column_names(row: Sequence[object]) -> list[str | int] | None:
     """The names of the columns, if this row has a heading for each end of an edge."""
-    names: list[Any] = [heading_key(cell) or place for place, cell in enumerate(row)]
+    names: list[str | int] = [heading_key(cell) or place for place, cell in enumerate(row)]
     for end, pattern in (("source", _SOURCE), ("target", _TARGET)):
         places = [place for place, name in enumerate(names) if pattern.fullmatch(str(name))]
         if not places:
@@ -29,7 +29,7 @@ def column_names(row: list[Any]) -> list[Any] | None:
     return names
 
 
-def by_position(row: list[Any], weight: str | None) -> list[Any]:
+def by_position(row: Sequence[object], weight: str | None) -> list[str | int]:
     """The names of columns whose headings do not say which are the ends: those come first.
 
     That is safe only if nothing else could be an end, as an id or a time before them would be.
@@ -44,7 +44,7 @@ def by_position(row: list[Any], weight: str | None) -> list[Any]:
     return ["source", "target", *others]
 
 
-def _with_numbered_pair(names: list[Any]) -> list[Any] | None:
+def _with_numbered_pair(names: list[str | int]) -> list[str | int] | None:
     """The ends may be headed alike, as in person1 and person2, or author_a and author_b."""
     pairs = [
         (names.index(name), names.index(name[:-1] + second))

@@ -1,7 +1,7 @@
 """The names that users give to sites, and values that come with such names."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ Module = TypeVar("Module")
 class Labels:
     """Distinct labels in an order. Unlike a pandas Index, this can be a static field."""
 
-    def __init__(self, labels: Iterable[Any]) -> None:
+    def __init__(self, labels: Iterable[Hashable]) -> None:
         import pandas as pd
 
         if isinstance(labels, pd.MultiIndex):
@@ -41,7 +41,7 @@ class Labels:
         first = ", ".join(map(repr, self.index[:4].tolist()))
         return f"{first}, …" if len(self) > 4 else first
 
-    def find(self, wanted: Iterable[Any]) -> np.ndarray:
+    def find(self, wanted: Iterable[Hashable]) -> np.ndarray:
         """The position of each of some labels, or -1 for one that is not here."""
         import pandas as pd
 
@@ -49,7 +49,7 @@ class Labels:
         return self.index.get_indexer(pd.Index(given, tupleize_cols=False))
 
 
-def split(given: Any) -> tuple[Any, Labels | None]:
+def split(given: Any) -> tuple[object, Labels | None]:
     """The values of a mapping, a pandas Series or a DataArray on one axis, and their labels.
 
     Anything else has no labels, and comes back as it is.
@@ -63,7 +63,7 @@ def split(given: Any) -> tuple[Any, Labels | None]:
     return given, None
 
 
-def to_json(label: Any) -> Any:
+def to_json(label: object) -> Any:
     """A label, or a list of them, as JSON holds it. One of an unusual type becomes text."""
     if isinstance(label, list | tuple):
         return [to_json(part) for part in label]
@@ -71,16 +71,16 @@ def to_json(label: Any) -> Any:
     return label if isinstance(label, int | float | str) else str(label)
 
 
-def from_json(stored: list[Any]) -> np.ndarray:
+def from_json(stored: list[object]) -> np.ndarray:
     """The labels that `to_json` gave, with their tuples back."""
 
-    def restored(label: Any) -> Any:
+    def restored(label: object) -> Hashable:
         return tuple(map(restored, label)) if isinstance(label, list) else label
 
     return Labels(map(restored, stored)).index.to_numpy()
 
 
-def replaced(module: Module, **fields: Any) -> Module:
+def replaced(module: Module, **fields: object) -> Module:
     """A copy with other values for some fields. Unlike `eqx.tree_at`, this reaches static ones."""
     changed = copy.copy(module)
     for name, value in fields.items():
@@ -88,7 +88,7 @@ def replaced(module: Module, **fields: Any) -> Module:
     return changed
 
 
-def are_positions(labels: Any) -> bool:
+def are_positions(labels: Iterable[Hashable]) -> bool:
     """Whether some labels are the numbers 0 to N - 1, in any order."""
     if not isinstance(labels, np.ndarray) or labels.dtype == object:
         if not all(isinstance(label, int | np.integer) for label in labels):
