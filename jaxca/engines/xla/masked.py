@@ -70,11 +70,14 @@ def extract_faults(
     """From the outcomes of each run's last round to its cells and its first fault."""
     if not transition.can_fault:
         return outcomes, None
-    # Without the barrier, XLA evaluates the rule again for each use of the outcomes.
-    outcomes = lax.optimization_barrier(outcomes)
-    codes = jnp.minimum(cells.state_of(outcomes), 0)
-    fault = Fault.first(codes, ranks=inputs.ranks or ())
-    return _cells_of(transition, outcomes, inputs.old), fault
+    states = cells.state_of(outcomes)
+
+    def extract() -> tuple[Cells, Fault]:
+        fault = Fault.first(jnp.minimum(states, 0), ranks=inputs.ranks or ())
+        return _cells_of(transition, outcomes, inputs.old), fault
+
+    # Outside a branch, XLA would evaluate the rule once for the cells and again for the faults.
+    return lax.cond(jnp.min(states) < 0, extract, lambda: (outcomes, Fault.none(len(states))))
 
 
 def _round_on_lattice(
