@@ -1,7 +1,6 @@
 """`compare`: run one model under several schedules, in a nested design."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from jaxca.comparison.result import Arm, Comparison, analyse
 from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.model import Model
+from jaxca.observables.names import Observed
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.automaton import AutomatonSimulator
@@ -37,7 +37,7 @@ def compare(
     seed: int | None = None,
     *,
     noises: int | None = None,
-    observe: Any = None,
+    observe: Observed | None = None,
     tolerance: float | None = None,
     claim: str | None = None,
     every: float | None = 1,
@@ -119,7 +119,7 @@ def compare(
     for planned in plans.values():
         facts |= planned.rule_digest() | planned.remarks()
         facts |= {key: text for key, text in planned.terms().items() if key == "rate_conversion"}
-    arguments: dict[str, Any] = {
+    arguments: dict[str, object] = {
         "time": time,
         "initials": initials,
         "orders": orders,

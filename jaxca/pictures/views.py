@@ -189,7 +189,7 @@ def _draw(
     height, width = panels[0][1].shape[:2]
     inches = _PANEL_INCHES * (2 if len(panels) == 1 else 1)
     shape = 1.2 if times else float(np.clip(height / width, 0.15, 1.5))
-    figure = Figure((inches * columns, (inches * shape + 0.5) * rows + 0.7), layout="constrained")
+    figure = Figure((inches * columns, (inches * shape + 0.35) * rows + 0.7), layout="constrained")
     for number, (label, image) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1, title=label)
         axes.imshow(image, extent=extent, aspect="auto" if times or height == 1 else "equal")

@@ -56,14 +56,14 @@ class Categorical(NamedTuple):
         return values.reshape(len(values), *self.shape), self.probabilities[values].prod(axis=1)
 
 
-class Uniform(NamedTuple):
+class UniformChoice(NamedTuple):
     shape: tuple[int, ...]
 
     def sample(self, key: Array) -> Array:
         return sampling.uniform(words(key, 0, math.prod(self.shape))).reshape(self.shape)
 
 
-Choice = Permutation | Categorical | Uniform
+Choice = Permutation | Categorical | UniformChoice
 
 
 class Choices(ABC):
@@ -88,7 +88,7 @@ class Choices(ABC):
 
     def uniform(self, size: Shape = ()) -> Array:
         """Independent real numbers from 0 up to 1. `exact` cannot list these."""
-        return self._make(Uniform(_shape(size)))
+        return self._make(UniformChoice(_shape(size)))
 
     @abstractmethod
     def _make(self, choice: Choice) -> Array: ...

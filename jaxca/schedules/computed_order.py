@@ -15,7 +15,7 @@ from jaxca._support import user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.choices import Choice, Choices, GivenChoices, SampledChoices, Uniform
+from jaxca.schedules.choices import Choice, Choices, GivenChoices, SampledChoices, UniformChoice
 from jaxca.schedules.distributions import EventDistribution, ListedOrders, Orders
 from jaxca.schedules.processes import StepKeys
 from jaxca.spaces import Space
@@ -65,7 +65,7 @@ class RankFunction:
         """All that `sample` can give in a step of the cycle, from every outcome of its choices."""
         log_count, listed = 0.0, []
         for choice in self.choices[number]:
-            if isinstance(choice, Uniform):
+            if isinstance(choice, UniformChoice):
                 raise NotSupportedError(
                     "The order is drawn with rng.uniform, whose outcomes cannot be listed as those "
                     "of rng.permutation and rng.choice can."

@@ -75,7 +75,7 @@ class _Weights(Intensity):
         return events.counts / value - events.counts.sum(-1, keepdims=True) / value.sum()
 
 
-class _Rates(Intensity):
+class _ClockRates(Intensity):
     """Of the sites' Poisson clocks. With no times, the events show only their ratios."""
 
     name = "rate"
@@ -89,4 +89,4 @@ class _Rates(Intensity):
         return events.counts / value - events.time * (events.sites / len(value))
 
 
-ALPHA, WEIGHTS, RATES = _Alpha(), _Weights(), _Rates()
+ALPHA, WEIGHTS, RATES = _Alpha(), _Weights(), _ClockRates()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from typing import Any
+from collections.abc import Mapping
 
 import equinox as eqx
 import numpy as np
@@ -122,16 +122,16 @@ def submodel(say: Wording, model: Model, random: bool) -> list[str]:
     return [text, listed, say("submodels.code"), code.of_rule(say, rule)]
 
 
-def _parameters(rule: Rule) -> dict[str, Any]:
+def _parameters(rule: Rule) -> Mapping[str, object]:
     if isinstance(rule, FunctionRule):
         return rule.parameters
     if isinstance(rule, Generations):
-        return _parameters(rule.life) | {"states": rule.states}
+        return {**_parameters(rule.life), "states": rule.states}
     values = {field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)}
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _value(say: Wording, value: Any) -> str:
+def _value(say: Wording, value: object) -> str:
     if isinstance(value, Series):
         times, values = amount(say, value.times), amount(say, value.values)
         return say(f"inputs.{value.between}", times=times, values=values)
