@@ -9,7 +9,7 @@ from jaxca.markov.chain import Chain
 from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
 from jaxca.schedules import Schedule
-from jaxca.simulation.planning import plan
+from jaxca.simulation.planning import analyze
 from jaxca.spaces import Grid
 
 _SHAPES: dict[int, list[tuple[int, ...]]] = {
@@ -42,7 +42,7 @@ class ReducedModels:
     def _solvable(self, schedule: Schedule) -> Iterator[Chain]:
         for table in self.tables:
             try:
-                planned = plan(table.model, schedule, "sequential")
+                planned = analyze(table.model, schedule)
             except InputError:
                 if table.model is self.model:
                     raise

@@ -13,7 +13,7 @@ from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
-from jaxca.simulation.planning import Plan
+from jaxca.simulation.planning import Analysis
 from jaxca.simulation.replay import History, Log, pick, start_of
 from jaxca.spaces import Grid
 from jaxca.transitions.outcomes import NOBODY
@@ -48,18 +48,13 @@ class ObservedEvents(NamedTuple):
     step: float = 1.0
 
 
-def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEvents:
+def of_snapshots(data: Snapshots, planned: Analysis, fits_alpha: bool) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
     model, process = planned.model, planned.process
     known = (
         isinstance(process, BlockSequential) and process.shuffle == "never" and process.by is None
     )
-    if (
-        not known
-        or planned.delays
-        or planned.program.transition.rule_info.moves
-        or model.rule.fields
-    ):
+    if not known or planned.delays or planned.transition.rule_info.moves or model.rule.fields:
         raise NotSupportedError(
             f"Under {planned.schedule.name} snapshots of this rule do not show what each site saw, "
             "so they have no exact likelihood. It takes a rule that writes only its own state, and "
@@ -91,9 +86,9 @@ def of_snapshots(data: Snapshots, planned: Plan, fits_alpha: bool) -> ObservedEv
     )
 
 
-def of_log(log: Log, planned: Plan, seed: int) -> ObservedEvents:
+def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
     planned.check_events_are_known("A likelihood")
-    model, transition = planned.model, planned.program.transition
+    model, transition = planned.model, planned.transition
     process, space = planned.process, model.space
     continuous = isinstance(process, DirectMethod) or transition.conversion == "thinned"
     if model.initial.random:
@@ -158,7 +153,7 @@ def of_log(log: Log, planned: Plan, seed: int) -> ObservedEvents:
     return ObservedEvents(_joined(parts), continuous, False, subject, order, *ending)
 
 
-def _spells(history: History, planned: Plan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _spells(history: History, planned: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each spell in which a site's view stayed the same: the site, its horizon and its length."""
     log, space = history.log, planned.model.space
     assert log.time is not None
@@ -177,7 +172,7 @@ def _joined(parts: list[Cases]) -> Cases:
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 
-def _merged(cases: Cases, planned: Plan) -> Cases:
+def _merged(cases: Cases, planned: Analysis) -> Cases:
     """With the cases that the rule cannot tell apart as one."""
     rule, space = planned.model.rule, planned.model.space
     alike = (

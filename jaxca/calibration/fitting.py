@@ -26,7 +26,7 @@ from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
 from jaxca.simulation import schedule_lists
-from jaxca.simulation.planning import check_model, model_facts, plan
+from jaxca.simulation.planning import analyze, check_model, model_facts
 from jaxca.simulation.progress import bars
 from jaxca.transitions import probing
 
@@ -83,7 +83,7 @@ def calibrate(
             _digest_of(optimizer, max(len(b.start) for b in every.values())) if resumable else ""
         )
         identity = _identity(every, given, seed, realizations, steps, relaxed, method)
-        first = plan(*next(iter(every.values())).setup, "sequential")
+        first = analyze(*next(iter(every.values())).setup)
         facts = model_facts(model, seed) | first.remarks()
         saved = descent.SavedDescents(
             None if checkpoint is None else Path(checkpoint).expanduser(), identity
@@ -148,7 +148,7 @@ def _objective(
 ) -> Objective:
     if isinstance(given, observed.Curves):
         return LeastSquares(bounds, given, realizations, relaxed)
-    planned = plan(*bounds.setup, "sequential")
+    planned = analyze(*bounds.setup)
     if isinstance(given, observed.Snapshots):
         fits_alpha = any(parameter.kind == "schedule" for parameter in bounds.params)
         return Likelihood(bounds, cases.of_snapshots(given, planned, fits_alpha))
@@ -172,9 +172,7 @@ def _identity(every: dict[str, Bounds], given: observed.Data, *settings: object)
     for bounds in every.values():
         model, schedule = bounds.setup
         columns = getattr(given, "columns", {})
-        planned = plan(
-            model, schedule, "sequential", {name: item for name, (item, _) in columns.items()}
-        )
+        planned = analyze(model, schedule, {name: item for name, (item, _) in columns.items()})
         words = (
             model.descriptions(),
             schedule.describe(),

@@ -6,11 +6,11 @@ from scipy import special
 from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.random_sequential import RandomSequential
-from jaxca.simulation.planning import Plan
+from jaxca.simulation.planning import Analysis
 from jaxca.simulation.replay import Log
 
 
-def subject(log: Log, planned: Plan) -> str:
+def subject(log: Log, planned: Analysis) -> str:
     """What the likelihood of a log with idle events is the probability of, under this schedule."""
     process = planned.process
     if isinstance(process, RandomSequential) and process.at_poisson_points and log.time is not None:
@@ -20,7 +20,7 @@ def subject(log: Log, planned: Plan) -> str:
     return f"the outcomes alone, with the turns taken to be those of {planned.schedule.name}"
 
 
-def log_probability(log: Log, rows: np.ndarray, planned: Plan) -> float:
+def log_probability(log: Log, rows: np.ndarray, planned: Analysis) -> float:
     """Of the order of the sweeps. The log must have idle events too, in a possible order."""
     process, name = planned.process, planned.schedule.name
     counted = isinstance(process, RandomSequential) and not process.at_poisson_points

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxca import observables, schedules
 from jaxca._support import checks
-from jaxca.engines.batch import Batch
+from jaxca.engines.base import count_occupied
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.markov import building, steps
 from jaxca.markov.classes import Closed, closed_classes, reach
@@ -21,8 +21,10 @@ from jaxca.markov.visits import expected_visits
 from jaxca.model import Model
 from jaxca.observables import Frame, Observable
 from jaxca.observables.base import MoveSum
-from jaxca.simulation.planning import Plan, check_model, plan
-from jaxca.simulation.program import Program
+from jaxca.observables.running import Accumulators
+from jaxca.simulation.planning import Analysis, analyze, check_model
+from jaxca.simulation.program import measuring
+from jaxca.transitions.transition import Transition
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +39,7 @@ def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     stationary laws. Each is worked out when it is first asked for.
     """
     table = OutcomeTable(check_model(model))
-    return Chain(table, plan(model, schedule, "sequential"))
+    return Chain(table, analyze(model, schedule))
 
 
 class Chain:
@@ -46,7 +48,7 @@ class Chain:
     A law is a DataArray along `configuration`, whose labels are such as "01" and "010/011".
     """
 
-    def __init__(self, table: OutcomeTable, planned: Plan) -> None:
+    def __init__(self, table: OutcomeTable, planned: Analysis) -> None:
         self.table = table
         self.plan = planned
         try:
@@ -128,10 +130,13 @@ class Chain:
                 "That observable depends on the whole history of a run. exact gives what depends "
                 "on the configuration, and the mean of moves and current."
             )
-        program = eqx.tree_at(lambda p: p.observables, self.plan.program, {"value": item})
         size = min(len(states), _ROWS_A_CALL)
         parts = [
-            _measure(program, states.take(np.arange(first, first + size), 0, mode="clip"))
+            _measure(
+                self.plan.transition,
+                item,
+                states.take(np.arange(first, first + size), 0, mode="clip"),
+            )
             for first in range(0, len(states), size)
         ]
         measured = jax.tree.map(lambda *rows: np.concatenate(rows)[None, : len(states)], *parts)
@@ -253,7 +258,7 @@ class Chain:
         if len(resolved) != 1:
             raise InputError(f"Ask for one observable at a time, not {len(resolved)}.")
         ((name, item),) = resolved.items()
-        item.check(name, self.plan.program.transition)
+        item.check(name, self.plan.transition)
         return item
 
     def _copied(self, values: np.ndarray) -> np.ndarray:
@@ -277,6 +282,6 @@ def _shortest_period(numbers: np.ndarray) -> tuple[int, ...]:
 
 
 @eqx.filter_jit
-def _measure(program: Program, states: Any) -> Any:
-    batch = Batch(states, None, jax.numpy.int32(0), {})  # type: ignore[arg-type]
-    return program.record(batch).measured["value"]
+def _measure(transition: Transition, item: Observable, states: jax.Array) -> object:
+    measure = measuring(transition, {"value": item}, Accumulators(), jax.numpy.int32(0))
+    return jax.vmap(measure)(states, count_occupied(states), {})["value"]

@@ -1,8 +1,9 @@
 """From a model and a schedule to a program. This checks all, and compiles next to nothing."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 import equinox as eqx
 import jax
@@ -26,7 +27,7 @@ from jaxca.schedules.coloring import neighbors_in_one_block
 from jaxca.schedules.delays import Delays, events_of
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
-from jaxca.simulation.program import Program, QueueFull, current_device
+from jaxca.simulation.program import Program, QueueFull, current_device, fingerprints_by_part
 from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.transition import Transition
 from jaxca.version import __version__
@@ -38,20 +39,25 @@ _CONVERSION = (
 )
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A model under a schedule, checked and traced, before any engine is picked for it."""
+
     model: Model
     schedule: schedules.Schedule
     problem: Problem
-    engine: Engine
-    program: Program
+    observables: dict[str, Observable]
+    #: Digests of the user's functions in the start, and of those in the schedule.
+    initial_fingerprints: tuple[Fingerprint, ...]
+    schedule_fingerprints: tuple[Fingerprint, ...]
 
-    @property
+    @cached_property
     def transition(self) -> Transition:
-        return self.program.transition
+        return _on_device(self.problem.transition)
 
-    @property
+    @cached_property
     def process(self) -> EventProcess:
-        return self.program.engine.process
+        return _on_device(self.problem.process)
 
     @property
     def clock(self) -> Clock:
@@ -65,7 +71,7 @@ class Plan(NamedTuple):
     def conflicts(self) -> Conflicts | None:
         """The policy for conflicts, if moves can be simultaneous."""
         process = self.process
-        possible = self.program.transition.rule_info.moves and not process.one_at_a_time
+        possible = self.transition.rule_info.moves and not process.one_at_a_time
         return getattr(process, "conflicts", None) if possible else None
 
     @property
@@ -80,7 +86,7 @@ class Plan(NamedTuple):
         levels = {
             "initial": self.model.initial.random,
             "order": self.random_order,
-            "noise": self.program.transition.uses_noise,
+            "noise": self.transition.uses_noise,
         }
         return [level for level, random in levels.items() if random]
 
@@ -91,10 +97,10 @@ class Plan(NamedTuple):
 
     def event_distribution(self) -> EventDistribution:
         """The events with their probabilities, or `NotSupportedError` with the reason."""
-        # The process in the program is on the device, where its numbers have only 32 bits.
+        # `self.process` is on the device, where its numbers have only 32 bits.
         with jax.core.eval_context():
             process = self.schedule.event_process(self.model.space)
-        return process.distribution(self.clock, self.program.transition.rule_info.moves)
+        return process.distribution(self.clock, self.transition.rule_info.moves)
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
         """Whether sites within the rule's reach act at one moment, and two that do or might."""
@@ -108,31 +114,6 @@ class Plan(NamedTuple):
             return "never", ()
         return "sometimes" if fixed is None else "always", pair
 
-    def with_larger_queues(self, error: QueueFull) -> "Plan":
-        """The same runs with larger queues, unless the user has set their size."""
-        delays = self.delays
-        assert delays is not None
-        capacities = tuple(8 * capacity for capacity in delays.capacities)
-        if not delays.may_grow or max(capacities) > 2**30:
-            raise error
-        problem = self.problem._replace(delays=replace(delays, capacities=capacities))
-        program = replace(self.program, engine=_on_device(self.engine.prepare(problem)))
-        return self._replace(problem=problem, program=program)
-
-    @property
-    def devices(self) -> int:
-        """How many devices hold one realization."""
-        return self.program.engine.devices
-
-    @property
-    def batch_sites(self) -> int:
-        """How many sites all the runs of a batch should have together."""
-        return self.program.engine.batch_sites(self.problem)
-
-    def working_bytes(self, splits_steps: bool) -> int:
-        """A generous estimate for one run. With `splits_steps`, some records lie inside a step."""
-        return self.program.engine.working_bytes(self.problem, splits_steps)
-
     def check_end(self, end: Fraction) -> None:
         parameters.start_date((self.model.rule, self.schedule))
         for series in parameters.find((self.model.rule, self.schedule), parameters.Series):
@@ -140,7 +121,9 @@ class Plan(NamedTuple):
 
     def code_digests(self) -> dict[str, str]:
         """A digest of each piece of the user's own code that runs."""
-        parts = self.program.fingerprints
+        parts = fingerprints_by_part(
+            self.transition, self.initial_fingerprints, self.schedule_fingerprints, self.observables
+        )
         found = {f"code of {part}": "".join(digests) for part, digests in parts.items()}
         if not self.schedule.built_in:
             # Its own code has already run, and made these arrays and options.
@@ -161,12 +144,12 @@ class Plan(NamedTuple):
         """For a rule of the user's, whose name does not say what it computes."""
         if self.model.rule.built_in:
             return {}
-        digest = str(self.program.transition.rule_info.fingerprint)
+        digest = str(self.transition.rule_info.fingerprint)
         return {"rule_digest": digest, "digest_method": digest_method()}
 
     def remarks(self) -> dict[str, str]:
         """What a result should say about the rule, and only tracing the rule can show."""
-        if not self.program.transition.rule_info.ignores_weights:
+        if not self.transition.rule_info.ignores_weights:
             return {}
         return {"edge_weights": "The rule never reads the edges' weights, so they were left out."}
 
@@ -175,14 +158,52 @@ class Plan(NamedTuple):
         terms = {"schedule_description": self.schedule.describe()}
         if self.conflicts is not None:
             terms["conflicts"] = self.conflicts.describe()
-        if (
-            isinstance(self.model.rule, RateRule)
-            and self.program.transition.conversion == "exponential"
-        ):
+        if isinstance(self.model.rule, RateRule) and self.transition.conversion == "exponential":
             terms["rate_conversion"] = _CONVERSION
         return terms
 
-    def facts(self, seed: int) -> dict[str, Any]:
+
+@dataclass(frozen=True, eq=False)
+class Plan(Analysis):
+    """An analysis with the engine that runs it, and the program to compile."""
+
+    engine: Engine
+    program: Program
+
+    @cached_property
+    def transition(self) -> Transition:
+        return self.program.transition
+
+    @cached_property
+    def process(self) -> EventProcess:
+        return self.program.engine.process
+
+    def with_larger_queues(self, error: QueueFull) -> "Plan":
+        """The same runs with larger queues, unless the user has set their size."""
+        delays = self.delays
+        assert delays is not None
+        capacities = tuple(8 * capacity for capacity in delays.capacities)
+        if not delays.may_grow or max(capacities) > 2**30:
+            raise error
+        problem = self.problem._replace(delays=replace(delays, capacities=capacities))
+        program = replace(self.program, engine=_on_device(self.engine.prepare(problem)))
+        return replace(self, problem=problem, program=program)
+
+    @property
+    def devices(self) -> int:
+        """How many devices hold one realization."""
+        return self.program.engine.devices
+
+    @property
+    def batch_sites(self) -> int:
+        """How many sites all the runs of a batch should have together."""
+        return self.program.engine.batch_sites(self.problem)
+
+    def working_bytes(self, splits_steps: bool) -> int:
+        """A generous estimate for one run. With `splits_steps`, some records lie inside a step."""
+        return self.program.engine.working_bytes(self.problem, splits_steps)
+
+    def facts(self, seed: int) -> dict[str, str | int]:
         """What a result records about how it was made."""
         return {
             **model_facts(self.model, seed),
@@ -207,6 +228,31 @@ def plan(
     scorer: Scorer | None = None,
 ) -> Plan:
     """`timed`, `traced` and `stepwise` are as in a `Problem`."""
+    found = analyze(model, schedule, observables, stop_at_absorption, timed, scorer)
+    problem = found.problem._replace(traced=traced, stepwise=stepwise)
+    selected = select(engine, problem)
+    prepared, start = _on_device((selected.prepare(problem), problem.initial))
+    digests = found.initial_fingerprints, found.schedule_fingerprints
+    program = Program(
+        prepared,
+        start,
+        found.observables,
+        problem.accumulators,
+        problem.stops_when_absorbed,
+        *digests,
+    )
+    return Plan(model, found.schedule, problem, found.observables, *digests, selected, program)
+
+
+def analyze(
+    model: Model,
+    schedule: str | schedules.Schedule,
+    observables: dict[str, Observable] | None = None,
+    stop_at_absorption: bool = False,
+    timed: bool = False,
+    scorer: Scorer | None = None,
+) -> Analysis:
+    """For what needs the transition and the event process, and runs nothing."""
     space = check_model(model).space
     chosen = schedules.resolve(schedule).on(space)
     observables = observables or {}
@@ -247,21 +293,8 @@ def plan(
         counts_only=all(item.counts_only for item in observables.values()),
         stops_when_absorbed=bool(stop_at_absorption),
         timed=timed,
-        traced=traced,
-        stepwise=stepwise,
     )
-    selected = select(engine, problem)
-    prepared, start = _on_device((selected.prepare(problem), start))
-    program = Program(
-        prepared,
-        start,
-        observables,
-        accumulators,
-        problem.stops_when_absorbed,
-        start.fingerprints(space),
-        digests,
-    )
-    return Plan(model, chosen, problem, selected, program)
+    return Analysis(model, chosen, problem, observables, start.fingerprints(space), digests)
 
 
 def _on_device(tree: Tree) -> Tree:
@@ -295,7 +328,7 @@ def _fingerprints(process: EventProcess, model: Model) -> tuple[Fingerprint, ...
     return (*found, *process.fingerprints)
 
 
-def check_model(model: Any) -> Model:
+def check_model(model: object) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
     return model
@@ -310,7 +343,7 @@ def digest_method() -> str:
     )
 
 
-def model_facts(model: Model, seed: int) -> dict[str, Any]:
+def model_facts(model: Model, seed: int) -> dict[str, str | int]:
     return {
         **model.descriptions(),
         "seed": seed,

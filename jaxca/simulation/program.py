@@ -2,39 +2,44 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import reduce
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import cells, streams
 from jaxca._support import faults
 from jaxca._support.faults import Fault
 from jaxca._support.user_code import Fingerprint
-from jaxca.cells import Cells
+from jaxca.cells import Cells, Tree
 from jaxca.engines import Batch, Ending, PreparedEngine
 from jaxca.errors import RunError
 from jaxca.initial import Initial
 from jaxca.observables import Observable, Sample
 from jaxca.observables.running import Accumulators, RunningValues
-from jaxca.spaces import Grid, Space
+from jaxca.rules import Rule
+from jaxca.simulation import starts
+from jaxca.spaces import Grid
 from jaxca.transitions import lattice
 from jaxca.transitions.transition import Transition
+
+#: What each observable measured, by its name: an array, or a tree of them.
+Measured = dict[str, object]
 
 
 class Record(NamedTuple):
     """What the host gets for one moment of a batch."""
 
-    measured: dict[str, Any]
+    measured: Measured
     ending: Ending | None
 
 
-def current_device() -> Any:
+def current_device() -> jax.Device:
     """The device on which JAX would put a new array."""
     chosen = jax.default_device.value
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
@@ -45,22 +50,38 @@ class Runnable(eqx.Module):
 
     @abstractmethod
     def through(
-        self, batch: Batch, steps: Any, ticks: Any, stops: Any
+        self,
+        batch: Batch,
+        steps: Array | np.ndarray,
+        ticks: Array | np.ndarray | None,
+        stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]: ...
 
     @abstractmethod
-    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         """`function(program, *arguments)` for each point's program and its part of them."""
 
     @eqx.filter_jit(donate="all-except-first")
-    def visit(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+    def visit(
+        self,
+        batch: Batch,
+        steps: Array | np.ndarray,
+        ticks: Array | np.ndarray | None,
+        stops: ArrayLike,
+    ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is used up."""
-        return self.through(*arguments)
+        return self.through(batch, steps, ticks, stops)
 
     @eqx.filter_jit
-    def attempt(self, *arguments: Any) -> tuple[Batch, Record, Array]:
+    def attempt(
+        self,
+        batch: Batch,
+        steps: Array | np.ndarray,
+        ticks: Array | np.ndarray | None,
+        stops: ArrayLike,
+    ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
-        return self.through(*arguments)
+        return self.through(batch, steps, ticks, stops)
 
 
 class Program(Runnable):
@@ -75,15 +96,9 @@ class Program(Runnable):
 
     @property
     def fingerprints(self) -> dict[str, tuple[Fingerprint, ...]]:
-        """Those of all the user's own code that runs, by the part that it belongs to."""
-        transition = self.transition
-        found = {
-            "the rule": () if transition.rule.built_in else (transition.rule_info.fingerprint,),
-            "the start": self.initial_fingerprints,
-            "the schedule": self.schedule_fingerprints,
-        }
-        found |= {name: item.fingerprints for name, item in self.observables.items()}
-        return {part: digests for part, digests in found.items() if digests}
+        return fingerprints_by_part(
+            self.transition, self.initial_fingerprints, self.schedule_fingerprints, self.observables
+        )
 
     def verify_code(self) -> None:
         """Call this while compiling. It refuses code that has changed since the plan was made."""
@@ -94,42 +109,27 @@ class Program(Runnable):
     def transition(self) -> Transition:
         return self.engine.transition
 
-    def start(self, seed: Any, labels: Any) -> tuple[Batch, Any]:
+    def start(self, seed: ArrayLike, labels: ArrayLike) -> tuple[Batch, Array | bool]:
         """A batch at time 0, and whether all its states are possible."""
         # In three parts, so that other schedules and engines reuse the first two once compiled.
-        keys, transition = _derive(seed, labels), self.transition
+        keys = starts.derive_keys(seed, labels)
         if self.engine.makes_start(self.initial):
             return self._load(None, keys, None), True
-        state, fault, possible = _draw(
-            self.initial,
-            keys.start,
-            transition.space,
-            transition.rule.states,
-            transition.blank,
-            self.initial_fingerprints,
+        state, fault, possible = starts.draw(
+            self.initial, self.initial_fingerprints, self.transition, keys.start
         )
         return self._load(state, keys, fault), possible
 
-    def checked_start(self, seed: int, labels: Any) -> Batch:
+    def checked_start(self, seed: int, labels: ArrayLike) -> Batch:
         # Compiled as a whole, a start that spans devices is never held by one of them.
         start = _start if self.engine.devices > 1 else Program.start
         batch, possible = start(self, streams.seed_words(seed), labels)
         if not possible:
-            raise RunError(self._why_impossible(batch.keys.start))
+            raise RunError(starts.why_impossible(self.initial, self.transition, batch.keys.start))
         return batch
 
-    def _why_impossible(self, keys: Array) -> str:
-        what, rule = f"The start {self.initial.describe()}", self.transition.rule
-        fault = jax.vmap(lambda own: self.initial.fault(own, self.transition.space))(keys).min()
-        if fault < 0:
-            return faults.arithmetic_message(int(fault), what)
-        message = (
-            f"{what} gave a value that is not one of the rule's states, 0 to {rule.states - 1}"
-        )
-        return f"{message}, or that its field cannot hold." if rule.fields else f"{message}."
-
     @eqx.filter_jit
-    def _load(self, state: Any, keys: streams.Keys, fault: Fault | None) -> Batch:
+    def _load(self, state: Cells | None, keys: streams.Keys, fault: Fault | None) -> Batch:
         self.verify_code()
         engine, runs = self.engine, len(keys.start)
         layout = (
@@ -145,11 +145,15 @@ class Program(Runnable):
         when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
         return batch._replace(ending=Ending(self.engine.absorbed(batch), *when))
 
-    def at_each_point(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         return function(self, *arguments)
 
     def through(
-        self, batch: Batch, steps: Any, ticks: Any, stops: Any
+        self,
+        batch: Batch,
+        steps: Array | np.ndarray,
+        ticks: Array | np.ndarray | None,
+        stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]:
         """Advance through the first `stops` of `steps`, recording at each. Also gives any fault.
 
@@ -185,46 +189,69 @@ class Program(Runnable):
         return batch.fault.reported
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
-        transition = self.transition
-        inner = transition.space.interior()
-        links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
-        just_after = None if tick is None else (tick[0], tick[1] | 1)
-
-        def measure(state: Any, occupied: Array, values: RunningValues) -> dict[str, Any]:
-            sample = Sample(
-                transition.space,
-                transition.rule,
-                transition.rule.states,
-                state,
-                occupied,
-                lambda: lattice.survey(
-                    transition.change_chance, transition, state, batch.step, just_after
-                ),
-                lambda function: lattice.everywhere(
-                    function, inner, 1, links, cells.state_of(state)
-                ),
-                transition.rule_info.moves,
-                batch.step,
-            )
-            value_for = self.accumulators.value_for
-            return {
-                name: item.measure(sample._replace(running_value=value_for(name, values)))
-                for name, item in self.observables.items()
-            }
-
         engine = self.engine
         views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.accumulators
         if not all(item.counts_only for item in self.observables.values()):
             # Sums of real numbers would otherwise round differently on each number of devices.
             views = engine.replicated(views)
+        measure = measuring(self.transition, self.observables, self.accumulators, batch.step, tick)
         return Record(jax.vmap(measure)(*views), batch.ending)
+
+
+def measuring(
+    transition: Transition,
+    observables: dict[str, Observable],
+    accumulators: Accumulators,
+    step: Array,
+    tick: Array | None = None,
+) -> Callable[[Cells, Array, RunningValues], Measured]:
+    """The function that measures one run, from its cells, its occupied sites and running values."""
+    inner = transition.space.interior()
+    links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
+    just_after = None if tick is None else (tick[0], tick[1] | 1)
+
+    def measure(state: Cells, occupied: Array, values: RunningValues) -> Measured:
+        sample = Sample(
+            transition.space,
+            transition.rule,
+            transition.rule.states,
+            state,
+            occupied,
+            lambda: lattice.survey(transition.change_chance, transition, state, step, just_after),
+            lambda function: lattice.everywhere(function, inner, 1, links, cells.state_of(state)),
+            transition.rule_info.moves,
+            step,
+        )
+        value_for = accumulators.value_for
+        return {
+            name: item.measure(sample._replace(running_value=value_for(name, values)))
+            for name, item in observables.items()
+        }
+
+    return measure
+
+
+def fingerprints_by_part(
+    transition: Transition,
+    of_start: tuple[Fingerprint, ...],
+    of_schedule: tuple[Fingerprint, ...],
+    observables: dict[str, Observable],
+) -> dict[str, tuple[Fingerprint, ...]]:
+    """Those of all the user's own code that runs, by the part that it belongs to."""
+    found = {
+        "the rule": () if transition.rule.built_in else (transition.rule_info.fingerprint,),
+        "the start": of_start,
+        "the schedule": of_schedule,
+    }
+    found |= {name: item.fingerprints for name, item in observables.items()}
+    return {part: digests for part, digests in found.items() if digests}
 
 
 class QueueFull(RunError):
     """A run that would go through with more room for its delayed events."""
 
 
-def explain(fault: int, rule: Any, transition: Transition) -> RunError:
+def explain(fault: int, rule: Rule, transition: Transition) -> RunError:
     """The error for one of `faults`."""
     kind = QueueFull if fault == faults.QUEUE_FULL else RunError
     return kind(
@@ -235,47 +262,4 @@ def explain(fault: int, rule: Any, transition: Transition) -> RunError:
     )
 
 
-def admit(given: Any, blank: Any, states: int) -> tuple[Any, Array]:
-    """Cells in the stored types, and which were possible. The others get the state 0."""
-    types = cells.as_type(blank, jnp.int32)
-    stored = jax.tree.map(lambda values, like: values.astype(like.dtype), given, types)
-
-    def intact(values: Array, kept: Array) -> Array:
-        real = jnp.issubdtype(kept.dtype, jnp.floating)
-        return jnp.isfinite(kept) if real else kept.astype(values.dtype) == values
-
-    state = cells.state_of(stored)
-    possible = reduce(jnp.logical_and, jax.tree.leaves(jax.tree.map(intact, given, stored)))
-    possible &= (state >= 0) & (state < states)
-    state = jnp.where(possible, state, 0).astype(cells.state_of(blank).dtype)
-    return cells.with_state(stored, state), possible
-
-
 _start = eqx.filter_jit(Program.start)
-_derive = jax.jit(jax.vmap(streams.derive, (None, 0)))
-
-
-@eqx.filter_jit
-def _draw(
-    initial: Initial,
-    keys: Array,
-    space: Space,
-    states: int,
-    blank: Any,
-    fingerprints: tuple[Fingerprint, ...],
-) -> tuple[Cells, Fault, Array]:
-    """The cells of each run, the first that was impossible, and whether all were possible."""
-    for fingerprint in fingerprints:
-        fingerprint.verify()
-
-    def one(keys: Array) -> Any:
-        defaults = jax.tree.map(lambda value: jnp.full(space.size, value), blank)
-        drawn = cells.by_name(initial.sample(keys, space, states))
-        if fingerprints:
-            wrong = initial.fault(keys, space) < 0
-            drawn["state"] = jnp.where(wrong, jnp.int32(faults.BAD_STATE), drawn["state"])
-        return defaults.replace(**drawn) if isinstance(defaults, cells.Cell) else drawn["state"]
-
-    state, possible = admit(jax.vmap(one)(keys), blank, states)
-    fault = Fault.first(jnp.where(possible, np.int8(0), np.int8(faults.BAD_STATE)))
-    return state, fault, fault.reported == 0

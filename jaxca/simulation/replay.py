@@ -7,8 +7,10 @@ import numpy as np
 
 from jaxca import cells, streams
 from jaxca.cells import CellsLike, Tree
+from jaxca.errors import RunError
 from jaxca.model import Model
-from jaxca.simulation.planning import Plan
+from jaxca.simulation import starts
+from jaxca.simulation.planning import Analysis
 from jaxca.transitions.outcomes import ANY_VACANCY, NOBODY, Lister, Outcomes
 
 if TYPE_CHECKING:
@@ -79,11 +81,14 @@ class History:
         return np.asarray(sites, np.int64) * (len(self.rows) + 1) + horizons
 
 
-def start_of(planned: Plan, seed: int) -> CellsLike:
+def start_of(analysis: Analysis, seed: int) -> CellsLike:
     """The flat cells from which realization 0 starts."""
+    initial, transition = analysis.problem.initial, analysis.transition
     with streams.fixed_settings():
-        batch = planned.program.checked_start(seed, streams.labels([0]))
-    states = planned.program.engine.unload(batch.layout)
+        keys = starts.derive_keys(streams.seed_words(seed), streams.labels([0])).start
+        states, _, possible = starts.draw(initial, analysis.initial_fingerprints, transition, keys)
+        if not possible:
+            raise RunError(starts.why_impossible(initial, transition, keys))
     return jax.tree.map(lambda array: np.asarray(array)[0], states)
 
 

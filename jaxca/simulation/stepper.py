@@ -17,7 +17,8 @@ from jaxca.cells import Cells
 from jaxca.engines import Batch, Engine
 from jaxca.model import Model
 from jaxca.simulation.planning import plan
-from jaxca.simulation.program import Program, admit, explain
+from jaxca.simulation.program import Program, explain
+from jaxca.simulation.starts import admit
 
 
 class Run(NamedTuple):
