@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class CommandRequest:
         self._described: dict[str, Any] = described | changes | parameters
         #: The keys that --set and the like give.
         self.overridden = {spelling(key).replace("-", "_") for key in changes | parameters}
-        self._scripts: dict[str, object] = {}
+        self._modules: dict[Path, ModuleType] = {}
         #: For naming output files.
         self.name = Path(re.sub(r":\w+$", "", source)).stem
         if "pattern" in described:
@@ -87,11 +88,20 @@ class CommandRequest:
         made = self._script(self._described["rule"]) if self.is_script else None
         return made if callable(made) else None
 
+    def _module(self, path: Path) -> ModuleType:
+        """Each file runs once, even if it holds both the model and some schedules."""
+        if path.resolve() not in self._modules:
+            self._modules[path.resolve()] = _imported(path)
+        return self._modules[path.resolve()]
+
     def _script(self, source: str) -> object:
-        if source not in self._scripts:
-            path, name = study_file.SCRIPT.fullmatch(source).groups("model")  # type: ignore[union-attr]
-            self._scripts[source] = _imported(Path(path), name)
-        return self._scripts[source]
+        path, name = study_file.SCRIPT.fullmatch(source).groups("model")  # type: ignore[union-attr]
+        module = self._module(Path(path))
+        if hasattr(module, name):
+            return getattr(module, name)
+        if models := [key for key, value in vars(module).items() if isinstance(value, Model)]:
+            raise unknown(f"model in {path}", name, models)
+        raise InputError(f"{path} defines no {name!r}. Add {name} = jaxca.Model(...).")
 
     def _count_cells(self) -> None:
         """A pattern's density would say more about the room around it than about the pattern."""
@@ -112,10 +122,22 @@ class CommandRequest:
             )
         return self.model()
 
+    def schedule(self, name: str) -> str | Schedule:
+        """The schedule in `file.py:name`. Any other name stays as it is."""
+        if not (match := study_file.SCHEDULE_SCRIPT.fullmatch(name)):
+            return name
+        path, rest = match.groups(":schedule")
+        defined, *values = (word.strip() for word in rest.split(":")[1:])
+        module = self._module(Path(path).expanduser())
+        return _schedule_in(module, path, defined, list(map(catalog.literal, values)))
+
     def schedules(self, named: Iterable[str]) -> list[str | Schedule]:
         """With any delays."""
         delays = [self.settings.get(f"{kind}_delay", 0) for kind in ("observation", "execution")]
-        return [Delayed(schedule, *delays) if any(delays) else schedule for schedule in named]
+        return [
+            Delayed(schedule, *delays) if any(delays) else schedule
+            for schedule in map(self.schedule, named)
+        ]
 
     @property
     def swept(self) -> list[str] | None:
@@ -135,8 +157,7 @@ def _assignment(text: str) -> tuple[str, object]:
     return name.strip(), catalog.literal(value)
 
 
-def _imported(path: Path, name: str) -> object:
-    """What a name in a Python file stands for."""
+def _imported(path: Path) -> ModuleType:
     specification = importlib.util.spec_from_file_location(f"_jaxca_{spelling(path.stem)}", path)
     if not path.is_file() or not specification or not specification.loader:
         raise InputError(f"There is no Python file {path}.")
@@ -145,13 +166,34 @@ def _imported(path: Path, name: str) -> object:
     sys.path.insert(0, str(path.resolve().parent))
     with user_code.explained(str(path)), contextlib.redirect_stdout(sys.stderr):
         specification.loader.exec_module(module)
-    if not hasattr(module, name):
-        models = [key for key, value in vars(module).items() if isinstance(value, Model)]
-        if models:
-            raise unknown(f"model in {path}", name, models)
-        raise InputError(f"{path} defines no {name!r}. Add {name} = jaxca.Model(...).")
+    return module
 
-    return getattr(module, name)
+
+def _schedule_in(module: ModuleType, path: str, name: str, values: list[object]) -> Schedule:
+    """A Schedule by its name, or the one that a class or a function makes from the values."""
+    if not hasattr(module, name):
+        defined = [
+            key
+            for key, value in vars(module).items()
+            if isinstance(value, Schedule)
+            or (
+                isinstance(value, type)
+                and issubclass(value, Schedule)
+                and value.__module__ == module.__name__
+            )
+        ]
+        if defined:
+            raise unknown(f"schedule in {path}", name, defined)
+        raise InputError(f"{path} defines no {name!r}. Add a subclass of jaxca.schedules.Schedule.")
+    found = getattr(module, name)
+    if callable(found):
+        with user_code.explained(f"{path}:{name}"), contextlib.redirect_stdout(sys.stderr):
+            found = found(*values)
+    elif values:
+        raise InputError(f"{path}:{name} takes no values, since it is not a class or a function.")
+    if not isinstance(found, Schedule):
+        raise InputError(f"{path}:{name} gives a {type(found).__name__}, not a Schedule.")
+    return found
 
 
 def _may_hold_anything(value: object) -> bool:

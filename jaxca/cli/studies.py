@@ -69,6 +69,10 @@ def odd(options: Options) -> int:
     named = options["schedules"] and given["schedules"]
     if not named and result is not None:
         named = list(dict.fromkeys(name.split("+")[0] for name in schedules_of(result)))
+        # A result has only the names of the user's own schedules, and the study file their code.
+        stored = [*given.get("schedule", ()), *given.get("schedules", ()), *(request.swept or ())]
+        sources = {getattr(request.schedule(source), "name", source): source for source in stored}
+        named = [sources.get(name, name) for name in named]
     named = named or given.get("schedule") or given.get("schedules") or request.swept
     arguments = request.arguments("stop_at_absorption", "answers")
     del arguments["seed"]

@@ -18,6 +18,7 @@ from jaxca.cli.settings import CommandRequest
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, NotSupportedError, choice, spelling, unknown
 from jaxca.io import storage
+from jaxca.schedules import Schedule
 from jaxca.simulation import interrupts
 from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of
@@ -51,7 +52,7 @@ def sweep(options: Options) -> int:
     if named and (options["schedule"] or "schedule" not in axes):
         axes["schedule"] = named
     if isinstance(axes.get("schedule"), list):
-        axes["schedule"] = list(map(_respelt, axes["schedule"]))
+        axes["schedule"] = [_respelt(request.schedule(str(name))) for name in axes["schedule"]]
     if len(axes.get("schedule", ())) == 1 and "schedule" not in given.get("axes", {}):
         arguments["schedule"] = axes.pop("schedule")[0]
     for delay in given.keys() & {"observation_delay", "execution_delay"}:
@@ -79,8 +80,10 @@ def sweep(options: Options) -> int:
     return 0
 
 
-def _respelt(schedule: object) -> str:
-    name, colon, rest = str(schedule).partition(":")
+def _respelt(schedule: str | Schedule) -> str | Schedule:
+    if not isinstance(schedule, str):
+        return schedule
+    name, colon, rest = schedule.partition(":")
     return spelling(name) + colon + rest.strip()
 
 

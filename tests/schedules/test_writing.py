@@ -63,7 +63,7 @@ def test_the_engines_follow_a_function_of_ranks(schedule, engine):
 
 
 def test_ties_can_be_broken_by_the_order_of_the_sites():
-    schedule = ranked(lambda step, rng: SITES // 3 != step, period=2, ties="site-order")
+    schedule = ranked(lambda step, rng: step != SITES // 3, period=2, ties="site-order")
     expected = history(SITES, (SITES + 3) % 6)[-1]
     assert jaxca.exact(RING, schedule).mean("state", 2) == pytest.approx(expected)
     runs = jaxca.simulate(RING, schedule, 2, seed=0, observe="state")
@@ -189,5 +189,5 @@ def test_a_change_that_a_schedule_reads_runs_anew_and_does_not_extend_a_sweep(fo
         settings["first"] = first
         runs = jaxca.simulate(RING, schedule, 1, seed=0, observe="state")
         np.testing.assert_array_equal(runs["state"][0, -1], rule_30(START, (SITES + first) % 2))
-    with pytest.raises(jaxca.InputError, match="code of the schedule.* has changed"):
+    with pytest.raises(jaxca.InputError, match=r"code of the schedule.* has changed"):
         swept(2)
