@@ -171,6 +171,9 @@ class _Collector:
         counted = {
             d: np.arange(result.sizes[d]) for d in ("realization", "value") if d in result.dims
         }
+        for variable in self._manifest["variables"].values():
+            for axis, stored in variable.get("coordinates", {}).items():
+                counted[axis] = np.array(stored)
         if "node" in result.dims and "nodes" in self._manifest:
             counted["node"] = labels.from_json(self._manifest["nodes"])
         result = result.assign_coords(counted)

@@ -1,6 +1,6 @@
 """The entries of a store's manifest, which is a JSON file."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 #: All that decides a sweep's numbers, by name: its settings, its axes and its first point.
 Definition = dict[str, Any]
@@ -22,6 +22,8 @@ class Variable(TypedDict):
     dims: list[str]
     shape: list[int]
     type: str
+    #: Along the observable's own axes. A store of format 1 has none.
+    coordinates: NotRequired[dict[str, list[object]]]
 
 
 class GroupOutcomes(TypedDict):

@@ -27,6 +27,7 @@ from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.simulator import Point, Simulator, structure_of
 from jaxca.simulation.timeline import Timeline
+from jaxca.spaces.labels import to_json
 from jaxca.sweeping import outcomes
 from jaxca.sweeping.design import JOINT, Design
 from jaxca.sweeping.points import Maker
@@ -251,6 +252,13 @@ class Study:
                 "All points must record the same; name what to observe, or use separate sweeps."
             )
         for name, item in found.items():
+            axes = observables.coordinates({name: observed[name]}, model)
+            item["coordinates"] = {axis: to_json(along.tolist()) for axis, along in axes.items()}
+            if item["coordinates"] != first[name]["coordinates"]:
+                raise InputError(
+                    f"{name} has other coordinates than at the first point, so its results cannot "
+                    "lie along the same axes. Use separate sweeps."
+                )
             item["type"] = np.result_type(item["type"], first[name]["type"]).name
         self.variables = found
 

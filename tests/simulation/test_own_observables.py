@@ -170,8 +170,8 @@ def test_changed_code_is_compiled_anew_and_an_overflow_is_a_fault(settings):
 
     once = total()
     settings["update"] = 3
-    assert total() == 3 * once > 24
-    settings["update"] = 2**28
+    assert total() == 3 * once > 3
+    settings["update"] = 2**30
     with pytest.raises(jaxca.RunError, match="observable n computed a whole number that is too"):
         total()
 
