@@ -32,7 +32,7 @@ def _built_in_models() -> dict[str, Entry]:
     return dict(sorted(entries.items()))
 
 
-def _grid_and_start(preset: Preset) -> dict[str, Any]:
+def _grid_and_start(preset: Preset) -> dict[str, object]:
     return {
         "size": preset.size,
         "neighborhood": preset.neighborhood,
@@ -176,7 +176,7 @@ def _single_seed(state: int = 1) -> initial.Initial:
     return initial.SingleSeed(state, background=int(state == 0))
 
 
-def _start(start: Any, graph: Graph | None) -> object:
+def _start(start: object, graph: Graph | None) -> object:
     if networks.names_nodes(start):
         return networks.start_at_nodes(start, graph)
     if isinstance(start, dict):

@@ -4,10 +4,10 @@ import json
 import math
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -150,12 +150,12 @@ def write_figure(figure: "Figure", path: Path, overwrite: bool) -> None:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
 
 
-def write_json(content: Mapping[Any, object], path: Path, overwrite: bool) -> None:
+def write_json(content: object, path: Path, overwrite: bool) -> None:
     with new_file(path, overwrite) as partial:
         partial.write_text(to_json(content) + "\n", encoding="utf-8")
 
 
-def to_json(content: Mapping[Any, object]) -> str:
+def to_json(content: object) -> str:
     """Strict JSON, with null for NaN and infinity."""
     lenient = json.dumps(content, default=lambda value: value.tolist())
     return json.dumps(json.loads(lenient, parse_constant=lambda _: None), indent=2)

@@ -20,7 +20,8 @@ class Majority(DeterministicRule):
         self.states = checks.whole("states", states, 2, MAX_OUTCOMES)
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
-        leader, most = jnp.int32(0), neighbors.count(0)
+        leader = jnp.int32(0)
+        most = neighbors.count(0)
         for state in range(1, self.states):
             votes = neighbors.count(state)
             leader = jnp.where(votes > most, state, jnp.where(votes == most, cell, leader))

@@ -97,7 +97,8 @@ def _life_like(body: str) -> Notation:
     parts = re.split("[/_]", body.removesuffix(suffix))
     states = 2
     if len(parts) == 3 and (match := re.fullmatch(r"[cg]?(\d{1,3})", parts[2])):
-        parts, states = parts[:2], int(match[1])
+        parts = parts[:2]
+        states = int(match[1])
     text = "/".join(parts) + suffix
     if re.search("[a-z]", "".join(birth_and_survival(text.removesuffix(suffix)))):
         if suffix:

@@ -79,13 +79,15 @@ def _image(path: Path) -> np.ndarray:
                 if len(used) > 2 or (len(np.unique(palette, axis=0)) > 2 and np.ptp(used, 1).any()):
                     return np.array(image)
             if image.mode.startswith("I"):
-                shades, white = np.array(image), 2**16 - 1
+                shades = np.array(image)
+                white = 2**16 - 1
                 if "transparency" in image.info:
                     shades[shades == image.info["transparency"]] = white
             else:
                 paper = Image.new("RGBA", image.size, "white")
                 colors = np.array(Image.alpha_composite(paper, image.convert("RGBA")))
-                shades, white = colors[..., :3] @ _LUMA, 255 * int(_LUMA.sum())
+                shades = colors[..., :3] @ _LUMA
+                white = 255 * int(_LUMA.sum())
     except Image.DecompressionBombError as error:
         raise InputError(str(error)) from error
     levels = np.flatnonzero(np.bincount(shades.ravel()))

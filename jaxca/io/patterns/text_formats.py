@@ -10,7 +10,8 @@ import numpy as np
 from jaxca.errors import InputError, NotSupportedError
 
 MAX_CELLS = 2**30
-_LINE_LENGTH, _MAX_LINES = 70, 2**21
+_LINE_LENGTH = 70
+_MAX_LINES = 2**21
 # Past this, a header that claims far more than the cells use is not believed.
 _MAX_EMPTY = 2**24
 _HEADER = re.compile(
@@ -98,8 +99,12 @@ def _number(digits: str) -> int:
 
 
 def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
-    generation, finished = 0, False
-    rule, position, claimed, body = None, None, (0, 0), list[tuple[int, str]]()
+    generation = 0
+    finished = False
+    rule = None
+    position = None
+    claimed = (0, 0)
+    body: list[tuple[int, str]] = []
     for number, line in lines:
         if line.startswith("#"):
             rule = line[2:].strip() if line.startswith("#r ") else rule
@@ -114,18 +119,22 @@ def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
                 raise InputError(
                     f"Line {number} is not a header such as: x = 3, y = 3, rule = B3/S23"
                 )
-            claimed, rule = (_number(header[2]), _number(header[1])), header[3] or rule
+            claimed = (_number(header[2]), _number(header[1]))
+            rule = header[3] or rule
             _check_size(*claimed)
         else:
             body.append((number, "".join(line.partition("!")[0].split())))
             if "!" in line:
                 finished = True
                 break
-    canvas, y, x = _Canvas(), 0, 0
+    canvas = _Canvas()
+    y = 0
+    x = 0
     canvas.add(0, 0, 0, 0)
     # A count may be on one line and its letter on the next.
     for token in _TOKEN.finditer("".join(line for _, line in body)):
-        count, letter = _number(token[1] or "1"), token[2]
+        count = _number(token[1] or "1")
+        letter = token[2]
         if letter == "$":
             y, x = y + count, 0
         elif letter in _STATES:
@@ -184,7 +193,8 @@ def _row(canvas: _Canvas, number: int, line: str, y: int, x: int) -> None:
 
 
 def _plaintext(every: list[str]) -> Drawing:
-    canvas, lines = _Canvas(), enumerate(map(str.strip, every), 1)
+    canvas = _Canvas()
+    lines = enumerate(map(str.strip, every), 1)
     # Between two rows, an empty line is a row of dead cells.
     for y, (number, line) in enumerate(item for item in lines if item[1][:1] not in ("!", "#")):
         if line:
@@ -193,7 +203,9 @@ def _plaintext(every: list[str]) -> Drawing:
 
 
 def _blocks(lines: Lines) -> Drawing:
-    canvas, y, x = _Canvas(), 0, 0
+    canvas = _Canvas()
+    y = 0
+    x = 0
     for number, line in lines:
         if line[:2] == "#P":
             x, y = _pair(number, line[2:].strip() or "0 0")
@@ -240,7 +252,8 @@ def _tokens(cells: np.ndarray, two_states: bool) -> Iterator[tuple[int, str]]:
     for y in np.flatnonzero(cells.any(1)).tolist():
         if y > previous:
             yield y - previous, "$"
-        row, previous = np.trim_zeros(cells[y], "b"), y
+        row = np.trim_zeros(cells[y], "b")
+        previous = y
         starts = np.flatnonzero(np.append(True, row[1:] != row[:-1]))
         for count, state in zip(
             np.diff(starts, append=len(row)), row[starts].tolist(), strict=True
