@@ -76,6 +76,8 @@ def probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
 
 
 _BUILT_IN: dict[Hashable, RuleInfo] = {}
+# A proof holds for as long as the code and the ranges of its inputs are the same.
+_PROOFS: dict[tuple[str, int, int, bool], bool] = {}
 _REMEMBERED: ContextVar[dict[Hashable, RuleInfo] | None] = ContextVar("rule_info", default=None)
 
 
@@ -155,9 +157,13 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
     # Weights are only ever proved sound in a table, so without one this proof would be wasted.
     provable = not moves and (isinstance(rule, DeterministicRule) or asked is not None)
-    proved = provable and eqx.filter_eval_shape(
-        lambda *inputs: answering.outcomes_are_possible(*at_one_site(*inputs)), shapes, np.int32(0)
-    )
+    case = str(fingerprint), rule.states, space.max_degree, space.regular
+    if provable and case not in _PROOFS:
+        _PROOFS[case] = eqx.filter_eval_shape(
+            lambda *inputs: answering.outcomes_are_possible(*at_one_site(*inputs)),
+            shapes,
+            np.int32(0),
+        )
     return RuleInfo(
         fingerprint,
         stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
@@ -168,7 +174,7 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
         queries=asked if asked is not None and table_size(asked) <= _TABLE_LIMIT else None,
         wide_counts=asked if counts and isinstance(space, Grid) and not stencil else None,
         ignores_weights=space.weighted and "weight" not in reads,
-        outcomes_are_possible=proved,
+        outcomes_are_possible=provable and _PROOFS[case],
     )
 
 
