@@ -1,15 +1,13 @@
 """How often sites act and change, how long they wait, and whether all get their turn."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import SupportsFloat
 
 import numpy as np
 from scipy import stats
 
-from jaxca import schedules
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.auditing.reads import Decisions
-from jaxca.schedules.renewal import Renewal
-from jaxca.schedules.sweeps import Sweeping
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History
 
@@ -18,30 +16,24 @@ _LEVEL = 1e-6
 _ERRORS = stats.norm.isf(_LEVEL / 2)
 
 
-class _Theory(NamedTuple):
-    """What a schedule's kind promises, for all sites or for each. What it does not is None."""
-
-    #: The law of a site's number of opportunities, from scipy.stats.
-    count: Any = None
-    wait: Any = None
-    wait_deviation: Any = None
-
-
 class UpdateCounts:
     """The opportunities in one run, from time 0 to a whole `time`."""
 
     def __init__(self, planned: Plan, history: History, time: int) -> None:
-        log, self._space = history.log, planned.model.space
+        log = history.log
         assert log.time is not None
-        self._planned, self._history, self._time = planned, history, time
+        self._space = planned.model.space
+        self._planned = planned
+        self._history = history
+        self._time = time
         self._sites, self._times = log.site[log.acted], log.time[log.acted]
         self._counts = np.bincount(self._sites, minlength=self._space.size)
-        self._schedule = planned.schedule.undelayed
-        self._theory = _theory(self._schedule, self._space.size, time)
+        moves = planned.transition.rule_info.moves
+        self._theory = planned.problem.process.update_statistics(planned.clock, moves, time)
         self._scope = f"{counted(time, 'time unit')} of one run"
 
     def opportunities(self) -> Finding:
-        counts, law, time = self._counts, self._theory.count, self._time
+        counts, expected, time = self._counts, self._theory.counts, self._time
         early = self._sites[self._times <= 1]
         missed = 1 - len(np.unique(early)) / len(counts)
         statement = (
@@ -50,11 +42,11 @@ class UpdateCounts:
             f"first time unit, and {np.sum(counts == 0):,} never had one."
         )
         figures = {"rate": counts.mean() / time, "never_chosen": float(np.sum(counts == 0))}
-        if law is None:
+        if expected is None:
             statement += " The schedule promises no exact number."
             return self._observed("opportunities", "no theory", statement, figures=figures)
-        mean, variance = (np.broadcast_to(moment, counts.shape) for moment in law.stats("mv"))
-        tails = np.minimum(law.cdf(counts), law.sf(counts - 1))
+        mean, variance = (np.broadcast_to(moment, counts.shape) for moment in expected.stats("mv"))
+        tails = np.minimum(expected.cdf(counts), expected.sf(counts - 1))
         squares, fourth = (counts - mean) ** 2, 3 * variance**2 + variance
         overdispersed = abs(np.sum(squares - variance)) > 2 * _ERRORS * fourth.sum() ** 0.5 + 1e-6
         wrong = (
@@ -98,9 +90,9 @@ class UpdateCounts:
         right = abs(seen - chances.sum()) <= _ERRORS * (spread + (spread > 0)) + 0.5
         statement += (
             f" Of the first {len(chances):,} opportunities {seen:,} changed something, and the "
-            "rule expects "
-            f"{chances.sum():,.0f}{f' with a standard error of {spread:.3g}' * bool(spread)}."
+            f"rule expects {chances.sum():,.0f}"
         )
+        statement += f" with a standard error of {spread:.3g}." if spread else "."
         outcome = "as in theory" if right else "not as in theory"
         return self._observed("changes", outcome, statement, figures=figures)
 
@@ -116,8 +108,8 @@ class UpdateCounts:
             f"Between two opportunities a site waited {waits.mean():.4g} on average, with a "
             f"standard deviation of {waits.std():.3g}, and at most {waits.max():.4g}."
         )
-        _, mean, deviation = self._theory
-        if mean is not None and np.ndim(mean) == 0:
+        mean, deviation = self._theory.mean_wait, self._theory.wait_deviation
+        if mean is not None:
             statement += f" Theory gives {mean:.4g}"
             statement += "." if deviation is None else f" and {deviation:.3g}."
         figures = {"mean": waits.mean(), "deviation": waits.std()}
@@ -125,19 +117,12 @@ class UpdateCounts:
 
     def fairness(self) -> Finding:
         """Whether every site goes on getting opportunities for ever."""
-        process, schedule = self._planned.process, self._schedule
-        eligible, scope = getattr(process, "eligible", None), f"all {self._space.size:,} sites"
-        if eligible is not None and not np.all(eligible):
-            barred = np.flatnonzero(~np.asarray(eligible))
-            statement = f"The schedule is unfair: {counted(len(barred), 'site')} can never act."
-            witness = f"Site {self._space.site_name(barred[0])} has the weight or rate 0."
+        excluded, scope = self._theory.excluded, f"all {self._space.size:,} sites"
+        if excluded:
+            statement = f"The schedule is unfair: {counted(len(excluded), 'site')} can never act."
+            witness = f"Site {self._space.site_name(excluded[0])} has the weight or rate 0."
             return Finding("fairness", "unfair", statement, "proved", scope, witness)
-        own = type(schedule).__module__.startswith("jaxca.schedules.")
-        if (
-            own
-            and not isinstance(schedule, schedules.Clocks)
-            and not getattr(process, "acceptance", 0)
-        ):
+        if self._theory.fair:
             statement = "The schedule is fair: a site that can change will get its turn."
             return Finding("fairness", "fair", statement, "proved", scope)
         late = np.bincount(self._sites[self._times > self._time / 2], minlength=len(self._counts))
@@ -156,34 +141,12 @@ class UpdateCounts:
         )
 
     def _observed(
-        self, topic: str, outcome: str, statement: str, witness: str = "", figures: Any = ()
+        self,
+        topic: str,
+        outcome: str,
+        statement: str,
+        witness: str = "",
+        figures: Mapping[str, SupportsFloat] | None = None,
     ) -> Finding:
-        numbers = {name: float(value) for name, value in dict(figures).items()}
+        numbers = {name: float(value) for name, value in (figures or {}).items()}
         return Finding(topic, outcome, statement, "observed", self._scope, witness, figures=numbers)
-
-
-def _theory(schedule: schedules.Schedule, sites: int, time: int) -> _Theory:
-    if isinstance(schedule, schedules.AlphaAsynchronous):
-        alpha = float(schedule.alpha)
-        return _Theory(stats.binom(int(time / alpha + 1e-9), alpha), 1, np.sqrt(1 - alpha))
-    if isinstance(schedule, Sweeping) and schedule.visit == "agents":
-        # A turn that follows an agent may be taken at any site.
-        return _Theory()
-    if isinstance(schedule, schedules.RandomPermutation):
-        # The difference of two independent uniform places in a sweep.
-        return _Theory(stats.binom(time, 1), 1, np.sqrt((1 - sites**-2) / 6))
-    if isinstance(schedule, Sweeping):
-        return _Theory(stats.binom(time, 1), 1)
-    if isinstance(schedule, schedules.WithReplacement):
-        if schedule.weights is None:
-            return _Theory(stats.binom(sites * time, 1 / sites), 1, np.sqrt(1 - 1 / sites))
-        return _Theory(stats.binom(sites * time, schedule.weights.ravel() / schedule.weights.sum()))
-    if isinstance(schedule, schedules.Thinning):
-        schedule = schedules.Poisson(1 if schedule.bound is None else schedule.bound)
-    if isinstance(schedule, schedules.Poisson) and schedule.bound is None:
-        rates = schedule.rates
-        wait = None if rates.ndim else 1 / float(rates)
-        return _Theory(stats.poisson(np.ravel(rates) * time), wait, wait)
-    if isinstance(schedule, Renewal):
-        return _Theory(None, schedule.parameters.get("mean", schedule.parameters.get("period")))
-    return _Theory()

@@ -1,11 +1,11 @@
 """Who sees what: a run's events, checked against the state that the schedule says they read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxca.auditing.findings import Finding, counted, not_examined
-from jaxca.schedules import Delayed
+from jaxca.errors import NotSupportedError
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, allows, pick, same
 from jaxca.transitions.outcomes import Lister, Outcomes
@@ -29,10 +29,9 @@ class Decisions(NamedTuple):
 
 def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | None:
     """None if the log cannot tell what was decided."""
-    log, schedule = history.log, planned.schedule
+    log = history.log
     assert log.time is not None and log.acted is not None
-    delays = schedule if isinstance(schedule, Delayed) and planned.delays else None
-    execution, observation = (delays.execution, delays.observation) if delays else (0, 0)
+    observation, execution, own_state_is_current = planned.schedule.delay
     rule = lister.model.rule
     if execution and (lister.rule_info.moves or rule.fields or rule.counters):
         return None
@@ -43,8 +42,11 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     decided = log.time[rows] - execution
     own = rows if alone and not execution else history.before_time(decided)
     others = history.before_time(decided - observation) if observation else own
-    own = others if delays and delays.own_state == "delayed" else own
-    view = "delayed" if delays else "current" if alone else "old"
+    if not own_state_is_current:
+        own = others
+    view = "current" if alone else "old"
+    if planned.delays:
+        view = "delayed"
     return Decisions(rows, history.outcomes(lister, rows, others, own), view)
 
 
@@ -56,7 +58,7 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
     scope = f"{counted(len(rows), 'event')} of one run"
     possible = allows(found, pick(log.after, rows), log.partner[rows], view != "current")
 
-    def event(index: Any) -> str:
+    def event(index: np.intp) -> str:
         row = rows[index]
         return f"Event {row} (site {space.site_name(log.site[row])}, time {log.time[row]:.6g})"  # type: ignore[index]
 
@@ -82,9 +84,11 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
 
 def simultaneity(planned: Plan) -> Finding:
     """Whether sites that can read each other act at the same moment."""
-    if not planned.schedule.built_in:
-        return not_examined("neighbors", "The schedule's own code decides who acts together.")
-    space, (often, pair) = planned.model.space, planned.neighbors_together()
+    try:
+        often, pair = planned.neighbors_together()
+    except NotSupportedError as error:
+        return not_examined("neighbors", str(error))
+    space = planned.model.space
     scope = f"all {space.size:,} sites"
     if often == "never":
         statement = "No site acts at the same moment as another within its reach."

@@ -1,6 +1,6 @@
 """Snapshots or a log as cases: what a site saw, and what it then did or for how long it did not."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,9 +10,10 @@ from jaxca._support import memory
 from jaxca.calibration import orders
 from jaxca.calibration.data import Snapshots
 from jaxca.calibration.rejection import ScheduleRejected
+from jaxca.cells import CellsLike
 from jaxca.errors import NotSupportedError
-from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.intensities import EventCounts
+from jaxca.schedules.order_probability import OrderProbability
 from jaxca.simulation.planning import Analysis
 from jaxca.simulation.replay import History, Log, pick, start_of
 from jaxca.spaces import Grid
@@ -22,10 +23,10 @@ from jaxca.transitions.outcomes import NOBODY
 class Cases(NamedTuple):
     acting: np.ndarray
     sites: np.ndarray
-    seen: Any
+    seen: CellsLike
     time: np.ndarray
     #: What the site then held, or where it moved.
-    after: Any
+    after: CellsLike
     partner: np.ndarray
     #: How often that happened, and in continuous time how long such a view lasted.
     repeats: np.ndarray
@@ -34,33 +35,19 @@ class Cases(NamedTuple):
 
 class ObservedEvents(NamedTuple):
     cases: Cases
-    #: Whether the rule's rates apply as they are, and whether a site may not have been picked.
-    continuous: bool
-    hides_turns: bool
     #: What the likelihood is of. Only likelihoods of the same thing can be set against each other.
     subject: str
-    #: The log probability of the order of a log's sweeps.
-    order: float = 0.0
-    #: For a log, each site's opportunities and the time that it covers.
-    turns: np.ndarray | None = None
-    end: float = 0.0
-    #: The length of a step, as far as the times show it.
-    step: float = 1.0
+    #: Whether the rule's rates apply as they are.
+    continuous: bool = False
+    #: For snapshots, the probability that a site was picked in a step, which they do not show.
+    chance: float | None = None
+    #: For a log with idle events, the probability of its order and each site's opportunities.
+    order: OrderProbability = OrderProbability("nothing")
+    counts: EventCounts | None = None
 
 
 def of_snapshots(data: Snapshots, planned: Analysis, fits_alpha: bool) -> ObservedEvents:
-    planned.check_events_are_known("A likelihood")
-    model, process = planned.model, planned.process
-    known = (
-        isinstance(process, BlockSequential) and process.shuffle == "never" and process.by is None
-    )
-    if not known or planned.delays or planned.transition.rule_info.moves or model.rule.fields:
-        raise NotSupportedError(
-            f"Under {planned.schedule.name} snapshots of this rule do not show what each site saw, "
-            "so they have no exact likelihood. It takes a rule that writes only its own state, and "
-            "synchronous, alpha, a fixed sweep or fixed blocks. Fit observables or an event log."
-        )
-    assert isinstance(process, BlockSequential)
+    model, order = planned.model, orders.of_snapshots(planned)
     period, steps = float(planned.clock.period), data.states.shape[1] - 1
     times = period * np.arange(steps + 1) if data.times is None else data.times
     gaps = np.diff(times)
@@ -71,26 +58,23 @@ def of_snapshots(data: Snapshots, planned: Analysis, fits_alpha: bool) -> Observ
         )
     acting = np.arange(model.space.size)
     sites = model.space.around(acting, model.rule.reach)
-    ranks = np.zeros(len(acting), int) if process.blocks is None else np.asarray(process.blocks)
-    ticks = np.searchsorted(np.sort(ranks), ranks, "right") / len(ranks)
+    ticks = [np.searchsorted(np.sort(own), own, "right") / len(own) for own in order.ranks]
+    once = np.full(len(acting), NOBODY), np.ones(len(acting)), np.zeros(len(acting))
     parts = []
     for run in data.states:
         for old, new, time in zip(run, run[1:], times, strict=False):
+            phase = round(time / period) % len(order.ranks)
+            ranks = order.ranks[phase]
             seen = np.where(ranks[sites] < ranks[:, None], new[sites], old[sites])
-            once = np.full(len(acting), NOBODY), np.ones(len(acting)), np.zeros(len(acting))
-            parts.append(
-                _merged(Cases(acting, sites, seen, time + period * ticks, new, *once), planned)
-            )
-    return ObservedEvents(
-        _merged(_joined(parts), planned), False, process.share is not None, "the snapshots"
-    )
+            moments = time + period * ticks[phase]
+            parts.append(_merged(Cases(acting, sites, seen, moments, new, *once), planned))
+    return ObservedEvents(_merged(_joined(parts), planned), "the snapshots", chance=order.chance)
 
 
 def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
-    planned.check_events_are_known("A likelihood")
     model, transition = planned.model, planned.transition
     process, space = planned.process, model.space
-    continuous = isinstance(process, DirectMethod) or transition.conversion == "thinned"
+    continuous = transition.conversion in ("forced", "thinned")
     if model.initial.random:
         raise NotSupportedError(
             "A log is replayed from the model's start, so that must not be random."
@@ -115,42 +99,28 @@ def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
         rows = rows[(partner < 0) | (np.cumsum(partner >= 0) % 2 == 1)]
     if continuous:
         rows = rows[history.changed[rows] | (partner[rows] >= 0)]
-    order = 0.0 if continuous else orders.log_probability(log, rows, planned)
+    order = None if continuous else orders.of_log(log, rows, planned)
     horizons = rows if process.one_at_a_time else history.before_time(times[rows])
 
-    def cases(acting: np.ndarray, horizons: np.ndarray, *rest: Any) -> Cases:
+    def cases(acting: np.ndarray, horizons: np.ndarray, *rest: np.ndarray) -> Cases:
         memory.require(
             64 * len(acting) * (space.max_degree + 1) ** model.rule.reach, "The log", "Shorten it."
         )
         sites = space.around(acting, model.rule.reach)
         return _merged(Cases(acting, sites, history.held(sites, horizons[:, None]), *rest), planned)
 
-    ones = np.ones(len(rows))
-    parts = [
-        cases(
-            log.site[rows],
-            horizons,
-            times[rows],
-            pick(log.after, rows),
-            partner[rows],
-            ones,
-            0 * ones,
-        )
-    ]
-    if continuous:
+    ones, after = np.ones(len(rows)), pick(log.after, rows)
+    events = cases(log.site[rows], horizons, times[rows], after, partner[rows], ones, 0 * ones)
+    if order is None:
         acting, since, duration = _spells(history, planned)
-        nothing = (
-            0 * duration,
-            history.held(acting, since),
-            np.full(len(acting), NOBODY),
-            0 * duration,
-        )
-        parts.append(cases(acting, since, *nothing, duration))
-    step = float(np.diff(np.unique(np.append(times, 0))).min(initial=np.inf))
-    turns = np.bincount(log.site[rows], minlength=space.size)
-    subject = "the changes and their times" if continuous else orders.subject(log, planned)
-    ending = None if continuous else turns, float(times[-1]), step
-    return ObservedEvents(_joined(parts), continuous, False, subject, order, *ending)
+        zeros, nobody = np.zeros(len(acting)), np.full(len(acting), NOBODY)
+        waits = cases(acting, since, zeros, history.held(acting, since), nobody, zeros, duration)
+        return ObservedEvents(_joined([events, waits]), "the changes and their times", True)
+    # A log's times are those of its own steps, whatever α is tried.
+    step = np.diff(np.unique(np.append(times, 0))).min(initial=np.inf)
+    each = np.bincount(log.site[rows], minlength=space.size)
+    counts = EventCounts(each, space.size, float(times[-1]), round(times[-1] / step))
+    return ObservedEvents(events, orders.subject(order, planned), order=order, counts=counts)
 
 
 def _spells(history: History, planned: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -182,7 +152,8 @@ def _merged(cases: Cases, planned: Analysis) -> Cases:
     )
     way = np.where(cases.partner < 0, -1, np.argmax(cases.sites == cases.partner[:, None], axis=1))
     columns = [*jax.tree.leaves((cases.seen, cases.after)), way, cases.acting * (not alike)]
-    columns += [cases.time] * bool(parameters.find(rule, parameters.Series))
+    if parameters.find(rule, parameters.Series):
+        columns.append(cases.time)
     table = np.ascontiguousarray(np.column_stack(columns), float)
     _, first, group = np.unique(
         table.view(f"V{table.strides[0]}").ravel(), return_index=True, return_inverse=True

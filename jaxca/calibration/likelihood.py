@@ -1,14 +1,12 @@
 """Fitting snapshots or a log of events by their exact likelihood."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import optimize, special, stats
 
-from jaxca import cells, schedules
+from jaxca import cells
 from jaxca.calibration.bounds import FARTHEST, Bounds
 from jaxca.calibration.cases import ObservedEvents
 from jaxca.calibration.objective import (
@@ -23,6 +21,7 @@ from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Setup
+from jaxca.schedules.intensities import Numbers, Terms
 from jaxca.transitions.outcomes import NOBODY, Lister
 
 #: By so much the log likelihood falls at the ends of a 95% interval.
@@ -38,10 +37,17 @@ class Likelihood(Objective):
     noisy, name = False, "minus log likelihood"
 
     def __init__(self, bounds: Bounds, record: ObservedEvents) -> None:
-        self.bounds, self._record, self._lister = bounds, record, Lister(bounds.setup.model)
+        self.bounds = bounds
         self.subject = record.subject
+        self._record = record
+        self._lister = Lister(bounds.setup.model)
+        #: The schedule's own number, if that is being fitted.
+        self._of_schedule = next((p for p in bounds.params if p.kind == "schedule"), None)
+        if self._of_schedule is not None:
+            bounds.setup.schedule.check_differentiable()
+        has_times = record.counts is not None and record.counts.time > 0
         for parameter in bounds.params:
-            hidden = parameter.name == "rate" and not record.end
+            hidden = parameter.name == "rate" and not has_times
             if parameter.kind in ("start", "field") or (parameter.kind == "schedule" and hidden):
                 raise ScheduleRejected(
                     f"These data say nothing of {parameter.name}, so it cannot be fitted."
@@ -50,11 +56,9 @@ class Likelihood(Objective):
             raise NotSupportedError(
                 "Real fields that depend on the parameters have no likelihood. Fit their means."
             )
-        self._counts = np.concatenate([record.cases.repeats, self._of_turns(bounds.setup)[0]])
-        self._terms, self._slopes = (
-            jax.jit(lambda x: self._weights(x)),
-            jax.jit(jax.jacfwd(lambda x: self._weights(x)[:2])),
-        )
+        self._counts = np.concatenate([record.cases.repeats, self._selection(bounds.setup).counts])
+        self._terms = jax.jit(lambda x: self._weights(x))
+        self._jacobians = jax.jit(jax.jacfwd(lambda x: self._weights(x)[:2]))
         self._pull = jax.jit(lambda x, by: jax.vjp(lambda y: self._weights(y)[:2], x)[1](by)[0])
 
     def _weights(self, values: Array) -> tuple[Array, Array, Array]:
@@ -66,29 +70,24 @@ class Likelihood(Objective):
         differs = cells.differ(found.cell, jax.tree.map(lambda array: array[:, None], cases.after))
         matches = (found.partner == cases.partner[:, None]) & ((found.partner != NOBODY) | ~differs)
         options = found.rate if self._record.continuous else found.chance
-        if self._record.hides_turns:
-            alpha = setup.schedule.alpha  # type: ignore[attr-defined]
+        chance = self._record.chance
+        if chance is not None and (chance < 1 or self._of_schedule is not None):
+            alpha = self._schedule_value(setup, chance)
             options = (alpha * options).at[:, -1].add(1 - alpha)
         weights = jnp.where(found.fault == 0, jnp.sum(options * matches, axis=1), jnp.nan)
-        _, more, waited = self._of_turns(setup)
+        _, more, waited = self._selection(setup)
         exposure = jnp.append(found.rate.sum(1) * cases.duration, waited)
         return jnp.append(weights, more), exposure, options[:, :-1].sum(1)
 
-    def _of_turns(self, setup: Setup) -> tuple[np.ndarray, Any, Any]:
-        """The counts, weights and exposures of who was picked."""
-        schedule, turns, end = setup.schedule, self._record.turns, self._record.end
-        if turns is not None and isinstance(schedule, schedules.AlphaAsynchronous):
-            # A log's times are those of its own steps, whatever α is tried.
-            steps = round(end / self._record.step)
-            counts = np.array([turns.sum(), steps * len(turns) - turns.sum()])
-            return counts, jnp.stack([schedule.alpha, 1 - schedule.alpha]), np.zeros(2)
-        if turns is not None and isinstance(schedule, schedules.WithReplacement):
-            weights = jnp.ones(len(turns)) if schedule.weights is None else schedule.weights.ravel()
-            return turns, weights / weights.sum(), 0 * turns
-        if turns is not None and isinstance(schedule, schedules.Poisson):
-            rates = jnp.broadcast_to(schedule.rates.ravel(), len(turns))
-            return turns, rates if end else rates / rates.sum(), rates * end
-        return np.zeros(0), np.zeros(0), np.zeros(0)
+    def _selection(self, setup: Setup) -> Terms:
+        """The log probability of who was picked, as far as it rests on the schedule's numbers."""
+        order, counts = self._record.order, self._record.counts
+        if order.intensity is None or order.value is None or counts is None:
+            return Terms(np.zeros(0), np.zeros(0), np.zeros(0))
+        return order.intensity.terms(self._schedule_value(setup, order.value), counts)
+
+    def _schedule_value(self, setup: Setup, given: np.ndarray | float) -> Numbers:
+        return np.asarray(given) if self._of_schedule is None else setup.value(self._of_schedule)
 
     def _loss_and_weights(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         weights, exposure, _ = (np.asarray(part, float) for part in self._terms(np.float32(values)))
@@ -102,11 +101,11 @@ class Likelihood(Objective):
         if len(values) > MOST_FOR_CURVATURE:
             gradient = self._pull(point, (np.float32(-pulls), np.ones(len(pulls), np.float32)))
             return Evaluation(loss, np.asarray(gradient, float), None, {})
-        slopes, rises = (np.asarray(part, float) for part in self._slopes(point))
-        information = slopes.T @ (
-            np.divide(pulls, weights, out=0 * pulls, where=pulls > 0)[:, None] * slopes
+        jacobian, rises = (np.asarray(part, float) for part in self._jacobians(point))
+        information = jacobian.T @ (
+            np.divide(pulls, weights, out=0 * pulls, where=pulls > 0)[:, None] * jacobian
         )
-        return Evaluation(loss, rises.sum(0) - pulls @ slopes, information, {})
+        return Evaluation(loss, rises.sum(0) - pulls @ jacobian, information, {})
 
     def _impossible(self, weights: np.ndarray) -> InputError:
         cases, name = self._record.cases, self.bounds.setup.schedule.name
@@ -123,9 +122,9 @@ class Likelihood(Objective):
             f"become {cells.state_of(cases.after)[case]} near time {cases.time[case]:g}."
         )
 
-    def conclude(self, values: np.ndarray, pooled: dict[str, Any], count: int) -> Conclusion:
+    def conclude(self, values: np.ndarray, pooled: dict[str, np.ndarray], count: int) -> Conclusion:
         loss, gradient, information, _ = self.evaluate(values, 0)
-        figures, shown = {"log_likelihood": self._record.order - loss}, self._shown(values)
+        figures, shown = {"log_likelihood": self._record.order.constant - loss}, self._shown(values)
         if information is None:
             return Conclusion.without_intervals(len(values), figures, shown)
         covariance, blind = inverse(information)
@@ -161,7 +160,7 @@ class Likelihood(Objective):
             return (self.bounds.low, self.bounds.high)[way > 0][index]
         return optimize.brentq(excess, values[index], end, xtol=1e-7 * abs(end - values[index]))
 
-    def _shown(self, values: np.ndarray) -> dict[str, Any]:
+    def _shown(self, values: np.ndarray) -> dict[str, object]:
         """Cases in groups by how likely the fit makes a change, beside how often one came."""
         cases, expected = self._record.cases, np.asarray(self._terms(np.float32(values))[2], float)
         own = jax.tree.map(

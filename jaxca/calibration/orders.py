@@ -1,60 +1,54 @@
-"""What a log's order of events says about the schedule, whatever the sites then did."""
+"""What data say about the order of events, whatever the sites then did."""
 
 import numpy as np
-from scipy import special
 
 from jaxca.calibration.rejection import ScheduleRejected
-from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.random_sequential import RandomSequential
+from jaxca.errors import NotSupportedError
+from jaxca.schedules.order_probability import FixedOrder, ObservedOrder, OrderProbability
 from jaxca.simulation.planning import Analysis
 from jaxca.simulation.replay import Log
 
 
-def subject(log: Log, planned: Analysis) -> str:
-    """What the likelihood of a log with idle events is the probability of, under this schedule."""
-    process = planned.process
-    if isinstance(process, RandomSequential) and process.at_poisson_points and log.time is not None:
+def of_log(log: Log, rows: np.ndarray, planned: Analysis) -> OrderProbability:
+    """The probability of these rows' order. The log must have idle events too."""
+    process = planned.problem.process
+    times = None if log.time is None else log.time[rows]
+    observed = ObservedOrder(log.site[rows], times, process.one_at_a_time)
+    found = process.order_probability(planned.clock, planned.transition.rule_info.moves, observed)
+    if found.violated:
+        raise ScheduleRejected(
+            f"The log is impossible under {planned.schedule.name}, where {found.violated}."
+        )
+    return found
+
+
+def subject(order: OrderProbability, planned: Analysis) -> str:
+    """What the likelihood of such a log is the probability of."""
+    if order.covers == "order and times":
         return "the events and their times"
-    if isinstance(process, RandomSequential) or _by_sites(process):
-        return "the events in their order" if process.one_at_a_time else "the events in groups"
+    if order.covers == "order":
+        alone = planned.process.one_at_a_time
+        return "the events in their order" if alone else "the events in groups"
     return f"the outcomes alone, with the turns taken to be those of {planned.schedule.name}"
 
 
-def log_probability(log: Log, rows: np.ndarray, planned: Analysis) -> float:
-    """Of the order of the sweeps. The log must have idle events too, in a possible order."""
-    process, name = planned.process, planned.schedule.name
-    counted = isinstance(process, RandomSequential) and not process.at_poisson_points
-    if counted and log.time is not None and abs(len(rows) - log.time[-1] * process.size) > 1:
-        raise ScheduleRejected(
-            f"The log is impossible under {name}, where a time unit has {process.size} events, "
-            "idle ones included."
-        )
-    if not isinstance(process, BlockSequential) or process.share is not None or process.by_agent:
-        return 0.0
-    size, sites = process.size, log.site[rows]
-    sweeps = np.arange(len(rows)) // size
-    blocks = sites * process.alone
-    blocks = blocks if process.blocks is None else np.asarray(process.blocks)[sites]
-    within = np.diff(sweeps) == 0
-    begins = np.append(True, ~within | (np.diff(blocks) != 0))
-    wrong = len(np.unique(sweeps * size + sites)) < len(rows)
-    if process.by is None:
-        wrong |= len(np.unique(sweeps * size + blocks)) < begins.sum()
-        wrong |= process.shuffle == "never" and np.any((np.diff(blocks) < 0) & within)
-        wrong |= process.shuffle == "once" and np.any(blocks[size:] != blocks[:-size])
-        if not process.alone and log.time is not None:
-            wrong |= np.any((np.diff(log.time[rows]) > 0) != begins[1:])
-    if wrong:
-        raise ScheduleRejected(
-            f"The log is impossible under {name}, where each sweep has one event for every site, "
-            "idle ones included, in that schedule's order."
-        )
-    if process.shuffle == "never" or process.by is not None:
-        return 0.0
-    count = size if process.blocks is None else len(np.unique(process.blocks))
-    drawn = np.bincount(sweeps[begins])[: 1 if process.shuffle == "once" else None]
-    return float(np.sum(special.gammaln(count - drawn + 1) - special.gammaln(count + 1)))
+def of_snapshots(planned: Analysis) -> FixedOrder:
+    """The order in which the sites acted, without which snapshots have no likelihood."""
+    if planned.transition.rule_info.moves or planned.model.rule.fields:
+        raise _hidden_views(planned, "The rule writes more than a site's own state.")
+    try:
+        order = planned.event_distribution().fixed_order()
+    except NotSupportedError as error:
+        raise _hidden_views(planned, str(error)) from error
+    if order is None:
+        raise _hidden_views(planned, "The order is random.")
+    return order
 
 
-def _by_sites(process: object) -> bool:
-    return isinstance(process, BlockSequential) and process.by is None and not process.by_agent
+def _hidden_views(planned: Analysis, reason: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"Under {planned.schedule.name} snapshots of this rule do not show what each site saw, so "
+        f"they have no exact likelihood. {reason} It takes a rule that writes only its own state, "
+        "and synchronous, alpha or an order that is fixed in advance. Fit observables or an event "
+        "log."
+    )

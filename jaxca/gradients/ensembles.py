@@ -2,27 +2,30 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
-from jaxca import observables, parameters, schedules, streams
+from jaxca import observables, streams
 from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import traced
-from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.gradients.score import Score
-from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.accumulated import Opportunities
 from jaxca.rules import RateRule
+from jaxca.schedules import Schedule
+from jaxca.schedules.intensities import EventCounts, Intensity
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
+from jaxca.spaces import Space
 from jaxca.transitions.scoring import Scorer
 
 # At its bound a rate could not rise, and near it the variance of the score has no limit.
@@ -47,12 +50,11 @@ class GradientEstimate(NamedTuple):
 
 
 def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
-    """With knobs, its runs record what their scores need."""
+    """With parameters, its runs record what their scores need."""
     model, schedule = setup
-    schedule = parameters.substitute(
-        schedule, schedules.Thinning, lambda own: _with_headroom(own, model)
-    )
-    schedule = traced.Late(schedule) if checks.is_traced(schedule) else traced.checked(schedule)
+    bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else 1.0
+    schedule = schedule.with_headroom(bound, _HEADROOM)
+    schedule = traced.Late(schedule) if checks.is_traced(schedule) else schedule.checked()
     observed, scorer = {f"_{n}": item for n, item in enumerate(request.observables.values())}, None
     shared, per_site = ([k for k in params if k.kind == kind] for kind in ("rule", "per-site"))
     names = {parameter.name for parameter in params if parameter.kind == "schedule"}
@@ -62,7 +64,6 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
             tuple(parameter.path for parameter in per_site),
             sum(np.size(setup.value(parameter)) for parameter in shared),
             model.space.size,
-            isinstance(schedule.undelayed, schedules.Gillespie),
         )
         observed["score"] = Score(scorer.size)
     if any(parameter.kind == "start" for parameter in params):
@@ -71,29 +72,19 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
     def made() -> Plan:
         return plan(model, schedule, request.engine, observed, traced=True, scorer=scorer)
 
-    # Whole sweeps put the term for α in the score. Otherwise it takes a count of the turns.
+    # Whole sweeps put the term for α in the score. Otherwise it takes a count of the events.
     if names == {"alpha"} and (sweeps := made()).program.engine.scores_selection:
         return sweeps
     if names:
         by_site = any(
             np.ndim(setup.value(parameter)) for parameter in params if parameter.kind == "schedule"
         )
-        observed["turns"] = observables.EventCount(Opportunities(), by_site)
+        observed["events"] = observables.EventCount(Opportunities(), by_site)
     return made()
 
 
-def _with_headroom(schedule: schedules.Thinning, model: Model) -> schedules.Thinning:
-    bound = schedule.bound
-    if bound is None:
-        bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else 1.0
-    if bound is None:
-        return schedule
-    library: Any = jax.numpy if checks.is_traced(bound) else np
-    return schedule.at_bound(library.maximum(library.float32(bound), 1e-4) * np.float32(_HEADROOM))
-
-
 def estimate(
-    setup: Setup, request: Request, seed: Any, params: Sequence[Parameter] = ()
+    setup: Setup, request: Request, seed: Seed, params: Sequence[Parameter] = ()
 ) -> GradientEstimate:
     """The runs are those of `simulate` with the same seed."""
     _check(setup, request, params)
@@ -104,20 +95,18 @@ def estimate(
 
 
 def _estimate(
-    setup: Setup, request: Request, seed: Any, params: Sequence[Parameter], known: bool
+    setup: Setup, request: Request, seed: Seed, params: Sequence[Parameter], known: bool
 ) -> GradientEstimate:
     made = planned(setup, request, params)
-    if any(parameter.kind == "schedule" for parameter in params):
-        made.check_events_are_known("A gradient in the schedule's numbers")
     count, runs, timeline = len(request.observables), request.realizations, request.timeline
     given = [setup.value(parameter) for parameter in params]
 
     def summed_up(
-        recorded: dict[str, np.ndarray], given: list[Any], schedule: Any
+        recorded: dict[str, np.ndarray], given: list[ArrayLike], schedule: Schedule
     ) -> GradientEstimate:
         parts = [recorded[f"_{n}"].reshape(runs, timeline.records, -1) for n in range(count)]
         values = np.concatenate(parts, -1).astype(float)
-        scores = _Scores(recorded, timeline, traced.checked(schedule), setup.model.space)
+        scores = _Scores(recorded, timeline, schedule.checked(), setup.model.space)
         # Each run against the mean of the others, which is what a sample covariance does.
         gains = (values - values.mean(0)).transpose(1, 2, 0) / max(runs - 1, 1)
         gradients = []
@@ -154,29 +143,26 @@ class _Scores:
     """Each parameter's score up to each record, along (run, time, number)."""
 
     def __init__(
-        self, recorded: dict[str, np.ndarray], timeline: Timeline, schedule: Any, space: Any
+        self, recorded: dict[str, np.ndarray], timeline: Timeline, schedule: Schedule, space: Space
     ) -> None:
-        self._recorded, self._timeline, self._schedule, self._space = (
-            recorded,
-            timeline,
-            schedule,
-            space,
-        )
+        self._recorded = recorded
+        self._timeline = timeline
+        self._schedule = schedule
+        self._space = space
 
-    def of(self, params: Sequence[Parameter], given: Sequence[Any]) -> list[np.ndarray]:
+    def of(self, params: Sequence[Parameter], given: Sequence[ArrayLike]) -> list[np.ndarray]:
         values = {k: np.asarray(v, float).ravel() for k, v in zip(params, given, strict=True)}
         found, first = {}, 0
         for parameter in (k for kind in ("rule", "per-site") for k in params if k.kind == kind):
             found[parameter] = self._recorded["score"][..., first : first + values[parameter].size]
             first += values[parameter].size
-        ways: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-            "initial_density": self._of_start,
-            "alpha": self._of_alpha,
-            "rate": self._of_rates,
-            "weights": self._of_weights,
-        }
         with np.errstate(divide="ignore", invalid="ignore"):
-            return [found[k] if k in found else ways[k.name](values[k]) for k in params]
+            for parameter in params:
+                if parameter.intensity is not None:
+                    found[parameter] = self._of_schedule(parameter.intensity, values[parameter])
+                elif parameter.kind == "start":
+                    found[parameter] = self._of_start(values[parameter])
+        return [found[parameter] for parameter in params]
 
     def _of_start(self, chances: np.ndarray) -> np.ndarray:
         counts = self._recorded["counts"][:, :1].repeat(self._timeline.records, 1)
@@ -184,24 +170,19 @@ class _Scores:
             return counts / chances - self._space.size / chances.sum()
         return counts[..., 1:2] / chances - counts[..., :1] / (1 - chances)
 
-    def _of_alpha(self, alpha: np.ndarray) -> np.ndarray:
-        if "turns" not in self._recorded:
-            return self._recorded["score"][..., -1:] / (alpha * (1 - alpha))
-        steps = self._timeline.places(self._schedule.clock(self._space))[0][:, None]
-        return (self._turns - alpha * steps * self._space.size) / (alpha * (1 - alpha))
-
-    def _of_rates(self, rates: np.ndarray) -> np.ndarray:
-        return self._turns / rates - self._timeline.times()[:, None] * (
-            self._space.size / len(rates)
+    def _of_schedule(self, intensity: Intensity, value: np.ndarray) -> np.ndarray:
+        if "events" not in self._recorded:
+            # The engine has summed the term for α.
+            return self._recorded["score"][..., -1:] / (value * (1 - value))
+        counts = self._recorded["events"]
+        steps, _ = self._timeline.places(self._schedule.clock(self._space))
+        events = EventCounts(
+            counts.reshape(*counts.shape[:2], -1),
+            self._space.size,
+            self._timeline.times()[:, None],
+            steps[:, None],
         )
-
-    def _of_weights(self, weights: np.ndarray) -> np.ndarray:
-        return self._turns / weights - self._turns.sum(-1, keepdims=True) / weights.sum()
-
-    @property
-    def _turns(self) -> np.ndarray:
-        turns = self._recorded["turns"]
-        return turns.reshape(*turns.shape[:2], -1)
+        return intensity.score(value, events)
 
 
 def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
@@ -212,10 +193,8 @@ def _check(setup: Setup, request: Request, params: Sequence[Parameter]) -> None:
         raise InputError(
             "A gradient needs at least 2 realizations, each a baseline for the others."
         )
-    if "schedule" in kinds and getattr(setup.schedule, "bound", None) is not None:
-        raise NotSupportedError(
-            "The rates of clocks that vary by= an attribute or over_time= have no gradient."
-        )
+    if "schedule" in kinds:
+        setup.schedule.check_differentiable()
     for name, item in request.observables.items():
         accumulator = item.accumulator
         follows_clock = accumulator is not None and (

@@ -5,18 +5,20 @@ parameters spreads from event to event by a linear system, which JAX can differe
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import cells, parameters, streams
 from jaxca._support import user_code
+from jaxca.cells import Cells
 from jaxca.engines import Batch, Problem
 from jaxca.errors import NotSupportedError
 from jaxca.gradients import dependence, ensembles
@@ -24,12 +26,11 @@ from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.observables import Observable
 from jaxca.observables.base import RelaxedSample
-from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.processes import StepKeys
-from jaxca.schedules.random_sequential import RandomSequential
+from jaxca.schedules.processes import EventGraph, StepKeys
 from jaxca.simulation.program import Program
+from jaxca.spaces import Neighbors
+from jaxca.transitions.channels import LocalTransitions
 from jaxca.transitions.transition import Event, Transition, as_32_bits
-from jaxca_kernels import wide
 from jaxca_kernels.executors import neumann_series
 
 
@@ -39,7 +40,7 @@ class PathStep(NamedTuple):
     events: Event
     happens: Array
     #: What each event wrote; the value at each place of its view; each site's last value.
-    after: Any
+    after: Cells
     sources: Array
     last: Array
 
@@ -49,24 +50,22 @@ class Paths(eqx.Module):
 
     program: Program
     #: For each site, the sites that it sees.
-    views: Any
+    views: np.ndarray
     #: For each pass: its step, where in it to stop, and whether the run goes on from there.
-    passes: tuple[Any, Any, Any]
-    records: Any
+    passes: tuple[np.ndarray, np.ndarray, np.ndarray]
+    records: np.ndarray
     params: tuple[Parameter, ...] = eqx.field(static=True)
     moved: tuple[str, ...] = eqx.field(static=True)
     runs: int = eqx.field(static=True)
-    #: More events than a step that is a list will have.
+    #: No step has more events than this.
     max_events: int = eqx.field(static=True)
 
     def __init__(
-        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: Any
+        self, setup: Setup, request: Request, params: Sequence[Parameter], moved: set[str]
     ) -> None:
-        self.params, self.moved, self.runs = (
-            tuple(params),
-            tuple(sorted(moved)),
-            request.realizations,
-        )
+        self.params = tuple(params)
+        self.moved = tuple(sorted(moved))
+        self.runs = request.realizations
         made, space = ensembles.planned(setup, request), setup.model.space
         self.program = made.program
         self._check(made.problem, request)
@@ -94,8 +93,7 @@ class Paths(eqx.Module):
             stops.astype(np.uint32).reshape(-1, side, 2),
             whole.astype(bool).reshape(-1, side),
         )
-        spread = getattr(self.program.engine.process, "at_poisson_points", False)
-        self.max_events = math.ceil(clock.events + spread * (12 * math.sqrt(clock.events) + 32))
+        self.max_events = made.process.most_events(clock)
 
     def _check(self, problem: Problem, request: Request) -> None:
         transition = problem.transition
@@ -113,9 +111,9 @@ class Paths(eqx.Module):
             )
         if not self.moved and (transition.rule.fields or transition.rule.states > 16):
             raise NotSupportedError(f"{way} needs a rule with no fields and at most 16 states.")
-        if (by := getattr(problem.process, "by", None)) is not None:
-            marks = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
-            if not self.moved or any(dependence.follow(by.of, (transition.blank,), marks)):
+        if (by := problem.process.ordered_by) is not None:
+            names = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
+            if not self.moved or any(dependence.follow(by.of, (transition.blank,), names)):
                 raise NotSupportedError(
                     f"{way} cannot follow an order by {by.describe()}, which the parameters change "
                     "in jumps."
@@ -139,7 +137,7 @@ class Paths(eqx.Module):
         return len(self.moved) or self.program.transition.rule.states - 1
 
     @eqx.filter_jit
-    def surrogate(self, setup: Setup, seed: Any, values: Any) -> Array:
+    def surrogate(self, setup: Setup, seed: ArrayLike, values: Array) -> Array:
         """Along (time, number), what has the same gradient in `setup` as the expected values.
 
         `values` are those of the runs themselves, along (run, time, number).
@@ -167,7 +165,7 @@ class Paths(eqx.Module):
         gains = (values - values.mean(0)[None]) / max(self.runs - 1, 1)
         return means + jnp.einsum("rtn,tr->tn", gains, scores)
 
-    def _fields(self, cell: Any) -> Array:
+    def _fields(self, cell: Cells) -> Array:
         return jnp.stack([cells.field(cell, name) for name in self.moved])
 
     def _soft(self, setup: Setup) -> Transition:
@@ -176,7 +174,7 @@ class Paths(eqx.Module):
             lambda t: t.rule, self.program.transition, jax.tree.map(as_32_bits, rule)
         )
 
-    def _at_start(self, setup: Setup, state: Any) -> tuple[Array, Array]:
+    def _at_start(self, setup: Setup, state: Cells) -> tuple[Array, Array]:
         states = cells.state_of(state).astype(jnp.int32)
         shifts = jnp.zeros((*states.shape, self._channels), jnp.float32)
         score = jnp.zeros(len(states), jnp.float32)
@@ -194,52 +192,28 @@ class Paths(eqx.Module):
                     shifts = shifts.at[..., : len(chances) - 1].add(_shift(chances[1:])[None, None])
         return shifts, score
 
-    def _take(self, batch: Batch, state: Any, tick: Array) -> PathStep:
+    def _take(self, batch: Batch, state: Cells, tick: Array) -> PathStep:
         engine, transition = self.program.engine, self.program.transition
         process, views = engine.process, jnp.asarray(self.views)
         step_keys = jax.vmap(lambda keys, own: process.step_keys(keys, batch.step, own))(
             batch.keys, state
         )
-        sites = jnp.arange(process.size, dtype=jnp.int32)
-        if isinstance(process, BlockSequential):
 
-            def of_sweep(step_keys: StepKeys, new: Any) -> PathStep:
-                ranks, happens = (
-                    process.ranks(step_keys),
-                    process.acting(step_keys) & process.due(step_keys, tick),
-                )
-                earlier = wide.less(cells.read(ranks, views), cells.read(ranks, sites[:, None]))
-                sources, last = views + len(sites) * earlier, sites + len(sites) * happens
-                return PathStep(
-                    transition.sweep_events(process, step_keys), happens, new, sources, last
-                )
-
-            after = engine.advance(batch._replace(layout=engine.load(state), accumulators={}))
-            return jax.vmap(of_sweep)(step_keys, engine.unload(after.layout))
-        assert isinstance(process, RandomSequential)
-
-        def of_list(step_keys: StepKeys) -> tuple[Event, Array]:
+        def listed(step_keys: StepKeys) -> tuple[Event, EventGraph]:
+            graph = process.event_graph(step_keys, tick, views, self.max_events)
             draw = step_keys.words(self.max_events)
-            events = transition.make_events(step_keys, process.sites(step_keys, draw), draw, None)
-            return events, process.count(step_keys, tick)
+            return transition.make_events(step_keys, graph.sites, draw, None), graph
 
-        def wire(events: Event, count: Array, after: Any) -> PathStep:
-            def note(last: Array, event: tuple[Array, Array]) -> tuple[Array, Array]:
-                index, site = event
-                written = last.at[site].set(
-                    jnp.where(index < count, len(sites) + index, last[site])
-                )
-                return written, last[views[site]]
-
-            indices = jnp.arange(self.max_events, dtype=jnp.int32)
-            last, sources = lax.scan(note, sites, (indices, events.site))
-            return PathStep(events, indices < count, after, sources, last)
-
-        events, counts = jax.vmap(of_list)(step_keys)
-        return jax.vmap(wire)(events, counts, engine.written_by(state, events, counts))
+        events, graph = jax.vmap(listed)(step_keys)
+        if process.once_a_step:
+            done = engine.advance(batch._replace(layout=engine.load(state), accumulators={}))
+            after = engine.unload(done.layout)
+        else:
+            after = engine.written_by(state, events, graph.happens.sum(1, dtype=jnp.int32))
+        return PathStep(events, graph.happens, after, graph.sources, graph.last)
 
     def _spread(
-        self, soft: Transition, old: Any, shifts: Array, step: PathStep
+        self, soft: Transition, old: Cells, shifts: Array, step: PathStep
     ) -> tuple[Array, Array]:
         """The shift of every numbered value, and the log probability of the step."""
         seen = seen_by_events(old, step)
@@ -253,18 +227,18 @@ class Paths(eqx.Module):
             return jnp.einsum("eokc,ekc->eo", gradients, inputs)
 
         written = (own + passed_on(shifts, jnp.zeros_like(own[:, :-1])))[:, :-1]
-        if not getattr(self.program.engine.process, "simultaneous", False):
+        if not self.program.engine.process.simultaneous:
             nothing = jnp.zeros_like(lax.stop_gradient(shifts))
             written = _solved(lambda x: passed_on(nothing, x)[:, :-1], written)
         score = jnp.sum((own + passed_on(shifts, written))[:, -1])
         return jnp.concatenate([shifts, written]), score
 
     def _local_transitions(
-        self, transition: Transition, event: Event, seen: Any
-    ) -> tuple[Any, Any, Any]:
+        self, transition: Transition, event: Event, seen: Cells
+    ) -> tuple[LocalTransitions, Cells, Neighbors]:
         view = jnp.asarray(self.views)[event.site]
 
-        def read(site: Array) -> Any:
+        def read(site: Array) -> Cells:
             return cells.read(seen, jnp.argmax(view == site))
 
         neighbors = transition.space.neighbors(event.site, read, transition.rule.reach)
@@ -274,7 +248,7 @@ class Paths(eqx.Module):
             neighbors,
         )
 
-    def _of_fields(self, soft: Transition, event: Event, seen: Any) -> tuple[Array, Array]:
+    def _of_fields(self, soft: Transition, event: Event, seen: Cells) -> tuple[Array, Array]:
         """The shift of the new fields and log probability, and their gradients in the view."""
         hard = self.program.transition
         local_transitions, cell, neighbors = self._local_transitions(hard, event, seen)
@@ -316,20 +290,20 @@ class Paths(eqx.Module):
         each = jax.vmap(jax.vmap(with_state, (None, 0)), (0, None))(jnp.arange(len(seen)), states)
         return _shift(chances(soft, seen)), (each[:, 1:] - each[:, :1]).transpose(2, 0, 1)
 
-    def _shifted(self, state: Any, shifts: Array) -> Any:
+    def _shifted(self, state: Cells, shifts: Array) -> Cells:
         changes = {
             name: cells.field(state, name) + shifts[:, n] for n, name in enumerate(self.moved)
         }
         return state.replace(**changes)
 
-    def _record(self, state: Any, shifts: Array, score: Array) -> tuple[Array, Array]:
-        def numbers(own: Any, shifts: Array) -> Array:
+    def _record(self, state: Cells, shifts: Array, score: Array) -> tuple[Array, Array]:
+        def numbers(own: Cells, shifts: Array) -> Array:
             items = self.program.observables.values()
             return jnp.concatenate([self._measure(item, own, shifts).ravel() for item in items])
 
         return jax.vmap(numbers)(state, shifts).mean(0), score
 
-    def _measure(self, item: Observable, state: Any, shifts: Array) -> Array:
+    def _measure(self, item: Observable, state: Cells, shifts: Array) -> Array:
         """What changes with the shifts as the observable does."""
         space, states = self.program.transition.space, self.program.transition.rule.states
         state = cells.as_type(state, jnp.int32)
@@ -339,7 +313,7 @@ class Paths(eqx.Module):
         return item.relaxed(RelaxedSample(space, states, state, shifts))
 
 
-def _solved(passed_on: Any, given: Array) -> Array:
+def _solved(passed_on: Callable[[Array], Array], given: Array) -> Array:
     """The x that equals `given + passed_on(x)`. An event depends only on earlier ones."""
 
     def passed_back(x: Array) -> Array:
@@ -353,21 +327,21 @@ def _solved(passed_on: Any, given: Array) -> Array:
     )
 
 
-def seen_by_events(old: Any, step: PathStep) -> Any:
+def seen_by_events(old: Cells, step: PathStep) -> Cells:
     """The cells in the view of each event."""
     return cells.as_type(cells.read(_joined(old, step.after), step.sources), jnp.int32)
 
 
-def at_end(old: Any, shifts: Array, steps: PathStep) -> tuple[Any, Array]:
+def at_end(old: Cells, shifts: Array, steps: PathStep) -> tuple[Cells, Array]:
     """Each run's cells after its step, and their shifts, given those of every numbered value."""
 
-    def one(old: Any, shifts: Array, step: PathStep) -> tuple[Any, Array]:
+    def one(old: Cells, shifts: Array, step: PathStep) -> tuple[Cells, Array]:
         return cells.read(_joined(old, step.after), step.last), shifts[step.last]
 
     return jax.vmap(one)(old, shifts, steps)
 
 
-def _joined(old: Any, written: Any) -> Any:
+def _joined(old: Cells, written: Cells) -> Cells:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), old, written)
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxca import schedules, streams
+from jaxca import streams
 from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import NotSupportedError
@@ -23,13 +23,6 @@ from jaxca.schedules.processes import EventProcess
 from jaxca.simulation.automaton import AutomatonSimulator, TracedRecords
 from jaxca.simulation.runner import map_batches
 from jaxca.spaces import Space
-
-_RETIMED = (
-    schedules.AlphaAsynchronous,
-    schedules.WithReplacement,
-    schedules.Poisson,
-    schedules.Thinning,
-)
 
 
 def on_host(function: Callable[..., Any], shapes: Any, *arguments: Any) -> Any:
@@ -43,18 +36,6 @@ def on_host(function: Callable[..., Any], shapes: Any, *arguments: Any) -> Any:
     return jax.pure_callback(call, shapes, arrays, vmap_method="sequential")
 
 
-def checked(schedule: Schedule) -> Schedule:
-    """The schedule made anew, since its numbers went unchecked while they were traced."""
-    if isinstance(schedule, schedules.AlphaAsynchronous):
-        alpha = schedules.AlphaAsynchronous(schedule.alpha).alpha
-        return eqx.tree_at(lambda own: own.alpha, schedule, alpha)
-    if type(schedule) is schedules.WithReplacement:
-        return schedules.WithReplacement(schedule.weights)
-    if type(schedule) is schedules.Poisson and schedule.bound is None:
-        return schedules.Poisson(schedule.rates)
-    return schedule
-
-
 class Late(Schedule):
     """A schedule with traced numbers. It has the structure of a stand-in with plain ones."""
 
@@ -62,14 +43,7 @@ class Late(Schedule):
     stand_in: Schedule
 
     def __init__(self, actual: Schedule) -> None:
-        if (
-            type(actual) not in _RETIMED
-            or getattr(actual, "by", None)
-            or getattr(actual, "over_time", None)
-        ):
-            raise NotSupportedError(
-                f"The numbers of a {type(actual).__name__} schedule must be known outside jit."
-            )
+        actual.check_traceable()
         self.actual = actual
         self.stand_in = jax.tree.map(
             lambda leaf: np.full(leaf.shape, 0.5) if checks.is_traced(leaf) else leaf, actual
@@ -88,6 +62,10 @@ class Late(Schedule):
             "bound on the rates must be known outside jit."
         )
 
+    def checked(self) -> Schedule:
+        """Only on the host, where the numbers are known."""
+        return self.actual.checked()
+
     def for_rates(self, bound: Any) -> Schedule:
         self.stand_in.for_rates(bound)
         return self
@@ -95,7 +73,7 @@ class Late(Schedule):
     def event_process(self, space: Space) -> EventProcess:
         arrays, rest = eqx.partition(self.stand_in.event_process(space), eqx.is_array)
         found = on_host(
-            lambda own: eqx.filter(checked(own).event_process(space), eqx.is_array),
+            lambda own: eqx.filter(own.checked().event_process(space), eqx.is_array),
             jax.eval_shape(lambda: jax.tree.map(jnp.asarray, arrays)),
             self.actual,
         )
@@ -110,10 +88,10 @@ def run(
     """What the device measured, and a function for the host that gives the values from that."""
     planned, timeline = simulator.plan, simulator.timeline
     space, records = planned.model.space, timeline.records
-    schedule = getattr(planned.schedule, "actual", planned.schedule)
+    schedule = planned.schedule
 
     def places(own: Schedule) -> tuple[np.ndarray, Any]:
-        clock = checked(own).clock(space)
+        clock = own.checked().clock(space)
         timeline.check_length(clock)
         steps, ticks = timeline.places(clock)
         return steps, np.zeros((records, 2)) if ticks is None else ticks
@@ -131,7 +109,7 @@ def run(
     batches = map_batches(simulator.cost, streams.labels(np.arange(runs)), run_batch)
 
     def finish(batches: TracedRecords, own: Schedule) -> dict[str, np.ndarray]:
-        values = simulator.traced_values(batches, own.clock(space))
+        values = simulator.traced_values(batches, own.checked().clock(space))
         return {name: array[:runs] for name, array in values.items()}
 
     return (batches, schedule), finish

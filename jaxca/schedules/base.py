@@ -1,10 +1,11 @@
 """What every schedule offers."""
 
+import inspect
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,10 +17,21 @@ from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import PerSite
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import Intensity
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import Labels
+
+
+class Delay(NamedTuple):
+    """In time units: how old what an agent sees is, and how late its decision takes effect."""
+
+    observation: float = 0
+    execution: float = 0
+    #: Whether an agent sees itself as it is, and not as it was.
+    own_state_is_current: bool = True
 
 
 class Schedule(eqx.Module):
@@ -43,10 +55,13 @@ class Schedule(eqx.Module):
 
     def describe(self) -> str:
         """The schedule in a sentence. By default the first paragraph of the class's docstring."""
+        return self._docstring() or f"The sites act as the class {type(self).__name__} defines."
+
+    def _docstring(self) -> str | None:
         text = type(self).__doc__ or ""
         # A dataclass with no docstring gets its signature for one.
         if not text or text.startswith(f"{type(self).__name__}("):
-            return f"The sites act as the class {type(self).__name__} defines."
+            return None
         return " ".join(text.strip().split("\n\n")[0].split())
 
     @property
@@ -117,6 +132,46 @@ class Schedule(eqx.Module):
     def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> "Schedule":
         """The same distribution of runs, with any bound on the rule's rates raised by a factor."""
         return self
+
+    @property
+    def delay(self) -> Delay:
+        return Delay()
+
+    def description(self, space: Space, moves: bool) -> Description:
+        """For the ODD text, without any delays. `moves` says whether the rule moves agents."""
+        process = self.event_process(space)
+        described = process.description(self.clock(space), moves)
+        if not self._replaced_events():
+            described = self._refined(described, space)
+        if self._has_own_words():
+            words = Phrase("selection.author", {"text": self.describe()})
+            described = described._replace(selection=(*described.selection, words))
+        attributes = (item.source for item in parameters.find(self, Attribute))
+        code = [*described.code, *filter(callable, attributes)]
+        if not self.built_in:
+            code.append(type(self))
+        return described._replace(code=tuple(code))
+
+    def _has_own_words(self) -> bool:
+        """Whether `describe` gives a user's words, and not those of a built-in parent."""
+        method = type(self).describe
+        if method is Schedule.describe:
+            return self._docstring() is not None
+        return not method.__module__.startswith("jaxca.")
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        """The description of the event process, with what only the schedule knows."""
+        return described
+
+    # For writing a script that makes it again
+
+    def kept_arguments(self) -> dict[str, object]:
+        """The arguments of the constructor that are not attributes of the same name."""
+        return {}
+
+    def handed_on_arguments(self) -> dict[str, inspect.Parameter]:
+        """The arguments that the constructor takes as `**options` for that of its base class."""
+        return {}
 
 
 def checked_process(schedule: Schedule, space: Space) -> EventProcess:

@@ -7,11 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca import cells
 from jaxca._support.clock import Clock
 from jaxca.cells import Cells
 from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.distributions import BlockOrder, ConflictOrder, EventDistribution
-from jaxca.schedules.processes import EventOrder, EventProcess, StepKeys, has_memory
+from jaxca.schedules.intensities import ALPHA
+from jaxca.schedules.order_probability import (
+    NOT_A_SWEEP,
+    ObservedOrder,
+    OrderProbability,
+)
+from jaxca.schedules.processes import EventGraph, EventOrder, EventProcess, StepKeys, has_memory
+from jaxca.schedules.update_statistics import (
+    UpdateStatistics,
+    of_sweeps,
+)
 from jaxca.streams import Keys
 from jaxca_kernels import random_planes, wide
 from jaxca_kernels.sampling import CERTAIN
@@ -168,3 +180,67 @@ class BlockSequential(EventProcess):
 
     def ticks_of(self, event_order: EventOrder, indices: Array) -> Wide:
         return event_order.times[indices], jnp.zeros_like(indices, jnp.uint32)
+
+    def order_probability(
+        self, clock: Clock, moves: bool, observed: ObservedOrder
+    ) -> OrderProbability:
+        if self.share is not None and self.simultaneous:
+            return OrderProbability("order", 0.0, ALPHA, np.array(self._chance(clock)))
+        if self.by_agent:
+            return OrderProbability("nothing")
+        if self.by is not None:
+            repeats = observed.repeats_within_a_sweep(self.size)
+            return NOT_A_SWEEP if repeats else OrderProbability("nothing")
+        return super().order_probability(clock, moves, observed)
+
+    def update_statistics(self, clock: Clock, moves: bool, time: int) -> UpdateStatistics:
+        if self.by_agent:
+            # An opportunity that follows an agent may be taken at any site.
+            return UpdateStatistics(fair=True)
+        if self.by is not None:
+            # This holds whatever the ranks are.
+            return of_sweeps(time, clock.period)
+        return super().update_statistics(clock, moves, time)
+
+    def description(self, clock: Clock, moves: bool) -> Description:
+        if self.share is not None:
+            alpha = Phrase("selection.alpha", {"alpha": np.array(self._chance(clock))})
+            return Description("alpha", (alpha,), (Phrase("repeats.at_most_once"),))
+        repeats = [Phrase("repeats.once")]
+        if self.simultaneous:
+            return Description("synchronous", (Phrase("selection.synchronous"),), tuple(repeats))
+        if moves:
+            repeats.append(Phrase("repeats.agents" if self.by_agent else "repeats.sites"))
+        return Description("sweep" if self.alone else "blocks", (self._order(),), tuple(repeats))
+
+    def _order(self) -> Phrase:
+        shuffled = self.shuffle != "never"
+        if self.by is not None:
+            ties = "together"
+            if self.alone:
+                ties = "random" if shuffled else "site-order"
+            key = "selection.highest" if self.highest_first else "selection.lowest"
+            return Phrase(key, {"by": self.by.describe(), "ties": Phrase(f"ties.{ties}")})
+        if not self.alone:
+            key = "selection.blocks_random" if shuffled else "selection.blocks_fixed"
+            return Phrase(key, {"labels": np.asarray(self.blocks)})
+        if shuffled:
+            return Phrase("selection.once" if self.shuffle == "once" else "selection.permutation")
+        order = np.argsort(np.asarray(self.blocks)).astype(np.int32)
+        return Phrase("selection.given", {"order": order})
+
+    @property
+    def once_a_step(self) -> bool:
+        return True
+
+    @property
+    def ordered_by(self) -> Attribute | None:
+        return self.by
+
+    def event_graph(
+        self, step_keys: StepKeys, tick: Array, views: Array, events: int
+    ) -> EventGraph:
+        sites, ranks = jnp.arange(self.size, dtype=jnp.int32), self.ranks(step_keys)
+        happens = self.acting(step_keys) & self.due(step_keys, tick)
+        earlier = wide.less(cells.read(ranks, views), cells.read(ranks, sites[:, None]))
+        return EventGraph(sites, happens, views + self.size * earlier, sites + self.size * happens)

@@ -1,11 +1,12 @@
 """Blocks of sites that can act together because none reads another."""
 
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import numpy as np
 
 from jaxca.schedules.base import Schedule
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.sweeps import Sweeping
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import replaced
@@ -40,6 +41,11 @@ class Coloring(Sweeping):
         if isinstance(space, Grid):
             return {"blocks": _repeating_pattern(space, self.distance)}
         return {"blocks": _greedy(space, self.distance)}
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        colors = self._ranking(space)["blocks"]
+        blanks = {"count": str(colors.max() + 1), "steps": str(self.distance), "labels": colors}
+        return described._replace(selection=(Phrase("selection.coloring", blanks),))
 
 
 def _repeating_pattern(grid: Grid, distance: int) -> np.ndarray:
@@ -93,3 +99,20 @@ def neighbors_in_one_block(space: Space, blocks: np.ndarray, reach: int) -> tupl
         # Most such pairs show at once, and growing batches keep the memory small.
         start, count = start + count, min(4 * count, 1 << 16)
     return None
+
+
+def neighbors_in_listed_blocks(
+    space: Space, blocks: np.ndarray, reach: int
+) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
+    """How often a site shares a block with one that it reads, over some rows of blocks."""
+    readers, others = space.within(np.arange(space.size), reach).nonzero()
+    readers, others = readers[readers != others], others[readers != others]
+    counts = np.zeros(len(readers), int)
+    # A few million comparisons at a time keep the memory small.
+    for rows in np.array_split(blocks, 1 + len(blocks) * len(readers) // 2**22):
+        counts += np.sum(rows[:, readers] == rows[:, others], axis=0)
+    if not counts.any():
+        return "never", ()
+    most = np.argmax(counts)
+    often: Literal["always", "sometimes"] = "always" if counts[most] == len(blocks) else "sometimes"
+    return often, (int(readers[most]), int(others[most]))

@@ -16,8 +16,18 @@ from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.choices import Choice, Choices, GivenChoices, SampledChoices, UniformChoice
-from jaxca.schedules.distributions import EventDistribution, ListedOrders, Orders
+from jaxca.schedules.description import Phrase
+from jaxca.schedules.distributions import ListedOrders, Orders
+from jaxca.schedules.order_probability import (
+    NOT_A_SWEEP,
+    ObservedOrder,
+    OrderProbability,
+)
 from jaxca.schedules.processes import StepKeys
+from jaxca.schedules.update_statistics import (
+    UpdateStatistics,
+    of_sweeps,
+)
 from jaxca.spaces import Space
 from jaxca_kernels import wide
 from jaxca_kernels.wide import Wide
@@ -152,7 +162,7 @@ class ComputedOrder(BlockSequential):
         ranks = self.function.sample(step_keys.keys.order[1], step_keys.step)
         return (ranks, jnp.arange(self.size, dtype=jnp.uint32)) if self.alone else (ranks,)
 
-    def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
+    def distribution(self, clock: Clock, moves: bool) -> ListedOrders:
         if self.function.cycle is None:
             raise NotSupportedError(
                 "The order depends on the number of the step, and is not known to repeat. If it "
@@ -164,3 +174,24 @@ class ComputedOrder(BlockSequential):
             ties = np.arange(self.size)
             cycle = [Orders.of(blocks * np.int64(self.size) + ties, p) for blocks, p in cycle]
         return ListedOrders(tuple(cycle), clock.period, conflicts)
+
+    def possible_blocks(self, clock: Clock, moves: bool) -> np.ndarray:
+        return np.concatenate([orders.blocks for orders in self.distribution(clock, moves).cycle])
+
+    def order_probability(
+        self, clock: Clock, moves: bool, observed: ObservedOrder
+    ) -> OrderProbability:
+        try:
+            return super().order_probability(clock, moves, observed)
+        except NotSupportedError:
+            # The order depends on neither the state nor the rule, so it can be taken as given.
+            repeats = observed.repeats_within_a_sweep(self.size)
+            return NOT_A_SWEEP if repeats else OrderProbability("nothing")
+
+    def update_statistics(self, clock: Clock, moves: bool, time: int) -> UpdateStatistics:
+        # This needs no listing, since it holds whatever the ranks are.
+        return UpdateStatistics(fair=True) if self.by_agent else of_sweeps(time, clock.period)
+
+    def _order(self) -> Phrase:
+        ties = Phrase("ties.site-order" if self.alone else "ties.together")
+        return Phrase("selection.computed", {"ties": ties})

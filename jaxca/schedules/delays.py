@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.schedules.base import Schedule, checked_process
+from jaxca.schedules.base import Delay, Schedule, checked_process
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.names import resolve
@@ -124,6 +124,10 @@ class Delayed(Schedule):
             (first, second),
             self.capacity is None,
         )
+
+    @property
+    def delay(self) -> Delay:
+        return Delay(float(self.observation), float(self.execution), self.own_state == "current")
 
 
 def events_of(schedule: Schedule, space: Space) -> tuple[EventProcess, Delays | None]:

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxca._support.clock import Clock
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.distributions import EventDistribution, PoissonClocks
 from jaxca.schedules.processes import EventProcess, StepKeys
 from jaxca_kernels import instants, sampling, trees, wide
@@ -43,3 +44,6 @@ class DirectMethod(EventProcess):
         wait = instants.span_of(sampling.exponential(*words[0]) / total, self.length)
         instant = wide.select(total > 0, instants.later(now, wait, self.length), instants.NEVER)
         return instant, jnp.minimum(trees.weighted_leaf(tree, words[1:]), self.size - 1)
+
+    def description(self, clock: Clock, moves: bool) -> Description:
+        return Description("gillespie", (Phrase("selection.gillespie"),))

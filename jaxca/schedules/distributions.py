@@ -4,12 +4,29 @@
 to write out, as under a random permutation, they are listed in a product form.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
+
+from jaxca.errors import NotSupportedError
+from jaxca.schedules.intensities import RATES, WEIGHTS
+from jaxca.schedules.order_probability import (
+    NOT_A_SWEEP,
+    FixedOrder,
+    ObservedOrder,
+    OrderProbability,
+)
+from jaxca.schedules.update_statistics import (
+    UpdateStatistics,
+    excluded_by,
+    of_clocks,
+    of_steps,
+    of_sweeps,
+)
 
 if TYPE_CHECKING:
     from jaxca.schedules.attributes import Attribute
@@ -77,6 +94,18 @@ class EventDistribution(ABC):
     def advantage(self) -> Advantage:
         """A witness, for a distribution that relabelling or reversing changes."""
 
+    @abstractmethod
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        """How likely the order of a log's events is."""
+
+    @abstractmethod
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        """How often a site acts from time 0 to this one, and how long it waits."""
+
+    def fixed_order(self) -> FixedOrder | None:
+        """The order of each step, or None if it is random."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class BlockOrder(EventDistribution):
@@ -119,6 +148,42 @@ class BlockOrder(EventDistribution):
             return self.conflicts.advantage()
         relation = "always acts before" if self.shuffle == "never" else "never acts together with"
         return Advantage.of_lowest(self.blocks, relation)
+
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        if self.chance < 1:
+            raise NotSupportedError(
+                "A log does not show which sites were passed over in which block."
+            )
+        size = len(self.blocks)
+        blocks = self.blocks[observed.sites]
+        sweeps = np.arange(len(blocks)) // size
+        within = np.diff(sweeps) == 0
+        begins = np.append(True, ~within | (np.diff(blocks) != 0))[: len(blocks)]
+        is_split = len(np.unique(sweeps * size + blocks)) < begins.sum()
+        other_groups = np.any(begins != observed.group_begins())
+        if observed.repeats_within_a_sweep(size) or is_split or other_groups:
+            return NOT_A_SWEEP
+        if self.shuffle == "never":
+            in_order = np.all(np.diff(blocks)[within] >= 0)
+            return OrderProbability("order") if in_order else NOT_A_SWEEP
+        drawn = np.bincount(sweeps[begins])
+        if self.shuffle == "once":
+            if np.any(blocks[size:] != blocks[:-size]):
+                return NOT_A_SWEEP
+            drawn = drawn[:1]
+        # Each block is drawn uniformly from those that have not acted yet.
+        terms = (math.lgamma(self.count - n + 1) - math.lgamma(self.count + 1) for n in drawn)
+        return OrderProbability("order", math.fsum(terms))
+
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        size = len(self.blocks)
+        if self.chance < 1:
+            return of_steps(time // self.period, np.full(size, self.chance), float(self.period))
+        permutes_sites = self.count == size and self.shuffle == "each step"
+        return of_sweeps(time, self.period, size if permutes_sites else None)
+
+    def fixed_order(self) -> FixedOrder | None:
+        return FixedOrder((self.blocks,), self.chance) if self.shuffle == "never" else None
 
 
 class Orders(NamedTuple):
@@ -184,6 +249,31 @@ class ListedOrders(EventDistribution):
         blocks = max((orders.blocks[0] for orders in self.cycle), key=np.ptp)
         return Advantage.of_lowest(blocks, "can act before")
 
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        size, begins = self.cycle[0].blocks.shape[1], observed.group_begins()
+        if observed.repeats_within_a_sweep(size) or not begins[::size].all():
+            return NOT_A_SWEEP
+        total = 0.0
+        for step, first in enumerate(range(0, len(begins), size)):
+            blocks, probabilities = self.cycle[step % len(self.cycle)]
+            sites = observed.sites[first : first + size]
+            groups = np.cumsum(begins[first : first + size]) - 1
+            # A log may end inside a sweep. The sites that it lacks must then be still to come.
+            later = np.delete(blocks, sites, axis=1) >= groups[-1]
+            fitting = np.all(blocks[:, sites] == groups, axis=1) & np.all(later, axis=1)
+            if not fitting.any():
+                return NOT_A_SWEEP
+            total += math.log(probabilities[fitting].sum())
+        return OrderProbability("order", total)
+
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        return of_sweeps(time, self.period)
+
+    def fixed_order(self) -> FixedOrder | None:
+        if any(len(orders.blocks) > 1 for orders in self.cycle):
+            return None
+        return FixedOrder(tuple(orders.blocks[0] for orders in self.cycle))
+
 
 @dataclass(frozen=True, eq=False)
 class IndependentDraws(EventDistribution):
@@ -201,6 +291,18 @@ class IndependentDraws(EventDistribution):
 
     def advantage(self) -> Advantage:
         return Advantage.of_lowest(-self.weights, "acts more often than")
+
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        rate = float(1 / self.interval)
+        if observed.times is not None and abs(len(observed.sites) - observed.times[-1] * rate) > 1:
+            return OrderProbability.impossible(
+                f"a time unit has {rate:.10g} events, idle ones included"
+            )
+        return OrderProbability("order", 0.0, WEIGHTS, self.weights)
+
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        chances = self.weights / self.weights.sum()
+        return of_steps(time // self.interval, chances, float(self.interval))
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,3 +323,16 @@ class PoissonClocks(EventDistribution):
 
     def advantage(self) -> Advantage:
         return Advantage.of_lowest(-self.rates, "acts more often than")
+
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        if self.factor is not None or self.follows_rule:
+            raise NotSupportedError("Who acts next also depends on the state.")
+        if observed.times is None:
+            return OrderProbability("order", 0.0, RATES, self.rates)
+        return OrderProbability("order and times", 0.0, RATES, self.rates)
+
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        if self.factor is not None or self.follows_rule:
+            # A factor may stay 0 for ever, whereas a change that has a rate will come.
+            return UpdateStatistics(fair=self.factor is None, excluded=excluded_by(self.rates))
+        return of_clocks(self.rates, time)

@@ -12,7 +12,14 @@ from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
+from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.description import Description
 from jaxca.schedules.distributions import EventDistribution
+from jaxca.schedules.order_probability import (
+    ObservedOrder,
+    OrderProbability,
+)
+from jaxca.schedules.update_statistics import UpdateStatistics
 from jaxca.streams import Keys
 from jaxca_kernels.threefry import words, words_at
 
@@ -97,6 +104,54 @@ class EventProcess(eqx.Module):
         numbers have their full precision.
         """
 
+    def order_probability(
+        self, clock: Clock, moves: bool, observed: ObservedOrder
+    ) -> OrderProbability:
+        """How likely the order of a log's events is, or `NotSupportedError` with the reason."""
+        return self.distribution(clock, moves).order_probability(observed)
+
+    def update_statistics(self, clock: Clock, moves: bool, time: int) -> UpdateStatistics:
+        """How often a site acts up to a time and how long it waits, or `NotSupportedError`."""
+        return self.distribution(clock, moves).update_statistics(time)
+
+    def description(self, clock: Clock, moves: bool) -> Description:
+        """This process for the ODD text, or `NotSupportedError` with the reason."""
+        raise NotSupportedError(f"{type(self).__name__} does not describe itself.")
+
+    def possible_blocks(self, clock: Clock, moves: bool) -> np.ndarray | None:
+        """Along (order, site), the blocks of every order that a step can have.
+
+        It is None unless the user's code gives them, and `NotSupportedError` if they are too many.
+        """
+        return None
+
+    # For gradients along the path of a run
+
+    @property
+    def once_a_step(self) -> bool:
+        """Whether a step has one event for each site, so that its result shows all their writes."""
+        return False
+
+    @property
+    def simultaneous(self) -> bool:
+        """Whether no event of a step sees the effect of another."""
+        return False
+
+    @property
+    def ordered_by(self) -> Attribute | None:
+        """The attribute of the cells on which the order of a step depends."""
+        return None
+
+    def most_events(self, clock: Clock) -> int:
+        """A number of events that no step exceeds."""
+        return self.size
+
+    def event_graph(
+        self, step_keys: StepKeys, tick: Array, views: Array, events: int
+    ) -> "EventGraph":
+        """What the first `events` of a step read, where a site reads its row of `views`."""
+        raise NotSupportedError(f"{type(self).__name__} cannot list a step's events in advance.")
+
 
 def has_memory(what: str) -> NotSupportedError:
     """The refusal of a process that keeps more than the state of the sites."""
@@ -110,3 +165,14 @@ class EventOrder(NamedTuple):
     order: Array | None
     #: What `ticks_of` needs.
     times: Array | tuple[Array, Array] | None
+
+
+class EventGraph(NamedTuple):
+    """Values are numbered: first those of the sites as the step begins, then the events' writes."""
+
+    sites: Array
+    #: Whether each event happens by the given tick.
+    happens: Array
+    #: The value at each place of each event's view, and each site's last value.
+    sources: Array
+    last: Array

@@ -7,14 +7,16 @@ from typing import Any, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Procedure
 from jaxca.schedules.distributions import EventDistribution, IndependentDraws, PoissonClocks
-from jaxca.schedules.processes import Draw, EventOrder, EventProcess, StepKeys
+from jaxca.schedules.processes import Draw, EventGraph, EventOrder, EventProcess, StepKeys
+from jaxca.schedules.update_statistics import UpdateStatistics, excluded_by, of_clocks
 from jaxca_kernels import poisson, sampling
 from jaxca_kernels.wide import Wide
 
@@ -112,3 +114,48 @@ class RandomSequential(EventProcess):
         if self.at_poisson_points:
             return poisson.positions(event_order.times, indices)
         return indices.astype(jnp.uint32) + np.uint32(1), jnp.zeros_like(indices, jnp.uint32)
+
+    def update_statistics(self, clock: Clock, moves: bool, time: int) -> UpdateStatistics:
+        if self.at_poisson_points and self.weights is not None:
+            rates = np.broadcast_to(np.ravel(self.weights), self.size) / float(clock.period)
+            if self.acceptance is not None:
+                return UpdateStatistics(excluded=excluded_by(rates))
+            # Under thinning every offer is an opportunity, whatever the rule makes of it.
+            return of_clocks(rates, time)
+        return super().update_statistics(clock, moves, time)
+
+    def description(self, clock: Clock, moves: bool) -> Description:
+        if self.thinned_from is not None:
+            procedure: Procedure = "thinning"
+            selection = Phrase("selection.thinning", {"bound": f"{float(self.thinned_from):.7g}"})
+        elif self.at_poisson_points:
+            procedure = "poisson"
+            selection = Phrase("selection.poisson", {"rates": np.asarray(self.weights)})
+        elif self.table is None:
+            procedure, selection = "draws", Phrase("selection.uniform")
+        else:
+            procedure = "draws"
+            selection = Phrase("selection.weighted", {"weights": np.asarray(self.weights)})
+        if self.acceptance is None:
+            return Description(procedure, (selection,))
+        return Description(procedure, (selection, OWN_SELECTION))
+
+    def most_events(self, clock: Clock) -> int:
+        spread = 12 * math.sqrt(clock.events) + 32 if self.at_poisson_points else 0
+        return math.ceil(clock.events + spread)
+
+    def event_graph(
+        self, step_keys: StepKeys, tick: Array, views: Array, events: int
+    ) -> EventGraph:
+        sites = self.sites(step_keys, step_keys.words(events))
+        indices = jnp.arange(events, dtype=jnp.int32)
+        happens = indices < self.count(step_keys, tick)
+
+        def note(last: Array, event: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            index, site, writes = event
+            value = jnp.where(writes, self.size + index, last[site])
+            return last.at[site].set(value), last[views[site]]
+
+        start = jnp.arange(self.size, dtype=jnp.int32)
+        last, sources = lax.scan(note, start, (indices, sites, happens))
+        return EventGraph(sites, happens, sources, last)

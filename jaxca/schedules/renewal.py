@@ -1,5 +1,6 @@
 """Each site has a clock of its own, with any law for the waits between its rings."""
 
+import inspect
 import math
 from abc import abstractmethod
 from collections import OrderedDict
@@ -21,9 +22,15 @@ from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.parameters import PerSite, keeping_labels
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
+from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Settings
 from jaxca.schedules.distributions import EventDistribution
+from jaxca.schedules.order_probability import (
+    ObservedOrder,
+    OrderProbability,
+)
 from jaxca.schedules.processes import EventProcess, has_memory
 from jaxca.schedules.sweeps import TIES
+from jaxca.schedules.update_statistics import UpdateStatistics
 from jaxca.spaces import Space
 from jaxca_kernels import instants, sampling
 from jaxca_kernels.threefry import subkey
@@ -76,6 +83,21 @@ class RenewalProcess(EventProcess):
             if exact is not None:
                 span = jnp.where(applies, exact[site] if exact.ndim > 1 else exact, span)
         return tuple(span), drawn >= 0
+
+    def order_probability(
+        self, clock: Clock, moves: bool, observed: ObservedOrder
+    ) -> OrderProbability:
+        return OrderProbability("nothing")
+
+    def update_statistics(self, clock: Clock, moves: bool, time: int) -> UpdateStatistics:
+        # Nothing is known of the user's waits, which may even be infinite.
+        if self.fingerprint is not None:
+            return UpdateStatistics()
+        mean = self.parameters["mean" if "mean" in self.parameters else "period"]
+        return UpdateStatistics(mean_wait=None if mean.ndim else float(mean), fair=True)
+
+    def description(self, clock: Clock, moves: bool) -> Description:
+        return Description("renewal", (OWN_SELECTION,))
 
 
 class Renewal(Schedule):
@@ -171,6 +193,24 @@ class Renewal(Schedule):
     def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
         return None, None
 
+    def _refined(self, described: Description, space: Space) -> Description:
+        blanks: dict[str, Phrase | Settings] = {
+            "waits": Phrase(f"waits.{self.label}", {"name": self.law_name}),
+            "settings": Settings(self.parameters),
+            "ties": Phrase(f"ties.{self.ties}"),
+        }
+        return described._replace(selection=(Phrase("selection.renewal", blanks),))
+
+    def kept_arguments(self) -> dict[str, object]:
+        conflicts = {"conflicts": self.conflicts.policy, "priority": self.conflicts.priority}
+        return {**self.parameters, **conflicts}
+
+    def handed_on_arguments(self) -> dict[str, inspect.Parameter]:
+        if "ties" not in inspect.signature(type(self).__init__).parameters:
+            return {}
+        options = inspect.signature(Renewal.__init__).parameters
+        return {name: options[name] for name in ("ties", "conflicts", "priority")}
+
 
 class Periodic(Renewal):
     """A site rings at `phase`, `phase + period`, … after time 0. A "random" phase is uniform."""
@@ -208,6 +248,15 @@ class Periodic(Renewal):
         period, phase, ticks = parameters["period"], parameters.get("phase"), self._ticks()
         first = None if phase is None else _spans(np.where(phase > 0, phase, period), ticks)
         return first, _spans(period, ticks)
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        described = super()._refined(described, space)
+        if np.ptp(self.parameters["period"]):
+            return described
+        return described._replace(repeats=(Phrase("repeats.periodic"),))
+
+    def kept_arguments(self) -> dict[str, object]:
+        return {"phase": "random", **super().kept_arguments()}
 
 
 class Gamma(Renewal):
@@ -302,6 +351,14 @@ class Clocks(Renewal):
             waits = np.asarray(jax.vmap(lambda key, own: self.law(key, **own))(keys, values), float)
         waits = checks.numbers("A wait from the sampler", np.minimum(waits, 1e9), 0)
         return _mean(waits.reshape(trials, sites).mean(0))
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        return super()._refined(described, space)._replace(code=(self.law.sampler,))
+
+    def kept_arguments(self) -> dict[str, object]:
+        # The sampler's parameters are passed as one mapping, whatever their names.
+        conflicts = {"conflicts": self.conflicts.policy, "priority": self.conflicts.priority}
+        return {"sampler": self.law.sampler, **conflicts}
 
 
 class _Sampler(eqx.Module):

@@ -15,6 +15,7 @@ from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import Forcing, Series, keeping_labels
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import RATES, WEIGHTS, Intensity
 from jaxca.schedules.random_sequential import Acceptance, RandomSequential
 from jaxca.spaces import Space
@@ -154,6 +155,18 @@ class Poisson(Schedule):
                 f"{most:,}. Rescale the rates and the time."
             )
         return Clock(Fraction(1), Fraction(total) / poisson.CELL_MEAN, total)
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        factors = [self.by.describe()] if self.by else []
+        if isinstance(self.over_time, Series):
+            factors.append(self.over_time.describe())
+        elif self.over_time is not None:
+            factors.append(f"{user_code.name_of(self.over_time)}(t)")
+            described = described._replace(code=(self.over_time,))
+        if not factors:
+            return described
+        multiplied = Phrase("selection.factors", {"factors": factors})
+        return described._replace(selection=(described.selection[0], multiplied))
 
 
 class _FunctionOfTime(eqx.Module):

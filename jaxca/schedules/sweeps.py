@@ -15,6 +15,7 @@ from jaxca.errors import InputError, choice
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
+from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import ALPHA, Intensity
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import Labels, are_positions, replaced
@@ -76,6 +77,9 @@ class Sweeping(Schedule):
             conflicts=self.conflicts.on(space),
             **self._ranking(space),
         )
+
+    def kept_arguments(self) -> dict[str, object]:
+        return {"conflicts": self.conflicts.policy, "priority": self.conflicts.priority}
 
 
 class Synchronous(Sweeping):
@@ -168,6 +172,14 @@ class FixedSweep(Sweeping):
             raise InputError(f"The order lists {len(order)} sites, but the space has {space.size}.")
         places = jnp.zeros(space.size, jnp.int32).at[order].set(sites)
         return {"blocks": places, "alone": True, "order": order}
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        if self.kind not in ("row-major", "reversed"):
+            return described
+        return described._replace(selection=(Phrase(f"selection.{self.kind}"),))
+
+    def kept_arguments(self) -> dict[str, object]:
+        return super().kept_arguments() | {"order": self.kind if self.order is None else self.order}
 
 
 class RandomPermutation(Sweeping):
@@ -299,3 +311,6 @@ class Checkerboard(Sweeping):
                     "or even sides."
                 )
         return {"blocks": np.reshape(sum(np.indices(space.shape, np.int32, sparse=True)) % 2, -1)}
+
+    def _refined(self, described: Description, space: Space) -> Description:
+        return described._replace(selection=(Phrase("selection.checkerboard"),))

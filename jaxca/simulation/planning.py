@@ -23,7 +23,7 @@ from jaxca.observables import Observable
 from jaxca.observables.running import Accumulators
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute, Conflicts
-from jaxca.schedules.coloring import neighbors_in_one_block
+from jaxca.schedules.coloring import neighbors_in_listed_blocks, neighbors_in_one_block
 from jaxca.schedules.delays import Delays, events_of
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
@@ -90,11 +90,6 @@ class Analysis:
         }
         return [level for level, random in levels.items() if random]
 
-    def check_events_are_known(self, needed_by: str) -> None:
-        """For what still reads the fields of the built-in schedules."""
-        if not self.schedule.built_in:
-            raise NotSupportedError(f"{needed_by} cannot follow {self.schedule.name} yet.")
-
     def event_distribution(self) -> EventDistribution:
         """The events with their probabilities, or `NotSupportedError` with the reason."""
         # `self.process` is on the device, where its numbers have only 32 bits.
@@ -103,11 +98,17 @@ class Analysis:
         return process.distribution(self.clock, self.transition.rule_info.moves)
 
     def neighbors_together(self) -> tuple[Literal["never", "always", "sometimes"], tuple[int, ...]]:
-        """Whether sites within the rule's reach act at one moment, and two that do or might."""
+        """Whether sites within the rule's reach act at one moment, and two that do or might.
+
+        It is `NotSupportedError` if that depends on orders which are too many to list.
+        """
         process, space = self.process, self.model.space
         if process.one_at_a_time:
             return "never", ()
-        fixed = process.fixed_blocks(self.transition.rule_info.moves)
+        moves = self.transition.rule_info.moves
+        if (possible := process.possible_blocks(self.clock, moves)) is not None:
+            return neighbors_in_listed_blocks(space, possible, self.model.rule.reach)
+        fixed = process.fixed_blocks(moves)
         blocks = np.broadcast_to(0, space.size) if fixed is None else fixed
         pair = neighbors_in_one_block(space, blocks, self.model.rule.reach)
         if pair is None:

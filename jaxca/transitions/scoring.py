@@ -43,7 +43,7 @@ class Scorer(eqx.Module):
     width: int = eqx.field(static=True)
     sites: int = eqx.field(static=True)
     #: Whether the time in which nothing happens counts too, as score term with a weight of its own.
-    waits: bool = eqx.field(static=True)
+    waits: bool = eqx.field(static=True, default=False)
     #: The gradient of the log weight at each place, after a row of zeros.
     table: Array | None = None
 

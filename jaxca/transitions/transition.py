@@ -133,6 +133,8 @@ class Transition(eqx.Module):
             self.thresholds = cast(list[Array], self.table())
         if scorer is not None and scorer.shared and self.thresholds is not None:
             scorer = dataclasses.replace(scorer, table=self._table_of_gradients(scorer))
+        if scorer is not None and self.conversion == "forced":
+            scorer = dataclasses.replace(scorer, waits=True)
         self.scorer = scorer
         # A clock's rate and the end of a series are checked only as the run reaches them.
         unsafe_timing = self.acceptance is not None or bool(self.forcings)

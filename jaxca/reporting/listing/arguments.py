@@ -7,11 +7,11 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from jaxca import initial, schedules
+from jaxca import initial
 from jaxca.parameters import PerSite
 from jaxca.reporting.listing.definitions import NoSource
-from jaxca.schedules.attributes import Attribute, Conflicts
-from jaxca.schedules.renewal import Renewal
+from jaxca.schedules import Schedule
+from jaxca.schedules.attributes import Attribute
 from jaxca.spaces import Graph, Grid
 from jaxca.spaces.labels import Labels
 
@@ -24,13 +24,8 @@ def arguments(value: object) -> dict[str, object]:
         raise NoSource(f"it is not known how to make a {type(value).__name__}") from error
     if type(value).__init__ is object.__init__ and not hasattr(value, "__dict__"):
         raise NoSource(f"it is not known how to make a {type(value).__name__}")
-    if isinstance(value, Renewal) and "ties" in accepted:
-        # Its constructor hands these on to that of its base class.
-        accepted |= list(inspect.signature(Renewal.__init__).parameters.items())[2:]
-    kept = _kept(value)
-    if isinstance(conflicts := getattr(value, "conflicts", None), Conflicts):
-        kept |= {"conflicts": conflicts.policy, "priority": conflicts.priority}
-    found = {}
+    accepted |= _handed_on(value)
+    kept, found = _kept(value), {}
     for name, parameter in list(accepted.items())[1:]:
         if name in kept or hasattr(value, name):
             given = kept[name] if name in kept else getattr(value, name)
@@ -119,20 +114,16 @@ def _(start: initial.Fields) -> dict[str, object]:
 
 
 @_kept.register
-def _(sweep: schedules.FixedSweep) -> dict[str, object]:
-    return {"order": sweep.kind if sweep.order is None else sweep.order}
+def _(schedule: Schedule) -> dict[str, object]:
+    return schedule.kept_arguments()
 
 
-@_kept.register
-def _(clocks: Renewal) -> dict[str, object]:
-    return dict(clocks.parameters)
+@singledispatch
+def _handed_on(value: object) -> dict[str, inspect.Parameter]:
+    """The arguments that a constructor takes as `**options`."""
+    return {}
 
 
-@_kept.register
-def _(clocks: schedules.Periodic) -> dict[str, object]:
-    return {"phase": "random"} | clocks.parameters
-
-
-@_kept.register
-def _(clocks: schedules.Clocks) -> dict[str, object]:
-    return {"sampler": clocks.law.sampler}
+@_handed_on.register
+def _(schedule: Schedule) -> dict[str, inspect.Parameter]:
+    return schedule.handed_on_arguments()
