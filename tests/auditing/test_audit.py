@@ -142,11 +142,6 @@ def run_of(model, schedule, time):
     return plan(model, schedule, "auto"), History(np.asarray(model.initial.cells).ravel(), log)
 
 
-class Misnamed(schedules.RandomPermutation):
-    def event_process(self, space):
-        return schedules.WithReplacement().event_process(space)
-
-
 def tires(key, stamina):
     return jnp.where(jax.random.uniform(key) < stamina, 1.0, jnp.inf)
 
@@ -160,13 +155,18 @@ def tires(key, stamina):
             ("unfair", "observed"),
             "no theory",
         ),
-        (Misnamed(), ("fair", "observed"), "not as in theory"),
     ],
 )
 def test_planted_faults_in_a_schedule_are_caught(schedule, fairness, opportunities):
     turnout = UpdateCounts(*run_of(LIFE, schedule, 32), 32)
     assert (turnout.fairness().outcome, turnout.fairness().basis) == fairness
     assert turnout.opportunities().outcome == opportunities
+
+
+def test_opportunities_are_checked_against_what_the_event_process_promises():
+    _, history = run_of(LIFE, "with-replacement", 32)
+    counts = UpdateCounts(plan(LIFE, "random-permutation", "auto"), history, 32)
+    assert counts.opportunities().outcome == "not as in theory"
 
 
 def test_reads_are_checked_against_what_the_schedule_says():
