@@ -1,4 +1,4 @@
-"""A rule's answer for one site, checked and put into one form: weighted options."""
+"""A rule's answer for one site, checked and put into one form: weighted channels."""
 
 from functools import reduce
 from typing import Any, Literal, NamedTuple
@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxca import cells
 from jaxca._support import faults
+from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
 from jaxca.rules import DeterministicRule, RateRule, Rule
@@ -29,7 +31,8 @@ _ROUNDING = 1e-6
 class Channel(NamedTuple):
     #: The probability or the rate of this change. An outcome that changes nothing has none.
     weight: Array
-    cell: Any
+    #: An impossible outcome has the code of its fault in place of the state. It is never written.
+    cell: Cells
     destinations: Destinations | None = None
 
 
@@ -40,18 +43,21 @@ class LocalTransitions:
         self,
         rule: Rule,
         space: Space,
-        cell: Any,
+        cell: Cells,
         neighbors: Neighbors,
-        bound: Any = None,
-        thinned_from: Any = None,
-        has_vacancy: Any = True,
+        bound: ArrayLike | None = None,
+        thinned_from: ArrayLike | None = None,
+        has_vacancy: Array | bool = True,
     ) -> None:
-        self._rule, self._cell, self._thinned_from = rule, cell, thinned_from
-        self.has_rates, self._real = isinstance(rule, RateRule), cells.real_type(cell)
+        self._rule = rule
+        self._cell = cell
+        self._thinned_from = thinned_from
+        self._real = cells.real_type(cell)
+        self.has_rates = isinstance(rule, RateRule)
         #: The probability of each state, if the rule gave its answer in that form.
         self.by_state: list[Array] | None = None
         answer, self._arithmetic = answering.answer(rule, space, cell, neighbors)
-        self.fault: Any = jnp.int32(0) if self._arithmetic is None else self._arithmetic
+        self.fault: Array = jnp.int32(0) if self._arithmetic is None else self._arithmetic
         self.channels: list[Channel] = []
         self._idle: list[Channel] = []
         for weight, outcome in self._weighted_outcomes(answer):
@@ -71,12 +77,12 @@ class LocalTransitions:
 
     @property
     def certain(self) -> bool:
-        """Whether the only option is known without any thresholds."""
+        """Whether the only channel is known without any thresholds."""
         plain = isinstance(self._rule, DeterministicRule) and not self.moves
         return plain and self._thinned_from is None
 
     def thresholds(self, conversion: Conversion) -> list[Array]:
-        """Limits between the options, the last being to stay. A fault takes the place of each.
+        """Limits between the channels, the last being to stay. A fault takes the place of each.
 
         For thinning, one more comes last: the limit under which the event is kept at all.
         """
@@ -92,7 +98,7 @@ class LocalTransitions:
         *changes, stay = self.chances("exponential")
         return sampling.thresholds([reduce(jnp.add, changes), stay])[0]
 
-    def cell_of(self, chosen: Array) -> Any:
+    def cell_of(self, chosen: Array) -> Cells:
         if self.by_state is not None:
             state = cells.state_of(self._cell)
             return cells.with_state(
@@ -104,7 +110,7 @@ class LocalTransitions:
         return picked
 
     def chances(self, conversion: Conversion) -> list[Array]:
-        """The probability of each option, and then that of staying."""
+        """The probability of each channel, and then that of staying."""
         total, some = self.total, self.total > 0
         # Dividing by zero would spoil gradients, even where the result is not used.
         divisor = jnp.where(some, total, 1)
@@ -136,7 +142,7 @@ class LocalTransitions:
             rest = 1 - self.total
         return [Channel(jnp.where(w > 0, w / rest, 0), cell) for w, cell, _ in self._idle]
 
-    def _weighted_outcomes(self, answer: Any) -> list[tuple[Array, Any]]:
+    def _weighted_outcomes(self, answer: Any) -> list[tuple[Array, CellsLike | Move]]:
         rule = self._rule
         if isinstance(rule, DeterministicRule):
             return [(jnp.ones((), self._real), answer)]
@@ -167,12 +173,14 @@ class LocalTransitions:
         outcomes = [item[1] for item in items] if paired else range(rule.states)
         return [(jnp.maximum(w, 0), outcome) for w, outcome in zip(weights, outcomes, strict=True)]
 
-    def _add(self, weight: Array, new: Any) -> None:
+    def _add(self, weight: Array, new: Cells) -> None:
         differs = cells.differ(new, self._cell)
         self.channels.append(Channel(jnp.where(differs, weight, 0), new))
         self._idle.append(Channel(jnp.where(differs, 0, weight), new))
 
-    def _add_move(self, weight: Array, move: Move, neighbors: Neighbors, has_vacancy: Any) -> None:
+    def _add_move(
+        self, weight: Array, move: Move, neighbors: Neighbors, has_vacancy: Array | bool
+    ) -> None:
         own = self._cell if move.becoming is None else self._checked(move.becoming)
         ways = Destinations(move, own, neighbors, has_vacancy)
         self._flag((weight > 0) & (ways.fault < 0), ways.fault)
@@ -181,10 +189,10 @@ class LocalTransitions:
         if move.becoming is not None:
             self._add(weight * jnp.maximum(1 - success, 0), own)
 
-    def _flag(self, wrong: Array, fault: Any) -> None:
+    def _flag(self, wrong: Array, fault: Array | int) -> None:
         self.fault = jnp.where(wrong & (self.fault == 0), fault, self.fault)
 
-    def _checked(self, outcome: Any) -> Any:
+    def _checked(self, outcome: CellsLike) -> Cells:
         """The outcome as a cell, whose state is a fault if it is impossible."""
         given = cells.by_name(outcome)
         old = cells.by_name(self._cell)
@@ -199,7 +207,7 @@ class LocalTransitions:
             state = jnp.where(self._arithmetic < 0, self._arithmetic, state)
         return cells.make(state, new)
 
-    def _value(self, name: str, given: Any, dtype: Any) -> Array:
+    def _value(self, name: str, given: object, dtype: DTypeLike) -> Array:
         is_number = given is not None and not isinstance(
             given, list | tuple | dict | cells.Cell | Move
         )

@@ -6,14 +6,14 @@ overwrite the first. Only the rule's author knows whether they should add up.
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxca import cells
+from jaxca.cells import Cells
 from jaxca.transitions.transition import Transition
 
 _ARITHMETIC = {"add", "sub", "mul", "div", "pow", "integer_pow", "square", "dot_general"}
@@ -39,7 +39,7 @@ def computed_from_themselves(transition: Transition) -> set[str]:
     blank, states = cells.as_type(transition.blank, jnp.int32), transition.rule.states
     names = list(cells.by_name(blank))
 
-    def outcomes(own: Any, other: Any, site: Array) -> tuple[list[Any], list[Array]]:
+    def outcomes(own: Cells, other: Cells, site: Array) -> tuple[list[Cells], list[Array]]:
         neighbors = transition.space.neighbors(site, lambda _: other, transition.rule.reach)
         found = transition.local_transitions(own, neighbors, transition.at_moment(site, site))
         weights = [channel.weight for channel in found.channels]
@@ -66,10 +66,10 @@ def computed_from_themselves(transition: Transition) -> set[str]:
     return found if states > 2 else found - {"state"}
 
 
-def _follow(jaxpr: Any, inputs: Sequence[_Uses], states: int) -> list[_Uses]:
+def _follow(jaxpr: Jaxpr, inputs: Sequence[_Uses], states: int) -> list[_Uses]:
     known = dict(zip(jaxpr.invars, inputs, strict=True))
 
-    def uses(variable: Any) -> _Uses:
+    def uses(variable: Var | Literal) -> _Uses:
         return frozenset() if isinstance(variable, Literal) else known.get(variable, frozenset())
 
     for equation in jaxpr.eqns:
@@ -79,7 +79,7 @@ def _follow(jaxpr: Any, inputs: Sequence[_Uses], states: int) -> list[_Uses]:
     return list(map(uses, jaxpr.outvars))
 
 
-def _of_outputs(equation: Any, given: list[_Uses], states: int) -> list[_Uses]:
+def _of_outputs(equation: JaxprEqn, given: list[_Uses], states: int) -> list[_Uses]:
     inner = [part for part in jax.tree.leaves(equation.params) if hasattr(part, "eqns")]
     # Calls, branches and the bodies of loops all take the last operands.
     results = [
@@ -92,7 +92,7 @@ def _of_outputs(equation: Any, given: list[_Uses], states: int) -> list[_Uses]:
     return [_of_primitive(equation, given, states)] * len(equation.outvars)
 
 
-def _of_primitive(equation: Any, given: list[_Uses], states: int) -> _Uses:
+def _of_primitive(equation: JaxprEqn, given: list[_Uses], states: int) -> _Uses:
     kind, every = equation.primitive.name, frozenset().union(*given)
     if kind in _LOOK_UPS:
         return given[0]

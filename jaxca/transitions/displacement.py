@@ -1,6 +1,6 @@
 """How far the agents have gone along each axis of a grid, from which a current follows."""
 
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Grid, Space
 from jaxca.transitions.transition import Transition
+
+Sites = TypeVar("Sites", jax.Array, np.ndarray)
 
 
 def check(name: str, axis: str | None, transition: Transition) -> None:
@@ -38,7 +40,7 @@ def check(name: str, axis: str | None, transition: Transition) -> None:
         )
 
 
-def between(space: Space, sources: Any, targets: Any) -> list[Any]:
+def between(space: Space, sources: Sites, targets: Sites) -> list[Sites]:
     """The steps from some sites to neighbours of theirs, along each axis of the grid."""
     assert isinstance(space, Grid)
     steps = []

@@ -1,5 +1,6 @@
 """Every way in which an opportunity can go, listed and not sampled, for use on the host."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxca import cells, parameters
 from jaxca._support import faults
 from jaxca._support.user_code import Fingerprint
+from jaxca.cells import Cells, CellsLike
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import RateRule, Rule
@@ -28,15 +31,15 @@ _ROWS_A_CALL = 2048
 class Outcomes(NamedTuple):
     """Arrays with the axes (case, outcome). In the last outcome nothing changes."""
 
-    chance: Any
+    chance: np.ndarray
     #: The rate in continuous time. A rule that gives probabilities has rate-1 clocks.
-    rate: Any
+    rate: np.ndarray
     #: What the site's own cell becomes, before any move.
     cell: Any
-    partner: Any
-    needs_vacancy: Any
+    partner: np.ndarray
+    needs_vacancy: np.ndarray
     #: One of `faults`, or 0, along the first axis alone.
-    fault: Any
+    fault: np.ndarray
 
 
 class Lister:
@@ -55,7 +58,12 @@ class Lister:
         self._bound = model.rule.bound_on(space) if isinstance(model.rule, RateRule) else None
 
     def list(
-        self, acting: Any, sites: np.ndarray, values: Any, has_vacancy: Any = True, time: Any = 0.0
+        self,
+        acting: ArrayLike,
+        sites: np.ndarray,
+        values: CellsLike,
+        has_vacancy: ArrayLike = True,
+        time: ArrayLike = 0.0,
     ) -> Outcomes:
         """In the engines' own precision. `sites` and `values` have the axes (case, place).
 
@@ -64,7 +72,9 @@ class Lister:
         """
         return self._in_chunks(np.int32, acting, sites, values, has_vacancy, time)
 
-    def list_precisely(self, acting: Any, sites: Any, values: Any, has_vacancy: Any) -> Outcomes:
+    def list_precisely(
+        self, acting: ArrayLike, sites: np.ndarray, values: CellsLike, has_vacancy: ArrayLike
+    ) -> Outcomes:
         """`list` in double precision, wherever that leads to the same decisions."""
         plain = self.list(acting, sites, values, has_vacancy)
         if not self.rule_info.stochastic:
@@ -83,7 +93,7 @@ class Lister:
         )
 
     def differentiable(
-        self, rule: Rule, acting: Any, sites: Any, values: Any, time: Any
+        self, rule: Rule, acting: np.ndarray, sites: np.ndarray, values: CellsLike, time: np.ndarray
     ) -> Outcomes:
         """`list` on the device, for this model's rule with other numbers, which may be traced."""
         rule = parameters.flattened(rule)
@@ -102,7 +112,13 @@ class Lister:
         return faults.message(fault, rule.describe(), rule.states, self._bound)
 
     def _in_chunks(
-        self, whole: Any, acting: Any, sites: Any, values: Any, has_vacancy: Any, time: Any
+        self,
+        whole: DTypeLike,
+        acting: ArrayLike,
+        sites: np.ndarray,
+        values: CellsLike,
+        has_vacancy: ArrayLike,
+        time: ArrayLike,
     ) -> Outcomes:
         count, places = cells.state_of(values).shape
         acting, has_vacancy, time = (np.broadcast_to(a, count) for a in (acting, has_vacancy, time))
@@ -125,7 +141,7 @@ class Lister:
         return found._replace(chance=found.chance.astype(float), rate=found.rate.astype(float))
 
 
-def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: Any) -> Rule:
+def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: DTypeLike) -> Rule:
     """The rule, in which each parameter that varies has one value a case."""
     rule = parameters.substitute(rule, PerSite, lambda p: PerSite(p.values[acting]))
     rule = parameters.substitute(rule, Series, lambda series: PerSite(series.at(time)))
@@ -133,13 +149,15 @@ def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: Any) -> 
 
 
 @eqx.filter_jit
-def _list(fixed: tuple[Rule, Any, Space, Fingerprint], *cases: Any) -> Outcomes:
+def _list(fixed: tuple[Rule, ArrayLike | None, Space, Fingerprint], *cases: CellsLike) -> Outcomes:
     rule, bound, space, fingerprint = fixed
     if not rule.built_in:
         fingerprint.verify()
 
-    def one(case: Array, acting: Array, sites: Array, values: Any, has_vacancy: Array) -> Outcomes:
-        def read(site: Array) -> Any:
+    def one(
+        case: Array, acting: Array, sites: Array, values: Cells, has_vacancy: Array
+    ) -> Outcomes:
+        def read(site: Array) -> Cells:
             return cells.read(values, jnp.argmax(sites == site))
 
         own = parameters.substitute(rule, PerSite, lambda parameter: parameter.values[case])
@@ -152,7 +170,7 @@ def _list(fixed: tuple[Rule, Any, Space, Fingerprint], *cases: Any) -> Outcomes:
     return jax.vmap(one)(jnp.arange(len(cases[0])), *cases)
 
 
-def _spell_out(local_transitions: LocalTransitions, cell: Any, degree: int) -> Outcomes:
+def _spell_out(local_transitions: LocalTransitions, cell: Cells, degree: int) -> Outcomes:
     *chances, stay = local_transitions.chances("exponential")
     if local_transitions.by_state is not None:
         stay = jnp.stack(local_transitions.by_state)[cells.state_of(cell)]
@@ -164,7 +182,9 @@ def _spell_out(local_transitions: LocalTransitions, cell: Any, degree: int) -> O
         stay = jnp.where(stay > 8 * jnp.finfo(stay.dtype).eps, stay, 0)
     rows, fault = [], local_transitions.fault
     for chance, (rate, new, ways) in zip(chances, local_transitions.channels, strict=True):
-        leads: Any = [(NOBODY if ways is None else ANY_VACANCY, 1)]
+        leads: Iterable[tuple[Array | int, Array | int]] = [
+            (NOBODY if ways is None else ANY_VACANCY, 1)
+        ]
         if ways is not None and ways.move.among != "vacancies":
             leads = zip(*ways.shares(1 if ways.move.offset else degree), strict=True)
         needs = ways is not None and ways.move.needs_vacancy
@@ -179,7 +199,7 @@ def _spell_out(local_transitions: LocalTransitions, cell: Any, degree: int) -> O
 class _Wide(WrappedNeighbors):
     """A view whose counts have 64 bits, since JAX divides 32-bit ones in single precision."""
 
-    def count(self, state: Any = 1) -> Array:
+    def count(self, state: ArrayLike = 1) -> Array:
         return self._view.count(state).astype(jnp.int64)
 
     @property

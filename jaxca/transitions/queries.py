@@ -6,13 +6,14 @@ the packed engine its bit logic, and gives every engine the very same float thre
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca._support import checks
+from jaxca.cells import Cells, Tree
 from jaxca.spaces import Neighbors, Space
 
 
@@ -44,7 +45,7 @@ class Answers(Neighbors):
     def cell(self) -> Array:
         return self._answer(Query("cell", (), self._states))
 
-    def fold(self, visit: Any, initial: Any) -> Any:
+    def fold(self, visit: Callable[[Tree, Cells, Neighbors], Tree], initial: Tree) -> Tree:
         raise Unlisted
 
     @property

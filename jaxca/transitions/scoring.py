@@ -5,7 +5,7 @@ score term is only a place in that table, so the cost does not grow with the num
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
 from jaxca.rules import Rule
 
@@ -27,8 +28,8 @@ class ScoreTerm(NamedTuple):
 
     #: One more than a place in the table, or else the event's own gradient.
     mark: Array
-    weight: Any = None
-    site: Any = None
+    weight: Array | None = None
+    site: Array | None = None
 
     def only_if(self, wanted: Array) -> "ScoreTerm":
         return self._replace(mark=jnp.where(wanted, self.mark, 0))
@@ -59,7 +60,7 @@ class Scorer(eqx.Module):
         one = self.score_term(mark if self.table is None else jnp.int32(0), jnp.int32(0))
         return jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), one) if self.waits else one
 
-    def score_term(self, mark: Array, site: Array, weight: Any = 1.0) -> ScoreTerm:
+    def score_term(self, mark: Array, site: Array, weight: ArrayLike = 1.0) -> ScoreTerm:
         own_weight = jnp.asarray(weight, jnp.float32) if self.waits else None
         return ScoreTerm(mark, own_weight, site if self.per_site else None)
 

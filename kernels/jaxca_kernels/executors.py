@@ -1,7 +1,7 @@
 """Three ways to run events, each with the result of a plain loop over them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import Array, lax
 
 State = TypeVar("State")
 Effect = TypeVar("Effect")
+Log = TypeVar("Log")
 
 #: In a table of claims, a site that no pending event is at.
 UNCLAIMED = np.int32(2**31 - 1)
@@ -27,13 +28,13 @@ def write(array: Array, index: Array, value: Array) -> Array:
 
 
 def in_order(
-    look: Callable[[State, Array], tuple[Effect, Any]],
+    look: Callable[[State, Array], tuple[Effect, Log]],
     apply: Callable[[State, Effect], State],
     state: State,
     idle: Effect,
     count: Array | int,
-    log: Any,
-) -> tuple[State, Any]:
+    log: Log,
+) -> tuple[State, Log]:
     """Run events 0 to `count` one at a time.
 
     `look(state, index)` gives an event's effect and an entry for each array in `log`, and `apply`
@@ -42,7 +43,7 @@ def in_order(
 
     # Each round writes the last one's effect and then only reads. The other way round, XLA copies
     # the whole state for every event unless it can prove that all reads come before the write.
-    def body(index: Array, carry: tuple[State, Effect, Any]) -> tuple[State, Effect, Any]:
+    def body(index: Array, carry: tuple[State, Effect, Log]) -> tuple[State, Effect, Log]:
         state = apply(carry[0], carry[1])
         effect, entry = look(state, index)
         return (
@@ -74,11 +75,12 @@ def fixed_point(
     the longest chain has been gone through.
     """
 
-    def block(carry: tuple[State, Any, Array]) -> tuple[State, Any, Array]:
+    def block(carry: tuple[State, Array | None, Array]) -> tuple[State, Array | None, Array]:
         current, marks, _ = carry
         for _ in range(rounds_per_check):
             previous, current = current, improve(current)
-            marks = None if unsettled is None else unsettled(marks)
+            if unsettled is not None and marks is not None:
+                marks = unsettled(marks)
         changes = jax.tree.map(_any_bit_differs, current, previous)
         goes_on = anywhere(jnp.stack(jax.tree.leaves(changes)))
         return current, marks, goes_on if marks is None else goes_on & anywhere(marks)
@@ -131,7 +133,7 @@ def by_reservation(
     `apply(state, indices, ready)` runs all such events at once. The earliest is always ready.
     """
 
-    def one_round(_: Any, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+    def one_round(_: Array, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, pending, admitted = carry
         live, here = pending < count, places[pending]
         claims = (

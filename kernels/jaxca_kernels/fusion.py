@@ -1,7 +1,5 @@
 """Steer how XLA's CPU backend fuses loops."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -23,7 +21,9 @@ def _as_one_reduction(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 @_as_one_reduction.def_vmap
-def _batched(size: int, batched: list[bool], *pair: Array) -> tuple[Any, Any]:
+def _batched(
+    size: int, batched: list[bool], *pair: Array
+) -> tuple[tuple[Array, Array], tuple[bool, bool]]:
     # The reduced axis must stay the first, or the loop over the others is not vectorized as well.
     whole = (
         a if on else jnp.broadcast_to(a, (size, *a.shape))

@@ -5,7 +5,7 @@ ticks (two words) owns its end but not its start. A span has the same form, with
 ticks.
 """
 
-from typing import Any
+from typing import cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +15,7 @@ from jaxca_kernels import wide
 from jaxca_kernels.wide import Wide
 
 #: Later than the end of any run.
-NEVER: Any = (np.uint32(0xFFFFFFFF),) * 3
+NEVER = cast(Wide, (np.uint32(0xFFFFFFFF),) * 3)
 
 
 def later(instant: Wide, span: Wide, length: Array) -> Wide:

@@ -5,9 +5,8 @@ and 2k + 1, counted from the most significant, are the outputs of the counter (3
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +26,9 @@ MAX_WORDS = 2**32 // PAIRS
 _FIRST_PAIRS = 8
 
 
-def _draw(strips: Strips, keys: Array, step: Array, rows: Any, pairs: Any) -> tuple[Array, Array]:
+def _draw(
+    strips: Strips, keys: Array, step: Array, rows: Array, pairs: ArrayLike
+) -> tuple[Array, Array]:
     """Two planes for each of `pairs`, which is the first axis, at some rows of the first axis."""
     inner = strips.words // strips.rows[0]
     numbers = jnp.repeat(jnp.arange(inner, dtype=jnp.uint32), len(keys))
@@ -37,7 +38,9 @@ def _draw(strips: Strips, keys: Array, step: Array, rows: Any, pairs: Any) -> tu
     return tuple(plane.reshape(*counters.shape[:2], *strips.rows[1:], -1) for plane in planes)
 
 
-def _by_blocks(function: Any, strips: Strips, grids: int, words: int) -> Any:
+def _by_blocks(
+    function: Callable[[Array, int], list[Array]], strips: Strips, grids: int, words: int
+) -> list[Array]:
     """`function(first row, rows)` on blocks of about so many words, joined up again."""
     total = strips.rows[0]
     blocks = min(-(-strips.words * grids // words), -(-total // 16))
@@ -87,7 +90,7 @@ def earlier(
         rows = first + jnp.arange(-extent, count + extent, dtype=jnp.int32)
         rows = source_of(rows, strips.rows[0], mode)
 
-        def compare(pairs: Any, above: list[Array], tied: list[Array]) -> tuple[list, list]:
+        def compare(pairs: ArrayLike, above: list[Array], tied: list[Array]) -> tuple[list, list]:
             drawn = _draw(strips, keys, step, rows, pairs)
             views = [
                 strips.around(planes, offsets, mode, ZEROS, first_has_halo=True) for planes in drawn

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +23,10 @@ from jaxca_kernels.halo import Mode, Offset
 #: For an offset on the grid, the words of the sites that lie there.
 Around = Callable[[Offset], Array]
 
+Item = TypeVar("Item")
 
-def source_of(positions: Any, side: int, mode: Mode) -> Any:
+
+def source_of(positions: Array | np.ndarray, side: int, mode: Mode) -> Any:
     """The position on an axis that each stands for, or -1 past a constant edge."""
     where = jnp.where if isinstance(positions, Array) else np.where
     if mode == "constant":
@@ -59,7 +61,7 @@ class Strips:
     def words(self) -> int:
         return math.prod(self.rows) * self.columns
 
-    def arrange(self, per_axis: Sequence[Any], filler: Any = 0) -> tuple[Any, ...]:
+    def arrange(self, per_axis: Sequence[Item], filler: Item | int = 0) -> tuple[Item | int, ...]:
         """Values for the axes of the grid, in the order of the axes of words."""
         others = (*per_axis[: self.axis], *per_axis[self.axis + 1 :])
         return (*(others or (filler,)), per_axis[self.axis])
@@ -117,7 +119,7 @@ class Strips:
         words: Array,
         offsets: Sequence[Offset],
         mode: Mode,
-        fill: Any,
+        fill: ArrayLike,
         first_has_halo: bool = False,
     ) -> Around:
         """Slices of one padded array, which fuse into their consumer. Leading axes are kept."""
@@ -137,7 +139,7 @@ class Strips:
 
         return at
 
-    def _with_edge_columns(self, words: Array, extent: int, mode: Mode, fill: Any) -> Array:
+    def _with_edge_columns(self, words: Array, extent: int, mode: Mode, fill: ArrayLike) -> Array:
         """`extent` more columns on each side, and what lies past the end of the last strip."""
         columns, grids = self.columns, words.shape[-1] // self.columns
         past_the_end = {

@@ -97,8 +97,8 @@ class Merging(NamedTuple):
 class DelayQueues(NamedTuple):
     """Each part is None if its delay is zero."""
 
-    writes: RingBuffer | None = None
-    observations: RingBuffer | None = None
+    writes: RingBuffer[PendingWrite] | None = None
+    observations: RingBuffer[PendingObservation] | None = None
     #: The state as others see it.
     visible: Cells | None = None
 
