@@ -11,6 +11,7 @@ from functools import reduce
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select, transpose
 from jaxca_kernels.fusion import in_one_pass

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, transpose
 from jaxca_kernels.halo import Mode, Offset
