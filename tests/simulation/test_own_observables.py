@@ -313,3 +313,33 @@ def test_running_values_keep_the_order_that_checkpoints_hold_them_in():
     members = Accumulators.of(observed, lambda: clock).members
     kept = jax.tree.leaves(members, is_leaf=lambda x: isinstance(x, observables.Accumulator))
     assert kept == [observed[name].accumulator for name in "987650"]
+
+
+class Departures(Accumulating):
+    needs_moves = True
+
+    def start(self, initial, space):
+        return jnp.zeros(space.size, jnp.int32)
+
+    def update(self, value, events):
+        return events.add_by_site(value, events.moved)
+
+
+class Local(Observable):
+    """The links between equal states, and the expected number of sites that would change."""
+
+    def measure(self, sample):
+        (equal,) = sample.over_links(lambda cell, neighbors: [neighbors.count(cell)])
+        return jnp.stack([equal.sum(), jnp.sum(sample.change_chances() / 2.0**31)])
+
+
+@slow
+def test_moves_links_and_chances_on_a_graph():
+    graph = jaxca.Graph([(n, (n + 1) % 6) for n in range(6)] + [(0, 3)])
+    model = jaxca.Model(rules.Kawasaki(0.3), graph, initial.ExactCount(3))
+    observe = [Departures(), Local(), "moves_per_site", "agreement", "activity"]
+    runs = jaxca.simulate(model, "with-replacement", 4, 2, seed=0, observe=observe)
+    assert runs["departures"].dims[-1] == "node" and runs["departures"].any()
+    np.testing.assert_array_equal(runs["departures"], runs["moves_per_site"])
+    np.testing.assert_allclose(runs["local"][..., 0], 14 * runs["agreement"])
+    np.testing.assert_allclose(runs["local"][..., 1], 6 * runs["activity"], rtol=1e-6)
