@@ -40,8 +40,6 @@ class Schedule(eqx.Module):
     A schedule of your own needs only `event_process`.
     """
 
-    random = True
-
     @abstractmethod
     def event_process(self, space: Space) -> EventProcess:
         """The events on this space. Every entry point takes the schedule's meaning from them."""

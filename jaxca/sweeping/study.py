@@ -126,7 +126,9 @@ class Study:
                 break
             with self.at(number):
                 model, schedule = maker(design.point(number))
-                key = structure_of((model, schedule)), model.initial.random, schedule.random
+                # The numbers of a user's schedule may end up in its code, which a group shares.
+                own = "" if schedule.built_in else _data_digest(schedule)
+                key = structure_of((model, schedule)), model.initial.random, own
                 if key not in known:
                     known[key] = len(self.groups)
                     self._add_group(model, schedule)

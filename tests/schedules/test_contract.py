@@ -142,10 +142,11 @@ def test_trace_lists_a_possible_order(name):
 
 @slow
 def test_compare_gives_each_its_own_mean():
-    found = jaxca.compare(model(), SCHEDULES, 2, 1, 1000, 0, noises=2, observe="density")
+    found = jaxca.compare(model(), SCHEDULES, 2, 1, 200, 0, noises=200, observe="density")
     for name in SCHEDULES:
         mean = found.runs.sel(schedule=name, time=2).mean()
-        assert_near_the_mean_density(float(mean), name, 1000)
+        # A level that is not random runs once, which leaves at least 200 independent runs.
+        assert_near_the_mean_density(float(mean), name, 200)
 
 
 @slow
@@ -154,7 +155,7 @@ def test_the_audit_solves_them_and_finds_which_favour_some_sites():
     found = [audit.finding("symmetry", name).outcome for name in SCHEDULES]
     assert found == ["priority", "priority", "priority", "symmetric"]
     found = [audit.finding("neighbors", name).outcome for name in SCHEDULES]
-    assert found == ["apart", "apart", "act together", "may act together"]
+    assert found == ["apart", "apart", "together", "may act together"]
     for name in SCHEDULES:
         assert audit.finding("opportunities", name).outcome == "as in theory"
         assert audit.finding("fairness", name).basis == "proved"
@@ -168,7 +169,7 @@ def test_sweep_takes_them_as_an_axis(tmp_path):
         model(), axes, tmp_path, time=2, realizations=RUNS, seed=0, observe="density"
     )
     for name in SCHEDULES:
-        mean = found["density"].sel(schedule=name, time=2).mean()
+        mean = found["density_mean"].sel(schedule=name, time=2)
         assert_near_the_mean_density(float(mean), name, RUNS)
 
 
@@ -208,7 +209,9 @@ def command(jaxca_command):
 @slow
 @each
 def test_the_command_line_runs_a_schedule_from_a_file(command, name):
-    command(f"run life --size 4x4 --time 3 --observe state --schedule study/own.py:{name} -o a.nc")
+    command(
+        f"run life --size 4x4 --time 3 --observe state --schedule study/own.py:{name} --out a.nc"
+    )
     life = jaxca.Model(rules.Life(), jaxca.Grid((4, 4)), jaxca.initial.Bernoulli(0.5))
     expected = jaxca.simulate(life, SCHEDULES[name], 3, seed=0, observe="state")
     with xr.open_dataset("a.nc") as found:
@@ -232,11 +235,11 @@ def test_a_study_file_finds_schedules_beside_itself(command):
         schedule = ["own.py:RandomGroups:2", "own.py:RandomGroups:4", "poisson"]
         """
     )
-    summary = json.loads(command("run study/own.toml --json -o run.nc").out)
+    summary = json.loads(command("run study/own.toml --json --out run.nc").out)
     assert summary["schedule"] == "random-groups:2"
     assert "dealt into groups" in command("odd study/own.toml --result run.nc").out
     assert "alternating" in command("compare study/own.toml --report page.html").out
-    command("sweep study/own.toml -o store")
+    command("sweep study/own.toml --out store")
     labels = jaxca.load("store")["schedule"].values.tolist()
     assert labels == ["random-groups:2", "random-groups:4", "poisson"]
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -140,6 +141,9 @@ def test_what_cannot_be_listed_is_refused_with_the_reason(ranks, cause):
     [
         (ranked(np.arange(5)), "one value for each site"),
         (ranked(lambda step, rng: rng.permutation(5)), "one value for each site"),
+        (ranked(lambda step, rng: jnp.arange(5)[rng.permutation(6)]), "index outside"),
+        (ranked(lambda step, rng: jnp.asarray(SITES) // step), "division by zero"),
+        (ranked(lambda step, rng: jax.random.permutation(jax.random.key(0), 6)), "key"),
         (ranked(lambda step, rng: None), "one number for each site"),
         (ranked(lambda step, rng: SITES if step % 2 else -SITES), "jnp.where in place of if"),
         (ranked(lambda step, rng: np.random.permutation(6)), "random"),
@@ -153,6 +157,21 @@ def test_what_cannot_be_listed_is_refused_with_the_reason(ranks, cause):
 def test_a_faulty_schedule_is_refused(schedule, cause):
     with pytest.raises(jaxca.InputError, match=cause):
         jaxca.simulate(RING, schedule, 1, seed=0)
+
+
+@pytest.mark.slow
+def test_a_sweep_runs_each_value_of_a_number_in_the_schedule(tmp_path):
+    class Shifted(schedules.Schedule):
+        first: np.ndarray
+
+        def event_process(self, space):
+            return schedules.in_order_of(space, lambda step, rng: (SITES - self.first) % 6)
+
+    axes = {"schedule": [Shifted(np.array(0)), Shifted(np.array(3))]}
+    swept = jaxca.sweep(RING, axes, tmp_path, time=1, realizations=1, seed=0, observe="state")
+    for first in (0, 3):
+        found = swept["state_mean"].sel(schedule=f"shifted:{first}", time=1)
+        np.testing.assert_array_equal(found, rule_30(START, (SITES - first) % 6))
 
 
 def test_an_event_process_cannot_be_subclassed():
