@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 
-class Counts(Protocol):
+class CountDistribution(Protocol):
     """A frozen discrete distribution from `scipy.stats`, for all sites or one for each."""
 
     def stats(self, moments: str) -> tuple[np.ndarray, ...]: ...
@@ -20,7 +20,7 @@ class UpdateStatistics(NamedTuple):
     """What is not promised is None."""
 
     #: The number of a site's opportunities from time 0 to a given time.
-    counts: Counts | None = None
+    counts: CountDistribution | None = None
     #: Of the wait between two opportunities of a site, if that is the same for all sites.
     mean_wait: float | None = None
     wait_deviation: float | None = None

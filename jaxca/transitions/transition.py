@@ -368,7 +368,10 @@ class Transition(eqx.Module):
         if event is None:
             return self.rule
         rule = parameters.substitute(self.rule, PerSite, lambda p: read(p.values, event.site))
-        return parameters.substitute(rule, Forcing, lambda forcing: forcing.at(event.instant))
+        if event.instant is None:
+            return rule
+        instant = event.instant
+        return parameters.substitute(rule, Forcing, lambda forcing: forcing.at(instant))
 
     def _choose(self, limits: list[Array], event: Event) -> Array:
         word = jnp.uint32(0) if event.word is None else event.word
