@@ -69,7 +69,7 @@ class UpdateCounts:
         return self._observed("opportunities", "not as in theory", statement, witness, figures)
 
     def changes(self, decided: Decisions | None) -> Finding:
-        log, transition = self._history.log, self._planned.program.transition
+        log, transition = self._history.log, self._planned.transition
         assert log.partner is not None
         changed = self._history.changed
         each = np.bincount(log.site[changed], minlength=self._space.size)

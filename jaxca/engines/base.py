@@ -1,7 +1,7 @@
 """The interface between the simulation and the engines that execute its events."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,11 +17,8 @@ from jaxca.engines.batch import Batch, OpenStep
 from jaxca.errors import NotSupportedError
 from jaxca.initial import Initial
 from jaxca.observables.running import Accumulators
-from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.delays import Delays
-from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import EventProcess
-from jaxca.schedules.renewal import RenewalProcess
 from jaxca.transitions import lattice
 from jaxca.transitions.transition import Event, Transition
 from jaxca.transitions.writing import Rows
@@ -53,22 +50,13 @@ class Problem(NamedTuple):
     @property
     def dependence(self) -> str | None:
         """Why the events must be found one after another, or None if a step can list them ahead."""
-        process, rule_info = self.process, self.transition.rule_info
-        if isinstance(process, DirectMethod):
-            return (
-                "each of Gillespie's events depends on all rates, whereas thinning runs in parallel"
-            )
-        if isinstance(process, RenewalProcess):
-            return "the firings of these clocks are found one after another"
+        rule_info = self.transition.rule_info
+        if reason := self.process.dependence(rule_info.moves):
+            return reason
         if self.delays:
             return "delayed events wait in one queue"
         if rule_info.moves_anywhere:
             return "a move to anywhere depends on every earlier one"
-        if rule_info.moves and isinstance(process, BlockSequential):
-            if not process.alone:
-                return "simultaneous moves must be resolved"
-            if process.by_agent:
-                return "where an agent takes its turn depends on every earlier move"
         return None
 
 
@@ -99,8 +87,18 @@ class PreparedEngine(eqx.Module):
     part and its fraction.
     """
 
-    transition: eqx.AbstractVar[Transition]
-    process: eqx.AbstractVar[EventProcess]
+    # A subclass gives these two as fields or as properties, which mypy allows only of a property.
+    if TYPE_CHECKING:
+
+        @property
+        def transition(self) -> Transition: ...
+
+        @property
+        def process(self) -> EventProcess: ...
+
+    else:
+        transition: eqx.AbstractVar[Transition]
+        process: eqx.AbstractVar[EventProcess]
 
     # Starting a batch
 

@@ -136,6 +136,13 @@ class BlockSequential(EventProcess):
             step_keys.words(self.size)(key)[self.blocks] for key in step_keys.keys.order[:2]
         )
 
+    def dependence(self, moves: bool) -> str | None:
+        if moves and not self.alone:
+            return "simultaneous moves must be resolved"
+        if moves and self.by_agent:
+            return "where an agent acts depends on every earlier move"
+        return None
+
     def acting(self, step_keys: StepKeys) -> Array:
         if self.share is None:
             return jnp.ones(self.size, bool)

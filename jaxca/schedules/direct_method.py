@@ -23,6 +23,9 @@ class DirectMethod(EventProcess):
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         return PoissonClocks(np.full(self.size, 1 / float(clock.period)), follows_rule=True)
 
+    def dependence(self, moves: bool) -> str | None:
+        return "each of Gillespie's events depends on all rates, whereas thinning runs in parallel"
+
     def rate_tree(self, rates: Array) -> trees.Tree:
         """The sums of the sites' total rates, from which events are drawn."""
         return trees.build(rates, trees.total, 0)

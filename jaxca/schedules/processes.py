@@ -89,6 +89,13 @@ class EventProcess(eqx.Module):
     def one_at_a_time(self) -> bool:
         return True
 
+    def dependence(self, moves: bool) -> str | None:
+        """Why its events must be found one after another, or None if a step can list them ahead.
+
+        `moves` says whether the rule moves agents.
+        """
+        return None
+
     def timed(self, clock: Clock) -> Self:
         """This event process, able to give the tick of every event."""
         return self

@@ -71,6 +71,9 @@ class RenewalProcess(EventProcess):
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         raise has_memory("what the clocks show")
 
+    def dependence(self, moves: bool) -> str | None:
+        return "the firings of these clocks are found one after another"
+
     def wait(self, key: Array, site: Array, ring: Array) -> tuple[Wide, Array]:
         """The span before a ring, and whether the law gave a possible one."""
         own = {

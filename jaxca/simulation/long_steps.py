@@ -36,9 +36,9 @@ def advance(
 
 
 @eqx.filter_jit
-def begin(program: Runnable, batch: Batch, tick: Array | None) -> OpenStep:
+def begin(program: Runnable, batch: Batch, tick: np.ndarray | None) -> OpenStep:
     def one(own: Program, batch: Batch) -> OpenStep:
-        return own.engine.begin_step(batch, tick)
+        return own.engine.begin_step(batch, None if tick is None else jnp.asarray(tick))
 
     # A copy, since each piece uses up its input and the batch is needed again.
     return jax.tree.map(jnp.copy, program.at_each_point(one, batch))
@@ -46,7 +46,7 @@ def begin(program: Runnable, batch: Batch, tick: Array | None) -> OpenStep:
 
 @eqx.filter_jit(donate="all-except-first")
 def _run_piece(
-    kept: tuple[Runnable, Batch], step: OpenStep, budget: Array
+    kept: tuple[Runnable, Batch], step: OpenStep, budget: np.ndarray
 ) -> tuple[OpenStep, Array]:
     """The step after about `budget` more events of each run, and what is left of the budget."""
     program, before = kept
@@ -54,7 +54,9 @@ def _run_piece(
     def one(own: Program, before: Batch, batch: Batch, rest: tuple) -> OpenStep:
         return own.engine.continue_step(before, OpenStep(batch, *rest))
 
-    step = program.at_each_point(one, before, step.batch._replace(budget=budget), step[1:])
+    step = program.at_each_point(
+        one, before, step.batch._replace(budget=jnp.asarray(budget)), step[1:]
+    )
     assert step.batch.budget is not None
     return step._replace(batch=step.batch._replace(budget=None)), step.batch.budget
 

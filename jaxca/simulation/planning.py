@@ -183,7 +183,7 @@ class Plan(Analysis):
         """The same runs with larger queues, unless the user has set their size."""
         delays = self.delays
         assert delays is not None
-        capacities = tuple(8 * capacity for capacity in delays.capacities)
+        capacities = 8 * delays.capacities[0], 8 * delays.capacities[1]
         if not delays.may_grow or max(capacities) > 2**30:
             raise error
         problem = self.problem._replace(delays=replace(delays, capacities=capacities))

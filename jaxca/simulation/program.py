@@ -8,7 +8,6 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -52,8 +51,8 @@ class Runnable(eqx.Module):
     def through(
         self,
         batch: Batch,
-        steps: Array | np.ndarray,
-        ticks: Array | np.ndarray | None,
+        steps: ArrayLike,
+        ticks: ArrayLike | None,
         stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]: ...
 
@@ -65,8 +64,8 @@ class Runnable(eqx.Module):
     def visit(
         self,
         batch: Batch,
-        steps: Array | np.ndarray,
-        ticks: Array | np.ndarray | None,
+        steps: ArrayLike,
+        ticks: ArrayLike | None,
         stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is used up."""
@@ -76,8 +75,8 @@ class Runnable(eqx.Module):
     def attempt(
         self,
         batch: Batch,
-        steps: Array | np.ndarray,
-        ticks: Array | np.ndarray | None,
+        steps: ArrayLike,
+        ticks: ArrayLike | None,
         stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
@@ -151,8 +150,8 @@ class Program(Runnable):
     def through(
         self,
         batch: Batch,
-        steps: Array | np.ndarray,
-        ticks: Array | np.ndarray | None,
+        steps: ArrayLike,
+        ticks: ArrayLike | None,
         stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]:
         """Advance through the first `stops` of `steps`, recording at each. Also gives any fault.
@@ -161,7 +160,8 @@ class Program(Runnable):
         disturb the run.
         """
         self.verify_code()
-        steps, ticks = jax.tree.map(jnp.asarray, (steps, ticks))
+        steps = jnp.asarray(steps)
+        ticks = None if ticks is None else jnp.asarray(ticks)
         advance = self.engine.advance
 
         def at_stop(index: Array, carry: tuple[Batch, Record]) -> tuple[Batch, Record]:

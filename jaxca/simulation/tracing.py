@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -117,8 +118,8 @@ def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @eqx.filter_jit
-def _begin_step(program: Program, batch: Batch, tick: Array) -> OpenStep:
-    return program.engine.begin_step(batch, tick)
+def _begin_step(program: Program, batch: Batch, tick: np.ndarray) -> OpenStep:
+    return program.engine.begin_step(batch, jnp.asarray(tick))
 
 
 @eqx.filter_jit

@@ -73,7 +73,7 @@ def everywhere(
 ) -> Tree:
     """`function(cell, neighbors, *extras)` at every site of a flat state."""
     if footprint is not None and isinstance(space, Grid):
-        lattice, *shaped = cells.reshape((state, *extras), *space.shape)
+        lattice, shaped = cells.reshape((state, extras), *space.shape)
         seen = dict(
             zip(footprint, map(space.shifted_cells(lattice, footprint), footprint), strict=True)
         )
@@ -94,18 +94,20 @@ def rule_everywhere(
     if rule_info.wide_counts is None or not isinstance(space, Grid):
         return everywhere(function, space, rule.reach, rule_info.footprint, state, *extras)
 
+    # A rule that reads only counts has no fields.
+    states = cells.state_of(state)
+
     def answers(query: Query) -> Array:
-        def counted(states: Array | int) -> Array | int:
-            return {"sum": states, "degree": 1 + 0 * states}.get(
-                query.kind, states == [*query.argument, 0][0]
-            )
+        def counted(held: Array | int) -> Array | int:
+            if query.kind == "sum":
+                return held
+            return 1 + 0 * held if query.kind == "degree" else held == [*query.argument, 0][0]
 
         if query.kind == "cell":
-            return state.astype(jnp.int32)
+            return states.astype(jnp.int32)
         fill = 0 if space.boundary == "open" else int(counted(space.outside))
-        return windows.sums(
-            counted(state.reshape(space.shape)), space.offsets, space.halo_mode, fill
-        ).ravel()
+        terms = jnp.asarray(counted(states.reshape(space.shape)))
+        return windows.sums(terms, space.offsets, space.halo_mode, fill).ravel()
 
     def at_site(replies: list[Array], cell: Array, *extras: object) -> Tree:
         known = dict(zip(rule_info.wide_counts or (), replies, strict=True))
@@ -113,7 +115,7 @@ def rule_everywhere(
             cell.astype(jnp.int32), Answers(space, rule.states, known.__getitem__), *extras
         )
 
-    return jax.vmap(at_site)(list(map(answers, rule_info.wide_counts)), state, *extras)
+    return jax.vmap(at_site)(list(map(answers, rule_info.wide_counts)), states, *extras)
 
 
 def survey(

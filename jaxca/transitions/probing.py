@@ -152,7 +152,8 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     what = f"The rule {rule.describe()}"
     source = answering.method_of(rule)
     fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=source)
-    plain = not (moves or rule.fields or parameters.find(rule, PerSite | Forcing))
+    varying: list[PerSite | Forcing] = parameters.find(rule, PerSite | Forcing)
+    plain = not (moves or rule.fields or varying)
     asked = _queries(rule, space) if plain else None
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
     # Weights are only ever proved sound in a table, so without one this proof would be wasted.

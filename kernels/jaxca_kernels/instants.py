@@ -18,7 +18,7 @@ from jaxca_kernels.wide import Wide
 NEVER = cast(Wide, (np.uint32(0xFFFFFFFF),) * 3)
 
 
-def later(instant: Wide, span: Wide, length: Array) -> Wide:
+def later(instant: Wide, span: Wide, length: Array | np.ndarray) -> Wide:
     whole_step = tuple(length)
     ticks = wide.add(instant[1:], span[1:])
     carry = wide.less(whole_step, ticks)
@@ -28,7 +28,7 @@ def later(instant: Wide, span: Wide, length: Array) -> Wide:
     return step, *wide.select(borrow, whole_step, ticks)
 
 
-def span_of(steps: Array, length: Array) -> Wide:
+def span_of(steps: Array, length: Array | np.ndarray) -> Wide:
     """A float number of steps as a span, which is never empty. `length` must be whole."""
     steps = jnp.minimum(steps, np.float32(2**31))
     ticks = (steps - jnp.floor(steps)) * length[0].astype(jnp.float32)
@@ -37,7 +37,7 @@ def span_of(steps: Array, length: Array) -> Wide:
     return steps.astype(jnp.uint32), whole, jnp.where(steps < 2**-30, fraction | 1, fraction)
 
 
-def share_of_step(ticks: Wide, length: Array) -> Array:
+def share_of_step(ticks: Wide, length: Array | np.ndarray) -> Array:
     def real(words: Wide) -> Array:
         return words[0].astype(jnp.float32) + words[1].astype(jnp.float32) * np.float32(2**-32)
 

@@ -37,6 +37,11 @@ class Cursor(NamedTuple):
     #: What the driver needs to go on: a `ListPlace`, a `LoopPlace`, or for a sweep nothing.
     memory: tuple | None = None
 
+    @classmethod
+    def of(cls, step: OpenStep) -> "Cursor":
+        assert isinstance(step.memory, tuple | None)
+        return cls(step.unfinished, step.last_change, step.end, step.memory)
+
 
 class Driver(PreparedEngine):
     """An executor and the event process that it runs. A step runs as chunks, each with a log."""
@@ -46,7 +51,7 @@ class Driver(PreparedEngine):
     accumulators: Accumulators
 
     @property
-    def transition(self) -> Transition:  # type: ignore[override]
+    def transition(self) -> Transition:
         return self.executor.transition
 
     @property
@@ -130,7 +135,7 @@ class Driver(PreparedEngine):
 
     def continue_step(self, before: Batch, step: OpenStep) -> OpenStep:
         # These are the chunks that `advance` would run, so the result is the same bit for bit.
-        batch, cursor = self.run_chunks(step.batch, Cursor(*step[1:]))
+        batch, cursor = self.run_chunks(step.batch, Cursor.of(step))
         step = OpenStep(batch, *cursor)
         if not self.needs_recount(batch):
             return step
@@ -145,11 +150,11 @@ class Driver(PreparedEngine):
         return lax.cond(jnp.any(cursor.more), lambda: step, recount_if_needed)
 
     def log_events(self, step: OpenStep) -> tuple[OpenStep, Rows]:
-        batch, cursor, rows = self.chunk(step.batch, Cursor(*step[1:]))
+        batch, cursor, rows = self.chunk(step.batch, Cursor.of(step))
         return OpenStep(batch, *cursor), rows
 
     def end_step(self, step: OpenStep) -> Batch:
-        return self.conclude(step.batch, Cursor(*step[1:]))
+        return self.conclude(step.batch, Cursor.of(step))
 
     def needs_recount(self, batch: Batch) -> bool:
         """Whether a step in which a run is absorbed must be counted again, up to that moment."""
@@ -210,10 +215,10 @@ class SweepDriver(Driver):
         if fault is not None:
             fault = fault.only_among(jax.vmap(process.due)(step_keys, cursor.limit))
         sites, ticks = jax.vmap(process.event_order)(step_keys)
+        assert sites is not None and isinstance(ticks, Array)
         acted = jax.vmap(process.acting)(step_keys)
-        log = jax.vmap(cells.read)(
-            Change(acted, *map(self.executor.unload, (batch.layout, layout))), sites
-        )
+        old, new = self.executor.unload(batch.layout), self.executor.unload(layout)
+        log = jax.vmap(cells.read)(Change(acted, old, new), sites)
         due = ticks <= cursor.limit[:, :1]
         log = Change(log.acted & due, log.before, cells.where(due, log.after, log.before))
         columns = jax.tree.map(lambda array: array[:, None], (sites, log, (ticks, 0 * ticks)))

@@ -44,7 +44,9 @@ class EventListDriver(Driver):
         if not getattr(self.process, "at_poisson_points", False):
             return positions
         intervals = 1 << math.ceil(clock.ticks).bit_length()
-        return _poisson_ticks(batch.keys.order, steps, positions, intervals)
+        return _poisson_ticks(
+            batch.keys.order, jnp.asarray(steps), jnp.asarray(positions), intervals
+        )
 
     def written_by(self, states: Cells, events: Event, counts: Array) -> Cells:
         return self.executor.run_list(states, events, counts)[1].after
@@ -67,6 +69,7 @@ class EventListDriver(Driver):
                 sites = process.sites(step_keys, draw)
             else:
                 # In a sweep the noise belongs to the site, whatever its place in the order.
+                assert event_order.order is not None
                 sites = cells.read(event_order.order, indices)
                 draw = step_keys.words_at(sites)
             return self.executor.transition.make_events(

@@ -147,6 +147,7 @@ def _settled(
         return one_round(_cells_of(executor.transition, outcomes, inputs.old))
 
     if inputs.ranks is None:
+        assert inputs.acting is not None
         return cells.where(inputs.acting, one_round(inputs.old), inputs.old)
     rounds = executor.rounds_per_check
     has_floats = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(inputs.old))
@@ -203,6 +204,7 @@ class Masked(ListExecutor):
                     inputs.old,
                     inputs.events,
                 )
+                assert inputs.acting is not None
                 return cells.where(inputs.acting, outcomes, inputs.old)
             return _settled(
                 self,

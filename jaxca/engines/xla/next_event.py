@@ -182,9 +182,9 @@ class NextEventDriver(Driver):
         cursor = Cursor(
             more, last, cursor.limit, LoopPlace(step_keys, world.without_state(), source, found)
         )
-        ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
+        lane_ticks = tuple(jnp.broadcast_to(word[..., None], shape) for word in ticks)
         batch = batch._replace(layout=world.state).noting(first_fault(sites, changes))
-        return batch.spend(done * width), cursor, as_rows(sites, changes, ticks)
+        return batch.spend(done * width), cursor, as_rows(sites, changes, lane_ticks)
 
     def _read(
         self,

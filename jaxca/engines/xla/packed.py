@@ -6,6 +6,7 @@ The layout has a first axis of groups, each being the words of a few realization
 import itertools
 import math
 from collections.abc import Callable
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -14,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca import parameters
+from jaxca.cells import Cells
 from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor
 from jaxca.initial import Bernoulli, Given, Initial
@@ -117,11 +119,11 @@ class Packed(Executor):
             return 5 * words + noise
         return (6 + len(self._offsets)) * words + noise + (0 if process.uniformly_shuffled else 24)
 
-    def load(self, states: Array) -> Array:
-        return jax.vmap(self._strips.pack)(self._in_groups(states))
+    def load(self, states: Cells) -> Array:
+        return jax.vmap(self._strips.pack)(self._in_groups(_bare(states)))
 
-    def unload(self, layout: Array) -> Array:
-        return jax.vmap(self._strips.unpack)(layout).reshape(-1, self._grid.size)
+    def unload(self, layout: Cells) -> Array:
+        return jax.vmap(self._strips.unpack)(_bare(layout)).reshape(-1, self._grid.size)
 
     def makes_start(self, initial: Initial) -> bool:
         # The model has checked given cells, and a copy would take longer than many steps.
@@ -138,27 +140,31 @@ class Packed(Executor):
             self._in_groups(keys[:, 0]),
         )
 
-    def occupied(self, layout: Array) -> Array:
+    def occupied(self, layout: Cells) -> Array:
+        layout = _bare(layout)
         strips = self._strips
         parts = strips.rows[0] if self._grid.size >= 2**32 else 1
         counts = lax.population_count(layout).reshape(len(layout), parts, -1, layout.shape[-1])
         counts = counts.sum(2, dtype=jnp.uint32).reshape(len(layout), parts, strips.columns, -1)
         return counts.sum(2, dtype=jnp.uint32).swapaxes(1, 2).reshape(-1, parts)
 
-    def absorbed(self, layout: Array, eligible: Array | None) -> Array:
+    def absorbed(self, layout: Cells, eligible: Array | None) -> Array:
         if self.table is None:
             return super().absorbed(layout, eligible)
-        changes = self._each(lambda words: self._synchronous(words) ^ words, layout)
+        changes = self._each(lambda words: self._synchronous(words) ^ words, _bare(layout))
         return ~jnp.any(self.occupied(changes), axis=1)
 
     def sweep(
-        self, layout: Array, process: BlockSequential, step_keys: StepKeys
+        self, layout: Cells, process: BlockSequential, step_keys: StepKeys
     ) -> tuple[Array, None]:
         def one_group(words: Array, step_keys: StepKeys) -> Array:
             table = self._outcomes(process, step_keys) if self.table is None else None
             if process.share is not None:
                 acting = random_planes.below(
-                    self._strips, step_keys.keys.order[:, 0], step_keys.step[0], process.share
+                    self._strips,
+                    step_keys.keys.order[:, 0],
+                    step_keys.step[0],
+                    jnp.asarray(process.share),
                 )
                 return bitplanes.select(acting, self._synchronous(words, table), words)
             if process.simultaneous:
@@ -176,9 +182,10 @@ class Packed(Executor):
             return fixed_point(improve, words, rounds)
 
         # A rule whose table holds a fault is refused, so there are none to report.
-        return self._each(one_group, layout, jax.tree.map(self._in_groups, step_keys)), None
+        return self._each(one_group, _bare(layout), jax.tree.map(self._in_groups, step_keys)), None
 
-    def repeat(self, layout: Array, process: BlockSequential, steps: Array) -> Array | None:
+    def repeat(self, layout: Cells, process: BlockSequential, steps: Array) -> Array | None:
+        layout = _bare(layout)
         if not process.simultaneous or process.share is not None or self.table is None:
             return None
         strips, mode = self._strips, self._grid.halo_mode
@@ -296,6 +303,11 @@ class Packed(Executor):
         counted = present if query.kind in ("has", "degree") else seen
         assert counted is not None
         return bitplanes.count(list(map(counted, offsets)))
+
+
+def _bare(states: Cells) -> Array:
+    # A rule with fields is refused, so these are never a `Cell`.
+    return cast(Array, states)
 
 
 def _is_uniform(initial: Initial) -> bool:

@@ -153,6 +153,7 @@ class BlockSource(StepwiseSource[BlockState]):
 
     def peek(self, state: BlockState, step_keys: StepKeys) -> Turn:
         (order, ticks), done = state.event_order, state.done
+        assert order is not None and isinstance(ticks, Array)
         places = done + jnp.arange(self.width, dtype=jnp.int32)
         agents, tick = order[places], ticks[done]
         instant = _if_any(done < len(order), step_keys, (tick, jnp.uint32(0)))
@@ -320,7 +321,7 @@ class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
         touched: Array,
         rates: Rates,
     ) -> tuple[DirectMethodState, Fault]:
-        def refresh(page: Array | int, tree: trees.Tree) -> trees.Tree:
+        def refresh(page: Array, tree: trees.Tree) -> trees.Tree:
             sites = jax.vmap(lambda site: self.dependency_graph.page(site, page))(touched).reshape(
                 -1
             )
@@ -331,7 +332,7 @@ class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
         if not isinstance(pages, int):
             pages = lax.pmax(jnp.max(pages), RUNS)
         tree = (
-            refresh(0, state.tree)
+            refresh(jnp.int32(0), state.tree)
             if isinstance(pages, int)
             else lax.fori_loop(0, pages, refresh, state.tree)
         )
