@@ -24,7 +24,7 @@ from jaxca.sweeping.loading import assemble
 from jaxca.sweeping.points import Maker, ModelSource, ScheduleSource
 from jaxca.sweeping.progress import Meter
 from jaxca.sweeping.store import Store
-from jaxca.sweeping.study import Settings, Study
+from jaxca.sweeping.study import Study, SweepSettings
 from jaxca.sweeping.task import Context
 from jaxca.sweeping.tiling import Chunk
 from jaxca.sweeping.workers import work_through
@@ -79,7 +79,9 @@ def sweep(
     if seed is None and not begun and (parts > 1 or jax.process_count() > 1):
         raise InputError("Several processes must all be given the same seed.")
     seed = store.manifest["study"]["seed"] if seed is None and begun else streams.resolve_seed(seed)
-    settings = Settings(time, every, seed, random_numbers, keep, orders, noises, stop_at_absorption)
+    settings = SweepSettings(
+        time, every, seed, random_numbers, keep, orders, noises, stop_at_absorption
+    )
     layout = Design(axes, points, design, samples, seed)
     if begun:
         layout.keep_sample(store.manifest["study"], store.points)

@@ -42,7 +42,7 @@ _TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
 _SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
 
 
-class Settings(NamedTuple):
+class SweepSettings(NamedTuple):
     """All that decides a sweep's numbers, but for its points and its count of realizations."""
 
     time: float
@@ -54,11 +54,11 @@ class Settings(NamedTuple):
     noises: int | None
     stop_at_absorption: bool
 
-    def checked(self) -> "Settings":
+    def checked(self) -> "SweepSettings":
         timeline = Timeline.of(self.time, self.every)
         if self.noises is not None and self.orders is None:
             raise InputError("noises is part of the variance split, which orders turns on.")
-        return Settings(
+        return SweepSettings(
             float(timeline.end),
             float(min(timeline.every, timeline.end or 1)),
             self.seed,
@@ -90,7 +90,7 @@ class Study:
         self,
         design: Design,
         maker: Maker,
-        settings: Settings,
+        settings: SweepSettings,
         observe: Observed | None,
         engine: str | Engine,
         sample: bool = False,

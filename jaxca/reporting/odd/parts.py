@@ -138,5 +138,5 @@ def _value(say: Wording, value: object) -> str:
     if isinstance(value, PerSite):
         return say("words.per_site", values=amount(say, value.values))
     if eqx.is_array_like(value) and not isinstance(value, bool):
-        return amount(say, value)
+        return amount(say, np.asarray(value))
     return inline(user_code.name_of(value) if callable(value) else value)

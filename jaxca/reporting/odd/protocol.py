@@ -60,7 +60,7 @@ _CONCEPTS = (
 )
 
 
-class Description(str):
+class OddText(str):
     """Markdown text. `unanswered` names the questions that it leaves open."""
 
     unanswered: tuple[str, ...]
@@ -80,7 +80,7 @@ def odd(
     every: float | None = 1,
     stop_at_absorption: bool = False,
     result: xr.Dataset | Comparison | Audit | None = None,
-) -> Description:
+) -> OddText:
     """Describe a model under one schedule or several, in English ("en") or Spanish ("es").
 
     `answers` holds what only the author knows; the rest of that is marked as unanswered. With a
@@ -121,7 +121,7 @@ def odd(
     body = writer.protocol(stopping, writer.observation(watched, every), axes)
     if data is not None:
         body += [f"## {say('headings.experiments')}", *experiments.describe(say, data)]
-    text = Description(
+    text = OddText(
         "\n\n".join([*body, f"## {say('headings.references')}", say("front.references")]) + "\n"
     )
     text.unanswered = tuple(writer.unanswered)
