@@ -83,8 +83,8 @@ class UpdateCounts:
             return self._observed("changes", "no theory", statement, figures=figures)
         assert decided is not None
         chances = 1 - decided.found.chance[:, -1]
-        if transition.conversion == "thinned":
-            chances = decided.found.rate.sum(1) / float(transition.thinned_from)
+        if transition.thinned_from is not None:
+            chances = decided.found.rate.sum(1) / np.asarray(transition.thinned_from).item()
         seen = np.sum(changed[decided.rows] | (log.partner[decided.rows] >= 0))
         spread = np.sqrt(np.sum(np.maximum(chances * (1 - chances), 0)))
         right = abs(seen - chances.sum()) <= _ERRORS * (spread + (spread > 0)) + 0.5

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -77,12 +77,12 @@ class Patches:
             return np.indices((states,) * len(patch), np.int32).reshape(len(patch), -1).T.copy()
         if self.from_runs:
             horizons = self._generator.integers(len(self._history.rows) + 1, size=(_SAMPLED, 1))
-            return self._history.held(patch, horizons)
+            return cast(Values, self._history.held(patch, horizons))
         occupied = self._generator.random(shape) < self._generator.random((_SAMPLED, 1))
         return occupied * self._generator.integers(1, states, shape, np.int32)
 
     def outcomes(self, site: int, patch: np.ndarray, values: Values) -> Outcomes:
-        states = cells.state_of(values)
+        states = np.asarray(cells.state_of(values))
         found = self.lister.list(site, patch, values, (states == 0).any(1))
         return spread_over_vacancies(found, patch, states)
 
@@ -115,7 +115,9 @@ class Patches:
         """
         filled = np.count_nonzero(cells.state_of(values), axis=1)
         best = pick(values, np.argmin(np.where(shows, filled, np.inf), keepdims=True))
-        while not self.from_runs and not self.lists(best.shape[1]) and best.any():
+        if self.from_runs or not isinstance(best, np.ndarray):
+            return best
+        while not self.lists(best.shape[1]) and best.any():
             cleared = best * (np.arange(best.shape[1]) != np.flatnonzero(best)[:, None])
             still = test(cleared)
             if not still.any():

@@ -140,7 +140,7 @@ def closure(patches: Patches) -> Finding:
             )
         for (kind, place), test in tests.items():
             if kind not in witnesses and (shows := test(values)).any():
-                shown = patches.text(patch, patches.smallest(values, shows, test)[0])
+                shown = patches.text(patch, pick(patches.smallest(values, shows, test), 0))
                 other = patches.space.site_name(patch[place])
                 witnesses[kind] = (
                     f"In {shown}, raising site {other} lowers the next state of site {name}."

@@ -40,7 +40,7 @@ def audit(
     orders: int = 32,
     seed: int | None = None,
     *,
-    log: Any = None,
+    log: object = None,
     absorption_time: float | None = None,
     progress: bool = False,
     **options: Any,
@@ -147,7 +147,7 @@ def _traced_time(plans: dict[str, Plan]) -> int:
     return min([time, *(max(math.floor(series.end), 1) for series in driven)])
 
 
-def _with_witness(error: RunError, lister: Lister, start: Any, seed: int) -> InputError:
+def _with_witness(error: RunError, lister: Lister, start: cells.CellsLike, seed: int) -> InputError:
     """A run that the rule brought down is explained by the smallest case that does so."""
     nothing = Log(np.zeros(0, int), jax.tree.map(lambda array: array[:0], start))
     message = str(error)

@@ -102,12 +102,19 @@ def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
     order = None if continuous else orders.of_log(log, rows, planned)
     horizons = rows if process.one_at_a_time else history.before_time(times[rows])
 
-    def cases(acting: np.ndarray, horizons: np.ndarray, *rest: np.ndarray) -> Cases:
+    def cases(
+        acting: np.ndarray,
+        horizons: np.ndarray,
+        time: np.ndarray,
+        after: CellsLike,
+        *rest: np.ndarray,
+    ) -> Cases:
         memory.require(
             64 * len(acting) * (space.max_degree + 1) ** model.rule.reach, "The log", "Shorten it."
         )
         sites = space.around(acting, model.rule.reach)
-        return _merged(Cases(acting, sites, history.held(sites, horizons[:, None]), *rest), planned)
+        seen = history.held(sites, horizons[:, None])
+        return _merged(Cases(acting, sites, seen, time, after, *rest), planned)
 
     ones, after = np.ones(len(rows)), pick(log.after, rows)
     events = cases(log.site[rows], horizons, times[rows], after, partner[rows], ones, 0 * ones)

@@ -69,7 +69,7 @@ class Likelihood(Objective):
         )
         differs = cells.differ(found.cell, jax.tree.map(lambda array: array[:, None], cases.after))
         matches = (found.partner == cases.partner[:, None]) & ((found.partner != NOBODY) | ~differs)
-        options = found.rate if self._record.continuous else found.chance
+        options = jnp.asarray(found.rate if self._record.continuous else found.chance)
         chance = self._record.chance
         if chance is not None and (chance < 1 or self._of_schedule is not None):
             alpha = self._schedule_value(setup, chance)

@@ -217,7 +217,7 @@ class Calibration:
         for label, fit in self.fits.items():
             rows = [
                 {
-                    "parameter": row["parameter"],
+                    "parameter": str(row["parameter"]),
                     "estimate": f"{row['estimate']:.5g}",
                     "95% interval": f"[{row['low']:.5g}, {row['high']:.5g}]",
                 }

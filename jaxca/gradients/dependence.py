@@ -140,7 +140,8 @@ def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> NotSupportedE
 def _spelt_out(rule: Rule, cell: cells.Cells, view: Neighbors) -> _Answer:
     """The rule's probabilities or rates, and the cells that it can give."""
     ask = answering.method_of(rule)
-    weights, outcomes = [], []
+    weights: list[object] = []
+    outcomes = []
     for part in jax.tree.leaves(ask(cell, view), lambda x: isinstance(x, Move | cells.Cell)):
         if isinstance(part, Move):
             weights.append(part.chance(cell, view) if callable(part.chance) else part.chance)
@@ -156,9 +157,11 @@ class _Alike(Neighbors):
     """A view in which every site is the same, and which needs no loop."""
 
     def __init__(self, cell: cells.Cells, space: Space) -> None:
-        self._cell, self._space, self.weighted = cell, space, space.weighted
+        self._cell = cell
+        self._space = space
+        self.weighted = space.weighted
 
-    def fold(self, visit: Any, initial: Any) -> Any:
+    def fold(self, visit: Callable[..., cells.Tree], initial: cells.Tree) -> cells.Tree:
         return visit(visit(initial, self._cell, self), self._cell, self)
 
     def at(self, *offset: int) -> cells.Cells:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from jaxca.observables.accumulated import Opportunities
 from jaxca.rules import RateRule
 from jaxca.schedules import Schedule
 from jaxca.schedules.intensities import EventCounts, Intensity
-from jaxca.simulation.automaton import AutomatonSimulator
+from jaxca.simulation.automaton import AutomatonSimulator, TracedRecords
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -44,9 +44,9 @@ class Request(NamedTuple):
 
 class GradientEstimate(NamedTuple):
     #: Along (run, time, number): the numbers of all observables, side by side.
-    values: Any
+    values: np.ndarray | jax.Array
     #: For each parameter, the gradient of their means along (time, number, …).
-    gradients: list[Any]
+    gradients: Sequence[np.ndarray | jax.Array]
 
 
 def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
@@ -130,13 +130,16 @@ def _estimate(
     measured, finish = traced.run(simulator, runs, seed)
     numbers = sum(math.prod(item.shape(setup.model)) for item in request.observables.values())
     lead = (timeline.records, numbers)
-    results = GradientEstimate(
+    results = (
         jax.ShapeDtypeStruct((runs, *lead), np.float32),
         [jax.ShapeDtypeStruct((*lead, *np.shape(value)), np.float32) for value in given],
     )
-    return traced.on_host(
-        lambda found, given: summed_up(finish(*found), given, found[-1]), results, measured, given
-    )
+
+    def on_host(found: tuple[TracedRecords, Schedule], given: list[ArrayLike]) -> tuple:
+        records, schedule = found
+        return tuple(summed_up(finish(records, schedule), given, schedule))
+
+    return GradientEstimate(*traced.on_host(on_host, results, measured, given))
 
 
 class _Scores:

@@ -69,7 +69,7 @@ def gradients(
     forwards = sum(value.size for value in given) < values[0].size
     with streams.fixed_settings():
         words = streams.seed_words(seed)
-        found = _jacobian(paths, setup, given, words, values.astype(np.float32), forwards)
+        found = _jacobian(paths, setup, given, words, jnp.asarray(values, jnp.float32), forwards)
         found = paths.checked(found, setup, words)
     return GradientEstimate(values, [np.asarray(part, float) for part in found])
 
@@ -80,7 +80,7 @@ def _jacobian(
     setup: Setup,
     given: list[Array],
     seed: ArrayLike,
-    values: ArrayLike,
+    values: Array,
     forwards: bool,
 ) -> list[Array]:
     def means(given: list[Array]) -> Array:

@@ -7,7 +7,7 @@ parameters spreads from event to event by a linear system, which JAX can differe
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import equinox as eqx
 import jax
@@ -202,7 +202,7 @@ class Paths(eqx.Module):
         def listed(step_keys: StepKeys) -> tuple[Event, EventGraph]:
             graph = process.event_graph(step_keys, tick, views, self.max_events)
             draw = step_keys.words(self.max_events)
-            return transition.make_events(step_keys, graph.sites, draw, None), graph
+            return transition.make_events(step_keys, graph.sites, draw, _no_ticks), graph
 
         events, graph = jax.vmap(listed)(step_keys)
         if process.once_a_step:
@@ -281,7 +281,8 @@ class Paths(eqx.Module):
         def chances(transition: Transition, seen: Array) -> Array:
             found, _, _ = self._local_transitions(transition, event, seen)
             weights = found.weights(transition.conversion)
-            news = jax.vmap(found.cell_of)(jnp.arange(len(weights), dtype=jnp.int32))
+            outcomes = jax.vmap(found.cell_of)(jnp.arange(len(weights), dtype=jnp.int32))
+            news = cells.state_of(outcomes)
             return jnp.append((weights[:, None] * (news[:, None] == states[None, 1:])).sum(0), 0)
 
         def with_state(place: Array, state: Array) -> Array:
@@ -294,7 +295,7 @@ class Paths(eqx.Module):
         changes = {
             name: cells.field(state, name) + shifts[:, n] for n, name in enumerate(self.moved)
         }
-        return state.replace(**changes)
+        return cells.Cell(cells.by_name(state) | changes)
 
     def _record(self, state: Cells, shifts: Array, score: Array) -> tuple[Array, Array]:
         def numbers(own: Cells, shifts: Array) -> Array:
@@ -309,8 +310,12 @@ class Paths(eqx.Module):
         state = cells.as_type(state, jnp.int32)
         if self.moved:
             return item.relaxed(RelaxedSample(space, states, self._shifted(state, shifts), None))
-        state = state + shifts @ jnp.arange(1.0, states, dtype=jnp.float32)
+        state = cells.state_of(state) + shifts @ jnp.arange(1.0, states, dtype=jnp.float32)
         return item.relaxed(RelaxedSample(space, states, state, shifts))
+
+
+def _no_ticks() -> NoReturn:
+    raise AssertionError("What needs the times of events has been refused.")
 
 
 def _solved(passed_on: Callable[[Array], Array], given: Array) -> Array:

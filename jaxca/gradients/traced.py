@@ -25,11 +25,11 @@ from jaxca.simulation.runner import map_batches
 from jaxca.spaces import Space
 
 
-def on_host(function: Callable[..., Any], shapes: Any, *arguments: Any) -> Any:
+def on_host(function: Callable[..., object], shapes: object, *arguments: object) -> Any:
     """`function` of the arguments' values. It may use NumPy, but must not compute with JAX."""
     arrays, rest = eqx.partition(arguments, lambda leaf: checks.is_traced(leaf))
 
-    def call(values: Any) -> Any:
+    def call(values: object) -> object:
         found = function(*eqx.combine(jax.tree.map(np.asarray, values), rest))
         return jax.tree.map(lambda value, like: np.asarray(value, like.dtype), found, shapes)
 
@@ -66,7 +66,7 @@ class Late(Schedule):
         """Only on the host, where the numbers are known."""
         return self.actual.checked()
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         self.stand_in.for_rates(bound)
         return self
 
@@ -90,7 +90,7 @@ def run(
     space, records = planned.model.space, timeline.records
     schedule = planned.schedule
 
-    def places(own: Schedule) -> tuple[np.ndarray, Any]:
+    def places(own: Schedule) -> tuple[np.ndarray, np.ndarray]:
         clock = own.checked().clock(space)
         timeline.check_length(clock)
         steps, ticks = timeline.places(clock)
