@@ -58,3 +58,14 @@ def test_a_fallback_does_not_hide_a_schedule_that_does_not_fit_the_model():
     reduced = ReducedModels(line(rules.Voter()), random=True)
     with pytest.raises(InputError, match="lists 3 sites"):
         reduced.chain("short", jaxca.schedules.FixedSweep(np.arange(3)))
+
+
+@pytest.mark.slow
+def test_an_audit_does_not_wait_for_absorption_past_the_end_of_a_series():
+    model = jaxca.Model(rules.Voter(), jaxca.Grid(4), [0, 1, 1, 0])
+    varying = jaxca.schedules.Poisson(over_time=jaxca.Series([1.0, 0.5, 1.0]), bound=1)
+    schedules = {"steady": "poisson", "varying": varying}
+    audit = jaxca.audit(model, schedules, time=2, seed=0, orders=4, noises=2)
+    finding = audit.finding("absorption", "varying")
+    assert finding.outcome == "not examined"
+    assert "ends at time 3" in finding.statement

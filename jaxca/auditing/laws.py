@@ -15,6 +15,7 @@ from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov.chain import Chain
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.parameters import Series, find
 from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
 
@@ -96,6 +97,14 @@ class Laws:
         if exact := self._exact(label):
             with suppress(NotSupportedError):
                 return self._exact_absorption(label, exact)
+        both = [self.schedules[self.reference], self.schedules[label]]
+        end = min((series.end for series in find(both, Series)), default=np.inf)
+        if float(end) < self.horizon:
+            return not_examined(
+                "absorption",
+                f"A schedule's series ends at time {float(end):g}, before the {self.horizon:g} "
+                "time units that are allowed for absorption.",
+            )
         try:
             first, second = self._ended(self.reference), self._ended(label)
         except (NotSupportedError, RunError) as error:

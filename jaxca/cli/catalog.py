@@ -75,7 +75,7 @@ def build(described: dict[str, Any]) -> Model:
     given = {choice(f"setting of {name}", key, known): item for key, item in described.items()}
     settings = _grid_and_start(preset) | given
 
-    parameters = {accepted[0]: literal(value)} if value else {}
+    parameters: dict[str, object] = {accepted[0]: literal(value)} if value else {}
     if value and accepted[0] in given:
         raise InputError(f"{accepted[0]} is given twice: after the colon in {text!r}, and by name.")
     parameters |= {key: given[key] for key in accepted if key in given}

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 from jaxca import initial
 from jaxca.errors import InputError, spelling
@@ -14,15 +14,17 @@ KEYS = ("graph", "directed", "weights")
 _GRID_KEYS = ("size", "neighborhood", "radius", "boundary", "outside")
 
 
-def graph_of(given: Mapping[str, Any]) -> Graph | None:
+def graph_of(given: Mapping[str, object]) -> Graph | None:
     """The graph that the user's own settings ask for, if any."""
     if "graph" not in given:
-        for key in given.keys() & set(KEYS):
-            raise InputError(f"{key} is a setting of a graph. Name the graph's file too.")
+        if stray := given.keys() & set(KEYS):
+            raise InputError(f"{min(stray)} is a setting of a graph. Name the graph's file too.")
         return None
-    for key in given.keys() & set(_GRID_KEYS):
-        raise InputError(f"{key} is a setting of a grid, and cannot go with a graph.")
-    path, directed, weights = given["graph"], given.get("directed"), given.get("weights", False)
+    if stray := given.keys() & set(_GRID_KEYS):
+        raise InputError(f"{min(stray)} is a setting of a grid, and cannot go with a graph.")
+    path = given["graph"]
+    directed = given.get("directed")
+    weights = given.get("weights", False)
     if not isinstance(path, str) or not isinstance(weights, bool | str):
         raise InputError("graph is the path of a file, and weights is true, false or a name.")
     if not isinstance(directed, bool | None):
@@ -39,7 +41,7 @@ def _read(path: Path, modified: int, directed: bool | None, weights: bool | str)
     return read_graph(path, directed, weights=weights)
 
 
-def names_nodes(start: Any) -> bool:
+def names_nodes(start: object) -> TypeGuard[str]:
     return isinstance(start, str) and spelling(start.partition(":")[0]) in ("node", "nodes")
 
 
@@ -58,14 +60,14 @@ def start_at_nodes(start: str, graph: Graph | None) -> initial.Initial:
     return initial.Given(states)
 
 
-def by_label(value: Any, graph: Graph | None) -> Any:
+def by_label(value: object, graph: Graph | None) -> object:
     """A TOML table has text for keys, even where the nodes are numbers."""
     if graph is None or not isinstance(value, Mapping):
         return value
     return {_label(key, graph): item for key, item in value.items()}
 
 
-def _label(text: str, graph: Graph) -> Any:
+def _label(text: str, graph: Graph) -> int | str:
     text = text.strip()
     is_number = graph.labels.dtype.kind in "iu" and text.removeprefix("-").isdecimal()
     return int(text) if is_number else text

@@ -4,7 +4,8 @@ import csv
 import io
 import itertools
 import re
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,8 @@ def parse_edge_list(text: str, directed: bool | None, weights: bool | str) -> Ed
     # A title or a heading may stand above some of the comments.
     lines_below = itertools.islice(io.StringIO(text[len(comments) :]), _LINES_SAMPLED)
     all_comments = comments + "".join(line for line in lines_below if line[0] in "#%")
-    declared, name = _declared(all_comments), weights if isinstance(weights, str) else None
+    declared = _declared(all_comments)
+    name = weights if isinstance(weights, str) else None
     table = _table(text, comments, name or "weight")
     stated = _stated_direction(table, declared)
     if directed and stated is False:
@@ -69,7 +71,7 @@ def parse_edge_list(text: str, directed: bool | None, weights: bool | str) -> Ed
     return edges
 
 
-def as_labels(ids: Any) -> np.ndarray:
+def as_labels(ids: Sequence[str] | np.ndarray) -> np.ndarray:
     """Ids as whole numbers if all of them are, and else as the text that they are."""
     texts = pd.Series(ids, dtype=object)
     try:
@@ -105,7 +107,8 @@ def _declared(comments: str) -> _Declared:
 
 def _table(text: str, comments: str, weight_name: str) -> pd.DataFrame:
     """The edges as text, indexed by line. A column with no heading goes by its number."""
-    body, first_line = text[len(comments) :], comments.count("\n") + 1
+    body = text[len(comments) :]
+    first_line = comments.count("\n") + 1
     if body.startswith(("*", "<", "{", "[")) or "\0" in body:
         raise InputError("This is not an edge list, GraphML, GML or a Matrix Market file.")
     if "#" in body or "%" in body:
@@ -177,7 +180,8 @@ def _without_dictionaries(body: str, name: str) -> str:
 
     separator = re.search(r"(.)\{", body)[1]  # type: ignore[index]
     body = re.sub(r"(?m)(.)(\{.*\})[ \t]*$", weight_alone, body)
-    return separator.join(["source", "target", *[name] * present]) + "\n" + body
+    headings = ["source", "target", name] if present else ["source", "target"]
+    return separator.join(headings) + "\n" + body
 
 
 def _separator(line: str) -> str | None:
@@ -203,7 +207,8 @@ def _headed(table: pd.DataFrame, comments: str, weight_name: str) -> pd.DataFram
         ):
             continue
         columns = [names.index("source"), names.index("target")]
-        words, ends = [row[column] for column in columns], table.iloc[:, columns]
+        words = [row[column] for column in columns]
+        ends = table.iloc[:, columns]
         # Files that were joined repeat their heading.
         repeats = (ends == words).all(axis=1)
         # Nodes may be called node1 and node2, but then other edges name them too.
@@ -222,7 +227,7 @@ def _headed(table: pd.DataFrame, comments: str, weight_name: str) -> pd.DataFram
     return _named(table, ["source", "target", *range(2, len(first))])
 
 
-def _named(table: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+def _named(table: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
     repeated = [name for name in names if names.count(name) > 1]
     if repeated:
         raise InputError(f"Two columns are headed {repeated[0]!r}.")
@@ -285,7 +290,9 @@ def _weights(table: pd.DataFrame, declared: _Declared, wanted: bool | str) -> np
     return _unheaded_weights(table, others, wanted)
 
 
-def _unheaded_weights(table: pd.DataFrame, others: list[Any], wanted: bool) -> np.ndarray | None:
+def _unheaded_weights(
+    table: pd.DataFrame, others: Sequence[Hashable], wanted: bool
+) -> np.ndarray | None:
     ragged = table[others].isna().any(axis=1)
     if ragged.any():
         raise InputError(
@@ -320,7 +327,8 @@ def _begins_with_times(first: pd.Series, second: pd.Series, third: pd.Series) ->
     """Logs of contacts often have the columns time, node, node."""
 
     def overlap(one: pd.Series, other: pd.Series) -> float:
-        ours, theirs = set(one.unique()), set(other.unique())
+        ours = set(one.unique())
+        theirs = set(other.unique())
         return len(ours & theirs) / len(ours | theirs)
 
     if (second == third).any() or overlap(second, third) < max(1 / 3, 2 * overlap(first, second)):
@@ -333,13 +341,16 @@ def _numbers(column: pd.Series, required: bool) -> np.ndarray:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float)
     bad = ~np.isfinite(numbers)
     if required and bad.any():
-        line, value = column.index[bad][0], column[bad].fillna("").iloc[0]
+        line = column.index[bad][0]
+        value = column[bad].fillna("").iloc[0]
         advice = "" if isinstance(column.name, str) else f" {_ADD_HEADINGS}"
         raise InputError(f"Line {line} has {value!r} where a weight should be.{advice}")
     return numbers
 
 
-def _edges(table: pd.DataFrame, declared: _Declared, weights: Any, directed: bool) -> Edges:
+def _edges(
+    table: pd.DataFrame, declared: _Declared, weights: np.ndarray | None, directed: bool
+) -> Edges:
     codes, ids = pd.factorize(table[["source", "target"]].to_numpy().ravel())
     if np.any(codes < 0):
         line = table.index[np.argmax(codes < 0) // 2]

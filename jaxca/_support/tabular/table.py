@@ -26,14 +26,16 @@ class Table:
 
     def __init__(self, rows: pd.DataFrame, row_name: str, usual_mark: str | None) -> None:
         """Errors name a row by `row_name` and its index. `usual_mark` decides what 1.500 means."""
-        self.rows, self._row_name, self._usual_mark = rows, row_name, usual_mark
+        self.rows = rows
+        self._row_name = row_name
+        self._usual_mark = usual_mark
         self.names = [heading for heading in rows.columns if heading]
         repeated = pd.Index(map(spelling, self.names)).duplicated(keep=False)
         if repeated.any():
             raise InputError(f"Two columns are headed {self.names[repeated.argmax()]!r}.")
 
     @classmethod
-    def of(cls, columns: Any) -> "Table":
+    def of(cls, columns: object) -> "Table":
         """From a DataFrame, or whatever makes one."""
         try:
             frame = pd.DataFrame(columns)
@@ -94,7 +96,8 @@ class Table:
         if coded.any() and coded.all():
             raise self._not_a("time since the start", name, coded.idxmax(), f" {advice}")
         for period in filter(None, map(self.heading, ("month", "year"))):
-            periods, (times,) = self.texts(period).to_numpy(), self.columns(name)
+            periods = self.texts(period).to_numpy()
+            (times,) = self.columns(name)
             restarts = (periods[1:] != periods[:-1]) & (np.diff(times) < 0)
             if restarts.any():
                 row = self.rows.index[restarts.argmax() + 1]
@@ -138,7 +141,8 @@ class Table:
         return [self._days(time) if dated else self._numbers(time, mark, False), *values]
 
     def _numbers(self, name: str, mark: str | None, gaps: bool) -> np.ndarray:
-        column, parts = self.rows[name].astype(object).infer_objects(), self.denominator(name)
+        column = self.rows[name].astype(object).infer_objects()
+        parts = self.denominator(name)
         if column.dtype.kind not in "biuf":
             column = self._parsed(name, mark, gaps)
         wrong = np.isinf(column) | (column.isna() & (not gaps))
@@ -229,7 +233,7 @@ def as_times(values: Any) -> tuple[Any, str | None]:
     return table.columns("time")[0], table.first_date("time")
 
 
-def _holds_dates(column: Any) -> bool:
+def _holds_dates(column: object) -> bool:
     """Whether the type is one of dates or durations."""
     return pd.api.types.infer_dtype(column).startswith(("date", "timedelta", "period"))
 

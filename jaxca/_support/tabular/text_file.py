@@ -79,7 +79,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _table(lines: list[str], top: int, separator: str) -> Table:
-    names, body = _cells(_uncommented(lines[top]), separator), lines[top + 1 :]
+    names = _cells(_uncommented(lines[top]), separator)
+    body = lines[top + 1 :]
     if separator == " ":
         body = [" ".join(line.split()) for line in body]
     width = max([len(names), *(line.count(separator) + 1 for line in body)])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca._support.user_code import randomness, scopes, values
 from jaxca._support.user_code.interpreter import Interpreter, in_range_p
@@ -27,12 +28,12 @@ def forget_traces() -> None:
     _edition = next(_editions)
 
 
-def present_code() -> AbstractContextManager[Any]:
+def present_code() -> AbstractContextManager[object]:
     """All tracing of the user's code takes place in this context."""
     return _TRACE_CONTEXT(_edition)
 
 
-def in_range(array: Any, low: int, high: int) -> Array:
+def in_range(array: ArrayLike, low: int, high: int) -> Array:
     """The whole numbers as they are. Within `call`, the promise of their range spares checks."""
     return in_range_p.bind(array, range=Range(low, high))
 
@@ -50,9 +51,9 @@ class Checked(NamedTuple):
 
 def call(
     what: str,
-    function: Callable[..., Any],
-    *sources: Any,
-    used: Callable[[Any], Any] = lambda result: result,
+    function: Callable[..., object],
+    *sources: object,
+    used: Callable[[Any], object] = lambda result: result,
     wide: bool = False,
 ) -> Checked:
     """`function(*sources)`, which may read any other array from its closure.
@@ -62,7 +63,7 @@ def call(
     """
     structure: list[Any] = []
 
-    def traced(*arguments: Any) -> tuple[list[Any], list[Any]]:
+    def traced(*arguments: object) -> tuple[list[Array], list[Array]]:
         result = function(*arguments)
         with scopes.trusted_scope():
             relevant = jax.tree.leaves(used(result))
@@ -81,5 +82,5 @@ def call(
     return Checked(jax.tree.unflatten(tree, leaves), values.anywhere(outputs))
 
 
-def _is_traced(leaf: Any) -> bool:
+def _is_traced(leaf: object) -> bool:
     return isinstance(leaf, jax.core.Tracer)

@@ -1,20 +1,19 @@
 """Branches and loops of a checked program, rebuilt to carry faults beside their values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 
 from jaxca._support.user_code.ranges import shape_of
 from jaxca._support.user_code.values import Value, anywhere
 
 #: Evaluates a jaxpr with checks.
-Body = Callable[[Any, Sequence[Value]], list[Value]]
+Body = Callable[[Jaxpr | ClosedJaxpr, Sequence[Value]], list[Value]]
 #: Values as JAX can carry them: an array and its faults, if it can have any.
-Pairs = list[tuple[Any, Array | None]]
+Pairs = list[tuple[Array, Array | None]]
 
 
 def _cond(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Value]:
@@ -29,7 +28,8 @@ def _cond(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Valu
 
 def _while(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Value]:
     params = equation.params
-    in_test, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    in_test = params["cond_nconsts"]
+    fixed = params["cond_nconsts"] + params["body_nconsts"]
 
     def test(carry: Sequence[Value]) -> Value:
         return run(params["cond_jaxpr"], [*operands[:in_test], *carry])[0]
@@ -69,7 +69,8 @@ def _scan(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Valu
     # which operands these are differs between its versions.
     whole = _same_rank(equation.invars, body.invars)
     fixed = whole - _same_rank(equation.outvars, body.outvars)
-    start, scanned = operands[fixed:whole], operands[whole:]
+    start = operands[fixed:whole]
+    scanned = operands[whole:]
 
     def step(carry: Sequence[Value], rows: Pairs) -> list[Value]:
         sliced = [
@@ -100,7 +101,7 @@ def _scan(equation: JaxprEqn, operands: Sequence[Value], run: Body) -> list[Valu
 RULES = {"cond": _cond, "while": _while, "scan": _scan}
 
 
-def _same_rank(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+def _same_rank(outer: Sequence[Var | Literal], inner: Sequence[Var | Literal]) -> int:
     return sum(len(shape_of(a)) == len(shape_of(b)) for a, b in zip(outer, inner, strict=True))
 
 

@@ -6,13 +6,13 @@ that it reads has changed. Keeping the digest in a static field makes JAX compil
 
 import enum
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Literal, Var
 
 from jaxca._support import checks
 from jaxca._support.user_code import calling, randomness
@@ -28,13 +28,13 @@ class Fingerprint(str):
     """The digest, which can also tell whether the code is still what it was."""
 
     _tracer: "_Tracer | None" = None
-    _snapshot: list[Any]
+    _snapshot: list[object]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The tracer holds closures, which cannot be pickled. Without it, there is no verifying.
         return Fingerprint, (str(self),)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Fingerprint":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Fingerprint":
         return self
 
     @property
@@ -62,13 +62,14 @@ class Fingerprint(str):
 
 
 def fingerprint(
-    what: str, function: Callable[..., Any], *arguments: Any, source: Any
+    what: str, function: Callable[..., object], *arguments: object, source: object
 ) -> Fingerprint:
     """`source` is the user's own function, which `function` calls by way of `call`.
 
-    Anything but arrays that `function` returns counts toward the digest as well.
+    objectthing but arrays that `function` returns counts toward the digest as well.
     """
-    tracer, references = _Tracer(what, function, arguments, source), References(source)
+    tracer = _Tracer(what, function, arguments, source)
+    references = References(source)
     before = randomness.generator_states(references)
     found = Fingerprint(tracer.digest(references))
     between = randomness.generator_states(references)
@@ -77,24 +78,31 @@ def fingerprint(
     draws = before != between and between != randomness.generator_states(references)
     if changed or draws or randomness.makes_generator(references):
         raise randomness.frozen_draw(what)
-    found._tracer, found._snapshot = tracer, References(source).snapshot()
+    found._tracer = tracer
+    found._snapshot = References(source).snapshot()
     return found
 
 
 class _Tracer:
     def __init__(
-        self, what: str, function: Callable[..., Any], arguments: tuple[Any, ...], source: Any
+        self,
+        what: str,
+        function: Callable[..., object],
+        arguments: tuple[object, ...],
+        source: object,
     ) -> None:
-        self.what, self.source = what, source
-        self._function, self._arguments = function, arguments
+        self.what = what
+        self.source = source
+        self._function = function
+        self._arguments = arguments
         self._x64 = jax.config.read("jax_enable_x64")
         #: The first trace. Later ones only check that the code is still the same.
         self.program: ClosedJaxpr | None = None
 
     def digest(self, references: References) -> str:
-        facts: list[Any] = []
+        facts: list[object] = []
 
-        def traced(*arguments: Any) -> list[Any]:
+        def traced(*arguments: object) -> list[object]:
             leaves = jax.tree.leaves(self._function(*arguments))
             facts.extend(leaf for leaf in leaves if isinstance(leaf, str | bool | int))
             return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
@@ -147,7 +155,7 @@ def _refresh_copies(references: References) -> list[np.ndarray]:
     return truncated
 
 
-def _parts(item: Any) -> Iterator[Any]:
+def _parts(item: object) -> Iterator[object]:
     """All that a program computes with, and nothing that differs between processes."""
     if hasattr(item, "eqns"):
         yield from _parts_of_program(item)
@@ -163,12 +171,12 @@ def _parts(item: Any) -> Iterator[Any]:
         yield item
 
 
-def _parts_of_program(program: Any) -> Iterator[Any]:
+def _parts_of_program(program: Any) -> Iterator[object]:
     jaxpr = getattr(program, "jaxpr", program)
     yield from _parts(list(getattr(program, "consts", ())))
-    numbers: dict[Any, int] = {}
+    numbers: dict[object, int] = {}
 
-    def variables(listed: Any) -> Iterator[Any]:
+    def variables(listed: Iterable[Var | Literal]) -> Iterator[object]:
         for variable in listed:
             yield variable.aval.str_short()
             if isinstance(variable, Literal):

@@ -32,12 +32,12 @@ _SCATTERS: dict[str, Callable[..., Array]] = {
 }
 
 
-def can_overflow(dtype: Any) -> bool:
+def can_overflow(dtype: np.dtype) -> bool:
     """A sum of booleans is their logical or."""
     return jnp.issubdtype(dtype, jnp.integer) and not is_modular(dtype)
 
 
-def is_modular(dtype: Any) -> bool:
+def is_modular(dtype: np.dtype) -> bool:
     """Hashes and random numbers count on wide unsigned integers to wrap around."""
     return dtype in (np.uint32, np.uint64)
 
@@ -62,7 +62,7 @@ def overflow(equation: JaxprEqn, operands: Sequence[Value], result: Array) -> Va
     )
 
 
-def conversion(value: Value, dtype: Any) -> Array | None:
+def conversion(value: Value, dtype: np.dtype) -> Array | None:
     """Of numbers that a whole type cannot hold."""
     held = ranges.of_type(dtype)
     if held is None or dtype == np.bool_:
@@ -102,7 +102,8 @@ def exponent_overflow(base: Value, exponent: Value) -> Array | None:
 
 def indexing(equation: JaxprEqn, operands: Sequence[Value]) -> Array | None:
     """Of reads that JAX would clamp or fill, and of writes that it would drop."""
-    name, params = equation.primitive.name, equation.params
+    name = equation.primitive.name
+    params = equation.params
     clips = params.get("mode") == lax.GatherScatterMode.CLIP
     if clips and (not _was_slice(equation) or _asked_for(equation, "clip")):
         return None
@@ -134,7 +135,8 @@ def _is_signed_both_ways(value: Value) -> bool:
 
 
 def _in_floating_point(equation: JaxprEqn, operands: Sequence[Value]) -> Array:
-    name, params = equation.primitive.name, equation.params
+    name = equation.primitive.name
+    params = equation.params
     reals = [
         value.estimate
         if value.estimate is not None and name in PRODUCTS
@@ -144,7 +146,8 @@ def _in_floating_point(equation: JaxprEqn, operands: Sequence[Value]) -> Array:
     if name == "shift_left":
         return reals[0] * jnp.exp2(jnp.minimum(jnp.abs(reals[1]), np.float32(64)))
     if name in _SCATTERS:
-        indices, numbers = operands[1].array, params["dimension_numbers"]
+        indices = operands[1].array
+        numbers = params["dimension_numbers"]
         return _SCATTERS[name](reals[0], indices, reals[2], numbers, mode=params["mode"])
     if "precision" in params:
         highest = (lax.Precision.HIGHEST,) * 2
@@ -154,7 +157,8 @@ def _in_floating_point(equation: JaxprEqn, operands: Sequence[Value]) -> Array:
 
 def _outside(value: Value, allowed: Range, fault: int) -> Array | None:
     assert value.range is not None
-    array, wrong = jnp.asarray(value.array), []
+    array = jnp.asarray(value.array)
+    wrong = []
     if value.range.low < allowed.low:
         wrong.append(flagged(array < np.asarray(allowed.low, array.dtype), fault))
     if value.range.high > allowed.high:

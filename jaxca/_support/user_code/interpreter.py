@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn, Literal, Primitive
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive, Var
 from jax.interpreters import batching, mlir
 
 from jaxca._support import faults
@@ -49,13 +49,16 @@ class Interpreter:
     def __init__(self, wide: bool) -> None:
         self._wide = wide
 
-    def run(self, program: Any, operands: Sequence[Value], checked: bool) -> list[Value]:
+    def run(
+        self, program: Jaxpr | ClosedJaxpr, operands: Sequence[Value], checked: bool
+    ) -> list[Value]:
         """`program` is a jaxpr, with or without constants. `checked` is false in jaxca's code."""
-        jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
+        jaxpr = origins.opened(program)
+        constants = getattr(program, "consts", ())
         known = dict(zip(jaxpr.constvars, map(_constant, constants), strict=True))
         known |= zip(jaxpr.invars, operands, strict=True)
 
-        def read(variable: Any) -> Value:
+        def read(variable: Var | Literal) -> Value:
             return Value.of(variable.val) if isinstance(variable, Literal) else known[variable]
 
         for place, equation in enumerate(jaxpr.eqns):
@@ -93,8 +96,8 @@ class Interpreter:
         return _primitive(equation, operands, checked)
 
     def _body(self, checked: bool) -> control_flow.Body:
-        def run(program: Any, operands: Sequence[Value]) -> list[Value]:
-            outputs = getattr(program, "jaxpr", program).outvars
+        def run(program: Jaxpr | ClosedJaxpr, operands: Sequence[Value]) -> list[Value]:
+            outputs = origins.opened(program).outvars
             return narrowed(outputs, self.run(program, operands, checked))
 
         return run
@@ -147,11 +150,13 @@ class Interpreter:
 
 def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> list[Value]:
     arrays = values.bind(equation, [operand.array for operand in operands])
-    name, exact = equation.primitive.name, _exact_range(equation, operands)
+    name = equation.primitive.name
+    exact = _exact_range(equation, operands)
     results = []
     for array, fault in zip(arrays, values.inherited(equation, operands), strict=True):
         result = Value.of(array)
-        held, can_overflow = ranges.of_type(result.dtype), hazards.can_overflow(result.dtype)
+        held = ranges.of_type(result.dtype)
+        can_overflow = hazards.can_overflow(result.dtype)
         if held and exact and exact.within(held):
             result = result._replace(range=exact)
         elif held and exact and checked and name in hazards.GROWING and can_overflow:
@@ -166,7 +171,9 @@ def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> 
     return results
 
 
-def _power_begun(equations: Sequence[JaxprEqn], place: int) -> tuple[Any, Any] | None:
+def _power_begun(
+    equations: Sequence[JaxprEqn], place: int
+) -> tuple[Var | Literal, Var | Literal] | None:
     """The base and the exponent, if a power of whole numbers begins at this equation.
 
     Such a power has no primitive. JAX multiplies it out, from `(base == 0) & (exponent != 0)` on.
@@ -196,10 +203,11 @@ def _exact_range(equation: JaxprEqn, operands: Sequence[Value]) -> Range | None:
     return ranges.of_result(equation, whole or [Range(0, 0)] * len(operands))
 
 
-def _may_overflow(equation: JaxprEqn, operands: Sequence[Value], dtype: Any) -> bool:
+def _may_overflow(equation: JaxprEqn, operands: Sequence[Value], dtype: np.dtype) -> bool:
     if equation.primitive.name not in hazards.GROWING:
         return False
-    exact, held = _exact_range(equation, operands), ranges.of_type(dtype)
+    exact = _exact_range(equation, operands)
+    held = ranges.of_type(dtype)
     return exact is not None and held is not None and not exact.within(held)
 
 
@@ -209,10 +217,11 @@ def widened(value: Value) -> Value:
 
 
 def narrowed(
-    variables: Sequence[Any], given: Sequence[Value], but: slice = slice(0)
+    variables: Sequence[Var | Literal], given: Sequence[Value], but: slice = slice(0)
 ) -> list[Value]:
     """The values in the types of the variables, with a fault where one does not fit."""
-    result, left_out = list(given), range(len(given))[but]
+    result = list(given)
+    left_out = range(len(given))[but]
     for place, (variable, value) in enumerate(zip(variables, given, strict=True)):
         if place not in left_out and _was_widened(variable, value):
             dtype = _dtype_of(variable)
@@ -226,22 +235,22 @@ def narrowed(
     return result
 
 
-def _constant(array: Any) -> Value:
+def _constant(array: Array | np.ndarray) -> Value:
     # A copy, since the user may change a NumPy array in place while compiled code still has it.
     if isinstance(array, np.ndarray) and array.dtype.itemsize < 8:
         return Value.of(np.array(array))
     return Value.of(array)
 
 
-def _precision_of(value: Value) -> contextlib.AbstractContextManager[Any]:
+def _precision_of(value: Value) -> contextlib.AbstractContextManager[object]:
     return jax.enable_x64(True) if value.dtype == np.int64 else contextlib.nullcontext()
 
 
-def _was_widened(variable: Any, value: Value) -> bool:
+def _was_widened(variable: Var | Literal, value: Value) -> bool:
     return value.dtype == np.int64 and _dtype_of(variable) != np.int64
 
 
-def _dtype_of(variable: Any) -> Any:
+def _dtype_of(variable: Any) -> np.dtype:
     return variable.aval.dtype
 
 

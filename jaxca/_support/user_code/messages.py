@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import jax
 
@@ -30,5 +29,5 @@ def explained(what: str) -> Iterator[None]:
         raise InputError(f"{what} failed with {first_line(error)}") from error
 
 
-def name_of(function: Callable[..., Any]) -> str:
+def name_of(function: Callable[..., object]) -> str:
     return getattr(function, "__name__", type(function).__name__).strip("<>")

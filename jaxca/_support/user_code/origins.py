@@ -3,10 +3,10 @@
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import cast
 
 import jax
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 _JAX_FOLDER = str(Path(jax.__file__).parent)
 
@@ -16,16 +16,21 @@ def jax_functions(equation: JaxprEqn) -> list[CodeType]:
     return list(takewhile(_is_of_jax, _stack(equation)))
 
 
-def constants_of_caller(equation: JaxprEqn) -> tuple[Any, ...]:
+def constants_of_caller(equation: JaxprEqn) -> tuple[object, ...]:
     """The literals in the user's function that called JAX."""
     caller = next(dropwhile(_is_of_jax, _stack(equation)), None)
     return caller.co_consts if caller else ()
 
 
-def is_jax_function(program: Any) -> bool:
+def is_jax_function(program: Jaxpr | ClosedJaxpr) -> bool:
     """Whether a jaxpr is the trace of one of JAX's own functions."""
-    source = getattr(program, "jaxpr", program).debug_info.func_filename or ""
+    source = opened(program).debug_info.func_filename or ""
     return source.startswith(_JAX_FOLDER)
+
+
+def opened(program: Jaxpr | ClosedJaxpr) -> Jaxpr:
+    """The jaxpr, without its constants if it has any."""
+    return cast(Jaxpr, getattr(program, "jaxpr", program))
 
 
 def _stack(equation: JaxprEqn) -> list[CodeType]:

@@ -4,10 +4,10 @@ import dis
 import itertools
 import random
 from collections.abc import Iterator
-from typing import Any
+from types import FunctionType
 
 import numpy as np
-from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
 from jaxca._support.user_code.references import References
 from jaxca.errors import InputError
@@ -25,7 +25,7 @@ _WAY_FORWARD = (
 )
 
 
-def check_keys(what: str, jaxpr: Any) -> None:
+def check_keys(what: str, jaxpr: Jaxpr) -> None:
     """Refuse a program that draws with `jax.random`, but never from a key made of its inputs."""
     draws = list(_draws(jaxpr, [True] * len(jaxpr.invars)))
     if draws and not any(draws):
@@ -45,9 +45,9 @@ def makes_generator(references: References) -> bool:
     )
 
 
-def generator_states(references: References) -> list[Any]:
+def generator_states(references: References) -> list[object]:
     """The states of the global generators, and of those that the code can reach."""
-    states = [random.getstate(), repr(np.random.get_state())]
+    states: list[object] = [random.getstate(), repr(np.random.get_state())]
     for item in references.values:
         if type(item) is random.Random:
             states.append(item.getstate())
@@ -65,12 +65,12 @@ def frozen_draw(what: str) -> InputError:
     )
 
 
-def _uses_member(function: Any) -> bool:
+def _uses_member(function: FunctionType) -> bool:
     instructions = itertools.pairwise(dis.get_instructions(function))
     return any(a.argval == "random" and b.argval in _MEMBERS_OF_RANDOM for a, b in instructions)
 
 
-def _draws(jaxpr: Any, from_inputs: list[bool]) -> Iterator[bool]:
+def _draws(jaxpr: Jaxpr, from_inputs: list[bool]) -> Iterator[bool]:
     """For each draw, whether its key depends on an input."""
     dependent = {variable for variable, mark in zip(jaxpr.invars, from_inputs, strict=True) if mark}
     for equation in jaxpr.eqns:

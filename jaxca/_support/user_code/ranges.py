@@ -39,7 +39,7 @@ REARRANGING: dict[str, slice] = {
 }
 
 
-def of_type(dtype: Any) -> Range | None:
+def of_type(dtype: np.dtype) -> Range | None:
     """None for a type that does not hold whole numbers."""
     if dtype == np.bool_:
         return Range(0, 1)
@@ -163,7 +163,8 @@ def _selection(which: Range, *cases: Range) -> Range:
 
 def _reduced(equation: JaxprEqn) -> int:
     """How many entries go into one of the result."""
-    shape, params = shape_of(equation.invars[0]), equation.params
+    shape = shape_of(equation.invars[0])
+    params = equation.params
     if "window_dimensions" in params:
         return math.prod(params["window_dimensions"])
     return math.prod(shape[axis] for axis in params.get("axes", [params.get("axis")]))

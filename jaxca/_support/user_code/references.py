@@ -5,7 +5,6 @@ import sys
 import types
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -22,14 +21,14 @@ class References:
     Tracing is what tells whether code has changed. This only finds what tracing cannot see.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: object) -> None:
         #: Each function that was found, and the names that it uses.
         self.functions: dict[types.FunctionType, set[str]] = {}
-        self.values: list[Any] = []
+        self.values: list[object] = []
         # By these, wrappers such as `jax.jit`, bound methods and `local_rule` hold a function.
         self._names = {"__call__", "__wrapped__", "__func__", "__self__", "function"}
         self._seen: set[int] = set()
-        self._namespaces: list[Mapping[str, Any]] = []
+        self._namespaces: list[Mapping[str, object]] = []
         pending = [source]
         while pending:
             while pending:
@@ -42,7 +41,7 @@ class References:
                 if id(namespace[name]) not in self._seen
             ]
 
-    def snapshot(self) -> list[Any]:
+    def snapshot(self) -> list[object]:
         """A value that changes whenever a number, a text or an array within reach does."""
         held = [
             [namespace[name] for name in sorted(self._names & namespace.keys())]
@@ -50,7 +49,7 @@ class References:
         ]
         return [_summary(item) for group in (self.values, *held) for item in group]
 
-    def _visit(self, item: Any) -> list[Any]:
+    def _visit(self, item: object) -> list[object]:
         if isinstance(item, _PLAIN):
             self._seen.add(id(item))
             self.values.append(item)
@@ -74,7 +73,7 @@ class References:
         self._namespaces.extend(_namespaces_of(item))
         return self._read_by(item) if isinstance(item, types.FunctionType) else []
 
-    def _read_by(self, function: types.FunctionType) -> list[Any]:
+    def _read_by(self, function: types.FunctionType) -> list[object]:
         if _is_library(function.__globals__.get("__name__")):
             return []
         names = self.functions[function] = set(_names_in(function.__code__))
@@ -88,11 +87,11 @@ class References:
         return [*found, function.__defaults__, function.__kwdefaults__]
 
 
-def _namespaces_of(item: Any) -> list[Mapping[str, Any]]:
+def _namespaces_of(item: object) -> list[Mapping[str, object]]:
     if isinstance(item, types.ModuleType):
         return [] if _is_library(item.__name__) else [vars(item)]
     classes = item.__mro__ if isinstance(item, type) else type(item).__mro__
-    found: list[Mapping[str, Any]] = [vars(c) for c in classes if not _is_library(c.__module__)]
+    found: list[Mapping[str, object]] = [vars(c) for c in classes if not _is_library(c.__module__)]
     if not isinstance(item, type) and hasattr(item, "__dict__"):
         found.append(vars(item))
     return found
@@ -109,7 +108,7 @@ def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
 
-def _summary(item: Any) -> Any:
+def _summary(item: object) -> object:
     if isinstance(item, _PLAIN):
         return repr(item)
     if isinstance(item, np.ndarray):

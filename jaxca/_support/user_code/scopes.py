@@ -6,7 +6,6 @@ alternate. The innermost scope decides.
 
 import re
 from contextlib import AbstractContextManager
-from typing import Any
 
 import jax
 from jax.extend.core import JaxprEqn, jaxprs_in_params
@@ -14,11 +13,11 @@ from jax.extend.core import JaxprEqn, jaxprs_in_params
 _SCOPE = re.compile("jaxca_(checked|trusted)")
 
 
-def checked_scope() -> AbstractContextManager[Any]:
+def checked_scope() -> AbstractContextManager[object]:
     return jax.named_scope("jaxca_checked")
 
 
-def trusted_scope() -> AbstractContextManager[Any]:
+def trusted_scope() -> AbstractContextManager[object]:
     return jax.named_scope("jaxca_trusted")
 
 

@@ -29,7 +29,7 @@ _ELEMENTWISE = {
 
 
 class Value(NamedTuple):
-    array: Any
+    array: Array
     #: Of the entries that have no fault. None unless they are whole numbers or booleans.
     range: Range | None
     #: For each entry one of `faults`, or 0. None if no entry can have one.
@@ -47,7 +47,7 @@ class Value(NamedTuple):
         return cls(array, Range(int(known.min()), int(known.max())), fault)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return jax.typeof(self.array).dtype
 
     @property
@@ -79,7 +79,7 @@ def anywhere(values: Iterable[Value]) -> Array | None:
     return first(*(jnp.min(v.fault, initial=0) for v in values if v.fault is not None))
 
 
-def bind(equation: JaxprEqn, arrays: Sequence[Any], **changes: Any) -> list[Any]:
+def bind(equation: JaxprEqn, arrays: Sequence[Array], **changes: object) -> list[Array]:
     """Apply the equation's primitive to other operands, with `changes` to its parameters."""
     primitive = equation.primitive
     with equation.ctx.manager:
@@ -130,7 +130,7 @@ def _unless_decided(value: Value, other: Value, decisive: int) -> Array | None:
 def _rearranged(equation: JaxprEqn, operands: Sequence[Value]) -> list[Array | None]:
     data = operands[ranges.REARRANGING[equation.primitive.name]]
     indices = operands[len(data) :]
-    moved: list[Any] = [None] * len(equation.outvars)
+    moved: Sequence[Array | None] = [None] * len(equation.outvars)
     if any(operand.fault is not None for operand in data):
         arrays = [operand.faults for operand in data] + [index.array for index in indices]
         moved = bind(
