@@ -135,7 +135,7 @@ def _nodes(study: Study) -> Manifest:
 def _state_names(study: Study, stored: Manifest) -> Manifest:
     """Names change no run, so a store takes the present ones when it resumes."""
     if study.state_names or "state_names" in stored:
-        return {"state_names": study.state_names}
+        return {"state_names": study.state_names or []}
     return {}
 
 

@@ -52,3 +52,5 @@ class Manifest(TypedDict, total=False):
     format_1_layers: list[Layer]
     #: The labels along `node`.
     nodes: list[object]
+    #: The names along `value`, if the rules at all points have the same.
+    state_names: list[str]
