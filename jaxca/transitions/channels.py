@@ -81,6 +81,11 @@ class LocalTransitions:
         plain = isinstance(self._rule, DeterministicRule) and not self.moves
         return plain and self._thinned_from is None
 
+    @property
+    def _candidate_rate(self) -> ArrayLike:
+        assert self._thinned_from is not None
+        return self._thinned_from
+
     def thresholds(self, conversion: Conversion) -> list[Array]:
         """Limits between the channels, the last being to stay. A fault takes the place of each.
 
@@ -89,7 +94,7 @@ class LocalTransitions:
         direct = self.by_state if conversion == "exponential" else None
         limits = sampling.thresholds(direct or self.chances(conversion))
         if conversion == "thinned":
-            kept = self.total / self._thinned_from
+            kept = self.total / self._candidate_rate
             limits += sampling.thresholds([kept, jnp.maximum(1 - kept, 0)])
         return [jnp.where(self.fault < 0, self.fault.astype(jnp.uint32), limit) for limit in limits]
 
@@ -129,12 +134,12 @@ class LocalTransitions:
         rates = jnp.stack([channel.weight for channel in self.channels])
         if conversion == "forced":
             return jnp.append(rates, self.total)
-        return jnp.append(rates, self._thinned_from - self.total) / self._thinned_from
+        return jnp.append(rates, self._candidate_rate - self.total) / self._candidate_rate
 
     def idle_outcomes(self, conversion: Conversion) -> list[Channel]:
         """Those that happen to change nothing, each with its probability given that none does."""
         if conversion == "thinned":
-            rest = self._thinned_from - self.total
+            rest = self._candidate_rate - self.total
         elif self.has_rates:
             idle = reduce(jnp.add, (channel.weight for channel in self._idle))
             rest = idle + (idle + self.total) / jnp.expm1(idle + self.total)

@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
@@ -102,7 +103,7 @@ def _of_primitive(equation: JaxprEqn, given: list[_Uses], states: int) -> _Uses:
         return _as_places(every)
     if kind.startswith("scatter"):
         return given[0] | _as_places(given[1]) | given[2]
-    if equation.outvars[0].aval.dtype == bool:
+    if getattr(equation.outvars[0].aval, "dtype", None) == np.bool_:
         return _only(every, _Use.PLACED)
     # Indexing adds the length of an array to a negative index, and that is no step of a counter.
     wraps = kind == "add" and any(

@@ -40,7 +40,7 @@ def check(name: str, axis: str | None, transition: Transition) -> None:
         )
 
 
-def between(space: Space, sources: Sites, targets: Sites) -> list[Sites]:
+def between(space: Space, sources: Sites | int, targets: Sites) -> list[Sites]:
     """The steps from some sites to neighbours of theirs, along each axis of the grid."""
     assert isinstance(space, Grid)
     steps = []

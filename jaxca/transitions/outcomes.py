@@ -149,7 +149,13 @@ def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: DTypeLik
 
 
 @eqx.filter_jit
-def _list(fixed: tuple[Rule, ArrayLike | None, Space, Fingerprint], *cases: CellsLike) -> Outcomes:
+def _list(
+    fixed: tuple[Rule, ArrayLike | None, Space, Fingerprint],
+    acting: ArrayLike,
+    sites: ArrayLike,
+    values: CellsLike,
+    has_vacancy: ArrayLike,
+) -> Outcomes:
     rule, bound, space, fingerprint = fixed
     if not rule.built_in:
         fingerprint.verify()
@@ -167,6 +173,7 @@ def _list(fixed: tuple[Rule, ArrayLike | None, Space, Fingerprint], *cases: Cell
         local_transitions = LocalTransitions(own, space, cell, view, bound, None, has_vacancy)
         return _spell_out(local_transitions, cell, space.max_degree)
 
+    cases = jax.tree.map(jnp.asarray, (acting, sites, values, has_vacancy))
     return jax.vmap(one)(jnp.arange(len(cases[0])), *cases)
 
 
@@ -213,10 +220,11 @@ def spread_over_vacancies(found: Outcomes, sites: np.ndarray, states: np.ndarray
     if not anywhere.any():
         return found
     columns = np.repeat(np.arange(len(anywhere)), np.where(anywhere, len(sites), 1))
-    spread = jax.tree.map(lambda array: array[:, columns], found._replace(fault=None))
+    # The faults have no axis of outcomes.
+    spread = jax.tree.map(lambda array: array[:, columns] if array.ndim > 1 else array, found)
     vacant, moved = states == 0, anywhere[columns]
     shares = np.tile(vacant / np.maximum(vacant.sum(1, keepdims=True), 1), anywhere.sum())
     spread.chance[:, moved] *= shares
     spread.rate[:, moved] *= shares
     spread.partner[:, moved] = np.tile(sites, anywhere.sum())
-    return spread._replace(fault=found.fault)
+    return spread

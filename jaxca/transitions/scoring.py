@@ -107,6 +107,7 @@ class Scorer(eqx.Module):
         terms = terms if weight is None else terms * weight[:, None]
         parts = [terms[:, : self.width].sum(0)]
         for column in terms.T[self.width :]:
+            assert score_term.site is not None
             parts.append(
                 jnp.zeros(self.sites, jnp.float32).at[score_term.site.reshape(-1)].add(column)
             )

@@ -102,7 +102,7 @@ class Transition(eqx.Module):
         clock: Callable[[], Clock],
         scorer: Scorer | None = None,
     ) -> None:
-        def flat(values: ArrayLike) -> PerSite:
+        def flat(values: Array | np.ndarray) -> PerSite:
             return PerSite(model.space.per_site("A per-site parameter", values))
 
         rule = parameters.substitute(model.rule, Series, lambda series: Forcing(series, clock()))
@@ -329,7 +329,7 @@ class Transition(eqx.Module):
         assert scorer is not None
         if scorer.table is not None and queries is not None:
             choices = len(scorer.table) // table_size(queries)
-            return 1 + table_index(queries, cell, neighbors) * choices + chosen
+            return 1 + table_index(queries, cells.state_of(cell), neighbors) * choices + chosen
 
         def weights(rule: Rule) -> Array:
             local_transitions = self._transitions_of(rule, cell, neighbors, has_vacancy)
@@ -390,7 +390,7 @@ class Transition(eqx.Module):
     ) -> list[Array]:
         if self.thresholds is None or self.rule_info.queries is None:
             return local_transitions.thresholds(self.conversion)
-        row = table_index(self.rule_info.queries, cell, neighbors)
+        row = table_index(self.rule_info.queries, cells.state_of(cell), neighbors)
         return [read(column, row) for column in self.thresholds]
 
     def _accepted(
@@ -436,7 +436,7 @@ def as_32_bits(leaf: ArrayLike) -> ArrayLike:
     # One precision whether or not 64-bit mode is on, so that the mode does not change a run.
     if not eqx.is_array(leaf) and not isinstance(leaf, float):
         return leaf
-    kind = leaf.dtype if eqx.is_array(leaf) else np.dtype(float)
+    kind = getattr(leaf, "dtype", np.dtype(float))
     if jnp.issubdtype(kind, jnp.floating):
         return jnp.asarray(leaf, jnp.float32)
     if kind.itemsize < 8:

@@ -11,7 +11,6 @@ from functools import reduce
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select, transpose
 from jaxca_kernels.fusion import in_one_pass
@@ -28,7 +27,7 @@ _FIRST_PAIRS = 8
 
 
 def _draw(
-    strips: Strips, keys: Array, step: Array, rows: Array, pairs: ArrayLike
+    strips: Strips, keys: Array, step: Array, rows: Array, pairs: Array | np.ndarray
 ) -> tuple[Array, Array]:
     """Two planes for each of `pairs`, which is the first axis, at some rows of the first axis."""
     inner = strips.words // strips.rows[0]
@@ -91,7 +90,9 @@ def earlier(
         rows = first + jnp.arange(-extent, count + extent, dtype=jnp.int32)
         rows = source_of(rows, strips.rows[0], mode)
 
-        def compare(pairs: ArrayLike, above: list[Array], tied: list[Array]) -> tuple[list, list]:
+        def compare(
+            pairs: Array | np.ndarray, above: list[Array], tied: list[Array]
+        ) -> tuple[list, list]:
             drawn = _draw(strips, keys, step, rows, pairs)
             views = [
                 strips.around(planes, offsets, mode, ZEROS, first_has_halo=True) for planes in drawn

@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, transpose
 from jaxca_kernels.halo import Mode, Offset
@@ -120,7 +119,7 @@ class Strips:
         words: Array,
         offsets: Sequence[Offset],
         mode: Mode,
-        fill: ArrayLike,
+        fill: Array | np.uint32,
         first_has_halo: bool = False,
     ) -> Around:
         """Slices of one padded array, which fuse into their consumer. Leading axes are kept."""
@@ -140,7 +139,9 @@ class Strips:
 
         return at
 
-    def _with_edge_columns(self, words: Array, extent: int, mode: Mode, fill: ArrayLike) -> Array:
+    def _with_edge_columns(
+        self, words: Array, extent: int, mode: Mode, fill: Array | np.uint32
+    ) -> Array:
         """`extent` more columns on each side, and what lies past the end of the last strip."""
         columns, grids = self.columns, words.shape[-1] // self.columns
         past_the_end = {
