@@ -31,7 +31,7 @@ class Shifted(Mapping[Offset, Array]):
         self._offsets, self._shape = offsets, array.shape
         self._widths = [0] * (array.ndim - len(widths)) + widths
         pads = [(width, width) for width in self._widths]
-        if across is not None and widths[0]:
+        if across is not None and widths and widths[0]:
             array, pads[0] = _exchange(array, widths[0], mode, fill, across), (0, 0)
         padded = pad(array, pads, mode, fill)
         # Without the barrier XLA may rebuild the halo inside each slice.
