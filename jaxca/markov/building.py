@@ -5,6 +5,7 @@ import math
 from fractions import Fraction
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
@@ -91,7 +92,7 @@ def _weights(table: OutcomeTable, events: IndependentDraws | PoissonClocks) -> n
         return np.broadcast_to(events.weights[:, None], (table.sites, table.size))
     factors = np.ones(table.states)
     if events.factor is not None:
-        factors = np.asarray(jax.vmap(events.factor.of)(np.arange(table.states)), float)
+        factors = np.array(jax.vmap(events.factor.of)(jnp.arange(table.states)), np.float64)
         if not np.all(factors >= 0):
             raise RunError(f"The factor {events.factor.describe()} on a rate is negative or NaN.")
     return events.rates[:, None] * factors[table.configurations.T]

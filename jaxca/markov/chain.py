@@ -1,9 +1,10 @@
 """`exact`: a small model under one schedule, as a Markov chain over all its configurations."""
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -21,6 +22,7 @@ from jaxca.markov.visits import expected_visits
 from jaxca.model import Model
 from jaxca.observables import Frame, Observable
 from jaxca.observables.base import MoveSum
+from jaxca.observables.names import Observed
 from jaxca.observables.running import Accumulators
 from jaxca.simulation.planning import Analysis, analyze, check_model
 from jaxca.simulation.program import measuring
@@ -75,14 +77,14 @@ class Chain:
         """The probability of each configuration."""
         return self._labelled(self.law(time), np.arange(self.table.size))
 
-    def mean(self, observable: Any, time: float) -> Any:
+    def mean(self, observable: Observed, time: float) -> float | np.ndarray:
         """The expected value of an observable, by name or as a function of the state."""
         move_sum = self._observable(observable).as_move_sum(self.table.model.space)
         if move_sum is not None:
             return self._rate(move_sum, time) if move_sum.is_rate else self._total(move_sum, time)
         return np.tensordot(*self._possible(observable, time), 1)[()]
 
-    def variance(self, observable: Any, time: float) -> Any:
+    def variance(self, observable: Observed, time: float) -> float | np.ndarray:
         """The variance of an observable between realizations."""
         law, values = self._possible(observable, time)
         return np.tensordot(law, (values - np.tensordot(law, values, 1)) ** 2, 1)[()]
@@ -122,7 +124,7 @@ class Chain:
         """`distribution`, as a plain array."""
         return self._merged(self._limit if time == math.inf else self._at(time).law)
 
-    def values(self, observable: Any) -> np.ndarray:
+    def values(self, observable: Observed) -> np.ndarray:
         """An observable's value in each configuration."""
         item, states = self._observable(observable), self.table.configurations
         if item.accumulator is not None:
@@ -135,7 +137,7 @@ class Chain:
             _measure(
                 self.plan.transition,
                 item,
-                states.take(np.arange(first, first + size), 0, mode="clip"),
+                jax.numpy.asarray(states.take(np.arange(first, first + size), 0, mode="clip")),
             )
             for first in range(0, len(states), size)
         ]
@@ -228,7 +230,7 @@ class Chain:
         law, more, _ = self.step.advance(law, end - whole)
         return Passage(law, known.moves + moves + more)
 
-    def _possible(self, observable: Any, time: float) -> tuple[np.ndarray, np.ndarray]:
+    def _possible(self, observable: Observed, time: float) -> tuple[np.ndarray, np.ndarray]:
         """The law and the values, without the configurations where a value need not exist."""
         law = self.law(time)
         return law[law > 0], self.values(observable)[law > 0]
@@ -253,7 +255,7 @@ class Chain:
         totals = passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
         return move_sum.total(totals[0], totals[1:])
 
-    def _observable(self, observable: Any) -> Observable:
+    def _observable(self, observable: Observed) -> Observable:
         resolved = observables.resolve(observable, self.table.model)
         if len(resolved) != 1:
             raise InputError(f"Ask for one observable at a time, not {len(resolved)}.")
@@ -268,7 +270,7 @@ class Chain:
     def _merged(self, law: np.ndarray) -> np.ndarray:
         return law.reshape(-1, self.table.size).sum(0)
 
-    def _labelled(self, law: np.ndarray, numbers: Any) -> "xr.DataArray":
+    def _labelled(self, law: np.ndarray, numbers: Iterable[int | np.integer]) -> "xr.DataArray":
         import xarray as xr
 
         labels = np.array([self.table.label(number) for number in numbers], str)

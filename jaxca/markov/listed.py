@@ -139,5 +139,5 @@ class Listed(Step):
             products.append(sum(p * (self.turns[b].matrix @ products[n]) for b, p, n in branches))
         steps = [products[root] for root in self.graph.roots]
         # Each step leads from its own copy of the configurations to the next.
-        following = np.roll(np.arange(self.size), len(self.turns[0].moves))
-        return sparse.block_diag(steps, "csr")[:, following]
+        columns = np.roll(np.arange(self.size), len(self.turns[0].moves))
+        return sparse.block_diag(steps, "csr")[:, columns]

@@ -62,8 +62,8 @@ class Step(ABC):
 
     def advance(self, law: np.ndarray, time: Fraction) -> Passage:
         steps, share = divmod(time / self.period, 1)
-        moves = 0.0
-        for part in itertools.chain(itertools.repeat(1, steps), [share]):
+        moves: np.ndarray | float = 0.0
+        for part in itertools.chain[Share](itertools.repeat(1, steps), [share]):
             law, more, _ = self.forward(law, part)
             moves += more
         return Passage(law, moves)

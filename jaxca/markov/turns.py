@@ -164,7 +164,8 @@ def _exchanges(
     """What an exchange with each partner adds to the totals, given the states at its two ends."""
     totals = np.ones((len(partners), _columns(table)), np.int16)
     if totals.shape[1] > 1:
-        steps = displacement.between(table.model.space, site, partners.astype(int))
+        origins = np.full(len(partners), site)
+        steps = displacement.between(table.model.space, origins, partners.astype(int))
         # Two agents that swap cancel out.
         totals[:, 1:] = np.transpose(steps) * ((own != 0).astype(int) - (other != 0))[:, None]
     return totals

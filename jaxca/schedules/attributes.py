@@ -1,29 +1,35 @@
 """Where a schedule depends on the agents: their attributes, and conflicts between their moves."""
 
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks, user_code
+from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError, choice
-from jaxca.parameters import keeping_labels
+from jaxca.parameters import ParameterLike, keeping_labels
 from jaxca.spaces import Space
 from jaxca_kernels import matching, wide
 from jaxca_kernels.wide import Wide
 
 POLICIES = ("random", "priority", "all-lose")
 
+#: "state", the name of a field, or a function of the cell.
+AttributeLike = str | Callable[[Cells], ArrayLike]
+#: An attribute of the agents, or one number for each site.
+Priority = AttributeLike | ParameterLike | None
+
 
 class Attribute(eqx.Module):
     """A number read from a cell: "state", a field, or `function(cell)`."""
 
-    source: str | Callable[[Any], Any] = eqx.field(static=True)
+    source: AttributeLike = eqx.field(static=True)
 
     def __check_init__(self) -> None:
         if not isinstance(self.source, str) and not callable(self.source):
@@ -31,10 +37,10 @@ class Attribute(eqx.Module):
                 f"An attribute is a field's name or a function of the cell, not {self.source!r}."
             )
 
-    def of(self, cell: Any) -> Array:
+    def of(self, cell: Cells) -> Array:
         return self.evaluated(cell).result
 
-    def evaluated(self, cell: Any, states: int = checks.INT32_MAX) -> user_code.Checked:
+    def evaluated(self, cell: Cells, states: int = checks.INT32_MAX) -> user_code.Checked:
         """The number, and any fault in the arithmetic of the user's function."""
         cell, source = cells.as_type(cell, jnp.int32), self.source
         if isinstance(source, str):
@@ -49,14 +55,14 @@ class Attribute(eqx.Module):
             raise InputError(f"The attribute {self.describe()} must be one number for each cell.")
         return found
 
-    def may_fault(self, like: Any, states: int) -> bool:
+    def may_fault(self, like: CellsLike, states: int) -> bool:
         return jax.eval_shape(lambda cell: self.evaluated(cell, states), like).fault is not None
 
-    def ranks(self, many: Any, highest_first: bool = True) -> Array:
+    def ranks(self, many: Cells, highest_first: bool = True) -> Array:
         words = wide.sortable(jax.vmap(lambda cell: self.of(cell))(many))
         return ~words if highest_first else words
 
-    def fingerprint(self, like: Any) -> user_code.Fingerprint:
+    def fingerprint(self, like: CellsLike) -> user_code.Fingerprint:
         return user_code.fingerprint(
             f"The attribute {self.describe()}", self.of, like, source=self.source
         )
@@ -72,9 +78,10 @@ class Conflicts(eqx.Module):
     """
 
     policy: str = eqx.field(static=True)
-    priority: Any
+    #: Numbers by label are a PerSite, until `Schedule.on` puts them in the order of the sites.
+    priority: Attribute | np.ndarray | None
 
-    def __init__(self, policy: str = "random", priority: Any = None) -> None:
+    def __init__(self, policy: str = "random", priority: Priority = None) -> None:
         self.policy = choice("conflict policy", policy, POLICIES)
         if priority is not None and self.policy != "priority":
             raise InputError(f"A priority needs conflicts='priority', not {self.policy!r}.")
@@ -83,17 +90,17 @@ class Conflicts(eqx.Module):
         elif priority is None:
             self.priority = None
         else:
-            self.priority = keeping_labels(checks.numbers, "A priority", priority)
+            self.priority = keeping_labels(checks.numbers, "A priority", priority)  # type: ignore[assignment]
 
     def on(self, space: Space) -> "Conflicts":
         """With any priorities of sites checked, and turned into flat ranks."""
-        if not eqx.is_array(self.priority):
+        if self.priority is None or isinstance(self.priority, Attribute):
             return self
         ranks = np.unique(-space.per_site("The priority", self.priority), return_inverse=True)[1]
         return eqx.tree_at(lambda conflicts: conflicts.priority, self, ranks.astype(np.uint32))
 
     def winners(
-        self, ends: Array, wanted: Array, movers: Any, tie_breaks: Array, sites: int
+        self, ends: Array, wanted: Array, movers: Cells, tie_breaks: Array, sites: int
     ) -> Array:
         """Which of the wanted moves happen, given the movers' cells and a random word for each."""
         if self.policy == "all-lose":
@@ -110,7 +117,7 @@ class Conflicts(eqx.Module):
             return "Simultaneous moves that share a site all fail."
         order = "a random order" if self.policy == "random" else "the order of their sites"
         if self.priority is not None:
-            named = isinstance(self.priority, Attribute)
-            by = self.priority.describe() if named else checks.show(self.priority)
+            priority = self.priority
+            by = priority.describe() if isinstance(priority, Attribute) else checks.show(priority)
             order = f"order of {by}, highest first and ties by site"
         return f"Simultaneous moves are granted in {order}, each unless one of its sites is taken."

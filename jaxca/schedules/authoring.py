@@ -1,13 +1,12 @@
 """The event processes that a schedule written outside the package gives."""
 
-from collections.abc import Callable
-
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca.errors import choice
-from jaxca.schedules.attributes import Conflicts
+from jaxca.parameters import ParameterLike
+from jaxca.schedules.attributes import Conflicts, Priority
 from jaxca.schedules.computed_order import ComputedOrder, RankFunction, Ranks, dense_ranks
 from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.selection import WithReplacement
@@ -27,7 +26,7 @@ def in_order_of(
     ties: str = "together",
     visit: str = "sites",
     conflicts: str = "random",
-    priority: str | Callable[..., ArrayLike] | ArrayLike | None = None,
+    priority: Priority = None,
 ) -> EventProcess:
     """Every site acts once in each time unit, from the lowest rank to the highest.
 
@@ -55,6 +54,6 @@ def in_order_of(
     return Blocks(blocks, visit=visit, conflicts=conflicts, priority=priority).event_process(space)
 
 
-def independent_draws(space: Space, weights: ArrayLike | None = None) -> EventProcess:
+def independent_draws(space: Space, weights: ParameterLike | None = None) -> EventProcess:
     """A time unit is as many draws as there are sites, each in proportion to the sites' weights."""
     return WithReplacement(weights).on(space).event_process(space)

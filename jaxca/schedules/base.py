@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -86,7 +86,7 @@ class Schedule(eqx.Module):
     def clock(self, space: Space) -> Clock:
         return Clock(Fraction(1), Fraction(space.size), space.size)
 
-    def for_rates(self, bound: Any) -> "Schedule":
+    def for_rates(self, bound: ArrayLike | None) -> "Schedule":
         """This schedule as it runs a rule that gives rates, with any bound that the rule states."""
         return self
 

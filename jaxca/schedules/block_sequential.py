@@ -147,7 +147,7 @@ class BlockSequential(EventProcess):
         if self.share is None:
             return jnp.ones(self.size, bool)
         picked = random_planes.below(
-            self.strips, step_keys.keys.order[:1], step_keys.step, self.share
+            self.strips, step_keys.keys.order[:1], step_keys.step, jnp.asarray(self.share)
         )
         return self.strips.unpack(picked)[0] == 1
 
@@ -179,6 +179,7 @@ class BlockSequential(EventProcess):
 
     def ticks_by_site(self, step_keys: StepKeys) -> Wide:
         order, ticks = self.event_order(step_keys)
+        assert isinstance(ticks, Array)
         return jnp.zeros_like(ticks).at[order].set(ticks), jnp.zeros_like(ticks)
 
     def count(self, step_keys: StepKeys, tick: Array | None = None) -> Array:
@@ -186,6 +187,7 @@ class BlockSequential(EventProcess):
         return jnp.int32(self.size) if tick is None else tick[0].astype(jnp.int32)
 
     def ticks_of(self, event_order: EventOrder, indices: Array) -> Wide:
+        assert isinstance(event_order.times, Array)
         return event_order.times[indices], jnp.zeros_like(indices, jnp.uint32)
 
     def order_probability(

@@ -1,13 +1,14 @@
 """Blocks of sites that can act together because none reads another."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import numpy as np
 
+from jaxca.schedules.attributes import Priority
 from jaxca.schedules.base import Schedule
-from jaxca.schedules.description import Description, Phrase
-from jaxca.schedules.sweeps import Sweeping
+from jaxca.schedules.description import Blank, Description, Phrase
+from jaxca.schedules.sweeps import Ranking, Sweeping
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import replaced
 
@@ -23,7 +24,7 @@ class Coloring(Sweeping):
     distance: int = eqx.field(static=True, repr=False)
 
     def __init__(
-        self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None
+        self, *, visit: str = "sites", conflicts: str = "random", priority: Priority = None
     ) -> None:
         super().__init__(visit, conflicts, priority)
         self.distance = 1
@@ -37,14 +38,18 @@ class Coloring(Sweeping):
             "time unit the colours take turns, and the sites of a colour change together."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         if isinstance(space, Grid):
             return {"blocks": _repeating_pattern(space, self.distance)}
         return {"blocks": _greedy(space, self.distance)}
 
     def _refined(self, described: Description, space: Space) -> Description:
-        colors = self._ranking(space)["blocks"]
-        blanks = {"count": str(colors.max() + 1), "steps": str(self.distance), "labels": colors}
+        colors = np.asarray(self._ranking(space)["blocks"])
+        blanks: dict[str, Blank] = {
+            "count": str(colors.max() + 1),
+            "steps": str(self.distance),
+            "labels": colors,
+        }
         return described._replace(selection=(Phrase("selection.coloring", blanks),))
 
 

@@ -1,15 +1,15 @@
-"""Exact continuous time at the rates that a rule gives. The two schedules have the same law.
+"""Exact continuous time at a rule's rates. The two schedules give the same distribution.
 
 A rule that gives probabilities runs as under rate-1 Poisson clocks.
 """
 
 import dataclasses
 from fractions import Fraction
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca._support import checks
@@ -36,9 +36,9 @@ class Gillespie(Schedule):
             "by Gillespie's direct method."
         )
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         unknown = bound is None or checks.is_traced(bound)
-        return self if unknown else replaced(self, typical_rate=float(bound))
+        return self if unknown else replaced(self, typical_rate=float(np.asarray(bound)))
 
     def event_process(self, space: Space) -> DirectMethod:
         return DirectMethod(space.size, self.clock(space).length)
@@ -55,7 +55,7 @@ class Thinning(Schedule):
 
     name = "thinning"
     _traceable = True
-    bound: Any
+    bound: np.ndarray | Array | None
 
     def __init__(self, bound: float | None = None) -> None:
         self.bound = None if bound is None else checks.parameter("bound", bound, 1e-30)
@@ -66,7 +66,7 @@ class Thinning(Schedule):
             "and takes one with the probability of its current rate over that."
         )
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         if self.bound is not None:
             return self
         if bound is None:
@@ -74,7 +74,7 @@ class Thinning(Schedule):
                 "Thinning needs a bound on a site's total rate. Give one to the rule or to "
                 "Thinning(bound), or use gillespie."
             )
-        # Any larger bound gives the same law, and a clock needs some rate.
+        # Any larger bound gives the same distribution, and a clock needs some rate.
         return self.at_bound(max(float(checks.numbers("The rule's bound", bound)), 1e-4))
 
     def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> Schedule:
@@ -85,7 +85,7 @@ class Thinning(Schedule):
             return self.at_bound(jnp.maximum(jnp.float32(bound), 1e-4) * np.float32(factor))
         return self.at_bound(np.maximum(np.asarray(bound, np.float32), 1e-4) * np.float32(factor))
 
-    def at_bound(self, bound: Any) -> "Thinning":
+    def at_bound(self, bound: ArrayLike) -> "Thinning":
         return replaced(self, bound=checks.parameter("bound", bound, 1e-30))
 
     def event_process(self, space: Space) -> RandomSequential:
@@ -96,5 +96,5 @@ class Thinning(Schedule):
         return Poisson(self._rate).clock(space)
 
     @property
-    def _rate(self) -> Any:
+    def _rate(self) -> float | np.ndarray | Array:
         return 1.0 if self.bound is None else self.bound

@@ -1,10 +1,11 @@
 """Time between observing, deciding and acting."""
 
 import math
-from typing import Any
+from fractions import Fraction
 
 import equinox as eqx
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca._support import checks
@@ -24,10 +25,10 @@ class Delays(EventProcess):
 
     inner: EventProcess
     #: From a decision to its effect, and from a decision to the moment that others see the effect.
-    to_effect: Any
-    to_sight: Any
+    to_effect: np.ndarray | Array | None
+    to_sight: np.ndarray | Array | None
     own_state_is_current: bool = eqx.field(static=True)
-    #: How many turns can await their effect, and how many can await being seen.
+    #: How many events can await their effect, and how many can await being seen.
     capacities: tuple[int, int] = eqx.field(static=True)
     may_grow: bool = eqx.field(static=True)
 
@@ -44,8 +45,8 @@ class Delayed(Schedule):
     """
 
     schedule: Schedule
-    observation: Any
-    execution: Any
+    observation: np.ndarray
+    execution: np.ndarray
     own_state: str = eqx.field(static=True)
     capacity: int | None = eqx.field(static=True)
 
@@ -87,7 +88,7 @@ class Delayed(Schedule):
             p for p, on in zip(parts, (1, self.observation, self.execution), strict=True) if on
         )
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         return self._around(self.schedule.for_rates(bound))
 
     def for_reach(self, steps: int) -> Schedule:
@@ -111,7 +112,7 @@ class Delayed(Schedule):
         if not observation and not execution:
             return inner
         lags = (min(float(delay / clock.period), 2.0**31) for delay in (execution, observation))
-        first, second = (self.capacity or _room(inner, clock, steps) for steps in lags)
+        first, second = (self.capacity or _capacity(inner, clock, steps) for steps in lags)
         if max(first, second) > checks.INT32_MAX // 2:
             raise NotSupportedError("The delay would hold over 2^30 events in transit. Shorten it.")
         return Delays(
@@ -136,18 +137,18 @@ def events_of(schedule: Schedule, space: Space) -> tuple[EventProcess, Delays | 
     return (process.inner, process) if isinstance(process, Delays) else (process, None)
 
 
-def _span(clock: Clock, delay: Any) -> np.ndarray:
+def _span(clock: Clock, delay: Fraction) -> np.ndarray:
     # However short, a delay must put the effect after its cause.
     span = clock.span(delay)
     return span if span.any() else np.array([0, 0, 1], np.uint32)
 
 
-def _room(process: EventProcess, clock: Clock, steps: float) -> int:
-    """A number of turns that so many steps will not exceed: certainly for a sweep."""
+def _capacity(process: EventProcess, clock: Clock, steps: float) -> int:
+    """A number of block updates that so many steps will not exceed: certainly for a sweep."""
     if isinstance(process, BlockSequential):
         blocks = process.size if process.blocks is None else int(np.max(process.blocks)) + 1
-        turns = 1 if process.simultaneous else blocks if process.by is None else process.size
-        return turns * (math.floor(steps) + 2)
+        updates = 1 if process.simultaneous else blocks if process.by is None else process.size
+        return updates * (math.floor(steps) + 2)
     expected = clock.events * steps + process.size
     if not process.one_at_a_time:
         expected = min(expected, 64 * expected / process.size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.schedules import coloring, continuous, renewal, selection, sweeps
@@ -76,7 +76,7 @@ def resolve(schedule: str | Schedule) -> Schedule:
     return entry.make(*values, **options)
 
 
-def _value(schedule: str, name: str, text: str) -> Any:
+def _value(schedule: str, name: str, text: str) -> str | float:
     example = _ENTRIES[name].value.strip("[]")
     kind = "field" if example.isalpha() else "number"
     try:

@@ -2,35 +2,65 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
+from jaxca._support import user_code
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
+from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
+from jaxca.parameters import Forcing
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Procedure
 from jaxca.schedules.distributions import EventDistribution, IndependentDraws, PoissonClocks
 from jaxca.schedules.processes import Draw, EventGraph, EventOrder, EventProcess, StepKeys
 from jaxca.schedules.update_statistics import UpdateStatistics, excluded_by, of_clocks
-from jaxca_kernels import poisson, sampling
+from jaxca_kernels import instants, poisson, sampling
 from jaxca_kernels.wide import Wide
 
 
+class FunctionOfTime(eqx.Module):
+    function: Callable[[Array], ArrayLike] = eqx.field(static=True)
+    fingerprint: user_code.Fingerprint = eqx.field(static=True)
+    length: np.ndarray | Array
+    within_steps = True
+
+    def __init__(self, function: Callable[[Array], ArrayLike], clock: Clock) -> None:
+        self.function, self.length = function, clock.length
+        self.fingerprint = user_code.fingerprint(
+            self._what, self._value, np.float32(0), source=function
+        )
+
+    @property
+    def _what(self) -> str:
+        return f"The rate {user_code.name_of(self.function)}(time)"
+
+    def at(self, instant: Wide) -> Array:
+        step = instant[0].astype(jnp.float32)
+        return self._value(step + instants.share_of_step(instant[1:], self.length))
+
+    def _value(self, time: Array) -> Array:
+        return user_code.call(self._what, lambda: self.function(time)).or_nan()
+
+
 class Acceptance(eqx.Module):
-    """Lets a ring of a clock through with the probability `by(cell) * over_time.at(t) / bound`."""
+    """Accepts a firing with the probability `by(cell) * over_time.at(t) / bound`."""
 
     by: Attribute | None
-    over_time: Any
-    bound: Any
+    over_time: Forcing | FunctionOfTime | None
+    bound: np.ndarray | Array
 
-    def share(self, cell: Any, instant: Wide | None) -> Array:
+    def share(self, cell: Cells, instant: Wide | None) -> Array:
         factor = jnp.float32(1) if self.by is None else self.by.of(cell).astype(jnp.float32)
         if self.over_time is not None:
+            assert instant is not None
             factor *= self.over_time.at(instant).astype(jnp.float32)
         return factor / self.bound
 
@@ -42,22 +72,22 @@ class RandomSequential(EventProcess):
     """
 
     #: Walker's (keep, alias) table. If None, the draws are uniform.
-    table: Any = None
+    table: tuple[np.ndarray | Array, np.ndarray | Array] | None = None
     #: Which sites can be drawn at all. If None, all.
-    eligible: Any = None
+    eligible: np.ndarray | Array | None = None
     at_poisson_points: bool = eqx.field(static=True, default=False)
     #: More than the cells of that process in a step, if the tick of every event is needed.
     cells: int | None = eqx.field(static=True, default=None)
     acceptance: Acceptance | None = None
     #: The rate of each site's draws, if a rule's own rates are to be thinned from them.
-    thinned_from: Any = None
+    thinned_from: np.ndarray | Array | None = None
     #: What the table was made from: each site's weight or rate in a step, or one number for all.
     weights: np.ndarray | Array | None = None
 
     @property
     def fingerprints(self) -> tuple[Fingerprint, ...]:
         over_time = self.acceptance.over_time if self.acceptance else None
-        return (over_time.fingerprint,) if hasattr(over_time, "fingerprint") else ()
+        return (over_time.fingerprint,) if isinstance(over_time, FunctionOfTime) else ()
 
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         weights = np.broadcast_to(
@@ -86,21 +116,21 @@ class RandomSequential(EventProcess):
 
     def count(self, step_keys: StepKeys, tick: Array | None = None) -> Array:
         """The number of events at or before the tick, or in the whole step."""
-        tick = self.length if tick is None else tick
+        tick = jnp.asarray(self.length) if tick is None else tick
         if not self.at_poisson_points:
             return tick[0].astype(jnp.int32)
         stride = min(self.size // (2 * poisson.CELL_MEAN) + 1, 1 << 15) * 2
         return poisson.count_until(step_keys.keys.order[2:], step_keys.step, tick, stride)
 
     def sites(self, step_keys: StepKeys, draw: Draw) -> Array:
-        column, coin = sampling.scale(
+        column, rest = sampling.scale(
             draw(step_keys.keys.order[0]), draw(step_keys.keys.order[1]), self.size
         )
         column = column.astype(jnp.int32)
         if self.table is None:
             return column
         keep, alias = (jnp.asarray(part)[column] for part in self.table)
-        return jnp.where(coin < keep, column, alias)
+        return jnp.where(rest < keep, column, alias)
 
     def event_order(self, step_keys: StepKeys) -> EventOrder:
         if not self.at_poisson_points or self.cells is None:
@@ -112,6 +142,7 @@ class RandomSequential(EventProcess):
     def ticks_of(self, event_order: EventOrder, indices: Array) -> Wide:
         """When these events happen. The event process must be `timed`."""
         if self.at_poisson_points:
+            assert isinstance(event_order.times, tuple)
             return poisson.positions(event_order.times, indices)
         return indices.astype(jnp.uint32) + np.uint32(1), jnp.zeros_like(indices, jnp.uint32)
 

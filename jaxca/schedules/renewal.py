@@ -1,26 +1,27 @@
-"""Each site has a clock of its own, with any law for the waits between its rings."""
+"""Each site has a clock of its own, with any distribution of the waits between its firings."""
 
 import inspect
 import math
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.parameters import PerSite, keeping_labels
-from jaxca.schedules.attributes import Conflicts
+from jaxca.parameters import ParameterLike, PerSite, keeping_labels
+from jaxca.schedules.attributes import Conflicts, Priority
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Settings
 from jaxca.schedules.distributions import EventDistribution
@@ -37,24 +38,32 @@ from jaxca_kernels.threefry import subkey
 from jaxca_kernels.wide import Wide
 
 _TICKS = 1 << 30
-# The shortest mean wait. A time unit must not hold more rings than can be counted.
+# The shortest mean wait. A time unit must not hold more firings than can be counted.
 _SHORTEST = 1e-9
+
+#: `sampler(key, **parameters)` draws one wait.
+Sampler = Callable[..., ArrayLike]
+
+
+class TieOptions(TypedDict, total=False):
+    ties: str
+    conflicts: str
+    priority: Priority
 
 
 class RenewalProcess(EventProcess):
-    """When each site's clock rings. Ring k of a site is a function of the keys, the site and k."""
+    """When each site's clock fires. Its kth firing is a function of the keys, the site and k."""
 
-    #: `law(key, **parameters)` draws a wait.
-    law: Callable[..., Any] = eqx.field(static=True)
-    #: Of the law, if it is the user's.
+    draw_wait: Sampler = eqx.field(static=True)
+    #: Of the sampler, if it is the user's.
     fingerprint: user_code.Fingerprint | None = eqx.field(static=True)
     #: Each is one number, or one a site.
-    parameters: dict[str, Any]
+    parameters: dict[str, np.ndarray]
     ties: str = eqx.field(static=True)
     conflicts: Conflicts
-    #: Exact spans that take the place of the law: before the first ring, and between later ones.
-    first: Any = None
-    period: Any = None
+    #: Exact spans that replace the sampler's: before the first firing, and between later ones.
+    first: np.ndarray | Array | None = None
+    period: np.ndarray | Array | None = None
 
     @property
     def one_at_a_time(self) -> bool:
@@ -74,15 +83,17 @@ class RenewalProcess(EventProcess):
     def dependence(self, moves: bool) -> str | None:
         return "the firings of these clocks are found one after another"
 
-    def wait(self, key: Array, site: Array, ring: Array) -> tuple[Wide, Array]:
-        """The span before a ring, and whether the law gave a possible one."""
+    def wait(self, key: Array, site: Array, firing: Array) -> tuple[Wide, Array]:
+        """The span before a firing, and whether the sampler gave a possible one."""
         own = {
             name: values[site] if values.ndim else values
             for name, values in self.parameters.items()
         }
-        drawn = jnp.asarray(self.law(subkey(key, site, ring), **own), jnp.float32).reshape(())
+        drawn = jnp.asarray(self.draw_wait(subkey(key, site, firing), **own), jnp.float32).reshape(
+            ()
+        )
         span = jnp.stack(instants.span_of(drawn, self.length))
-        for exact, applies in ((self.first, ring == 0), (self.period, ring > 0)):
+        for exact, applies in ((self.first, firing == 0), (self.period, firing > 0)):
             if exact is not None:
                 span = jnp.where(applies, exact[site] if exact.ndim > 1 else exact, span)
         return tuple(span), drawn >= 0
@@ -106,20 +117,20 @@ class RenewalProcess(EventProcess):
 class Renewal(Schedule):
     """Clocks that all start afresh at time 0. Each parameter is one number, or one a site.
 
-    `ties` says what sites do that ring at the same moment: "random", "site-order" or "together".
+    `ties` says what sites do that fire at the same moment: "random", "site-order" or "together".
     """
 
     label: eqx.AbstractClassVar[str]
-    parameters: dict[str, Any]
+    parameters: dict[str, np.ndarray]
     ties: str = eqx.field(static=True)
     conflicts: Conflicts
 
     def __init__(
         self,
-        parameters: dict[str, Any],
+        parameters: dict[str, np.ndarray],
         ties: str = "random",
         conflicts: str = "random",
-        priority: Any = None,
+        priority: Priority = None,
     ) -> None:
         # JAX would sort the keys of a plain dict, and the name depends on their order.
         self.parameters = OrderedDict(parameters)
@@ -131,9 +142,9 @@ class Renewal(Schedule):
             )
 
     @abstractmethod
-    def _law(self) -> Callable[..., Any]: ...
+    def _wait_sampler(self) -> Sampler: ...
 
-    def _mean_wait(self) -> Any:
+    def _mean_wait(self) -> np.ndarray:
         return self.parameters["mean"]
 
     @property
@@ -154,15 +165,16 @@ class Renewal(Schedule):
         policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
         # Sweep stores identify their schedule by a digest of these words, so they must stay.
         return (
-            f"Every site acts when its own clock rings, after waits of the law {self.law_name}"
-            f"{shown and f' ({shown})'}. Sites that ring at one moment {TIES[self.ties]}.{policy}"
+            f"Every site acts when its own clock rings, after waits of the law "
+            f"{self.distribution_name}{shown and f' ({shown})'}. Sites that ring at one moment "
+            f"{TIES[self.ties]}.{policy}"
         )
 
     @property
-    def law_name(self) -> str:
+    def distribution_name(self) -> str:
         return self.label
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         raise two_sets_of_clocks(self)
 
     def clock(self, space: Space) -> Clock:
@@ -182,7 +194,7 @@ class Renewal(Schedule):
         return RenewalProcess(
             space.size,
             self.clock(space).length,
-            self._law(),
+            self._wait_sampler(),
             self._fingerprint(),
             {name: np.array(value, np.float32) for name, value in flat.items()},
             self.ties,
@@ -193,12 +205,14 @@ class Renewal(Schedule):
     def _fingerprint(self) -> user_code.Fingerprint | None:
         return None
 
-    def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
+    def _exact_spans(
+        self, parameters: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
         return None, None
 
     def _refined(self, described: Description, space: Space) -> Description:
         blanks: dict[str, Phrase | Settings] = {
-            "waits": Phrase(f"waits.{self.label}", {"name": self.law_name}),
+            "waits": Phrase(f"waits.{self.label}", {"name": self.distribution_name}),
             "settings": Settings(self.parameters),
             "ties": Phrase(f"ties.{self.ties}"),
         }
@@ -216,11 +230,16 @@ class Renewal(Schedule):
 
 
 class Periodic(Renewal):
-    """A site rings at `phase`, `phase + period`, … after time 0. A "random" phase is uniform."""
+    """A site fires at `phase`, `phase + period`, … after time 0. A "random" phase is uniform."""
 
     label = "periodic"
 
-    def __init__(self, period: Any = 1.0, phase: Any = 0.0, **ties: Any) -> None:
+    def __init__(
+        self,
+        period: ParameterLike = 1.0,
+        phase: ParameterLike | str = 0.0,
+        **ties: Unpack[TieOptions],
+    ) -> None:
         values = {"period": _numbers("A period", period, _SHORTEST)}
         if isinstance(phase, str):
             choice("phase", phase, ["random"])
@@ -229,13 +248,13 @@ class Periodic(Renewal):
         super().__init__(values, **ties)
 
     @property
-    def law_name(self) -> str:
+    def distribution_name(self) -> str:
         return "periodic" if "phase" in self.parameters else "periodic with a uniform phase"
 
-    def _law(self) -> Callable[..., Any]:
+    def _wait_sampler(self) -> Sampler:
         return _uniform_phase
 
-    def _mean_wait(self) -> Any:
+    def _mean_wait(self) -> np.ndarray:
         return self.parameters["period"]
 
     def _ticks(self) -> int:
@@ -247,7 +266,9 @@ class Periodic(Renewal):
                 return 720_720_000  # divisible by 1 to 16, and by 10,000
         return ticks * (_TICKS // ticks)
 
-    def _exact_spans(self, parameters: dict[str, np.ndarray]) -> tuple[Any, Any]:
+    def _exact_spans(
+        self, parameters: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
         period, phase, ticks = parameters["period"], parameters.get("phase"), self._ticks()
         first = None if phase is None else _spans(np.where(phase > 0, phase, period), ticks)
         return first, _spans(period, ticks)
@@ -267,10 +288,12 @@ class Gamma(Renewal):
 
     label = "gamma"
 
-    def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
+    def __init__(
+        self, shape: ParameterLike, mean: ParameterLike = 1.0, **ties: Unpack[TieOptions]
+    ) -> None:
         super().__init__({"shape": _numbers("A shape", shape, 0.01), "mean": _mean(mean)}, **ties)
 
-    def _law(self) -> Callable[..., Any]:
+    def _wait_sampler(self) -> Sampler:
         return _gamma
 
 
@@ -279,10 +302,12 @@ class Weibull(Renewal):
 
     label = "weibull"
 
-    def __init__(self, shape: Any, mean: Any = 1.0, **ties: Any) -> None:
+    def __init__(
+        self, shape: ParameterLike, mean: ParameterLike = 1.0, **ties: Unpack[TieOptions]
+    ) -> None:
         super().__init__({"shape": _numbers("A shape", shape, 0.1), "mean": _mean(mean)}, **ties)
 
-    def _law(self) -> Callable[..., Any]:
+    def _wait_sampler(self) -> Sampler:
         return _weibull
 
 
@@ -291,7 +316,9 @@ class Refractory(Renewal):
 
     label = "refractory"
 
-    def __init__(self, period: Any, mean: Any = 1.0, **ties: Any) -> None:
+    def __init__(
+        self, period: ParameterLike, mean: ParameterLike = 1.0, **ties: Unpack[TieOptions]
+    ) -> None:
         values = {"period": _numbers("A refractory period", period, 0), "mean": _mean(mean)}
         super().__init__(values, **ties)
         # Values by label can be compared only once a space has put them in one order.
@@ -307,7 +334,7 @@ class Refractory(Renewal):
         if (len(period) == len(mean) or 1 in (len(period), len(mean))) and np.any(period >= mean):
             raise InputError("A refractory period must be shorter than the mean wait. Raise mean=.")
 
-    def _law(self) -> Callable[..., Any]:
+    def _wait_sampler(self) -> Sampler:
         return _refractory
 
 
@@ -315,33 +342,36 @@ class Clocks(Renewal):
     """`sampler(key, **parameters)` draws one wait with `jax.random`. An infinite one is final."""
 
     label = "clocks"
-    law: "_Sampler" = eqx.field(static=True)
+    draw_wait: "_Sampler" = eqx.field(static=True)
 
     def __init__(
-        self, sampler: Callable[..., Any], parameters: dict[str, Any] | None = None, **ties: Any
+        self,
+        sampler: Sampler,
+        parameters: Mapping[str, ParameterLike] | None = None,
+        **ties: Unpack[TieOptions],
     ) -> None:
-        self.law = _Sampler(sampler)
+        self.draw_wait = _Sampler(sampler)
         given = (parameters or {}).items()
         super().__init__({name: _numbers(name, value) for name, value in given}, **ties)
 
     @property
-    def law_name(self) -> str:
-        return user_code.name_of(self.law.sampler)
+    def distribution_name(self) -> str:
+        return user_code.name_of(self.draw_wait.sampler)
 
-    def _law(self) -> Callable[..., Any]:
-        return self.law
+    def _wait_sampler(self) -> Sampler:
+        return self.draw_wait
 
     def _fingerprint(self) -> user_code.Fingerprint:
         values = {name: np.float32(0) for name in self.parameters}
         return user_code.fingerprint(
-            f"The sampler {self.law_name}",
-            lambda key, values: self.law(key, **values),
+            f"The sampler {self.distribution_name}",
+            lambda key, values: self.draw_wait(key, **values),
             np.zeros(2, np.uint32),
             values,
-            source=self.law.sampler,
+            source=self.draw_wait.sampler,
         )
 
-    def _mean_wait(self) -> Any:
+    def _mean_wait(self) -> np.ndarray:
         # From a trial, since it only sizes buffers and catches clocks that would never advance.
         sites = max((value.size for value in self.parameters.values()), default=1)
         trials = max(1024 // sites, 32)
@@ -349,25 +379,30 @@ class Clocks(Renewal):
             name: np.resize(value, trials * sites).astype(np.float32)
             for name, value in self.parameters.items()
         }
-        with user_code.explained(f"The sampler {self.law_name}"), jax.ensure_compile_time_eval():
+        with (
+            user_code.explained(f"The sampler {self.distribution_name}"),
+            jax.ensure_compile_time_eval(),
+        ):
             keys = subkey(jnp.zeros(2, jnp.uint32), np.arange(trials * sites), 0)
-            waits = np.asarray(jax.vmap(lambda key, own: self.law(key, **own))(keys, values), float)
+            waits = np.asarray(
+                jax.vmap(lambda key, own: self.draw_wait(key, **own))(keys, values), float
+            )
         waits = checks.numbers("A wait from the sampler", np.minimum(waits, 1e9), 0)
         return _mean(waits.reshape(trials, sites).mean(0))
 
     def _refined(self, described: Description, space: Space) -> Description:
-        return super()._refined(described, space)._replace(code=(self.law.sampler,))
+        return super()._refined(described, space)._replace(code=(self.draw_wait.sampler,))
 
     def kept_arguments(self) -> dict[str, object]:
         # The sampler's parameters are passed as one mapping, whatever their names.
         conflicts = {"conflicts": self.conflicts.policy, "priority": self.conflicts.priority}
-        return {"sampler": self.law.sampler, **conflicts}
+        return {"sampler": self.draw_wait.sampler, **conflicts}
 
 
 class _Sampler(eqx.Module):
-    sampler: Callable[..., Any] = eqx.field(static=True)
+    sampler: Sampler = eqx.field(static=True)
 
-    def __call__(self, key: Array, **parameters: Any) -> Any:
+    def __call__(self, key: Array, **parameters: Array) -> Array:
         def draw(key: Array) -> Array:
             what = f"The sampler {user_code.name_of(self.sampler)}"
             return user_code.call(what, partial(self.sampler, **parameters), key).or_nan()
@@ -375,7 +410,7 @@ class _Sampler(eqx.Module):
         return streams.with_jax_key(draw, key)
 
 
-def _uniform_phase(key: Array, period: Array, phase: Any = None) -> Array:
+def _uniform_phase(key: Array, period: Array, phase: Array | None = None) -> Array:
     return sampling.uniform(key[0]) * period
 
 
@@ -392,11 +427,11 @@ def _refractory(key: Array, period: Array, mean: Array) -> Array:
     return period + (mean - period) * sampling.exponential(*key)
 
 
-def _numbers(name: str, values: Any, low: float = -math.inf) -> Any:
+def _numbers(name: str, values: ParameterLike, low: float = -math.inf) -> Any:
     return keeping_labels(checks.numbers, name, values, low)
 
 
-def _mean(mean: Any) -> Any:
+def _mean(mean: ParameterLike) -> Any:
     return _numbers("A mean wait", mean, _SHORTEST)
 
 

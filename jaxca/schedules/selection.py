@@ -2,53 +2,53 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import cast
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.parameters import Forcing, Series, keeping_labels
-from jaxca.schedules.attributes import Attribute
+from jaxca.parameters import Forcing, ParameterLike, Series, keeping_labels
+from jaxca.schedules.attributes import Attribute, AttributeLike
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import RATES, WEIGHTS, Intensity
-from jaxca.schedules.random_sequential import Acceptance, RandomSequential
+from jaxca.schedules.random_sequential import Acceptance, FunctionOfTime, RandomSequential
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
-from jaxca_kernels import instants, poisson, sampling
-from jaxca_kernels.wide import Wide
+from jaxca_kernels import poisson, sampling
 
 
 class WithReplacement(Schedule):
     """A time unit is N draws of a site, uniform or in proportion to `weights`."""
 
-    weights: Any
+    weights: np.ndarray | None
     _traceable = True
 
-    def __init__(self, weights: Any = None) -> None:
-        self.weights = None if weights is None else keeping_labels(_not_all_zero, "weight", weights)
+    def __init__(self, weights: ParameterLike | None = None) -> None:
+        self.weights = None if weights is None else _by_site("weight", weights)
 
     @property
     def name(self) -> str:
         return "with-replacement" if self.weights is None else "weighted-replacement"
 
     def describe(self) -> str:
-        law = "uniformly" if self.weights is None else f"by the weights {checks.show(self.weights)}"
+        how = "uniformly" if self.weights is None else f"by the weights {checks.show(self.weights)}"
         return (
-            f"A time unit is as many events as there are sites. Each picks a site {law}, with "
+            f"A time unit is as many events as there are sites. Each picks a site {how}, with "
             "replacement, and sees all earlier changes."
         )
 
     def event_process(self, space: Space) -> RandomSequential:
-        weighted = () if self.weights is None else _alias("weights", self.weights, space)
-        return RandomSequential(
-            space.size, self.clock(space).length, *weighted, weights=self.weights
-        )
+        length = self.clock(space).length
+        if self.weights is None:
+            return RandomSequential(space.size, length)
+        table, eligible = _alias("weights", self.weights, space)
+        return RandomSequential(space.size, length, table, eligible, weights=self.weights)
 
     def checked(self) -> Schedule:
         return replaced(self, weights=WithReplacement(self.weights).weights)
@@ -58,25 +58,32 @@ class WithReplacement(Schedule):
 
 
 class Poisson(Schedule):
-    """Each site acts when its own Poisson clock rings. `rates` is one number, or one a site.
+    """Each site acts when its own Poisson clock fires. `rates` is one number, or one a site.
 
     The rate may be multiplied by `by`, an attribute of the agent ("state", a field or
     `function(cell)`), and by `over_time`, a Series or `function(time)`. The product of the two must
     stay within `bound`, which a Series alone does not need.
     """
 
-    rates: Any
+    rates: np.ndarray
     by: Attribute | None
-    over_time: Any
-    bound: Any
+    over_time: Series | Callable[[Array], ArrayLike] | None
+    bound: np.ndarray | None
 
     def __init__(
-        self, rates: Any = 1.0, *, by: Any = None, over_time: Any = None, bound: float | None = None
+        self,
+        rates: ParameterLike = 1.0,
+        *,
+        by: AttributeLike | None = None,
+        over_time: Series | Callable[[Array], ArrayLike] | None = None,
+        bound: ArrayLike | None = None,
     ) -> None:
         if isinstance(rates, Series) and over_time is None:
-            rates, over_time = 1.0, rates
-        self.rates = keeping_labels(_not_all_zero, "rate", rates)
-        self.by, self.over_time = None if by is None else Attribute(by), over_time
+            over_time = rates
+            rates = 1.0
+        self.rates = _by_site("rate", rates)
+        self.by = None if by is None else Attribute(by)
+        self.over_time = over_time
         if isinstance(over_time, Series):
             highest = _not_all_zero("rate", over_time.values).max()
             bound = highest if by is None and bound is None else bound
@@ -106,7 +113,7 @@ class Poisson(Schedule):
             "it rings, and sees all earlier changes."
         )
 
-    def for_rates(self, bound: Any) -> Schedule:
+    def for_rates(self, bound: ArrayLike | None) -> Schedule:
         raise two_sets_of_clocks(self)
 
     def checked(self) -> Schedule:
@@ -128,21 +135,23 @@ class Poisson(Schedule):
 
     def event_process(self, space: Space) -> RandomSequential:
         # Together the clocks are one Poisson process, whose points pick sites by their rates.
-        clock, acceptance = self.clock(space), None
-        if self.bound is not None:
-            kind = Forcing if isinstance(self.over_time, Series) else _FunctionOfTime
-            acceptance = Acceptance(
-                self.by, self.over_time and kind(self.over_time, clock), self.bound
-            )
-        weighted = _alias("rates", self.rates, space) if self.rates.ndim else ()
+        clock = self.clock(space)
+        over_time: Forcing | FunctionOfTime | None = None
+        if isinstance(self.over_time, Series):
+            over_time = Forcing(self.over_time, clock)
+        elif self.over_time is not None:
+            over_time = FunctionOfTime(self.over_time, clock)
+        acceptance = None if self.bound is None else Acceptance(self.by, over_time, self.bound)
+        table, eligible = _alias("rates", self.rates, space) if self.rates.ndim else (None, None)
         return RandomSequential(
             space.size,
             clock.length,
-            *weighted,
+            table,
+            eligible,
             at_poisson_points=True,
             acceptance=acceptance,
             weights=self.rates,
-        )  # type: ignore[misc]
+        )
 
     def clock(self, space: Space) -> Clock:
         rates = checks.numbers("The rates", self.rates)
@@ -169,31 +178,12 @@ class Poisson(Schedule):
         return described._replace(selection=(described.selection[0], multiplied))
 
 
-class _FunctionOfTime(eqx.Module):
-    function: Callable[[Array], Any] = eqx.field(static=True)
-    fingerprint: user_code.Fingerprint = eqx.field(static=True)
-    length: Any
-    within_steps = True
-
-    def __init__(self, function: Callable[[Array], Any], clock: Clock) -> None:
-        self.function, self.length = function, clock.length
-        self.fingerprint = user_code.fingerprint(
-            self._what, self._value, np.float32(0), source=function
-        )
-
-    @property
-    def _what(self) -> str:
-        return f"The rate {user_code.name_of(self.function)}(time)"
-
-    def at(self, instant: Wide) -> Array:
-        step = instant[0].astype(jnp.float32)
-        return self._value(step + instants.share_of_step(instant[1:], self.length))
-
-    def _value(self, time: Array) -> Array:
-        return user_code.call(self._what, lambda: self.function(time)).or_nan()
+def _by_site(kind: str, values: ParameterLike) -> np.ndarray:
+    """Values by label are a PerSite, until `Schedule.on` puts them in the order of the sites."""
+    return cast(np.ndarray, keeping_labels(_not_all_zero, kind, values))
 
 
-def _not_all_zero(kind: str, values: Any) -> Any:
+def _not_all_zero(kind: str, values: ArrayLike) -> np.ndarray | Array:
     if checks.is_traced(values):
         return jnp.asarray(values)
     array = checks.numbers(f"A {kind}", values, 0)
@@ -202,7 +192,9 @@ def _not_all_zero(kind: str, values: Any) -> Any:
     return array
 
 
-def _alias(kind: str, weights: Any, space: Space) -> tuple[Any, ...]:
+def _alias(
+    kind: str, weights: np.ndarray, space: Space
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
     """The alias table, and which sites it can give."""
     name = f"The array of {kind}"
     weights = space.per_site(name, checks.numbers(name, weights))

@@ -1,21 +1,25 @@
 """Schedules under which a site acts at most once a step."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import TypedDict
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
-from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca.parameters import ParameterLike
+from jaxca.schedules.attributes import Attribute, AttributeLike, Conflicts, Priority
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.description import Description, Phrase
+from jaxca.schedules.distributions import Shuffle
 from jaxca.schedules.intensities import ALPHA, Intensity
 from jaxca.spaces import Grid, Space
 from jaxca.spaces.labels import Labels, are_positions, replaced
@@ -36,17 +40,29 @@ _NAMED_ORDERS = {
 }
 
 
+class Ranking(TypedDict, total=False):
+    """The fields of a `BlockSequential` that give the order."""
+
+    blocks: np.ndarray | Array
+    alone: bool
+    shuffle: Shuffle
+    order: np.ndarray
+    share: np.ndarray | Array
+    by: Attribute
+    highest_first: bool
+
+
 class Sweeping(Schedule):
     """The options that matter only to rules that move agents.
 
-    With `visit="agents"` a turn belongs to whatever a site holds as the sweep begins, so an agent
-    acts exactly once wherever it goes. `conflicts` is "random", "priority" or "all-lose".
+    With `visit="agents"` an opportunity belongs to whatever a site holds as the sweep begins, so
+    an agent acts exactly once wherever it goes. `conflicts` is "random", "priority" or "all-lose".
     """
 
     visit: str = eqx.field(static=True)
     conflicts: Conflicts
 
-    def __init__(self, visit: str = "sites", conflicts: str = "random", priority: Any = None):
+    def __init__(self, visit: str = "sites", conflicts: str = "random", priority: Priority = None):
         self.visit = choice("kind of visit", visit, VISITS)
         self.conflicts = Conflicts(conflicts, priority)
 
@@ -55,8 +71,8 @@ class Sweeping(Schedule):
         """The name and the description, without these options."""
 
     @abstractmethod
-    def _ranking(self, space: Space) -> dict[str, Any]:
-        """The fields of the Sweep that give the order."""
+    def _ranking(self, space: Space) -> Ranking:
+        """The fields of the event process that give the order."""
 
     @property
     def name(self) -> str:
@@ -66,7 +82,7 @@ class Sweeping(Schedule):
     def describe(self) -> str:
         by_agent = " An agent keeps the turn of the site where it began the sweep."
         policy = "" if self.conflicts.policy == "random" else f" {self.conflicts.describe()}"
-        return self._plain()[1] + by_agent * (self.visit == "agents") + policy
+        return self._plain()[1] + (by_agent if self.visit == "agents" else "") + policy
 
     def event_process(self, space: Space) -> BlockSequential:
         return BlockSequential(
@@ -85,23 +101,25 @@ class Sweeping(Schedule):
 class Synchronous(Sweeping):
     """All sites act at once."""
 
-    def __init__(self, *, conflicts: str = "random", priority: Any = None) -> None:
+    def __init__(self, *, conflicts: str = "random", priority: Priority = None) -> None:
         super().__init__("sites", conflicts, priority)
 
     def _plain(self) -> tuple[str, str]:
         return "synchronous", "In each time unit all sites read the old state and change together."
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         return {}
 
 
 class AlphaAsynchronous(Sweeping):
     """In each step every site acts with probability `alpha`, and those that act do so at once."""
 
-    alpha: Any
+    alpha: np.ndarray
     _traceable = True
 
-    def __init__(self, alpha: float, *, conflicts: str = "random", priority: Any = None) -> None:
+    def __init__(
+        self, alpha: ArrayLike, *, conflicts: str = "random", priority: Priority = None
+    ) -> None:
         super().__init__("sites", conflicts, priority)
         self.alpha = checks.parameter("alpha", alpha, 0, 1)
         if not checks.is_traced(alpha) and self.alpha < 1e-6:
@@ -113,8 +131,8 @@ class AlphaAsynchronous(Sweeping):
             "with that probability, and the picked sites read the old state and change together."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
-        library: Any = jnp if checks.is_traced(self.alpha) else np
+    def _ranking(self, space: Space) -> Ranking:
+        library = jnp if checks.is_traced(self.alpha) else np
         share = library.round(library.asarray(self.alpha, np.float32) * np.float32(CERTAIN))
         return {"share": library.asarray(share).astype(np.uint32)}
 
@@ -137,20 +155,25 @@ class FixedSweep(Sweeping):
     """
 
     kind: str = eqx.field(static=True)
-    order: Any
+    order: np.ndarray | Labels | None
 
-    def __init__(self, order: Any = "row-major", *, visit: str = "sites") -> None:
+    def __init__(
+        self, order: str | Iterable[Hashable] = "row-major", *, visit: str = "sites"
+    ) -> None:
         super().__init__(visit)
         if isinstance(order, str):
             self.kind, self.order = choice("sweep order", order, _NAMED_ORDERS), None
             return
         checks.unmasked("The order", order)
         if getattr(order, "ndim", 1) != 1 or not isinstance(order, Iterable):
-            raise InputError(f"The order must be a flat list of sites, not {np.shape(order)}.")
+            raise InputError(
+                f"The order must be a flat list of sites, not {getattr(order, 'shape', ())}."
+            )
         sites = np.asarray(order) if hasattr(order, "ndim") else list(order)
         # No graph with labels has just the labels 0 to N - 1, so these can only be positions.
         by_position = are_positions(sites)
-        self.kind, self.order = "given", np.array(sites, np.int32) if by_position else Labels(sites)
+        self.kind = "given"
+        self.order = np.array(sites, np.int32) if by_position else Labels(sites)
 
     def _plain(self) -> tuple[str, str]:
         if self.kind == "given":
@@ -163,11 +186,12 @@ class FixedSweep(Sweeping):
             "changes."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         if self.kind == "random":
             return {"alone": True, "shuffle": "once"}
         sites = np.arange(space.size, dtype=np.int32)
         order = {"row-major": sites, "reversed": sites[::-1], "given": self.order}[self.kind]
+        assert order is not None and not isinstance(order, Labels)
         if len(order) != space.size:
             raise InputError(f"The order lists {len(order)} sites, but the space has {space.size}.")
         places = jnp.zeros(space.size, jnp.int32).at[order].set(sites)
@@ -194,7 +218,7 @@ class RandomPermutation(Sweeping):
             "order, and each sees all earlier changes."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         return {"alone": True, "shuffle": "each step"}
 
 
@@ -210,13 +234,13 @@ class Ranked(Sweeping):
 
     def __init__(
         self,
-        by: Any,
+        by: AttributeLike,
         first: str = "highest",
         *,
         ties: str = "random",
         visit: str = "agents",
         conflicts: str = "random",
-        priority: Any = None,
+        priority: Priority = None,
     ) -> None:
         super().__init__(visit, conflicts, priority)
         self.by, self.first = (
@@ -236,8 +260,8 @@ class Ranked(Sweeping):
             f"the values as the unit begins. Equals {TIES[self.ties]}."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
-        ties: dict[str, dict[str, Any]] = {
+    def _ranking(self, space: Space) -> Ranking:
+        ties: dict[str, Ranking] = {
             "random": {"alone": True, "shuffle": "each step"},
             "site-order": {"alone": True, "blocks": np.arange(space.size, dtype=np.int32)},
             "together": {},
@@ -251,20 +275,20 @@ class Blocks(Sweeping):
     With `order="fixed"` the lowest label goes first; "random" draws a new order each time unit.
     """
 
-    labels: Any
+    labels: np.ndarray
     order: str = eqx.field(static=True)
 
     def __init__(
         self,
-        labels: Any,
+        labels: ParameterLike,
         order: str = "fixed",
         *,
         visit: str = "sites",
         conflicts: str = "random",
-        priority: Any = None,
+        priority: Priority = None,
     ) -> None:
         super().__init__(visit, conflicts, priority)
-        self.labels = parameters.keeping_labels(_block_numbers, "The block labels", labels)
+        self.labels = parameters.keeping_labels(_block_numbers, "The block labels", labels)  # type: ignore[assignment]
         self.order = choice("block order", order, ("fixed", "random"))
 
     def _plain(self) -> tuple[str, str]:
@@ -274,12 +298,12 @@ class Blocks(Sweeping):
             "the sites of a block change together."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         labels = space.per_site("The array of block labels", self.labels)
         return {"blocks": labels, "shuffle": "each step" if self.order == "random" else "never"}
 
 
-def _block_numbers(name: str, labels: Any) -> np.ndarray:
+def _block_numbers(name: str, labels: ArrayLike) -> np.ndarray:
     labels = checks.integers(name, labels, -checks.INT32_MAX)
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
@@ -288,7 +312,7 @@ class Checkerboard(Sweeping):
     """Two blocks on a grid: sites whose coordinates have an even sum, then the others."""
 
     def __init__(
-        self, *, visit: str = "sites", conflicts: str = "random", priority: Any = None
+        self, *, visit: str = "sites", conflicts: str = "random", priority: Priority = None
     ) -> None:
         super().__init__(visit, conflicts, priority)
 
@@ -298,7 +322,7 @@ class Checkerboard(Sweeping):
             "then the others do."
         )
 
-    def _ranking(self, space: Space) -> dict[str, Any]:
+    def _ranking(self, space: Space) -> Ranking:
         if not isinstance(space, Grid):
             raise InputError("A checkerboard needs a Grid. On a Graph, use coloring.")
         # Where some neighbours share a colour on any grid, as Moore's do, a seam spoils nothing.
