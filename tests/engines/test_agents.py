@@ -98,6 +98,6 @@ def test_a_trace_replays_the_run(case):
 
 
 def test_turns_with_the_settings_for_accelerators(monkeypatch):
-    select = planning.select
-    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
+    problem = planning.Problem
+    monkeypatch.setattr(planning, "Problem", lambda *a, **k: problem(*a, **k | {"on_cpu": False}))
     check(*agent_cases.make("opposed", "periodic", "sweep:agents", None, SEED), "auto")

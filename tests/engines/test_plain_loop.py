@@ -98,8 +98,8 @@ def test_steps_longer_than_a_chunk():
     [("random-permutation", "packed"), ("poisson", "masked")],
 )
 def test_settings_for_accelerators(schedule, engine, monkeypatch):
-    select = planning.select
-    monkeypatch.setattr(planning, "select", lambda *arguments: select(*arguments[:-1], False))
+    problem = planning.Problem
+    monkeypatch.setattr(planning, "Problem", lambda *a, **k: problem(*a, **k | {"on_cpu": False}))
     check(cases.make("life", "periodic", schedule, SEED), [engine])
 
 
