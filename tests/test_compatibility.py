@@ -10,9 +10,10 @@ from jaxca import rules, schedules
 from jaxca.simulation.planning import plan
 
 PAGE = (Path(__file__).parent.parent / "docs" / "compatibility.md").read_text(encoding="utf-8")
+TABLE = next(part for part in PAGE.split("\n\n") if part.startswith("|"))
 ROWS = {
     name: row.split("|")[2:-1]
-    for row in re.findall(r"^\| `.*", PAGE, re.MULTILINE)
+    for row in re.findall(r"^\| `.*", TABLE, re.MULTILINE)
     for name in re.findall("`(.*?)`", row.split("|")[1])
 }
 COLUMNS = [rules.Majority(), rules.Voter(3), rules.Contact(1), rules.Exclusion(), rules.Schelling()]
