@@ -102,6 +102,93 @@ def test_no_two_classes_have_one_name():
     assert {name: found for name, found in homes.items() if len(found) > 1} == {}
 
 
+def subclasses_of(*names):
+    """The names of the classes in the source that descend from these."""
+    roots = set(names)
+    classes = [node for path in SOURCES for node in nodes(path) if isinstance(node, ast.ClassDef)]
+    kinds, before = roots, None
+    while kinds != before:
+        before = kinds
+        kinds = kinds | {node.name for node in classes if kinds & set(map(last_word, node.bases))}
+    return kinds - roots
+
+
+def last_word(node):
+    """The name of a variable or of an attribute."""
+    return getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def is_type_test(node, kinds):
+    """Whether it asks which kind of schedule or event process something is."""
+
+    def is_schedule(part):
+        return last_word(part) in ("schedule", "undelayed", "process", "delays")
+
+    def names_a_kind(part):
+        return any(last_word(inner) in kinds for inner in ast.walk(part))
+
+    def gives_kind(part):
+        if isinstance(part, ast.Call):
+            return last_word(part.func) == "type" and is_schedule(part.args[0])
+        is_label = isinstance(part, ast.Attribute) and part.attr in ("name", "__class__")
+        return is_label and is_schedule(part.value)
+
+    if isinstance(node, ast.Compare):
+        sides = [node.left, *node.comparators]
+        asking = [any(map(gives_kind, ast.walk(side))) for side in sides]
+        # One schedule's name may be set against another's.
+        is_name = [last_word(side) == "name" for side in sides]
+        return (any(asking) and not all(is_name)) or any(last_word(s) in kinds for s in sides)
+    if isinstance(node, ast.MatchClass):
+        return names_a_kind(node.cls)
+    if not isinstance(node, ast.Call):
+        return False
+    function = last_word(node.func)
+    if function in ("isinstance", "issubclass", "find", "substitute"):
+        return any(map(names_a_kind, node.args[1:2]))
+    if function == "hasattr" or (function == "getattr" and len(node.args) == 3):
+        return is_schedule(node.args[0])
+    return function in ("startswith", "endswith") and any(map(gives_kind, ast.walk(node.func)))
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("isinstance(events, schedules.Poisson | ComputedOrder)", 1),
+        ("type(planned.schedule) is other", 1),
+        ("getattr(self.process, 'by', None) or hasattr(schedule, 'alpha')", 2),
+        ("schedule.name.split(':')[0] in names", 1),
+        ("type(schedule).__module__.startswith('jaxca.')", 1),
+        ("isinstance(value, Schedule) and process.one_at_a_time", 0),
+    ],
+)
+def test_type_tests_on_schedules_are_recognized(code, count):
+    kinds = subclasses_of("Schedule", "EventProcess")
+    assert sum(is_type_test(node, kinds) for node in ast.walk(ast.parse(code))) == count
+
+
+def type_tests(kinds):
+    """The module, line and column of each one outside `jaxca.schedules`."""
+    outside = [path for path in SOURCES if not module_name(path).startswith("jaxca.schedules")]
+    return {
+        (module_name(path), node.lineno, node.col_offset)
+        for path in outside
+        for node in nodes(path)
+        if is_type_test(node, kinds)
+    }
+
+
+def test_only_the_engines_test_the_type_of_a_schedule_and_seldom():
+    found = type_tests(subclasses_of("Schedule", "EventProcess"))
+    assert [place for place in found if not place[0].startswith("jaxca.engines.")] == []
+    assert len(found) <= 15, sorted(found)
+
+
+def test_only_the_builder_of_exact_chains_tells_the_forms_of_a_listing_apart():
+    found = type_tests(subclasses_of("EventDistribution")) - type_tests(set())
+    assert {module for module, _, _ in found} <= {"jaxca.markov.building"}
+
+
 def test_nothing_uses_the_private_modules_of_jax():
     # The text is searched, so that code in strings and in the manual counts too.
     private = re.compile(r"\bjax(\.|\s+import\b.*\b)_src\b")

@@ -25,6 +25,7 @@ from jaxca.errors import InputError, NotSupportedError, RunError, choice, spelli
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
+from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import analyze, check_model, model_facts
 from jaxca.simulation.progress import bars
@@ -63,9 +64,7 @@ def calibrate(
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     if not isinstance(schedules, Mapping) and {"alpha", "rate"} & set(map(spelling, fit)):
         # The number in a schedule's name is then only where the fit starts.
-        bare = {
-            re.sub(r"^(alpha|poisson):[^:+]*", r"\1", label): s for label, s in labelled.items()
-        }
+        bare = {_without_number(label, item): item for label, item in labelled.items()}
         labelled = bare if len(bare) == len(labelled) else labelled
     if checkpoint is not None and seed is None:
         raise InputError("A fit that is to resume needs a seed.")
@@ -105,6 +104,13 @@ def calibrate(
     if not fits:
         raise next(iter(refusals.values()))
     return Calibration(fits, {label: str(error) for label, error in refusals.items()}, facts)
+
+
+def _without_number(label: str, schedule: Schedule) -> str:
+    """A label such as alpha:0.5 as alpha, if the schedule's number can be fitted."""
+    if not schedule.undelayed.differentiable():
+        return label
+    return re.sub(r"^([^:+]*):[^:+]*", r"\1", label)
 
 
 def _descents(

@@ -172,7 +172,7 @@ class PreparedEngine(eqx.Module):
 
     def absorbed(self, batch: Batch) -> Array:
         """For each run, whether nothing could change any more."""
-        eligible = getattr(self.process, "eligible", None)
+        eligible = self.process.eligible_sites
         return none_could_change(self.transition, self.unload(batch.layout), eligible)
 
     def ending_ticks(

@@ -82,6 +82,10 @@ class BlockSequential(EventProcess):
             return np.asarray(self.blocks)
         return np.arange(self.size) if self.alone else np.broadcast_to(0, self.size)
 
+    @property
+    def conflict_policy(self) -> Conflicts | None:
+        return self.conflicts
+
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         if self.by is not None:
             raise has_memory("the ranks as a sweep began")

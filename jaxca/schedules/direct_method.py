@@ -7,7 +7,7 @@ from jax import Array
 from jaxca._support.clock import Clock
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.distributions import EventDistribution, PoissonClocks
-from jaxca.schedules.processes import EventProcess, StepKeys
+from jaxca.schedules.processes import EventProcess, Opportunity, StepKeys
 from jaxca_kernels import instants, sampling, trees, wide
 from jaxca_kernels.threefry import WORD_ROUNDS, subkey, threefry
 from jaxca_kernels.wide import Wide
@@ -19,6 +19,10 @@ class DirectMethod(EventProcess):
     @property
     def allows_changing_rates(self) -> bool:
         return False
+
+    @property
+    def opportunity(self) -> Opportunity:
+        return Opportunity("forced")
 
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         return PoissonClocks(np.full(self.size, 1 / float(clock.period)), follows_rule=True)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
@@ -12,7 +12,8 @@ from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
-from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.acceptance import Acceptance
+from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca.schedules.description import Description
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.order_probability import (
@@ -40,6 +41,16 @@ class StepKeys(NamedTuple):
 
     def words_at(self, indices: Array) -> Draw:
         return lambda key: words_at(key, self.step, indices)
+
+
+class Opportunity(NamedTuple):
+    """What it means for a site to be picked."""
+
+    #: How a rule's rates become probabilities: as one time unit of them, as their shares of the
+    #: rate `thinned_from`, or as their shares of the total, so that something always changes.
+    conversion: Literal["exponential", "thinned", "forced"] = "exponential"
+    thinned_from: np.ndarray | Array | None = None
+    acceptance: Acceptance | None = None
 
 
 class EventProcess(eqx.Module):
@@ -95,6 +106,29 @@ class EventProcess(eqx.Module):
         `moves` says whether the rule moves agents.
         """
         return None
+
+    @property
+    def opportunity(self) -> Opportunity:
+        return Opportunity()
+
+    @property
+    def conflict_policy(self) -> Conflicts | None:
+        """For moves that happen together."""
+        return None
+
+    @property
+    def eligible_sites(self) -> np.ndarray | Array | None:
+        """Which sites can ever act. If None, all."""
+        return None
+
+    @property
+    def has_poisson_times(self) -> bool:
+        """Whether a step's events fall at the points of a Poisson process that is drawn ahead."""
+        return False
+
+    def largest_share(self) -> float:
+        """The share of the events that the most favoured site gets."""
+        return 1 / self.size
 
     def timed(self, clock: Clock) -> Self:
         """This event process, able to give the tick of every event."""

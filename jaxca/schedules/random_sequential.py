@@ -2,67 +2,30 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from jaxca._support import user_code
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
-from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
-from jaxca.parameters import Forcing
-from jaxca.schedules.attributes import Attribute
+from jaxca.schedules.acceptance import Acceptance, FunctionOfTime
 from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Procedure
 from jaxca.schedules.distributions import EventDistribution, IndependentDraws, PoissonClocks
-from jaxca.schedules.processes import Draw, EventGraph, EventOrder, EventProcess, StepKeys
+from jaxca.schedules.processes import (
+    Draw,
+    EventGraph,
+    EventOrder,
+    EventProcess,
+    Opportunity,
+    StepKeys,
+)
 from jaxca.schedules.update_statistics import UpdateStatistics, excluded_by, of_clocks
-from jaxca_kernels import instants, poisson, sampling
+from jaxca_kernels import poisson, sampling
 from jaxca_kernels.wide import Wide
-
-
-class FunctionOfTime(eqx.Module):
-    function: Callable[[Array], ArrayLike] = eqx.field(static=True)
-    fingerprint: user_code.Fingerprint = eqx.field(static=True)
-    length: np.ndarray | Array
-    within_steps = True
-
-    def __init__(self, function: Callable[[Array], ArrayLike], clock: Clock) -> None:
-        self.function, self.length = function, clock.length
-        self.fingerprint = user_code.fingerprint(
-            self._what, self._value, np.float32(0), source=function
-        )
-
-    @property
-    def _what(self) -> str:
-        return f"The rate {user_code.name_of(self.function)}(time)"
-
-    def at(self, instant: Wide) -> Array:
-        step = instant[0].astype(jnp.float32)
-        return self._value(step + instants.share_of_step(instant[1:], self.length))
-
-    def _value(self, time: Array) -> Array:
-        return user_code.call(self._what, lambda: self.function(time)).or_nan()
-
-
-class Acceptance(eqx.Module):
-    """Accepts a firing with the probability `by(cell) * over_time.at(t) / bound`."""
-
-    by: Attribute | None
-    over_time: Forcing | FunctionOfTime | None
-    bound: np.ndarray | Array
-
-    def share(self, cell: Cells, instant: Wide | None) -> Array:
-        factor = jnp.float32(1) if self.by is None else self.by.of(cell).astype(jnp.float32)
-        if self.over_time is not None:
-            assert instant is not None
-            factor *= self.over_time.at(instant).astype(jnp.float32)
-        return factor / self.bound
 
 
 class RandomSequential(EventProcess):
@@ -102,6 +65,20 @@ class RandomSequential(EventProcess):
         if self.acceptance.over_time is not None:
             raise NotSupportedError("The rates of the clocks change over time.")
         return PoissonClocks(weights / float(clock.period), self.acceptance.by)
+
+    @property
+    def opportunity(self) -> Opportunity:
+        if self.thinned_from is None:
+            return Opportunity(acceptance=self.acceptance)
+        return Opportunity("thinned", self.thinned_from, self.acceptance)
+
+    @property
+    def eligible_sites(self) -> np.ndarray | Array | None:
+        return self.eligible
+
+    @property
+    def has_poisson_times(self) -> bool:
+        return self.at_poisson_points
 
     def timed(self, clock: Clock) -> Self:
         # A power of two, so that similar rates share compiled code.

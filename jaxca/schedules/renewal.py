@@ -77,6 +77,10 @@ class RenewalProcess(EventProcess):
     def fingerprints(self) -> tuple[user_code.Fingerprint, ...]:
         return () if self.fingerprint is None else (self.fingerprint,)
 
+    @property
+    def conflict_policy(self) -> Conflicts | None:
+        return self.conflicts
+
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         raise has_memory("what the clocks show")
 

@@ -13,11 +13,12 @@ from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import Forcing, ParameterLike, Series, keeping_labels
+from jaxca.schedules.acceptance import Acceptance, FunctionOfTime
 from jaxca.schedules.attributes import Attribute, AttributeLike
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import RATES, WEIGHTS, Intensity
-from jaxca.schedules.random_sequential import Acceptance, FunctionOfTime, RandomSequential
+from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
 from jaxca_kernels import poisson, sampling

@@ -20,7 +20,6 @@ from jaxca.engines import Batch, OpenStep
 from jaxca.engines.batch import Ending
 from jaxca.errors import RunError
 from jaxca.observables import Frame
-from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.simulation import cluster, long_steps
 from jaxca.simulation.bundle import Bundle
 from jaxca.simulation.pacing import Pace
@@ -203,9 +202,7 @@ class AutomatonSimulator(Simulator):
         accumulators, process = self.plan.program.accumulators, self.plan.process
         if not accumulators:
             return
-        share = (
-            process.largest_share() if isinstance(process, RandomSequential) else 1 / process.size
-        )
+        share = process.largest_share()
         steps = float(self.timeline.end / self.clock.period)
         accumulators.check_capacity(self.clock.events * steps * share)
 

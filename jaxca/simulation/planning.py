@@ -72,7 +72,7 @@ class Analysis:
         """The policy for conflicts, if moves can be simultaneous."""
         process = self.process
         possible = self.transition.rule_info.moves and not process.one_at_a_time
-        return getattr(process, "conflicts", None) if possible else None
+        return process.conflict_policy if possible else None
 
     @property
     def random_order(self) -> bool:

@@ -72,7 +72,7 @@ def trace(
             pieces, planned = [], planned.with_larger_queues(error)
 
     unused = [] if program.transition.rule_info.moves else ["partner"]
-    if unused and getattr(planned.delays, "to_effect", None) is None:
+    if unused and not planned.schedule.delay.execution:
         unused.append("acted")
     columns = {
         name: ("event", np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]

@@ -5,7 +5,6 @@ import numpy as np
 from jaxca import observables
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
-from jaxca.schedules import Delayed
 from jaxca.simulation.planning import Plan
 from jaxca.sweeping.schema import GroupOutcomes, Manifest
 
@@ -27,7 +26,7 @@ def redefined(planned: Plan) -> list[str]:
         for name, item in program.observables.items()
         if item.definition(program.transition) > 1
     ]
-    if isinstance(planned.schedule, Delayed) and (rule.counters or rule.drops_stale_decisions):
+    if planned.schedule.delay.execution and (rule.counters or rule.drops_stale_decisions):
         names.append("an execution delay of this rule")
     return names
 

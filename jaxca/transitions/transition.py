@@ -19,11 +19,10 @@ from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.parameters import Forcing, PerSite, Series
 from jaxca.rules import RateRule, Rule
+from jaxca.schedules.acceptance import Acceptance
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.block_sequential import BlockSequential
-from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import Draw, EventProcess, StepKeys
-from jaxca.schedules.random_sequential import Acceptance
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
@@ -107,11 +106,7 @@ class Transition(eqx.Module):
 
         rule = parameters.substitute(model.rule, Series, lambda series: Forcing(series, clock()))
         rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
-        self.acceptance, self.thinned_from = (
-            getattr(process, n, None) for n in ("acceptance", "thinned_from")
-        )
-        thinned = "exponential" if self.thinned_from is None else "thinned"
-        self.conversion = "forced" if isinstance(process, DirectMethod) else thinned  # type: ignore[assignment]
+        self.conversion, self.thinned_from, self.acceptance = process.opportunity
         self.bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else None
         self.rule, self.acceptance, self.bound, self.blank = jax.tree.map(
             as_32_bits, (rule, self.acceptance, self.bound, model.blank)

@@ -59,11 +59,8 @@ class Executor(eqx.Module):
     def bytes_per_site(self, process: EventProcess) -> float:
         """A generous estimate of the working memory of one realization."""
         rule_info, fields = self.transition.rule_info, len(self.transition.rule.fields)
-        plain = (
-            isinstance(process, BlockSequential) and process.simultaneous and process.share is None
-        )
         extras = 8 * rule_info.stochastic + 32 * fields + 128 * rule_info.moves
-        return extras + (16 if plain else 48 + 2 * len(rule_info.footprint or ()))
+        return extras + (16 if process.synchronous else 48 + 2 * len(rule_info.footprint or ()))
 
     def load(self, states: Cells) -> Cells:
         """Flat states in the executor's own layout."""

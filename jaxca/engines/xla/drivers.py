@@ -94,7 +94,7 @@ class Driver(PreparedEngine):
         return self.executor.occupied(layout)
 
     def absorbed(self, batch: Batch) -> Array:
-        return self.executor.absorbed(batch.layout, getattr(self.process, "eligible", None))
+        return self.executor.absorbed(batch.layout, self.process.eligible_sites)
 
     def step_keys(self, batch: Batch) -> StepKeys:
         state = self.executor.unload(batch.layout)

@@ -41,7 +41,7 @@ class EventListDriver(Driver):
     def ending_ticks(
         self, batch: Batch, steps: np.ndarray, positions: np.ndarray, clock: Clock
     ) -> Array | np.ndarray:
-        if not getattr(self.process, "at_poisson_points", False):
+        if not self.process.has_poisson_times:
             return positions
         intervals = 1 << math.ceil(clock.ticks).bit_length()
         return _poisson_ticks(
@@ -85,7 +85,7 @@ class EventListDriver(Driver):
         cursor = Cursor(
             remaining > size, last, cursor.limit, ListPlace(step_keys, event_order, start + size)
         )
-        timed = event_order.times is not None or not getattr(process, "at_poisson_points", False)
+        timed = event_order.times is not None or not process.has_poisson_times
         ticks = (
             jax.vmap(lambda _, own: process.ticks_of(own, indices))(remaining, event_order)
             if timed

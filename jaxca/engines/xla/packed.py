@@ -76,7 +76,7 @@ class Packed(Executor):
             return "it needs a Grid with at most 128 neighbours a site"
         if rule_info.queries is None or table_size(rule_info.queries) > _TABLE_LIMIT:
             return "it needs a rule that reads only counts, or at most nine single neighbours"
-        if not isinstance(process, BlockSequential):
+        if not process.once_a_step:
             return "it needs a schedule under which a site acts at most once a step"
         if transition.thresholds is not None:
             if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:

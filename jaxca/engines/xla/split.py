@@ -64,7 +64,7 @@ class Split(Executor):
             return f"{names[0]} would round differently on each number of devices"
         if transition.rule_info.footprint is None:
             return "it needs a Grid, and a rule that writes one site and reads at most 128"
-        if not isinstance(process, BlockSequential):
+        if not process.once_a_step:
             return "it needs a schedule under which a site acts at most once a step"
         if jax.process_count() > 1 and _slabs(transition) < jax.device_count():
             return (

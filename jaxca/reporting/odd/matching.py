@@ -1,9 +1,12 @@
 """Refuse to describe a result that another model or schedule gave."""
 
+from collections.abc import Iterable
+
 import xarray as xr
 
 from jaxca.errors import InputError
 from jaxca.model import Model
+from jaxca.schedules import Schedule
 from jaxca.simulation.planning import Plan, digest_method
 from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import MODEL_AXES, OTHER_AXES, varied
@@ -40,7 +43,7 @@ def schedules_of(data: xr.Dataset) -> list[str]:
     return list(dict.fromkeys(data["schedule"].values.tolist() if on_axis else [data.schedule]))
 
 
-def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
+def check_plans(data: xr.Dataset, plans: dict[str, Plan], given: Iterable[Schedule]) -> None:
     facts = data.attrs
     axes = set(axes_of(data))
     first = next(iter(plans.values()))
@@ -52,9 +55,10 @@ def check_plans(data: xr.Dataset, plans: dict[str, Plan]) -> None:
     else:
         differs = axes & (set(OTHER_AXES) - set(MODEL_AXES))
         words = [item.schedule.describe() for item in plans.values()]
-        # A sweep records thinning before it has taken its bound from the rule.
-        thinned = "design" in facts and first.schedule.name == facts["schedule"] == "thinning"
-        same = bool(differs) or thinned or words == [facts["schedule_description"]]
+        recorded = [facts["schedule_description"]]
+        # A sweep records a schedule as it was given, before thinning takes a bound from the rule.
+        as_given = "design" in facts and [item.describe() for item in given] == recorded
+        same = bool(differs) or as_given or words == recorded
     if not same:
         raise InputError(
             f"The result was run under {', '.join(schedules_of(data))}, and not under "

@@ -114,7 +114,7 @@ def odd(
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
     if data is not None:
-        matching.check_plans(data, plans)
+        matching.check_plans(data, plans, labelled.values())
     writer = _Writer(say, model, plans, known)
     stopping = writer.stopping(time, stop_at_absorption)
     axes = [] if data is None else axes_of(data)
