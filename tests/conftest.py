@@ -1,4 +1,5 @@
 import gc
+import os
 
 import jax
 import pytest
@@ -8,38 +9,36 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-# These run the code as users get it. The rest do little but compile, so skip LLVM's slow passes.
-OPTIMIZED = ("plain_loop", "reference_values", "laws", "random", "arrays")
+# These run long enough to repay LLVM's slow passes. The rest do little but compile.
+OPTIMIZED = ("reference_values", "laws", "random", "arrays")
 
 
 # Tracing makes many short-lived objects, and the collector would go over them again and again.
 gc.set_threshold(100_000, 50, 100)
 
 
+def uses_default_compiler(config):
+    return config.getoption("markexpr") == "default_compiler"
+
+
+def pytest_configure(config):
+    # The older emitters compile in two thirds of the time. XLA reads its flags once a process, so
+    # the tests of the compiler's default settings have a run of their own.
+    if jax.__version__.startswith("0.10.") and not uses_default_compiler(config):
+        flags = os.environ.get("XLA_FLAGS", "")
+        if "xla_cpu_use_fusion_emitters" not in flags:
+            os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}".strip()
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _compiler(request):
-    quick = not request.path.stem.endswith(OPTIMIZED)
+    quick = not (request.path.stem.endswith(OPTIMIZED) or uses_default_compiler(request.config))
     jax.config.update("jax_disable_most_optimizations", quick)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))
-        if quick and jax.__version__.startswith("0.10."):
-            _use_the_older_emitters(patch)
         yield
     # Each compiled program holds memory mappings, and a process may only have so many.
     jax.clear_caches()
-
-
-def _use_the_older_emitters(patch):
-    """They compile in two thirds of the time. XLA_FLAGS could not choose them module by module."""
-    from jax._src import compiler
-
-    usual = compiler.get_compile_options
-
-    def options(*arguments, env_options_overrides=None, **more):
-        chosen = {"xla_cpu_use_fusion_emitters": False, **(env_options_overrides or {})}
-        return usual(*arguments, env_options_overrides=chosen, **more)
-
-    patch.setattr(compiler, "get_compile_options", options)
 
 
 @pytest.fixture

@@ -24,8 +24,8 @@ def cells_of(runs, *index):
 
 def check(model, schedule, twins, engine, every=1):
     """On the engine, or on the sequential one where the masked one does not apply."""
-    accumulators = ["opportunities", *["moves_per_site"] * hasattr(twins[0], "moves")]
-    options = {"observe": NAMES + accumulators, "every": every, "batch_size": 5}
+    counts = ["opportunities", *["moves_per_site"] * hasattr(twins[0], "moves")]
+    options = {"observe": NAMES + counts, "every": every, "batch_size": 5}
     try:
         runs = jaxca.simulate(model, schedule, END, 5, 9, engine=engine, **options)
     except jaxca.InputError as error:
@@ -37,7 +37,7 @@ def check(model, schedule, twins, engine, every=1):
             assert cells_of(runs, r, record) == plain.at(time), (r, time)
             acted = sum(t <= Fraction(str(time)) for t, _ in plain.opportunities)
             assert runs["opportunities"][r, record] == acted
-        if "moves_per_site" in accumulators:
+        if "moves_per_site" in counts:
             moved = np.bincount([s for t, s in plain.moves if t <= END], minlength=model.space.size)
             np.testing.assert_array_equal(runs["moves_per_site"][r, -1].values.ravel(), moved)
     return runs

@@ -51,8 +51,10 @@ def test_a_variable_is_whole_if_any_function_needs_all_of_it():
     def total():
         return sum(WEIGHTS.values())
 
-    assert made_again(lambda: (first(), total()))[0]() == (1, 3)
-    assert made_again(lambda: (total(), first()))[0]() == (3, 1)
+    # Outside the assertions, since older versions of pytest move the columns of what is in them.
+    one_way = made_again(lambda: (first(), total()))[0]
+    other_way = made_again(lambda: (total(), first()))[0]
+    assert (one_way(), other_way()) == ((1, 3), (3, 1))
 
 
 def test_a_listing_for_reading_leaves_out_long_data():

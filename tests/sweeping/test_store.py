@@ -142,7 +142,7 @@ def test_a_killed_shard_resumes_where_there_is_no_flock(tmp_path, monkeypatch, r
     ],
 )
 def test_a_large_sweep_has_a_few_thousand_files(points, realizations, side, time, records, on_cpu):
-    group = Group(side**2, (-1, 1, 1), side**2 * time, 8 * records)
+    group = Group(side**2, (-1, 1, 1), side**2 * time, 8 * records, {"limits": {}, "random": []})
     group_of = np.zeros(points, int)
     layer = tiling.new_layer([group], group_of, range(realizations), on_cpu, None)
     chunks = list(tiling.chunks([layer], tiling.members(group_of)))
