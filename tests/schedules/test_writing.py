@@ -168,10 +168,11 @@ def test_a_sweep_runs_each_value_of_a_number_in_the_schedule(tmp_path):
             return schedules.in_order_of(space, lambda step, rng: (SITES - self.first) % 6)
 
     axes = {"schedule": [Shifted(np.array(0)), Shifted(np.array(3))]}
-    swept = jaxca.sweep(RING, axes, tmp_path, time=1, realizations=1, seed=0, observe="state")
-    for first in (0, 3):
-        found = swept["state_mean"].sel(schedule=f"shifted:{first}", time=1)
-        np.testing.assert_array_equal(found, rule_30(START, (SITES - first) % 6))
+    observe = {"number": lambda state: jnp.sum(state * 2**SITES)}
+    swept = jaxca.sweep(RING, axes, tmp_path, time=1, realizations=1, seed=0, observe=observe)
+    expected = [rule_30(START, (SITES - first) % 6) @ 2**SITES for first in (0, 3)]
+    assert expected[0] != expected[1]
+    assert swept["number_mean"].sel(time=1).values.tolist() == expected
 
 
 def test_an_event_process_cannot_be_subclassed():
