@@ -23,6 +23,7 @@ from jaxca.schedules.acceptance import Acceptance
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import Draw, EventProcess, StepKeys
+from jaxca.schedules.random_sequential import FunctionOfTime
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
@@ -146,10 +147,10 @@ class Transition(eqx.Module):
         return bool(np.all(np.asarray(self.thresholds[0]) <= sampling.CERTAIN))
 
     @property
-    def forcings(self) -> list[Forcing]:
+    def forcings(self) -> list[Forcing | FunctionOfTime]:
         """All that depends on the time."""
         over_time = self.acceptance and self.acceptance.over_time
-        return parameters.find(self.rule, Forcing) + ([over_time] if over_time else [])
+        return [*parameters.find(self.rule, Forcing), *([over_time] if over_time else [])]
 
     @property
     def uses_noise(self) -> bool:

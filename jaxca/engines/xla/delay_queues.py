@@ -137,7 +137,7 @@ class DelayQueues(NamedTuple):
         return {
             stage: wide.select(
                 queue.length > 0,
-                instants.later(queue.first.decided_at, tuple(span), delays.length),
+                instants.later(queue.first.decided_at, tuple(jnp.asarray(span)), delays.length),
                 instants.NEVER,
             )
             for stage, (queue, span) in stages.items()
