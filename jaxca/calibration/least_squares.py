@@ -103,7 +103,7 @@ class LeastSquares(Objective):
         found = gradients(
             setup, Request(self._observed, timeline, self._half), seed, params, self._relaxed
         )
-        runs = found.values[:, now, self._number]
+        runs = np.asarray(found.values[:, now, self._number])
         finite = np.isfinite(runs).all(0)
         if not finite.all():
             cell = np.argmin(finite)

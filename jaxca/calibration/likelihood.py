@@ -73,7 +73,7 @@ class Likelihood(Objective):
         chance = self._record.chance
         if chance is not None and (chance < 1 or self._of_schedule is not None):
             alpha = self._schedule_value(setup, chance)
-            options = (alpha * options).at[:, -1].add(1 - alpha)
+            options = (options * alpha).at[:, -1].add(1 - alpha)
         weights = jnp.where(found.fault == 0, jnp.sum(options * matches, axis=1), jnp.nan)
         _, more, waited = self._selection(setup)
         exposure = jnp.append(found.rate.sum(1) * cases.duration, waited)

@@ -13,6 +13,7 @@ from jaxca.gradients.expectation import ESTIMATORS, gradients
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.markov.chain import exact
 from jaxca.model import Model
+from jaxca.observables.names import Observed
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions import probing
@@ -26,7 +27,7 @@ _STEP = 1e-5
 def check_gradient(
     model: Model,
     schedule: str | schedules.Schedule,
-    observable: object,
+    observable: Observed,
     parameters: str | Iterable[str],
     time: float,
     realizations: int,
@@ -87,7 +88,7 @@ def check_gradient(
 
 
 def _exact(
-    setup: Setup, params: list[Parameter], observable: object, time: float
+    setup: Setup, params: list[Parameter], observable: Observed, time: float
 ) -> np.ndarray | None:
     """Central differences of the exact mean, or None if the system does not fit."""
     if sum(setup.value(parameter).size for parameter in params) > _MOST_NUMBERS:

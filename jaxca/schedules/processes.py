@@ -117,7 +117,7 @@ class EventProcess(eqx.Module):
         return None
 
     @property
-    def eligible_sites(self) -> np.ndarray | Array | None:
+    def eligible_sites(self) -> Array | None:
         """Which sites can ever act. If None, all."""
         return None
 

@@ -73,8 +73,8 @@ class RandomSequential(EventProcess):
         return Opportunity("thinned", self.thinned_from, self.acceptance)
 
     @property
-    def eligible_sites(self) -> np.ndarray | Array | None:
-        return self.eligible
+    def eligible_sites(self) -> Array | None:
+        return None if self.eligible is None else jnp.asarray(self.eligible)
 
     @property
     def has_poisson_times(self) -> bool:
