@@ -57,6 +57,11 @@ def choose(
         capacity = -int(cluster.agree(-capacity))
     size = capacity
     if tight:
-        even = math.ceil(runs / math.ceil(runs / capacity))
+        even = even_size(runs, capacity)
         size = min(capacity, even if even < _GROUP else math.ceil(even / _GROUP) * _GROUP)
     return Batching(size, 1 if cost.devices > 1 else capacity // size, in_memory)
+
+
+def even_size(runs: int, capacity: int) -> int:
+    """The smallest size that takes no more batches than `capacity` would."""
+    return math.ceil(runs / math.ceil(runs / capacity))

@@ -11,10 +11,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxca import streams
+from jaxca.cells import Tree
 from jaxca.engines.batch import Batch
 from jaxca.errors import RunError
 from jaxca.simulation.program import Program, Record, Runnable, current_device
-from jaxca.simulation.simulator import Tree
 
 Part = TypeVar("Part")
 

@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxca import streams
 from jaxca._support import memory
+from jaxca.cells import Tree
 from jaxca.errors import NotSupportedError, RunError
 from jaxca.simulation import batching, cluster, interrupts, workers
 from jaxca.simulation.program import current_device
@@ -25,7 +26,6 @@ from jaxca.simulation.simulator import (
     Point,
     Saved,
     Simulator,
-    Tree,
     restored,
 )
 from jaxca.simulation.workers import Stopped
@@ -165,6 +165,7 @@ class _Ensemble:
             for name, array in _arrays(runner.simulator.blank(len(points) * len(labels))).items()
         }
         self.failures: dict[int, str] = {}
+        self._structures = _numbered_structures(points)
         # The first batch that is not finished, and any checkpoint from within it.
         self._first = 0
         self._saved: Saved | None = None
@@ -191,9 +192,9 @@ class _Ensemble:
             self._run_singly(index, self._checkpointing.stopping)
 
     def _divide(self) -> list[_BatchIndex]:
-        alike: dict[Hashable, list[int]] = defaultdict(list)
-        for number, point in enumerate(self._points):
-            alike[point.simulator.structure if len(self._points) > 1 else None].append(number)
+        alike: dict[int, list[int]] = defaultdict(list)
+        for number, structure in enumerate(self._structures):
+            alike[structure].append(number)
         batches = []
         for numbers in alike.values():
             width = min(self._width, len(numbers))
@@ -253,6 +254,7 @@ class _Ensemble:
             entries = {
                 "shape": np.array([self._size, self._width]),
                 "lot": np.array(number),
+                "structures": np.array(self._structures),
                 "failures": np.array(json.dumps(self.failures)),
                 "done": self.values,
                 **state(),
@@ -264,6 +266,11 @@ class _Ensemble:
             raise Stopped
 
     def _resume(self, saved: Saved) -> None:
+        # Another version or device may group the points otherwise, and a batch's number then
+        # stands for other runs. jaxca 0.1.0 did not say how it grouped them.
+        structures = saved.arrays.get("structures", np.zeros(len(self._points), int))
+        if structures.tolist() != self._structures:
+            return
         # Without the results of the finished batches, no batch can be skipped.
         if done := restored(saved, "done", self.values):
             self.values, self._saved = done, saved
@@ -278,10 +285,18 @@ def map_batches(cost: Cost, labels: np.ndarray, run_batch: Callable[[Array], Tre
 
     The last batch is filled up with copies of the last run.
     """
-    size = batching.choose(cost, len(labels), tight=True).size
+    size = batching.even_size(len(labels), batching.choose(cost, len(labels)).size)
     rows = np.arange(len(labels) + -len(labels) % size).reshape(-1, size)
     with streams.fixed_settings():
         return lax.map(run_batch, labels.take(rows, 0, mode="clip"))
+
+
+def _numbered_structures(points: Sequence[Point[Simulator]]) -> list[int]:
+    """A number for each point, counting from 0, which is equal for those that can share a batch."""
+    if len(points) == 1:
+        return [0]
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(point.simulator.structure, len(numbers)) for point in points]
 
 
 def _arrays(outcome: Outcome) -> dict[str, np.ndarray]:

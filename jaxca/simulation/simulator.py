@@ -9,11 +9,11 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxca.cells import Tree
 from jaxca.errors import RunError
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
 
-Tree = TypeVar("Tree")
 #: What a checkpoint should hold, by name: arrays, or trees of them.
 Entries = Mapping[str, object]
 

@@ -13,7 +13,7 @@ from jaxca import streams
 from jaxca.errors import RunError
 from jaxca.io import checkpoints
 from jaxca.simulation import batching
-from jaxca.simulation.runner import Checkpointing, Runner
+from jaxca.simulation.runner import Checkpointing, Runner, map_batches
 from jaxca.simulation.simulator import Cost, Point, Simulator, restored
 from jaxca.simulation.timeline import Timeline
 from jaxca.simulation.workers import Stopped
@@ -113,6 +113,37 @@ def test_stopped_runs_go_on_from_their_checkpoint(tmp_path, stop_after):
     np.testing.assert_array_equal(run(lambda: False)["agents"], [expected(2, 2), expected(3, 3)])
     # Two batches at each of two points, and no step was taken twice.
     assert steps == [0, 1, 2] * 4
+
+
+@pytest.mark.parametrize("notes_structures", [True, False])
+def test_a_checkpoint_whose_points_were_grouped_otherwise_skips_no_run(tmp_path, notes_structures):
+    path, steps, factors = tmp_path / "saved.npz", [], (2, 3, 4, 5)
+    points = [Point(Growth(factor, steps=steps), factor) for factor in factors]
+
+    def write(entries):
+        if not notes_structures:
+            del entries["structures"]
+        checkpoints.write(path, "growth", entries)
+
+    def run(stopping):
+        checkpointing = Checkpointing(checkpoints.read(path), write, np.inf, stopping)
+        runner = Runner(points[0].simulator, 7, 14, points=4)
+        return runner.run_points(points, LABELS, lambda share: None, checkpointing).values
+
+    # It stops in the second batch, of points 2 and 3, which then becomes that of 3 alone.
+    with pytest.raises(Stopped):
+        run(lambda: len(steps) >= 4)
+    points[1].simulator.structure = "another"
+    found = run(lambda: False)["agents"]
+    np.testing.assert_array_equal(found, [expected(factor, factor) for factor in factors])
+
+
+@pytest.mark.parametrize(("runs", "shape"), [(17, (1, 17)), (600, (2, 300)), (601, (2, 301))])
+def test_traced_batches_have_the_least_padding(runs, shape):
+    cost = Cost(bytes=8, elements=16, batch_elements=16 * 512, devices=1, description="")
+    starts = map_batches(cost, streams.labels(np.arange(runs)), lambda labels: labels[:, 0])
+    assert starts.shape == shape
+    np.testing.assert_array_equal(starts.ravel()[:runs], np.arange(runs))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ RUNS = "runs"
 #: Gives the current total rate of each of some sites.
 Rates = Callable[[Array], Array]
 #: One of `faults`, or 0.
-Fault = Array | int
+FaultCode = Array | int
 
 #: A source's state within a step, and the part of it that lasts from step to step.
 State = TypeVar("State")
@@ -68,7 +68,7 @@ class Source(eqx.Module, Generic[State, Kept]):
         return 1
 
     @abstractmethod
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Kept, Fault]:
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Kept, FaultCode]:
         """What is kept at time 0, and any fault."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Source(eqx.Module, Generic[State, Kept]):
     @abstractmethod
     def follow(
         self, state: State, step_keys: StepKeys, progress: Progress, touched: Array, rates: Rates
-    ) -> tuple[State, Fault]:
+    ) -> tuple[State, FaultCode]:
         """The state after the progress, and any fault. The cells `touched` may look different."""
 
     @abstractmethod
@@ -90,7 +90,7 @@ class Source(eqx.Module, Generic[State, Kept]):
 class StepwiseSource(Source[State, None]):
     """A source that keeps nothing from one step to the next."""
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[None, Fault]:
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[None, FaultCode]:
         return None, 0
 
     def close(self, state: State) -> None:
@@ -168,7 +168,7 @@ class BlockSource(StepwiseSource[BlockState]):
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[BlockState, Fault]:
+    ) -> tuple[BlockState, FaultCode]:
         done = jnp.where(progress.taken, progress.turn.instant[1].astype(jnp.int32), state.done)
         state = state._replace(done=done)
         if state.agent_at is not None:
@@ -204,7 +204,7 @@ class RandomSiteSource(StepwiseSource[RandomSiteState]):
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[RandomSiteState, Fault]:
+    ) -> tuple[RandomSiteState, FaultCode]:
         return state._replace(done=state.done + progress.taken.astype(jnp.int32)), 0
 
 
@@ -215,7 +215,7 @@ class RenewalSource(Source[RenewalState, RenewalState]):
     def width(self) -> int:
         return 1 if self.process.one_at_a_time else self.process.size
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[RenewalState, Fault]:
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[RenewalState, FaultCode]:
         sites = jnp.arange(self.process.size, dtype=jnp.int32)
         firings = jnp.zeros_like(sites, jnp.uint32)
         entries, valid = self._next(step_keys, sites, firings, (jnp.uint32(0),) * 3)
@@ -244,7 +244,7 @@ class RenewalSource(Source[RenewalState, RenewalState]):
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[RenewalState, Fault]:
+    ) -> tuple[RenewalState, FaultCode]:
         tree, firings = state
         turn = progress.turn
         fired = turn.active & progress.taken
@@ -280,7 +280,7 @@ class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
     #: Whether every rate can change from one step to the next.
     driven: bool = eqx.field(static=True)
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[trees.Tree, Fault]:
+    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[trees.Tree, FaultCode]:
         return self.process.rate_tree(rates(jnp.arange(self.process.size, dtype=jnp.int32))), 0
 
     def open(self, kept: trees.Tree, step_keys: StepKeys, rates: Rates) -> DirectMethodState:
@@ -320,7 +320,7 @@ class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
         progress: Progress,
         touched: Array,
         rates: Rates,
-    ) -> tuple[DirectMethodState, Fault]:
+    ) -> tuple[DirectMethodState, FaultCode]:
         def refresh(page: Array, tree: trees.Tree) -> trees.Tree:
             sites = jax.vmap(lambda site: self.dependency_graph.page(site, page))(touched).reshape(
                 -1
