@@ -8,7 +8,7 @@ import numpy as np
 from jaxca.auditing.findings import Finding, listed, not_examined
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.errors import NotSupportedError, RunError
-from jaxca.markov import building, steps, turns
+from jaxca.markov import building, steps, updates
 from jaxca.markov.chain import Chain
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.simulation.planning import Plan
@@ -26,7 +26,7 @@ def of_rule(reduced_models: ReducedModels) -> Finding:
             continue
         try:
             outcomes = enumerate(table.outcomes)
-            each = [turns.of_site(table, site, found.chance).matrix for site, found in outcomes]
+            each = [updates.of_site(table, site, found.chance).matrix for site, found in outcomes]
         except (NotSupportedError, RunError):
             # A fault of the rule has a finding of its own.
             break

@@ -1,1 +1,1 @@
-"""Exact laws of small systems, with no sampling."""
+"""Exact distributions of small systems, with no sampling."""

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from jaxca.errors import NotSupportedError, RunError
-from jaxca.markov import turns
+from jaxca.markov import updates
 from jaxca.markov.listed import Listed, OrderGraph
 from jaxca.markov.steps import Clocked, Ordered, Shuffled, Step
 from jaxca.markov.table import MAX_CONFIGURATIONS, OutcomeTable
-from jaxca.markov.turns import BlockUpdate
+from jaxca.markov.updates import BlockUpdate
 from jaxca.rules import RateRule
 from jaxca.schedules.distributions import (
     BlockOrder,
@@ -64,12 +64,12 @@ def build(table: OutcomeTable, events: EventDistribution) -> Step:
         return _one_site_a_step(table, events)
     if isinstance(events, ListedOrders):
         graph = OrderGraph(events)
-        each = [turns.of_block(table, sites, events.conflicts) for sites in graph.blocks]
+        each = [updates.of_block(table, sites, events.conflicts) for sites in graph.blocks]
         sizes = [Fraction(len(sites), table.sites) for sites in graph.blocks]
         return Listed(each, sizes, events.period, graph)
     assert isinstance(events, BlockOrder)
     members = [np.flatnonzero(events.blocks == block) for block in range(events.count)]
-    each = [turns.of_block(table, sites, events.conflicts, events.chance) for sites in members]
+    each = [updates.of_block(table, sites, events.conflicts, events.chance) for sites in members]
     sizes = [Fraction(len(sites), table.sites) for sites in members]
     if events.shuffle == "once":
         # The order is part of the state: there is a copy of every configuration for each one.
@@ -80,8 +80,8 @@ def build(table: OutcomeTable, events: EventDistribution) -> Step:
 
 def _side_by_side(each: list[BlockUpdate], picks: np.ndarray) -> BlockUpdate:
     matrix = sum(
-        sparse.kron(sparse.diags_array((picks == index) * 1.0).tocsr(), turn.matrix, "csr")
-        for index, turn in enumerate(each)
+        sparse.kron(sparse.diags_array((picks == index) * 1.0).tocsr(), update.matrix, "csr")
+        for index, update in enumerate(each)
     )
     return BlockUpdate(matrix, np.concatenate([each[index].moves for index in picks]))
 
@@ -108,8 +108,8 @@ def _one_site_a_step(table: OutcomeTable, events: IndependentDraws | PoissonCloc
             own = found.chance
         else:
             own = found.rate
-        turn = turns.of_site(table, site, own * weights[:, None])
-        matrix, moves = matrix + turn.matrix, moves + turn.moves
+        update = updates.of_site(table, site, own * weights[:, None])
+        matrix, moves = matrix + update.matrix, moves + update.moves
     if isinstance(events, IndependentDraws):
         return Ordered([BlockUpdate(matrix, moves)], [Fraction(1)], events.interval)
     leaving = matrix.sum(1)

@@ -37,8 +37,8 @@ _ROWS_A_CALL = 4096
 def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     """Solve a small model with no sampling, or refuse at once if it is too large.
 
-    The result gives laws, means and variances at any time, fixed points, cycles, absorption and
-    stationary laws. Each is worked out when it is first asked for.
+    The result gives distributions, means and variances at any time, fixed points, cycles,
+    absorption and stationary distributions. Each is worked out when it is first asked for.
     """
     table = OutcomeTable(check_model(model))
     return Chain(table, analyze(model, schedule))
@@ -47,7 +47,7 @@ def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
 class Chain:
     """What `exact` gives. `time=math.inf` is the long-run average over the ends of steps.
 
-    A law is a DataArray along `configuration`, whose labels are such as "01" and "010/011".
+    A distribution is a DataArray along `configuration`, with labels such as "01" and "010/011".
     """
 
     def __init__(self, table: OutcomeTable, planned: Analysis) -> None:
@@ -70,7 +70,7 @@ class Chain:
 
     @property
     def configurations(self) -> np.ndarray:
-        """All of them, in the order of every law, each in the shape of the space."""
+        """All of them, in the order of every distribution, each in the shape of the space."""
         return self.table.shaped(np.arange(self.table.size))
 
     def distribution(self, time: float) -> "xr.DataArray":
@@ -86,8 +86,10 @@ class Chain:
 
     def variance(self, observable: Observed, time: float) -> float | np.ndarray:
         """The variance of an observable between realizations."""
-        law, values = self._possible(observable, time)
-        return np.tensordot(law, (values - np.tensordot(law, values, 1)) ** 2, 1)[()]
+        distribution, values = self._possible(observable, time)
+        return np.tensordot(distribution, (values - np.tensordot(distribution, values, 1)) ** 2, 1)[
+            ()
+        ]
 
     def fixed_points(self) -> np.ndarray:
         """The configurations in which no site could change, reached from the start or not."""
@@ -113,16 +115,18 @@ class Chain:
         return float(self.step.forward(self._visits, 1, ~resting).waited)
 
     def stationary_laws(self) -> list["xr.DataArray"]:
-        """One law for each set of configurations that is never left, fixed points first."""
-        laws = [self._labelled(np.ones(1), [n]) for n in np.flatnonzero(self.resting)]
+        """The stationary distribution of each closed class, fixed points first."""
+        distributions = [self._labelled(np.ones(1), [n]) for n in np.flatnonzero(self.resting)]
         for closed in self._classes:
-            law = self._merged(self._stationary(closed))
-            laws.append(self._labelled(law[law > 0], np.flatnonzero(law)))
-        return laws
+            distribution = self._merged(self._stationary(closed))
+            distributions.append(
+                self._labelled(distribution[distribution > 0], np.flatnonzero(distribution))
+            )
+        return distributions
 
     def law(self, time: float) -> np.ndarray:
         """`distribution`, as a plain array."""
-        return self._merged(self._limit if time == math.inf else self._at(time).law)
+        return self._merged(self._limit if time == math.inf else self._at(time).distribution)
 
     def values(self, observable: Observed) -> np.ndarray:
         """An observable's value in each configuration."""
@@ -171,13 +175,17 @@ class Chain:
 
     @cached_property
     def _reached(self) -> np.ndarray:
-        return reach(lambda marks: self.step.support.forward(marks).law, self._start > 0)
+        return reach(
+            lambda indicator: self.step.support.forward(indicator).distribution, self._start > 0
+        )
 
     @cached_property
     def _start(self) -> np.ndarray:
         model = self.table.model
-        law = model.initial.probabilities(self.table.configurations, model.space, self.table.states)
-        return self.step.copied(law)
+        distribution = model.initial.probabilities(
+            self.table.configurations, model.space, self.table.states
+        )
+        return self.step.copied(distribution)
 
     @cached_property
     def _classes(self) -> list[Closed]:
@@ -197,26 +205,28 @@ class Chain:
     @cached_property
     def _entry(self) -> np.ndarray:
         """Where the chain first enters a closed class."""
-        return (self._start + self.step.forward(self._visits).law) * ~self._transient
+        return (self._start + self.step.forward(self._visits).distribution) * ~self._transient
 
     @cached_property
     def _limit(self) -> np.ndarray:
-        law = self._entry * self._copied(self.resting)
+        distribution = self._entry * self._copied(self.resting)
         for closed in self._classes:
             if weight := self._entry[closed.states].sum():
-                law += weight * self._stationary(closed)
-        return law
+                distribution += weight * self._stationary(closed)
+        return distribution
 
     def _stationary(self, closed: Closed) -> np.ndarray:
-        law = np.zeros(self.step.size)
-        law[closed.states] = 1
+        distribution = np.zeros(self.step.size)
+        distribution[closed.states] = 1
         if not closed.certain:
-            # The law is that of the visits between returns to one state, best a likely one.
-            inside = law > 0
-            anchor = np.arange(len(law)) == np.argmax(self.step.advance(law, Fraction(4)).law)
-            after = self.step.forward(anchor * 1.0).law
-            law = anchor + expected_visits(self.step, inside & ~anchor, after)
-        return law / law.sum()
+            # It is proportional to the visits between returns to one state, best a likely one.
+            inside = distribution > 0
+            anchor = np.arange(len(distribution)) == np.argmax(
+                self.step.advance(distribution, Fraction(4)).distribution
+            )
+            after = self.step.forward(anchor * 1.0).distribution
+            distribution = anchor + expected_visits(self.step, inside & ~anchor, after)
+        return distribution / distribution.sum()
 
     def _at(self, time: float) -> Passage:
         end = checks.rational(checks.parameter("time", time, 0))
@@ -225,15 +235,15 @@ class Chain:
         if known is None or begun > end:
             begun, known = Fraction(0), Passage(self._start)
         whole = end if isinstance(self.step, steps.Clocked) else end - end % self.step.period
-        law, moves, _ = self.step.advance(known.law, whole - begun)
-        self._latest = whole, Passage(law, known.moves + moves)
-        law, more, _ = self.step.advance(law, end - whole)
-        return Passage(law, known.moves + moves + more)
+        distribution, moves, _ = self.step.advance(known.distribution, whole - begun)
+        self._latest = whole, Passage(distribution, known.moves + moves)
+        distribution, more, _ = self.step.advance(distribution, end - whole)
+        return Passage(distribution, known.moves + moves + more)
 
     def _possible(self, observable: Observed, time: float) -> tuple[np.ndarray, np.ndarray]:
-        """The law and the values, without the configurations where a value need not exist."""
-        law = self.law(time)
-        return law[law > 0], self.values(observable)[law > 0]
+        """The probabilities and values of the possible configurations. Others may have none."""
+        distribution = self.law(time)
+        return distribution[distribution > 0], self.values(observable)[distribution > 0]
 
     def _total(self, move_sum: MoveSum, time: float) -> float:
         if time != math.inf:
@@ -252,7 +262,7 @@ class Chain:
 
     def _summed(self, move_sum: MoveSum, passage: Passage) -> float:
         # Before any site has acted the totals are a plain 0.
-        totals = passage.moves + np.zeros(self.step.turns[0].moves.shape[1])
+        totals = passage.moves + np.zeros(self.step.updates[0].moves.shape[1])
         return move_sum.total(totals[0], totals[1:])
 
     def _observable(self, observable: Observed) -> Observable:
@@ -267,14 +277,16 @@ class Chain:
         """From configurations to states: a copy for each fixed order, or each step of a cycle."""
         return np.tile(values, self.step.size // self.table.size)
 
-    def _merged(self, law: np.ndarray) -> np.ndarray:
-        return law.reshape(-1, self.table.size).sum(0)
+    def _merged(self, distribution: np.ndarray) -> np.ndarray:
+        return distribution.reshape(-1, self.table.size).sum(0)
 
-    def _labelled(self, law: np.ndarray, numbers: Iterable[int | np.integer]) -> "xr.DataArray":
+    def _labelled(
+        self, distribution: np.ndarray, numbers: Iterable[int | np.integer]
+    ) -> "xr.DataArray":
         import xarray as xr
 
         labels = np.array([self.table.label(number) for number in numbers], str)
-        return xr.DataArray(law, {"configuration": labels}, name="probability")
+        return xr.DataArray(distribution, {"configuration": labels}, name="probability")
 
 
 def _shortest_period(numbers: np.ndarray) -> tuple[int, ...]:

@@ -44,8 +44,8 @@ def reach(move: Callable[[np.ndarray], np.ndarray], marked: np.ndarray) -> np.nd
 
 
 def _by_search(support: Step, resting: np.ndarray) -> list[Closed]:
-    def ahead(marks: np.ndarray) -> np.ndarray:
-        return support.forward(marks).law
+    def ahead(indicator: np.ndarray) -> np.ndarray:
+        return support.forward(indicator).distribution
 
     def only(state: int) -> np.ndarray:
         return np.arange(support.size) == state

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxca.markov import turns
-from jaxca.markov.steps import Marks, Passage, Share, Step
-from jaxca.markov.turns import BlockUpdate
+from jaxca.markov import updates
+from jaxca.markov.steps import Indicator, Passage, Share, Step
+from jaxca.markov.updates import BlockUpdate
 from jaxca.schedules.distributions import ListedOrders
 
 
@@ -64,9 +64,9 @@ class Listed(Step):
     """The states hold a copy of the configurations for each step of the cycle."""
 
     def __init__(
-        self, turns: list[BlockUpdate], sizes: list[Fraction], period: Fraction, graph: OrderGraph
+        self, updates: list[BlockUpdate], sizes: list[Fraction], period: Fraction, graph: OrderGraph
     ) -> None:
-        super().__init__(turns, sizes, period)
+        super().__init__(updates, sizes, period)
         self.graph = graph
         self.size *= len(graph.roots)
 
@@ -74,37 +74,49 @@ class Listed(Step):
     def support(self) -> "Listed":
         graph = copy.copy(self.graph)
         graph.nodes = [tuple(b._replace(probability=1.0) for b in node) for node in graph.nodes]
-        return Listed([turn.support() for turn in self.turns], self.sizes, self.period, graph)
+        return Listed([update.support() for update in self.updates], self.sizes, self.period, graph)
 
-    def copied(self, law: np.ndarray) -> np.ndarray:
-        return np.concatenate([law, np.zeros(self.size - len(law))])
+    def copied(self, distribution: np.ndarray) -> np.ndarray:
+        return np.concatenate([distribution, np.zeros(self.size - len(distribution))])
 
-    def forward(self, law: np.ndarray, share: Share = 1, marked: Marks = 0.0) -> Passage:
-        laws = law.reshape(len(self.graph.roots), -1)
-        marks = np.broadcast_to(marked, self.size).reshape(laws.shape)
+    def forward(
+        self, distribution: np.ndarray, share: Share = 1, marked: Indicator = 0.0
+    ) -> Passage:
+        distributions = distribution.reshape(len(self.graph.roots), -1)
+        indicator = np.broadcast_to(marked, self.size).reshape(distributions.shape)
         parts = [
-            self._from(root, own, share, mark)
-            for root, own, mark in zip(self.graph.roots, laws, marks, strict=True)
+            self._from(root, own, share, own_indicator)
+            for root, own, own_indicator in zip(
+                self.graph.roots, distributions, indicator, strict=True
+            )
         ]
-        after = np.roll([part.law for part in parts], int(share == 1), axis=0).ravel()
+        after = np.roll([part.distribution for part in parts], int(share == 1), axis=0).ravel()
         return Passage(after, sum(part.moves for part in parts), sum(part.waited for part in parts))
 
-    def _from(self, root: int, law: np.ndarray, share: Share, marked: np.ndarray) -> Passage:
-        stopped, moves, waited = np.zeros(len(law)), np.zeros(self.turns[0].moves.shape[1]), 0.0
-        laws, left = {root: law}, {root: share}
-        while laws and (node := max(laws)):
-            law = laws.pop(node)
-            waiting = np.sum(law * marked) * float(self.period)
+    def _from(
+        self, root: int, distribution: np.ndarray, share: Share, marked: np.ndarray
+    ) -> Passage:
+        stopped, moves, waited = (
+            np.zeros(len(distribution)),
+            np.zeros(self.updates[0].moves.shape[1]),
+            0.0,
+        )
+        distributions, left = {root: distribution}, {root: share}
+        while distributions and (node := max(distributions)):
+            distribution = distributions.pop(node)
+            waiting = np.sum(distribution * marked) * float(self.period)
             for block, probability, following in self.graph.nodes[node]:
-                turn, size = self.turns[block], self.sizes[block]
+                update, size = self.updates[block], self.sizes[block]
                 if size > left[node]:
-                    stopped += probability * law
+                    stopped += probability * distribution
                     continue
-                laws[following] = laws.get(following, 0.0) + probability * (turn.matrix.T @ law)
+                distributions[following] = distributions.get(following, 0.0) + probability * (
+                    update.matrix.T @ distribution
+                )
                 left[following] = left[node] - size
-                moves += probability * (law @ turn.moves)
+                moves += probability * (distribution @ update.moves)
                 waited += probability * waiting * float(size)
-        return Passage(stopped + laws.get(0, 0.0), moves, waited)
+        return Passage(stopped + distributions.get(0, 0.0), moves, waited)
 
     def backward(self, values: np.ndarray) -> np.ndarray:
         later = np.roll(values.reshape(len(self.graph.roots), -1), -1, axis=0)
@@ -116,7 +128,7 @@ class Listed(Step):
         if node not in known:
             known[node] = np.sum(
                 [
-                    probability * (self.turns[block].matrix @ self._back(following, known))
+                    probability * (self.updates[block].matrix @ self._back(following, known))
                     for block, probability, following in self.graph.nodes[node]
                 ],
                 axis=0,
@@ -125,19 +137,19 @@ class Listed(Step):
 
     @cached_property
     def matrix(self) -> sparse.csr_array | None:
-        if not all(sparse.issparse(turn.matrix) for turn in self.turns):
+        if not all(sparse.issparse(update.matrix) for update in self.updates):
             return None
-        products = [sparse.eye_array(len(self.turns[0].moves), format="csr")]
+        products = [sparse.eye_array(len(self.updates[0].moves), format="csr")]
         entries = 0
         for branches in self.graph.nodes[1:]:
             for block, _, following in branches:
                 entries += np.diff(products[following].indptr)[
-                    self.turns[block].matrix.indices
+                    self.updates[block].matrix.indices
                 ].sum()
-            if entries > turns.MAX_ENTRIES:
+            if entries > updates.MAX_ENTRIES:
                 return None
-            products.append(sum(p * (self.turns[b].matrix @ products[n]) for b, p, n in branches))
+            products.append(sum(p * (self.updates[b].matrix @ products[n]) for b, p, n in branches))
         steps = [products[root] for root in self.graph.roots]
         # Each step leads from its own copy of the configurations to the next.
-        columns = np.roll(np.arange(self.size), len(self.turns[0].moves))
+        columns = np.roll(np.arange(self.size), len(self.updates[0].moves))
         return sparse.block_diag(steps, "csr")[:, columns]

@@ -54,9 +54,9 @@ class OutcomeTable:
     def outcomes(self) -> list[Outcomes]:
         """For each site, along the configurations."""
         sites, states = np.arange(self.sites), self.configurations
-        listed, room = [], (states == 0).any(1)
+        listed, has_vacancy = [], (states == 0).any(1)
         for site in sites:
-            found = self.lister.list_precisely(site, sites, states, room)
+            found = self.lister.list_precisely(site, sites, states, has_vacancy)
             for row in np.flatnonzero(found.fault)[:1]:
                 raise RunError(
                     f"{self.lister.explain(found.fault[row])} It does so at site {site} of the "

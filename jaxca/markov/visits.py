@@ -16,10 +16,10 @@ _MAX_ELIMINATED = 2048
 _EPSILON = np.finfo(float).eps
 
 
-def expected_visits(step: Step, inside: np.ndarray, law: np.ndarray) -> np.ndarray:
-    """Visits at the start of a step, from `law`. Every state `inside` must be left in the end."""
+def expected_visits(step: Step, inside: np.ndarray, distribution: np.ndarray) -> np.ndarray:
+    """Visits at the starts of steps. Every state `inside` must be left in the end."""
     (states,) = np.nonzero(inside)
-    visits, source = np.zeros(step.size), law[states]
+    visits, source = np.zeros(step.size), distribution[states]
     if not source.any():
         return visits
 
@@ -37,7 +37,9 @@ def expected_visits(step: Step, inside: np.ndarray, law: np.ndarray) -> np.ndarr
         visits[states] = linalg.spsolve(net.T.tocsc(), source)
         return visits
 
-    visits[states], residual = _iterate(within(lambda law: step.forward(law).law), source, 1e-14)
+    visits[states], residual = _iterate(
+        within(lambda distribution: step.forward(distribution).distribution), source, 1e-14
+    )
     # What is left over acts as a further start, which adds at most the longest expected stay.
     stays, slack = _iterate(within(step.backward), np.ones(len(states)), 1e-6)
     slack = np.abs(slack).max()
@@ -89,8 +91,8 @@ def _eliminate(step: Step, inside: np.ndarray, source: np.ndarray) -> np.ndarray
     chain = np.zeros((size + 1, size + 1))
     chain[0, 1:] = source
     for row, state in zip(chain[1:], np.flatnonzero(inside), strict=True):
-        law = step.forward((np.arange(step.size) == state) * 1.0).law
-        row[0], row[1:] = law[~inside].sum(), law[inside]
+        distribution = step.forward((np.arange(step.size) == state) * 1.0).distribution
+        row[0], row[1:] = distribution[~inside].sum(), distribution[inside]
     for last in range(size, 0, -1):
         chain[:last, last] /= chain[last, :last].sum()
         chain[:last, :last] += chain[:last, last, None] * chain[last, :last]

@@ -7,7 +7,7 @@ import pytest
 
 import jaxca
 from jaxca import initial, moves, rules, schedules
-from jaxca.markov import building, turns, visits
+from jaxca.markov import building, updates, visits
 from tests.statistics import LEVEL, assert_mean, chi_square
 
 PAIR = jaxca.Model(rules.Voter(), jaxca.Grid(2, boundary="open"), [0, 1])
@@ -122,7 +122,7 @@ def test_a_stiff_chain_too_large_to_eliminate_is_refused(monkeypatch):
 def test_a_permutation_is_the_mean_of_all_orders_even_part_way():
     model = jaxca.Model(rules.Glauber(0.7, 0.2), jaxca.Grid(5), [1, 0, 0, 1, 0])
     chain = jaxca.exact(model, "random-permutation")
-    each = [turn.matrix.toarray() for turn in chain.step.turns]
+    each = [update.matrix.toarray() for update in chain.step.updates]
     orders = list(itertools.permutations(range(5)))
     for done in (3, 5):
         mean = sum(np.linalg.multi_dot([each[s] for s in order[:done]]) for order in orders) / 120
@@ -140,7 +140,7 @@ def test_a_matrix_that_is_not_stored_gives_the_same(rule, schedule, monkeypatch)
         return chain.step.matrix is None, np.concatenate(laws)
 
     stored, expected = answers()
-    monkeypatch.setattr(turns, "MAX_ENTRIES", 0)
+    monkeypatch.setattr(updates, "MAX_ENTRIES", 0)
     free, found = answers()
     assert (stored, free) == (False, True)
     assert found == close(expected)

@@ -1,4 +1,4 @@
-"""One turn of some sites, as a linear map. Entry (x, y) is the probability of going from x to y."""
+"""One update of some sites, as a matrix. Entry (x, y) is the probability of going from x to y."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from jaxca.schedules.distributions import ConflictOrder
 from jaxca.spaces import Grid
 from jaxca.transitions import displacement
 
-#: The most entries in a sparse matrix, and the most branches of a turn in which agents move.
+#: The most entries in a sparse matrix, and the most branches of an update in which agents move.
 MAX_ENTRIES, _MAX_BRANCHES = 2**23, 2**22
 #: Sites that change together at random cost the square of this in each step.
 _MAX_DENSE = 2**17
@@ -28,8 +28,8 @@ class BlockUpdate(NamedTuple):
     def support(self) -> "BlockUpdate":
         """With a positive entry wherever this has one, however small it is here."""
         matrix = self.matrix
-        marks = matrix.support() if isinstance(matrix, Together) else (matrix > 0).astype(float)
-        return BlockUpdate(marks, self.moves)
+        indicator = matrix.support() if isinstance(matrix, Together) else (matrix > 0).astype(float)
+        return BlockUpdate(indicator, self.moves)
 
 
 def of_site(table: OutcomeTable, site: int, weights: np.ndarray) -> BlockUpdate:
@@ -61,9 +61,9 @@ def of_block(
         if branches > _MAX_BRANCHES:
             raise _too_many(len(sites), branches)
         return _with_moves(table, conflicts, sites, chances)
-    laws = np.zeros((len(sites), table.size, table.states))
-    for law, site, chance in zip(laws, sites, chances, strict=True):
-        np.add.at(law, (np.arange(table.size)[:, None], table.outcomes[site].cell), chance)
+    distributions = np.zeros((len(sites), table.size, table.states))
+    for distribution, site, chance in zip(distributions, sites, chances, strict=True):
+        np.add.at(distribution, (np.arange(table.size)[:, None], table.outcomes[site].cell), chance)
     if branches > MAX_ENTRIES:
         if table.size * table.states ** len(sites) > _MAX_DENSE**2:
             raise NotSupportedError(
@@ -71,40 +71,40 @@ def of_block(
                 f"have {branches:.3g} transitions, which is past the limit of exact. It takes "
                 f"{_MAX_DENSE:,} configurations under synchronous updating."
             )
-        return BlockUpdate(Together(table, sites, laws), np.zeros((table.size, 1)))
+        return BlockUpdate(Together(table, sites, distributions), np.zeros((table.size, 1)))
     rows = targets = np.arange(table.size)
     weights = np.ones(table.size)
-    for law, site in zip(laws, sites, strict=True):
-        kept, new = np.nonzero(law[rows])
+    for distribution, site in zip(distributions, sites, strict=True):
+        kept, new = np.nonzero(distribution[rows])
         rows = rows[kept]
         targets = targets[kept] + (new - table.configurations[rows, site]) * table.places[site]
-        weights = weights[kept] * law[rows, new]
+        weights = weights[kept] * distribution[rows, new]
     return _collect(table.size, rows, targets, weights, np.zeros((len(rows), 1)))
 
 
 class Together(LinearOperator):
-    """A turn whose matrix is too full to store, as independent outcomes for two halves of a block.
+    """An update too dense to store, as independent outcomes for the two halves of a block.
 
     Summing over the old configurations is then one product of two narrow matrices.
     """
 
-    def __init__(self, table: OutcomeTable, sites: np.ndarray, laws: np.ndarray) -> None:
+    def __init__(self, table: OutcomeTable, sites: np.ndarray, distributions: np.ndarray) -> None:
         super().__init__(float, (table.size, table.size))
-        self._parts = table, sites, laws
+        self._parts = table, sites, distributions
         # Numbers of configurations, along the axes (sites outside the block, sites in it).
         axes = np.concatenate([np.setdiff1d(np.arange(table.sites), sites), sites])
         numbers = np.arange(table.size).reshape((table.states,) * table.sites).transpose(axes)
         self._numbers = numbers.reshape(-1, table.states ** len(sites))
-        self._first, self._second = (self._joint(half) for half in np.array_split(laws, 2))
+        self._first, self._second = (self._joint(half) for half in np.array_split(distributions, 2))
 
     def support(self) -> "Together":
-        table, sites, laws = self._parts
-        return Together(table, sites, (laws > 0).astype(float))
+        table, sites, distributions = self._parts
+        return Together(table, sites, (distributions > 0).astype(float))
 
-    def _joint(self, laws: np.ndarray) -> np.ndarray:
+    def _joint(self, distributions: np.ndarray) -> np.ndarray:
         joint = np.ones((*self._numbers.shape, 1))
-        for law in laws:
-            joint = joint[..., None] * law[self._numbers][..., None, :]
+        for distribution in distributions:
+            joint = joint[..., None] * distribution[self._numbers][..., None, :]
             joint = joint.reshape(*self._numbers.shape, -1)
         return joint
 
@@ -113,8 +113,8 @@ class Together(LinearOperator):
         targets = targets.reshape(len(targets), self._first.shape[-1], -1)
         return self._placed(np.einsum("oxb,oxb->ox", self._first @ targets, self._second))
 
-    def _rmatvec(self, law: np.ndarray) -> np.ndarray:
-        weighted = self._second * law.ravel()[self._numbers][..., None]
+    def _rmatvec(self, distribution: np.ndarray) -> np.ndarray:
+        weighted = self._second * distribution.ravel()[self._numbers][..., None]
         return self._placed(self._first.swapaxes(1, 2) @ weighted)
 
     def _placed(self, values: np.ndarray) -> np.ndarray:
@@ -209,7 +209,7 @@ def _resolve(
             live = np.where(contested, ranks[rows], np.iinfo(np.int32).max)
             contested_next = contested & (live == live.min(1, keepdims=True))
         else:
-            contested_next = contested & (ends & _first_quarrel(ends, contested)[:, None] != 0)
+            contested_next = contested & (ends & _first_conflict(ends, contested)[:, None] != 0)
         # In a uniformly random order, each move that is still possible is as likely to be next.
         kept, winner = np.nonzero(contested_next)
         if len(kept) > 2 * _MAX_BRANCHES:
@@ -221,7 +221,7 @@ def _resolve(
     return tuple(map(np.concatenate, zip(*finished, strict=True)))
 
 
-def _first_quarrel(ends: np.ndarray, contested: np.ndarray) -> np.ndarray:
+def _first_conflict(ends: np.ndarray, contested: np.ndarray) -> np.ndarray:
     """The sites of one connected group of conflicts. Other groups end independently of it."""
     group, before = ends[np.arange(len(ends)), contested.argmax(1)], None
     while not np.array_equal(group, before):  # type: ignore[arg-type]
