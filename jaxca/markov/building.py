@@ -22,6 +22,7 @@ from jaxca.schedules.distributions import (
     IndependentDraws,
     ListedOrders,
     PoissonClocks,
+    UniformGroups,
 )
 
 #: A step in a random order follows every pair of a configuration and a stage of the step.
@@ -29,11 +30,14 @@ _MAX_PAIRS = 2**26
 
 
 def stages(events: EventDistribution) -> int:
-    """How many distributions over the configurations a step carries, if its order varies."""
+    """How many cases a step has for each configuration, if its order varies."""
     if isinstance(events, ListedOrders):
         return len(OrderGraph(events).nodes)
     if isinstance(events, BlockOrder) and events.shuffle == "each step":
         return 2**events.count
+    if isinstance(events, UniformGroups):
+        # Each group leads from a configuration to some two for each of its sites.
+        return events.count * 2**events.picked
     return 1
 
 
@@ -67,6 +71,8 @@ def build(table: OutcomeTable, events: EventDistribution) -> Step:
         each = [updates.of_block(table, sites, events.conflicts) for sites in graph.blocks]
         sizes = [Fraction(len(sites), table.sites) for sites in graph.blocks]
         return Listed(each, sizes, events.period, graph)
+    if isinstance(events, UniformGroups):
+        return Ordered([_mean_over_groups(table, events)], [Fraction(1)], events.period)
     assert isinstance(events, BlockOrder)
     members = [np.flatnonzero(events.blocks == block) for block in range(events.count)]
     each = [updates.of_block(table, sites, events.conflicts, events.chance) for sites in members]
@@ -76,6 +82,19 @@ def build(table: OutcomeTable, events: EventDistribution) -> Step:
         orders = np.array(list(itertools.permutations(range(len(each)))))
         each = [_side_by_side(each, picks) for picks in orders.T]
     return (Shuffled if events.shuffle == "each step" else Ordered)(each, sizes, events.period)
+
+
+def _mean_over_groups(table: OutcomeTable, events: UniformGroups) -> BlockUpdate:
+    matrix, moves = sparse.csr_array((table.size, table.size)), np.zeros((table.size, 1))
+    for sites in itertools.combinations(range(table.sites), events.picked):
+        update = updates.of_block(table, np.array(sites), events.conflicts)
+        if not sparse.issparse(update.matrix) or matrix.nnz > _MAX_PAIRS:
+            raise NotSupportedError(
+                f"Random groups of {events.picked} sites give {table.size:,} configurations more "
+                "transitions than exact can hold. Use a smaller space, or simulate."
+            )
+        matrix, moves = matrix + update.matrix, moves + update.moves
+    return BlockUpdate(matrix / events.count, moves / events.count)
 
 
 def _side_by_side(each: list[BlockUpdate], picks: np.ndarray) -> BlockUpdate:

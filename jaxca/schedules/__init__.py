@@ -1,6 +1,6 @@
 """Update schedules: who acts when."""
 
-from jaxca.schedules.authoring import in_order_of, independent_draws
+from jaxca.schedules.authoring import in_order_of, independent_draws, random_group
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.choices import Choices
@@ -49,5 +49,6 @@ __all__ = [
     "WithReplacement",
     "in_order_of",
     "independent_draws",
+    "random_group",
     "resolve",
 ]

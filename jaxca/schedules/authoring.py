@@ -8,6 +8,7 @@ from jaxca.errors import choice
 from jaxca.parameters import ParameterLike
 from jaxca.schedules.attributes import Conflicts, Priority
 from jaxca.schedules.computed_order import ComputedOrder, RankFunction, Ranks, dense_ranks
+from jaxca.schedules.groups import RandomGroup
 from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.selection import WithReplacement
 from jaxca.schedules.sweeps import VISITS, Blocks, FixedSweep
@@ -57,3 +58,20 @@ def in_order_of(
 def independent_draws(space: Space, weights: ParameterLike | None = None) -> EventProcess:
     """A time unit is as many draws as there are sites, each in proportion to the sites' weights."""
     return WithReplacement(weights).on(space).event_process(space)
+
+
+def random_group(
+    space: Space, k: int, *, conflicts: str = "random", priority: Priority = None
+) -> EventProcess:
+    """Each step draws `k` distinct sites uniformly. They act together, and the others wait.
+
+    A step lasts `Fraction(k, space.size)` time units, which the schedule's `step_length` must give.
+    The options are those of `Synchronous`.
+    """
+    return RandomGroup(
+        space.size,
+        np.array([space.size, 0], np.uint32),
+        Strips(space.shape),
+        conflicts=Conflicts(conflicts, priority).on(space),
+        picked=np.array(checks.whole("The size of a group", k, 1, space.size), np.int32),
+    )

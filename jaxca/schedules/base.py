@@ -1,6 +1,7 @@
 """What every schedule offers."""
 
 import inspect
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -83,8 +84,15 @@ class Schedule(eqx.Module):
         """This schedule without any delays."""
         return self
 
+    def step_length(self, space: Space) -> Fraction | float:
+        """The time units in a step. Define it if sites are passed over, as by `random_group`."""
+        return Fraction(1)
+
     def clock(self, space: Space) -> Clock:
-        return Clock(Fraction(1), Fraction(space.size), space.size)
+        period = self.step_length(space)
+        if not isinstance(period, Fraction):
+            period = checks.rational(checks.numbers("The length of a step", period))
+        return Clock(period, Fraction(space.size), float(period * space.size))
 
     def for_rates(self, bound: ArrayLike | None) -> "Schedule":
         """This schedule as it runs a rule that gives rates, with any bound that the rule states."""
@@ -124,7 +132,7 @@ class Schedule(eqx.Module):
 
     def _replaced_events(self) -> str:
         """The methods by which a user's subclass departs from the events of its parent."""
-        methods = (type(self).clock, type(self).event_process)
+        methods = (type(self).clock, type(self).step_length, type(self).event_process)
         return ", ".join(m.__name__ for m in methods if not m.__module__.startswith("jaxca."))
 
     def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> "Schedule":
@@ -193,10 +201,17 @@ def checked_process(schedule: Schedule, space: Space) -> EventProcess:
             f"{what} gives other events each time that it is called, so no seed could repeat a "
             "run. Draw from rng, in a function ranks(step, rng) that you give to in_order_of."
         )
-    if not np.array_equal(process.length, schedule.clock(space).length):
+    clock = schedule.clock(space)
+    if not np.array_equal(process.length, clock.length):
         raise InputError(
             f"{what} gives the events of a schedule that keeps time in another way. Define "
             "clock(self, space) too, and return that schedule's clock(space)."
+        )
+    if not math.isclose(process.step_length, clock.period, rel_tol=1e-6, abs_tol=1e-9):
+        raise InputError(
+            f"In a step of {what} a site expects {float(process.step_length):.6g} opportunities, "
+            f"so the step must last that many time units, not {float(clock.period):.6g}. Define "
+            "step_length(self, space) to return that length."
         )
     return process
 

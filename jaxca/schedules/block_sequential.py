@@ -1,5 +1,6 @@
 """The event process in which each site acts at most once a step, in the order of its rank."""
 
+from fractions import Fraction
 from typing import Literal
 
 import equinox as eqx
@@ -55,12 +56,21 @@ class BlockSequential(EventProcess):
     conflicts: Conflicts | None = None
 
     @property
+    def step_length(self) -> Fraction:
+        return Fraction(1) if self.share is None else Fraction(int(self.share), int(CERTAIN))
+
+    @property
+    def all_act(self) -> bool:
+        """Whether `acting` passes over no site."""
+        return self.share is None
+
+    @property
     def random(self) -> bool:
         return self.shuffle != "never" or self.share is not None
 
     @property
     def synchronous(self) -> bool:
-        return self.simultaneous and self.share is None
+        return self.simultaneous and self.all_act
 
     @property
     def one_at_a_time(self) -> bool:

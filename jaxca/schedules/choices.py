@@ -102,6 +102,10 @@ class SampledChoices(Choices):
         self._step = step
         self.made: list[Choice] = []
 
+    def outcomes_of(self, choices: Iterable[Choice]) -> list[Array]:
+        """What a function that makes these choices would get."""
+        return [self._make(choice) for choice in choices]
+
     def _make(self, choice: Choice) -> Array:
         self.made.append(choice)
         return choice.sample(subkey(self._key, self._step, len(self.made)))

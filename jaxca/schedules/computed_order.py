@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxca._support import user_code
 from jaxca._support.clock import Clock
+from jaxca._support.faults import BAD_ATTRIBUTE, arithmetic_message
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.choices import Choice, Choices, GivenChoices, SampledChoices, UniformChoice
@@ -29,16 +30,14 @@ from jaxca.schedules.update_statistics import (
     of_sweeps,
 )
 from jaxca.spaces import Space
+from jaxca.streams import Keys
 from jaxca_kernels import wide
-from jaxca_kernels.threefry import subkey
 from jaxca_kernels.wide import Wide
 
 #: Enough for a permutation of 9 sites.
 _MAX_OUTCOMES = 2**19
 #: The most ranks to list for one step, over all outcomes, unless it has just one.
 _MAX_RANKS = 2**23
-#: The steps in which a function that has no period is tried before a run.
-_TRIED_STEPS = 16
 
 Ranks = Callable[[int | Array, Choices], ArrayLike]
 
@@ -57,7 +56,6 @@ class RankFunction:
         self.cycle = range(period or 1) if period or not self._reads_step() else None
         #: What the function draws in each of those steps.
         self.choices = [self._choices_at(number) for number in self.cycle or [0]]
-        _try_out(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RankFunction) and self.fingerprint == other.fingerprint
@@ -73,6 +71,18 @@ class RankFunction:
 
         if self.period is None:
             return at(step)
+        return lax.switch(step % self.period, [partial(at, n) for n in range(self.period)])
+
+    def fault(self, key: Array, step: Array) -> Array:
+        """Negative if the user's arithmetic goes wrong in the step that `sample` gives."""
+
+        def at(number: int) -> Array:
+            outcomes = SampledChoices(key, step).outcomes_of(self.choices[number])
+            fault = self.checked(number, step, outcomes).fault
+            return jnp.int32(0) if fault is None else fault.astype(jnp.int32)
+
+        if self.period is None:
+            return at(0)
         return lax.switch(step % self.period, [partial(at, n) for n in range(self.period)])
 
     def orders(self, number: int) -> Orders:
@@ -104,7 +114,8 @@ class RankFunction:
 
         with jax.core.eval_context():
             ranks, faults = jax.jit(jax.vmap(one, axis_size=len(probabilities)))(given)
-        self.raise_for(faults)
+        if faults is not None and np.min(faults) < 0:
+            raise RunError(arithmetic_message(int(np.min(faults)), self.what))
         return Orders.of(np.asarray(ranks), probabilities)
 
     def checked(self, number: int, step: Array, outcomes: list[Array]) -> user_code.Checked:
@@ -114,13 +125,6 @@ class RankFunction:
             return self._words(number if self.period else step, GivenChoices(outcomes))
 
         return user_code.call(self.what, ranks, step, outcomes)
-
-    def raise_for(self, faults: Array | None) -> None:
-        if faults is not None and np.min(faults) < 0:
-            raise RunError(
-                f"{self.what} has an index outside its array, an integer that overflows or an "
-                "integer division by zero."
-            )
 
     def _words(self, step: int | Array, rng: Choices) -> Array:
         with user_code.present_code(), user_code.explained(self.what):
@@ -146,24 +150,6 @@ class RankFunction:
 
         program = jax.make_jaxpr(ranks)(np.int32(0), np.zeros(2, np.uint32), np.int32(0)).jaxpr
         return any(used is program.invars[0] for eqn in program.eqns for used in eqn.invars)
-
-
-@lru_cache(maxsize=64)
-def _try_out(function: RankFunction) -> None:
-    """Refuse faulty arithmetic that shows in the first steps. The engines cannot report it."""
-
-    def fault(number: int, step: Array) -> Array | None:
-        key = jnp.zeros(2, jnp.uint32)
-        choices = enumerate(function.choices[number])
-        outcomes = [choice.sample(subkey(key, step, index)) for index, choice in choices]
-        return function.checked(number, step, outcomes).fault
-
-    with jax.core.eval_context():
-        for number in function.cycle or [0]:
-            in_step = partial(fault, number)
-            if jax.eval_shape(in_step, np.int32(0)) is not None:
-                steps = np.arange(_TRIED_STEPS, dtype=np.int32)
-                function.raise_for(jax.jit(partial(lax.map, in_step))(steps))
 
 
 def dense_ranks(ranks: ArrayLike, space: Space) -> np.ndarray:
@@ -198,6 +184,9 @@ class ComputedOrder(BlockSequential):
     def ranks(self, step_keys: StepKeys) -> Wide:
         ranks = self.function.sample(step_keys.keys.order[1], step_keys.step)
         return (ranks, jnp.arange(self.size, dtype=jnp.uint32)) if self.alone else (ranks,)
+
+    def fault(self, keys: Keys, step: Array) -> Array:
+        return jnp.where(self.function.fault(keys.order[1], step) < 0, BAD_ATTRIBUTE, 0)
 
     def distribution(self, clock: Clock, moves: bool) -> ListedOrders:
         if self.function.cycle is None:

@@ -32,6 +32,10 @@ class Delays(EventProcess):
     capacities: tuple[int, int] = eqx.field(static=True)
     may_grow: bool = eqx.field(static=True)
 
+    @property
+    def step_length(self) -> Fraction:
+        return self.inner.step_length
+
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:
         raise NotSupportedError("What happens next also depends on what is in transit.")
 
@@ -99,6 +103,9 @@ class Delayed(Schedule):
 
     def _around(self, inner: Schedule) -> Schedule:
         return self if inner is self.schedule else replaced(self, schedule=inner)
+
+    def step_length(self, space: Space) -> Fraction | float:
+        return self.schedule.step_length(space)
 
     def clock(self, space: Space) -> Clock:
         return self.schedule.clock(space)

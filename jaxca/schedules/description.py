@@ -29,6 +29,7 @@ Blank = str | np.ndarray | list[str] | Phrase | Settings
 Procedure = Literal[
     "synchronous",
     "alpha",
+    "group",
     "sweep",
     "blocks",
     "draws",

@@ -1,6 +1,6 @@
 """The events of a process with their probabilities, as plain arrays on the host.
 
-`EventProcess.distribution` gives one of the four kinds here. Where the possible orders are too many
+`EventProcess.distribution` gives one of the five kinds here. Where the possible orders are too many
 to write out, as under a random permutation, they are listed in a product form.
 """
 
@@ -273,6 +273,57 @@ class ListedOrders(EventDistribution):
         if any(len(orders.blocks) > 1 for orders in self.cycle):
             return None
         return FixedOrder(tuple(orders.blocks[0] for orders in self.cycle))
+
+
+@dataclass(frozen=True, eq=False)
+class UniformGroups(EventDistribution):
+    """Each step draws some distinct sites uniformly, and they act together as the step ends."""
+
+    sites: int
+    picked: int
+    conflicts: ConflictOrder
+
+    @property
+    def count(self) -> int:
+        """The number of possible groups."""
+        return math.comb(self.sites, self.picked)
+
+    @property
+    def period(self) -> Fraction:
+        return Fraction(self.picked, self.sites)
+
+    def relabelled(self, source: np.ndarray) -> Self:
+        return replace(self, conflicts=self.conflicts.relabelled(source))
+
+    def reversed(self) -> Self:
+        return replace(self, conflicts=self.conflicts.reversed())
+
+    def same_as(self, other: Self) -> bool:
+        return self.conflicts.same_as(other.conflicts)
+
+    def advantage(self) -> Advantage:
+        return self.conflicts.advantage()
+
+    def order_probability(self, observed: ObservedOrder) -> OrderProbability:
+        indices = np.arange(len(observed.sites))
+        steps = indices // self.picked
+        fits = np.array_equal(observed.group_begins(), indices % self.picked == 0)
+        if observed.times is not None:
+            fits &= np.allclose(observed.times / float(self.period), steps + 1, 1e-6, 1e-2)
+        distinct = len(np.unique(steps * self.sites + observed.sites)) == len(indices)
+        if not fits or not distinct:
+            return OrderProbability.impossible(
+                f"each step of {self.period} time units has {self.picked} events, idle ones "
+                "included, at distinct sites"
+            )
+        # A log may end inside a group, of which it then shows only some sites.
+        whole, shown = divmod(len(indices), self.picked)
+        last = math.log(math.comb(self.picked, shown)) - math.log(math.comb(self.sites, shown))
+        return OrderProbability("order", last - whole * math.log(self.count))
+
+    def update_statistics(self, time: int) -> UpdateStatistics:
+        chance = float(self.period)
+        return of_steps(time // self.period, np.full(self.sites, chance), chance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Literal, NamedTuple, Self
 
 import equinox as eqx
@@ -56,7 +57,8 @@ class Opportunity(NamedTuple):
 class EventProcess(eqx.Module):
     """A schedule's events on one space. It samples them, and where it can it lists them.
 
-    Make one with `in_order_of` or `independent_draws`, or take it from a built-in schedule.
+    Make one with `in_order_of`, `independent_draws` or `random_group`, or take it from a built-in
+    schedule.
     """
 
     size: int = eqx.field(static=True)
@@ -73,6 +75,11 @@ class EventProcess(eqx.Module):
         super().__init_subclass__(**options)
 
     @property
+    def step_length(self) -> Fraction:
+        """The time units that a step must last, to the precision of the process's numbers."""
+        return Fraction(1)
+
+    @property
     def random(self) -> bool:
         """Whether realizations differ in their order of events."""
         return True
@@ -80,6 +87,11 @@ class EventProcess(eqx.Module):
     @property
     def synchronous(self) -> bool:
         """Whether all sites act together in every step."""
+        return False
+
+    @property
+    def draws_groups(self) -> bool:
+        """Whether each step picks a fixed number of sites, and passes over the others."""
         return False
 
     @property
@@ -136,6 +148,10 @@ class EventProcess(eqx.Module):
 
     def step_keys(self, keys: Keys, step: Array, state: Cells) -> StepKeys:
         return StepKeys(keys, step)
+
+    def fault(self, keys: Keys, step: Array) -> Array | None:
+        """The code of any fault in working out one run's order in a step. None if none can be."""
+        return None
 
     @abstractmethod
     def distribution(self, clock: Clock, moves: bool) -> EventDistribution:

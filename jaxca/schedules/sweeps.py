@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
+from fractions import Fraction
 from typing import TypedDict
 
 import equinox as eqx
@@ -12,7 +13,6 @@ from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support import checks
-from jaxca._support.clock import Clock
 from jaxca.errors import InputError, choice
 from jaxca.parameters import ParameterLike
 from jaxca.schedules.attributes import Attribute, AttributeLike, Conflicts, Priority
@@ -142,9 +142,8 @@ class AlphaAsynchronous(Sweeping):
     def differentiable(self) -> dict[str, Intensity]:
         return {"alpha": ALPHA}
 
-    def clock(self, space: Space) -> Clock:
-        alpha = checks.rational(checks.numbers("alpha", self.alpha))
-        return super().clock(space)._replace(period=alpha, events=float(alpha) * space.size)
+    def step_length(self, space: Space) -> Fraction:
+        return checks.rational(checks.numbers("alpha", self.alpha))
 
 
 class FixedSweep(Sweeping):

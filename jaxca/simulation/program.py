@@ -60,7 +60,6 @@ class Runnable(eqx.Module):
     def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         """`function(program, *arguments)` for each point's program and its part of them."""
 
-    @eqx.filter_jit(donate="all-except-first")
     def visit(
         self,
         batch: Batch,
@@ -69,7 +68,7 @@ class Runnable(eqx.Module):
         stops: ArrayLike,
     ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is used up."""
-        return self.through(batch, steps, ticks, stops)
+        return _using_up((self, steps, ticks, stops), batch)
 
     @eqx.filter_jit
     def attempt(
@@ -81,6 +80,16 @@ class Runnable(eqx.Module):
     ) -> tuple[Batch, Record, Array]:
         """`through`, compiled. The batch is kept, to go back to if its budget runs out."""
         return self.through(batch, steps, ticks, stops)
+
+
+# Only the batch is donated. Of any other array JAX would warn that it cannot be reused, and
+# Equinox's filter for that warning does not hold when several threads call at once.
+@eqx.filter_jit(donate="all-except-first")
+def _using_up(
+    kept: tuple[Runnable, ArrayLike, ArrayLike | None, ArrayLike], batch: Batch
+) -> tuple[Batch, Record, Array]:
+    runnable, steps, ticks, stops = kept
+    return runnable.through(batch, steps, ticks, stops)
 
 
 class Program(Runnable):

@@ -1,4 +1,6 @@
-"""Four schedules written with public names only, as in a user's file."""
+"""Five schedules written with public names only, as in a user's file."""
+
+from fractions import Fraction
 
 import numpy as np
 
@@ -38,6 +40,18 @@ class RandomGroups(schedules.Schedule):
 
     def event_process(self, space):
         return schedules.in_order_of(space, lambda step, rng: rng.permutation(space.size) // self.k)
+
+
+class DrawnGroups(schedules.Schedule):
+    """Each step draws k distinct sites, which act together while the others wait."""
+
+    k: int
+
+    def event_process(self, space):
+        return schedules.random_group(space, self.k)
+
+    def step_length(self, space):
+        return Fraction(self.k, space.size)
 
 
 pairs = RandomGroups(2)

@@ -28,6 +28,7 @@ SCHEDULES = {
     "Weighted": own_schedules.Weighted(),
     "Alternating": own_schedules.Alternating(),
     "RandomGroups:2": own_schedules.RandomGroups(2),
+    "DrawnGroups:2": own_schedules.DrawnGroups(2),
 }
 each = pytest.mark.parametrize("name", SCHEDULES)
 slow = pytest.mark.slow
@@ -39,7 +40,7 @@ def model(beta=BETA):
 
 
 def orders(name, step):
-    """Every way that a step can go, as (probability, the groups of sites in order)."""
+    """Every way that a time unit can go, as (probability, the groups of sites in order)."""
     if name == "Spiral":
         return [(1, ((0,), (1,), (2,), (5,), (4,), (3,)))]
     if name == "Alternating":
@@ -47,6 +48,9 @@ def orders(name, step):
     if name == "Weighted":
         drawn = itertools.product(range(SITES), repeat=SITES)
         return [(np.prod((np.array(sites) + 1) / 21), tuple(zip(sites))) for sites in drawn]
+    if name == "DrawnGroups:2":
+        pairs = itertools.combinations(range(SITES), 2)
+        return [(1 / 15**3, groups) for groups in itertools.product(pairs, repeat=3)]
     dealt = itertools.permutations(range(SITES))
     return [(1 / 720, tuple(tuple(sorted(p[n : n + 2])) for n in (0, 2, 4))) for p in dealt]
 
@@ -70,6 +74,9 @@ def step_matrix(name, parity, events, beta):
     if name == "Weighted":
         draw = sum((site + 1) / 21 * update((site,), beta) for site in range(SITES))
         return np.linalg.matrix_power(draw, events)
+    if name == "DrawnGroups:2":
+        draw = sum(update(pair, beta) for pair in itertools.combinations(range(SITES), 2)) / 15
+        return np.linalg.matrix_power(draw, events // 2)
     total = 0
     for probability, groups in orders(name, parity):
         product, done = np.eye(2**SITES), 0
@@ -153,9 +160,9 @@ def test_compare_gives_each_its_own_mean():
 def test_the_audit_solves_them_and_finds_which_favour_some_sites():
     audit = jaxca.audit(model(), SCHEDULES, 2, 1, 8, 0, observe="density")
     found = [audit.finding("symmetry", name).outcome for name in SCHEDULES]
-    assert found == ["priority", "priority", "priority", "symmetric"]
+    assert found == ["priority", "priority", "priority", "symmetric", "symmetric"]
     found = [audit.finding("neighbors", name).outcome for name in SCHEDULES]
-    assert found == ["apart", "apart", "together", "may act together"]
+    assert found == ["apart", "apart", "together", "may act together", "may act together"]
     for name in SCHEDULES:
         assert audit.finding("opportunities", name).outcome == "as in theory"
         assert audit.finding("fairness", name).basis == "proved"
@@ -193,6 +200,7 @@ def test_expectation_has_the_enumerated_value_and_gradient(name):
         ("Weighted", "1, 2, 3, 4, 5, 6"),
         ("Alternating", "take turns going first"),
         ("RandomGroups:2", "dealt into groups of k"),
+        ("DrawnGroups:2", "k = 2 distinct sites"),
     ],
 )
 def test_the_odd_text_says_who_acts(name, words):

@@ -11,7 +11,7 @@ import jaxca
 from jaxca import rules, schedules
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.order_probability import ObservedOrder
-from tests.schedules.own_schedules import Alternating, RandomGroups, Spiral, Weighted
+from tests.schedules.own_schedules import Alternating, DrawnGroups, RandomGroups, Spiral, Weighted
 
 SPACE = jaxca.Grid(6)
 START = np.array([1, 0, 0, 0, 1, 0])
@@ -32,6 +32,9 @@ def of_order(schedule, groups, space=SPACE):
         (RandomGroups(2), [[4, 1], [0, 5], [2, 3], [1, 2]], 1 / 90 / 15),
         (RandomGroups(2), [[4, 1, 0], [5, 2, 3]], 0),
         (RandomGroups(2), [[4, 1], [0, 1], [2, 3]], 0),
+        (DrawnGroups(2), [[4, 1], [0, 1], [1, 4], [2, 3]], 1 / 15**4),
+        (DrawnGroups(2), [[4, 1], [0, 1, 2], [3]], 0),
+        (DrawnGroups(2), [[4, 1], [0, 0]], 0),
         (Alternating(), [[0, 1], [2, 3, 4, 5], [2, 3, 4, 5], [0, 1]], 1),
         (Alternating(), [[0, 1], [2, 3, 4, 5], [0, 1], [2, 3, 4, 5]], 0),
         (schedules.RandomPermutation(), [[3], [1], [0], [2], [5], [4], [1]], 1 / 720 / 6),
@@ -73,8 +76,9 @@ def log_likelihood(beta, groups):
     [
         (Weighted(), lambda sites: np.log((sites + 1) / 21).sum()),
         (RandomGroups(2), lambda sites: -len(sites) / 6 * math.log(90)),
+        (DrawnGroups(2), lambda sites: -len(sites) / 2 * math.log(15)),
     ],
-    ids=["weighted", "groups"],
+    ids=["weighted", "groups", "drawn groups"],
 )
 def test_a_log_has_the_likelihood_of_its_outcomes_and_its_order(schedule, of_sites):
     log = jaxca.trace(glauber(0.4), schedule, 20, seed=0)

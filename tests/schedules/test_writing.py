@@ -12,7 +12,7 @@ from scipy import stats
 import jaxca
 from jaxca import rules, schedules
 from jaxca.errors import NotSupportedError
-from tests.schedules.own_schedules import Alternating, RandomGroups
+from tests.schedules.own_schedules import Alternating, DrawnGroups, RandomGroups
 
 START = np.array([1, 0, 0, 0, 1, 0])
 RING = jaxca.Model(rules.Elementary(30), jaxca.Grid(6), START)
@@ -88,6 +88,8 @@ def test_a_biased_choice_of_direction_is_sampled_as_it_is_listed():
     [
         (RandomGroups(1), "random-permutation"),
         (RandomGroups(6), "synchronous"),
+        (DrawnGroups(1), schedules.WithReplacement()),
+        (DrawnGroups(6), "synchronous"),
         (
             ranked(lambda step, rng: rng.permutation(2)[SITES // 4]),
             schedules.Blocks(SITES // 4, "random"),
@@ -142,7 +144,7 @@ def test_what_cannot_be_listed_is_refused_with_the_reason(ranks, cause):
         (ranked(np.arange(5)), "one value for each site"),
         (ranked(lambda step, rng: rng.permutation(5)), "one value for each site"),
         (ranked(lambda step, rng: jnp.arange(5)[rng.permutation(6)]), "index outside"),
-        (ranked(lambda step, rng: jnp.asarray(SITES) // step), "division by zero"),
+        (ranked(lambda step, rng: jnp.asarray(SITES) // step), "by zero"),
         (ranked(lambda step, rng: jax.random.permutation(jax.random.key(0), 6)), "key"),
         (ranked(lambda step, rng: None), "one number for each site"),
         (ranked(lambda step, rng: SITES if step % 2 else -SITES), "jnp.where in place of if"),
@@ -152,11 +154,44 @@ def test_what_cannot_be_listed_is_refused_with_the_reason(ranks, cause):
         (own(lambda space: SITES), "must return an event process"),
         (own(lambda space: space.rows), "Own.event_process failed with AttributeError"),
         (own(schedules.Poisson(3).event_process), "Define clock"),
+        (own(schedules.AlphaAsynchronous(0.3).event_process), "Define step_length"),
+        (own(lambda space: schedules.random_group(space, 2)), "Define step_length"),
+        (DrawnGroups(7), "size of a group"),
     ],
 )
 def test_a_faulty_schedule_is_refused(schedule, cause):
     with pytest.raises(jaxca.InputError, match=cause):
         jaxca.simulate(RING, schedule, 1, seed=0)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [rules.Elementary(30), pytest.param(rules.Exclusion(), marks=pytest.mark.slow)],
+    ids=["own site", "moves"],
+)
+def test_faulty_arithmetic_is_reported_in_whichever_step_it_comes(rule):
+    model = jaxca.Model(rule, jaxca.Grid(6), START)
+    schedule = ranked(lambda step, rng: jnp.asarray(SITES) // (step - 40))
+    jaxca.simulate(model, schedule, 40, seed=0, every=40)
+    with pytest.raises(jaxca.RunError, match="by zero"):
+        jaxca.simulate(model, schedule, 80, seed=0, every=80)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["auto", "sequential"])
+def test_a_drawn_group_alone_changes_in_a_step(engine):
+    flipping = jaxca.Model(rules.Elementary(51), jaxca.Grid(6), START)
+    runs = jaxca.simulate(
+        flipping,
+        DrawnGroups(3),
+        4,
+        realizations=8,
+        seed=0,
+        observe="state",
+        every=0.5,
+        engine=engine,
+    )
+    assert np.all(np.count_nonzero(np.diff(runs["state"], axis=1), axis=2) == 3)
 
 
 @pytest.mark.slow

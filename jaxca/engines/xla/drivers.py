@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import checks
+from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
 from jaxca.engines.base import PreparedEngine, Problem
 from jaxca.engines.batch import Batch, OpenStep
@@ -114,7 +115,14 @@ class Driver(PreparedEngine):
     def chunk(self, batch: Batch, cursor: Cursor) -> tuple[Batch, Cursor, Rows]: ...
 
     def close(self, batch: Batch, cursor: Cursor) -> Batch:
-        return batch._replace(step=batch.step + 1)
+        return self.noting_order_faults(batch)._replace(step=batch.step + 1)
+
+    def noting_order_faults(self, batch: Batch) -> Batch:
+        """The batch with any faults in working out the order of its present step."""
+        codes = jax.vmap(lambda keys: self.process.fault(keys, batch.step))(batch.keys)
+        if codes is None:
+            return batch
+        return batch.noting(Fault(jnp.where(batch.running, codes, 0), jnp.zeros_like(codes)))
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         reached, cursor = self.run_chunks(batch, self.begin(batch, tick))
@@ -240,6 +248,7 @@ class SweepDriver(Driver):
         )
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
+        batch = self.noting_order_faults(batch)
         executor, process, step_keys = self.executor, self.process, self.step_keys(batch)
         layout, fault = executor.sweep(batch.layout, process, step_keys)
         if tick is None and not batch.accumulators and batch.ending is None:

@@ -78,6 +78,8 @@ class Packed(Executor):
             return "it needs a rule that reads only counts, or at most nine single neighbours"
         if not process.once_a_step:
             return "it needs a schedule under which a site acts at most once a step"
+        if process.draws_groups:
+            return "it cannot pick a fixed number of sites"
         if transition.thresholds is not None:
             if len(transition.thresholds[0]) > _STOCHASTIC_TABLE_LIMIT:
                 return f"it needs a stochastic rule with at most {_STOCHASTIC_TABLE_LIMIT} cases"

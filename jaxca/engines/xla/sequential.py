@@ -29,7 +29,7 @@ class Sequential(ListExecutor):
         self, layout: Cells, process: BlockSequential, step_keys: StepKeys
     ) -> tuple[Cells, Fault | None]:
         def draw(step_keys: StepKeys) -> tuple:
-            acting = None if process.share is None else process.acting(step_keys)
+            acting = None if process.all_act else process.acting(step_keys)
             ranks = None if process.alone else process.ranks(step_keys)
             events = self.transition.sweep_events(process, step_keys)._replace(site=None)  # type: ignore[arg-type]
             return process.event_order(step_keys).order, acting, ranks, events

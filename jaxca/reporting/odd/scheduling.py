@@ -14,7 +14,7 @@ from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import Blank, Phrase, Procedure, Settings
 from jaxca.simulation.planning import Plan
 
-_OWN_UNITS = ("alpha", "draws", "poisson", "thinning", "gillespie", "renewal")
+_OWN_UNITS = ("alpha", "group", "draws", "poisson", "thinning", "gillespie", "renewal")
 
 
 def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
