@@ -141,8 +141,18 @@ class Events:
         """How far into its step the event falls, from 0 to 1. This takes `needs_times`."""
         return instants.share_of_step(self._ticks("events.time"), self.moment.length)
 
-    def add_by_site(self, totals: Array, amounts: Array) -> Array:
+    def add_by_site(self, totals: Array, amounts: ArrayLike) -> Array:
         """A flat array of totals, after each row's amount has been added at its site."""
+        if totals.shape != (self.space.size,):
+            raise InputError(
+                f"add_by_site takes one total for each of the {self.space.size} sites, in a flat "
+                f"array, and not an array of shape {totals.shape}."
+            )
+        amounts = jnp.asarray(amounts)
+        if amounts.dtype.kind == "f" and totals.dtype.kind != "f":
+            raise InputError(
+                "add_by_site cannot add real numbers to whole ones. Start with floats."
+            )
         amounts = amounts.astype(totals.dtype)
         if self.log.site is None:
             return totals + amounts

@@ -2,6 +2,7 @@
 
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import equinox as eqx
@@ -111,6 +112,7 @@ class CheckedObservable(Observable):
         self.fingerprint = user_code.fingerprint(
             self.what, trial.run, trial.inputs, source=_methods(inner)
         )
+        trial.check_ignores_padding()
         self.holds_reals = trial.holds_reals
         self.saw_rule = trial.saw_rule
         self.template = trial.template()
@@ -250,6 +252,36 @@ class _Trial:
                 f"{self._what} has values of shape {shape}, but coordinates of the shapes {axes}."
             )
         return jax.ShapeDtypeStruct(shape, values.dtype)
+
+    def check_ignores_padding(self) -> None:
+        """How many idle rows there are depends on the engine, so they must change nothing."""
+        if self._observable.accumulator is None:
+            return
+        accumulator = CheckedAccumulator(self._observable.accumulator, self._what, False)
+        space, blank = self._model.space.numbered(), self._model.blank
+
+        def everywhere(cell: Cells) -> Cells:
+            return jax.tree.map(lambda leaf: jnp.full(space.size, leaf), cell)
+
+        def before_and_after(state: Array, padding: Array) -> tuple[object, object]:
+            value = accumulator.start(everywhere(cells.with_state(blank, state)), space)
+            idle = everywhere(cells.with_state(blank, padding))
+            zeros = jnp.zeros(space.size, jnp.int32)
+            ticks = zeros.astype(jnp.uint32), zeros.astype(jnp.uint32)
+            log = EventLog(idle, idle, zeros > 0, ticks, zeros, zeros > 0, zeros - 1)
+            moment = Moment(jnp.int32(0), jnp.ones(2, jnp.uint32), np.float32(1))
+            events = events_for(accumulator, log, space, None, moment)
+            return value.value, accumulator.update(value, events).value
+
+        # Padding holds state 0 in a list of events, and the site's own state in a sweep.
+        states = np.minimum([[0, 1, 1], [0, 0, 1]], self._model.rule.states - 1).astype(np.int32)
+        with jax.ensure_compile_time_eval():
+            before, after = map(jax.tree.leaves, jax.vmap(before_and_after)(*states))
+        if not all(map(partial(np.array_equal, equal_nan=True), before, after)):
+            raise InputError(
+                f"{self._what} counts rows in which nothing happened, which are only padding. "
+                "Limit it to the rows where events.changed, or events.acted, is true."
+            )
 
     def _running_value(self, inputs: _Inputs, space: Space) -> WithFault | None:
         if self._observable.accumulator is None:

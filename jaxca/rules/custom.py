@@ -1,7 +1,9 @@
 """A rule from one function."""
 
 import dataclasses
+import dis
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -145,10 +147,24 @@ def local_rule(
                 f"The rule {name_of(function)} must take (cell, neighbors), and a default for "
                 "every further argument."
             )
+        _refuse_comparison_with_name(function, names)
         values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
         return kind(function, values, count, reach, defaults, limit, counted, names)
 
     return decorate
+
+
+def _refuse_comparison_with_name(function: Callable[..., object], names: tuple[str, ...]) -> None:
+    """JAX answers `cell == "ill"` with a plain False, which no trace can show."""
+    if not names or not inspect.isfunction(function):
+        return
+    for loaded, following in itertools.pairwise(dis.get_instructions(function)):
+        is_name = loaded.opname == "LOAD_CONST" and isinstance(loaded.argval, str)
+        if is_name and loaded.argval in names and following.opname == "COMPARE_OP":
+            raise InputError(
+                f"The rule {name_of(function)} compares a value with {loaded.argval!r}, but inside "
+                f"a rule a state is a number. Compare it with {names.index(loaded.argval)}."
+            )
 
 
 def _as_parameter(name: str, value: object) -> Array | np.ndarray | parameters.Varying | str | None:

@@ -53,6 +53,8 @@ def resolve(schedule: str | Schedule) -> Schedule:
     """The schedule that a name stands for. A Schedule passes through."""
     if isinstance(schedule, Schedule):
         return schedule
+    if isinstance(schedule, type):
+        raise InputError(f"The schedule is a class. Call it: {schedule.__name__}(...).")
     name, *words = (word.strip() for word in str(schedule).split(":"))
     name = spelling(name).replace("colour", "color")
     if name.startswith("async"):

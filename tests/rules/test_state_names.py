@@ -124,3 +124,8 @@ def test_built_in_names_follow_the_number_of_states():
 def test_bad_names_are_refused(states, cause):
     with pytest.raises(jaxca.InputError, match=cause):
         jaxca.local_rule(states)
+
+
+def test_a_rule_that_compares_a_state_with_its_name_is_refused():
+    with pytest.raises(jaxca.InputError, match="Compare it with 1"):
+        jaxca.local_rule(states=["off", "on"])(lambda cell, neighbors: cell == "on")

@@ -343,3 +343,25 @@ def test_moves_links_and_chances_on_a_graph():
     np.testing.assert_array_equal(runs["departures"], runs["moves_per_site"])
     np.testing.assert_allclose(runs["local"][..., 0], 14 * runs["agreement"])
     np.testing.assert_allclose(runs["local"][..., 1], 6 * runs["activity"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("update", "cause"),
+    [
+        (lambda value, events: value + jnp.sum(events.after == 0), "only padding"),
+        (lambda value, events: events.add_by_site(value, 1), "only padding"),
+        (lambda value, events: events.add_by_site(value, 0.5 * events.changed), "real numbers"),
+        (lambda value, events: events.add_by_site(value[:2], events.changed), "each of the 4"),
+    ],
+)
+def test_an_update_that_would_count_wrongly_is_refused(update, cause):
+    class Mistaken(Accumulating):
+        def start(self, initial, space):
+            return jnp.zeros(space.size, jnp.int32)
+
+        def update(self, value, events):
+            return update(value, events)
+
+    model = jaxca.Model(jaxca.rules.Glauber(0.2), jaxca.Grid(4), 1)
+    with pytest.raises(jaxca.InputError, match=cause):
+        jaxca.simulate(model, "poisson", 1, observe=Mistaken())
