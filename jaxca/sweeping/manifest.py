@@ -104,8 +104,8 @@ def _manifest(study: Study) -> Manifest:
     facts = model_facts(planned.model, study.settings.seed)
     # These differ from point to point, and are in "study" for the first.
     facts = {key: facts[key] for key in facts if key not in ("rule", "space", "start")}
-    facts["model"] += ", at the first point"
-    facts["name"] = planned.model.name or facts["name"].split("(")[0]
+    facts["model"] = f"{facts['model']}, at the first point"
+    facts["name"] = planned.model.name or str(facts["name"]).split("(")[0]
     facts |= planned.rule_digest() | planned.remarks()
     definition, code = _definition(study), _code(study, study.group_of)
     # Jobs that begin the same study give it the same id, even if they cannot see each other.

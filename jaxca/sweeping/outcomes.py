@@ -33,6 +33,7 @@ def redefined(planned: Plan) -> list[str]:
 
 def recalled(manifest: Manifest, group: int, name: str) -> tuple[Limits, np.ndarray, np.ndarray]:
     """A variable's limits in a group of points, where it is certain, and where the time is 0."""
+    limits: Limits
     if name not in manifest["variables"]:
         times = np.array(np.inf)
         limits = (0, 1) if name == "censored" else (0, manifest["times"][-1])
