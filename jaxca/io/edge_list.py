@@ -133,9 +133,12 @@ def _table(text: str, comments: str, weight_name: str) -> pd.DataFrame:
             skip_blank_lines=False,
         )
     except pd.errors.ParserError as error:
-        line = re.search(r"line (\d+)", str(error))
-        where = f"Line {int(line[1]) + first_line - 1} has more" if line else "A quote hides some"
-        raise InputError(f"{where} fields than the lines above. Give one edge a line.") from error
+        for number, line in enumerate(body.splitlines(), first_line):
+            if len(_fields(line, separator)) > max(width, 2):
+                raise InputError(
+                    f"Line {number} has more fields than the lines above. Give one edge a line."
+                ) from error
+        raise InputError("A quote is never closed. Give one edge a line.") from error
     table.index += first_line
     table = _headed(table.dropna(how="all"), comments, weight_name).dropna(axis=1, how="all")
     if table.empty:

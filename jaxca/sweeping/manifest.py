@@ -34,10 +34,11 @@ def settle(context: Context, realizations: int, chunk_runs: int | None, write: b
     _check_same(store, study)
     if not study.whole:
         study.follow(store.group_of)
-    elif not _check_code(store, study) and write:
-        _check_by_recomputing(context)
     if store.version == 1 and write:
+        # First, or a change in jaxca would be blamed on the user's code.
         _check_definitions(context)
+    if study.whole and not _check_code(store, study) and write:
+        _check_by_recomputing(context)
     layers = _layers(context, realizations, chunk_runs)
     if write:
         store.manifest = store.manifest | {

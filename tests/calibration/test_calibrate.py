@@ -64,6 +64,7 @@ def test_series_are_fitted_and_another_schedule_moves_the_estimate(decay, tmp_pa
     assert "further from the fit" in misfit.notes[-1]
 
 
+@pytest.mark.slow
 def test_the_loss_and_its_gradient_have_no_bias_even_with_four_runs():
     model, target = glauber(0.3), 0.7
     data = observed.read({"time": [1], "density": [target]}, model, None)

@@ -15,6 +15,7 @@ def repeated(function, at, count=24):
     return np.array([gradient(at, seed) for seed in range(count)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schedule", "spin"),
     [
@@ -104,6 +105,7 @@ def test_the_cube_of_a_coin_has_the_gradient_1_and_straight_through_says_3p():
         assert abs(check["gradient"] - expected) <= ERRORS * check["standard_error"] < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["random-permutation", "poisson"])
 def test_straight_through_is_right_for_a_linear_rule_with_less_variance(schedule):
     model = jaxca.Model(rules.Glauber(0.3), jaxca.Grid(16), initial.Bernoulli(0.9))

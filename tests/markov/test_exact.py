@@ -72,6 +72,7 @@ def test_spread_along_a_line():
         assert jaxca.exact(model, schedule).mean("counts", 1)[1] - 1 == close(new)
 
 
+@pytest.mark.slow
 def test_the_glauber_chain_at_2_to_the_16():
     model = jaxca.Model(rules.Glauber(math.atanh(0.5) / 2), jaxca.Grid(16), 1)
     spins = {"synchronous": 0.25, "poisson": math.exp(-1), "with-replacement": (31 / 32) ** 32}

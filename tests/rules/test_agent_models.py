@@ -64,6 +64,7 @@ def test_who_takes_the_one_vacancy(schedule, law):
     assert_mean(winners == 1, law.get(1, 0))
 
 
+@pytest.mark.slow
 def test_lots_drawn_in_a_conflict_count_as_order():
     model = jaxca.Model(rules.Competition(), jaxca.Grid(3, boundary="open"), [1, 0, 2])
     study = jaxca.compare(
@@ -101,6 +102,7 @@ def test_the_sandpile_ends_the_same_under_every_fair_order():
         assert (runs["topplings"] == topplings).all()
 
 
+@pytest.mark.slow
 def test_kawasaki_exchange_keeps_the_boltzmann_law():
     space, beta = Lattice((2, 3), "von-neumann", boundary="open"), 0.4
 

@@ -45,6 +45,7 @@ def test_the_contact_process_against_the_matrix_exponential(schedule, engine):
     assert chi_square(seen, markov.law_at(wrong, start, 1.6)) < LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", EXACT)
 def test_sir_on_a_hub_against_the_matrix_exponential(schedule):
     # Recovered leaves make the tree of rates two levels deep, and the hub's readers several pages.
@@ -57,6 +58,7 @@ def test_sir_on_a_hub_against_the_matrix_exponential(schedule):
     assert chi_square(finals(model, schedule, 1.2), law) > LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", EXACT)
 def test_rates_of_moves_against_the_matrix_exponential(schedule):
     @jaxca.local_rule(states=3, rates=True, bound=4)
@@ -121,6 +123,7 @@ def test_rates_that_vary_in_time(schedule, series, integral):
     assert_mean(jaxca.simulate(model, schedule, 2.5, 512, 0)["density"][:, -1], math.exp(-integral))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", EXACT)
 def test_delays_add_to_the_wait(schedule):
     # Each infection is decided on after a wait of mean 1/2, then lands, and then is seen.

@@ -154,6 +154,7 @@ def test_two_writers(lab, tmp_path, jaxca_command):
     lab.check(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_any_number_of_devices(lab, tmp_path):
     assert (
         lab.finish(lab.sweep(tmp_path, trap=("write_chunk", 3, signal.SIGTERM), devices=4)) == 130
@@ -165,6 +166,7 @@ def test_any_number_of_devices(lab, tmp_path):
     lab.check(tmp_path)
 
 
+@pytest.mark.slow
 def test_two_processes_and_the_death_of_one(lab, tmp_path):
     survivor, killed = lab.pair(tmp_path, trap=("write_chunk", 2, signal.SIGKILL))
     assert lab.finish(killed) == -signal.SIGKILL
@@ -218,6 +220,7 @@ def test_the_tasks_of_one_job_may_each_be_given_a_shard(lab, tmp_path):
     assert (tmp_path / "summary.csv").exists()
 
 
+@pytest.mark.slow
 def test_one_grid_over_two_processes_goes_on_from_a_checkpoint_on_one(lab, tmp_path, jaxca_command):
     pair = lab.pair(tmp_path, "--engine split", ("read_checkpoint", 2, signal.SIGTERM))
     assert list(map(lab.finish, pair)) == [130, 130]
@@ -228,6 +231,7 @@ def test_one_grid_over_two_processes_goes_on_from_a_checkpoint_on_one(lab, tmp_p
     lab.check(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_split_grid_is_the_same_bit_for_bit(lab, tmp_path):
     child = lab.start(jobs.split_grids, "split", tmp_path / "split.npy", devices=4)
     jobs.split_grids("sequential", tmp_path / "whole.npy")
