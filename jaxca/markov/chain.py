@@ -270,8 +270,7 @@ class Chain:
         if len(resolved) != 1:
             raise InputError(f"Ask for one observable at a time, not {len(resolved)}.")
         ((name, item),) = resolved.items()
-        item.check(name, self.plan.transition)
-        return item
+        return item.on(name, self.plan.transition)
 
     def _copied(self, values: np.ndarray) -> np.ndarray:
         """From configurations to states: a copy for each fixed order, or each step of a cycle."""

@@ -131,7 +131,7 @@ class EventCount(Observable):
 class Current(Observable):
     """The agents' net displacement along an axis, per site and time unit since time 0.
 
-    With no `axis` it is along the only one on which the rule moves them.
+    With no `axis` it is along the only one on which the rule sends them.
     """
 
     axis: str | None = eqx.field(static=True, default=None)
@@ -144,6 +144,10 @@ class Current(Observable):
     def check(self, name: str, transition: Transition) -> None:
         super().check(name, transition)
         displacement.check(name, self.axis, transition)
+
+    def on(self, name: str, transition: Transition) -> Observable:
+        self.check(name, transition)
+        return Current(self.axis or displacement.default_axis(name, transition))
 
     def measure(self, sample: Sample) -> Array:
         return sample.running_value
@@ -163,8 +167,7 @@ class Current(Observable):
 
     def _along(self, displacements: np.ndarray, space: Space) -> np.ndarray:
         """This one's part of displacements whose last axis is for those of the space."""
-        if self.axis is None:
-            return displacements.sum(-1)
+        assert self.axis is not None
         return displacements[..., space.dims.index(self.axis)]
 
 

@@ -160,6 +160,11 @@ class Observable(eqx.Module):
                 f"{name} follows moves, but {transition.rule.describe()} moves no agents."
             )
 
+    def on(self, name: str, transition: Transition) -> "Observable":
+        """This observable once it is checked, with any default that depends on the rule settled."""
+        self.check(name, transition)
+        return self
+
     @property
     def accumulator(self) -> Accumulator | None:
         """What keeps `sample.running_value`, if the value depends on the history of the run."""

@@ -280,8 +280,7 @@ def analyze(
     accumulators = Accumulators.of(observables, lambda: chosen.clock(space))
     if timed or accumulators.need_times:
         process = process.timed(chosen.clock(space))
-    for name, item in observables.items():
-        item.check(name, transition)
+    observables = {name: item.on(name, transition) for name, item in observables.items()}
     _check_meaning(transition, process, delays)
     start = model.initial.numbered(space)
     problem = Problem(

@@ -17,7 +17,7 @@ Sites = TypeVar("Sites", jax.Array, np.ndarray)
 
 
 def check(name: str, axis: str | None, transition: Transition) -> None:
-    """Refuse a current that has no meaning. With no `axis` it is along the only one in use."""
+    """Refuse a current that has no meaning."""
     space, rule = transition.space, transition.rule.describe()
     instead = "Observe moves, which counts them."
     if not isinstance(space, Grid):
@@ -33,11 +33,21 @@ def check(name: str, axis: str | None, transition: Transition) -> None:
         )
     if axis is not None and axis not in space.dims:
         raise InputError(f"{name} is along {axis}, but the grid has only {', '.join(space.dims)}.")
-    if axis is None and len(used := _axes_in_use(transition, space)) > 1:
+
+
+def default_axis(name: str, transition: Transition) -> str:
+    """The only axis that the rule's offsets name, or else the only one that it can move along."""
+    grid = transition.space
+    assert isinstance(grid, Grid)
+    named, undirected = _axes_in_use(transition, grid)
+    used = named or undirected or [grid.dims[-1]]
+    if len(used) > 1:
         raise InputError(
-            f"{rule} moves agents along several axes, so {name} needs a direction. Observe "
-            f"{' or '.join(f'current_{dim}' for dim in used)}, or moves to count them all."
+            f"{transition.rule.describe()} moves agents along several axes, so {name} needs a "
+            f"direction. Observe {' or '.join(f'current_{dim}' for dim in used)}, or moves to "
+            "count them all."
         )
+    return used[0]
 
 
 def between(space: Space, sources: Sites | int, targets: Sites) -> list[Sites]:
@@ -54,16 +64,22 @@ def between(space: Space, sources: Sites | int, targets: Sites) -> list[Sites]:
     return steps[::-1]
 
 
-def _axes_in_use(transition: Transition, grid: Grid) -> list[str]:
-    used = np.zeros(len(grid.shape), bool)
+def _axes_in_use(transition: Transition, grid: Grid) -> tuple[list[str], list[str]]:
+    """Those of the moves by an offset, and those of the moves to a neighbour picked at random."""
+    named, undirected = np.zeros((2, len(grid.shape)), bool)
 
     def look(site: Array, cell: Array) -> None:
         neighbors = grid.neighbors(site, lambda _: cell, transition.rule.reach)
         event = transition.at_moment(site, site)
         for ways in transition.local_transitions(cell, neighbors, event).moves:
-            # A move with no offset, or with one that the rule computes, may go along any axis.
-            offset = ways.move.offset or grid.extents
-            used[:] |= [checks.is_traced(step) or bool(step) for step in offset]
+            if ways.move.offset:
+                # An offset that the rule computes may be other than zero.
+                named[:] |= [checks.is_traced(step) or bool(step) for step in ways.move.offset]
+            else:
+                undirected[:] = True
+
+    def axes(used: np.ndarray) -> list[str]:
+        return [grid.dims[axis] for axis in np.flatnonzero(used) if grid.extents[axis]]
 
     jax.eval_shape(look, np.int32(0), cells.as_type(transition.blank, jnp.int32))
-    return [dim for dim, on, span in zip(grid.dims, used, grid.extents, strict=True) if on and span]
+    return axes(named), axes(undirected)

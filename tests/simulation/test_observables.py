@@ -103,6 +103,19 @@ def test_a_rule_that_moves_along_one_axis_needs_no_direction():
     assert final(model, "synchronous", 6, "current")["current"].item() == pytest.approx(1 / 16)
 
 
+@slow
+def test_random_steps_beside_directed_ones_leave_the_direction_as_it_is():
+    @jaxca.local_rule(states=2, stochastic=True)
+    def drifting(cell, neighbors):
+        return [(0.3, moves.hop(1, 0)), (0.7, moves.hop())]
+
+    model = jaxca.Model(drifting, jaxca.Grid((4, 4)), initial.ExactCount(5))
+    observe = ["current", "current_x", "current_y"]
+    runs = jaxca.simulate(model, "synchronous", 5, 4, seed=0, observe=observe)
+    assert runs["current_x"].any()
+    assert (runs["current"] == runs["current_y"]).all()
+
+
 @pytest.mark.parametrize(
     ("rule", "space", "name", "cause"),
     [
