@@ -50,6 +50,7 @@ def test_two_agents_have_one_mean_and_are_told_apart():
     assert "The result changes with the schedule" in jaxca.odd(model, result=audit)
 
 
+@pytest.mark.slow
 def test_a_threshold_rule_differs_on_the_way_and_ends_alike():
     space = jaxca.Grid((8, 8), "von-neumann")
     model = jaxca.Model(rules.Threshold(2), space, initial.Bernoulli(0.2))
@@ -128,6 +129,7 @@ def test_planted_faults_in_a_rule_are_caught():
     assert symmetry.of_rule(lopsided).outcome == "has a direction"
 
 
+@pytest.mark.slow
 def test_sampled_patches_prove_a_dependence_and_nothing_else():
     wide = jaxca.Grid((16, 16), radius=2)
     closure = rule_checks.closure(patches_of(rules.Threshold(3), wide))

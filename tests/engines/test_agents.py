@@ -47,7 +47,14 @@ def name_case(value):
     return str(value).replace(" ", "")
 
 
-@pytest.mark.parametrize("case", list(agent_cases.sample(COUNT, SEED)), ids=name_case)
+# Each case takes seconds to compile, so the default run has every second one.
+MOVES = [
+    pytest.param(case, marks=[pytest.mark.slow] if number % 2 else [])
+    for number, case in enumerate(agent_cases.sample(COUNT, SEED))
+]
+
+
+@pytest.mark.parametrize("case", MOVES, ids=name_case)
 def test_moves_match_and_no_agent_is_lost_or_doubled(case):
     runs = check(*agent_cases.make(*case[:4], SEED), *case[4:])
     names, states = (runs[name].values.reshape(5, END + 1, -1) for name in ("name", "state"))

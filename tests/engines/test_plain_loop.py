@@ -134,6 +134,7 @@ def test_packed_strips_of_several_columns(shape, boundary, schedule, monkeypatch
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("boundary", ["periodic", "fixed"])
 def test_skipping_quiet_rows_changes_nothing(boundary):
     # Gliders that cross or hit the edges, and a patch of soup that outgrows the active rows.

@@ -75,6 +75,7 @@ def test_lots_drawn_in_a_conflict_count_as_order():
     assert study.verdict == "changes"
 
 
+@pytest.mark.slow
 def test_the_sandpile_ends_the_same_under_every_fair_order():
     start = np.random.default_rng(0).integers(0, 9, (6, 7))
     heights, topplings = np.pad(start, 1), np.zeros_like(start)

@@ -110,6 +110,7 @@ def test_rates_become_probabilities_as_the_result_says(schedule):
     assert_mean(runs["density"][:, 1], math.exp(-0.7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schedule", "series", "integral"),
     [
@@ -162,6 +163,7 @@ def test_the_queue(schedule):
     assert_mean((runs["time_average"][:, -1] - load / (1 - load)) ** 2, spread)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["thinning", "random-permutation", "alpha:0.4"])
 def test_a_time_average_is_the_integral_of_the_trace(schedule):
     model = jaxca.Model(rules.Contact(1.2), jaxca.Grid(5), initial.ExactCount(2))

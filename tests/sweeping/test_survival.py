@@ -97,6 +97,7 @@ def chunks(out):
     return {path.name: path.stat().st_ino for path in out.glob("chunks/*.nc")}
 
 
+@pytest.mark.slow
 def test_killed_and_interrupted_at_varied_moments(lab, tmp_path):
     moments = [
         # Between the table of points and the manifest; in a run; in a write; between writes.
