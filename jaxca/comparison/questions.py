@@ -8,10 +8,11 @@ from jaxca import observables
 from jaxca._support import checks
 from jaxca.comparison.estimates import UNLIMITED
 from jaxca.comparison.final_records import FinalOnly
-from jaxca.comparison.verdict import Claim, Judgement, Question
+from jaxca.comparison.verdict import Judgement, Question
 from jaxca.errors import InputError, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.observables.claims import Claim
 
 # A symmetry or a conservation law often fixes the density, whatever the schedule does to the
 # pattern and to its motion. Agreement stands in for the correlation where that has no value.

@@ -1,8 +1,6 @@
 """From intervals to one of three words: persists, changes or undecided."""
 
 import itertools
-import operator
-import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -18,38 +16,14 @@ from jaxca.comparison.estimates import (
     unseen_share,
 )
 from jaxca.comparison.variance import independent_units, top_level
-from jaxca.errors import InputError
+from jaxca.observables.claims import RELATIONS, Claim
 
 # With no limits to bound what an unseen outcome could do, it must at least be this rare.
 _RARE = 0.01
 # One site in a hundred is 0.01, however the subtraction rounds.
 _ROUNDING = 1 + 1e-12
 
-_RELATIONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _MORE = "More starts or orders would narrow the intervals."
-
-
-class Claim(NamedTuple):
-    """A statement about the mean of an observable at the end time."""
-
-    observable: str
-    relation: str
-    bound: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Claim":
-        number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-        spelt = str(text).replace("≥", ">=").replace("≤", "<=")
-        match = re.fullmatch(rf"\s*([^<>=]*[^<>=\s])\s*([<>]=?)\s*({number})\s*", spelt)
-        if not match:
-            raise InputError(
-                f"Cannot read the claim {text!r}. Write an observable, one of > >= < <=, and a "
-                "number, as in 'density > 0.1'."
-            )
-        return cls(match[1], match[2], float(match[3]))
-
-    def __str__(self) -> str:
-        return f"{self.observable} {self.relation} {self.bound:.15g}"
 
 
 class TestedEstimate(NamedTuple):
@@ -169,7 +143,7 @@ def claims(
         units = independent_units(values)
         certain = _agreement_counts([units], limits, len(finals))
         estimate = mean_interval(units, limits, len(finals), certain)
-        ends = [_RELATIONS[claim.relation](end, claim.bound) for end in estimate[1:]]
+        ends = [RELATIONS[claim.relation](end, claim.bound) for end in estimate[1:]]
         decided = ends[0] == ends[1] and not np.isnan(estimate).any()
         status = "undecided" if not decided else "holds" if ends[0] else "fails"
         findings[name] = TestedEstimate(estimate, status, _rest_on_few([units]))

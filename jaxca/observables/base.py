@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
+from jaxca._support.clock import Clock
 from jaxca._support.fields import set_declared
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
@@ -157,6 +158,13 @@ class Observable(eqx.Module):
         """Put what `finish` gives into `out`. The commonest observables need no array between."""
         out[...] = self.finish(measured, frame)
 
+    def value(self, sample: Sample) -> Array | None:
+        """What `finish` would give, worked out on the device in 32 bits. None if only it can.
+
+        A time mean and a stopping condition need the value there, and otherwise ask the host.
+        """
+        return None
+
     def axes(self, model: Model) -> Mapping[str, ArrayLike]:
         """The name and the coordinates of each axis of one value, unless they are the space's."""
         return {}
@@ -172,6 +180,10 @@ class Observable(eqx.Module):
     def on(self, name: str, transition: Transition) -> "Observable":
         """This observable once it is checked, with any default that depends on the rule settled."""
         self.check(name, transition)
+        return self
+
+    def timed(self, name: str, clock: Callable[[], Clock]) -> "Observable":
+        """This observable with any times of its own turned into steps and ticks of the schedule."""
         return self
 
     @property

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import equinox as eqx
@@ -303,10 +303,13 @@ def analyze(
             "set it going again. Drop stop_at_absorption."
         )
     timed |= transition.needs_ticks or transition.rule_info.moves_anywhere
-    accumulators = Accumulators.of(observables, lambda: chosen.clock(space))
+    clock = partial(chosen.clock, space)
+    observables = {
+        name: item.on(name, transition).timed(name, clock) for name, item in observables.items()
+    }
+    accumulators = Accumulators.of(observables, clock)
     if timed or accumulators.need_times:
-        process = process.timed(chosen.clock(space))
-    observables = {name: item.on(name, transition) for name, item in observables.items()}
+        process = process.timed(clock())
     _check_meaning(transition, process, delays)
     start = model.initial.numbered(space)
     platform = _PLATFORM.get() or _platform_of(current_device())

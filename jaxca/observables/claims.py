@@ -1,0 +1,32 @@
+"""Statements about an observable, such as "density > 0.1"."""
+
+import operator
+import re
+from typing import NamedTuple
+
+from jaxca.errors import InputError
+
+RELATIONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class Claim(NamedTuple):
+    """An observable set against a number."""
+
+    observable: str
+    relation: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Claim":
+        number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+        spelt = str(text).replace("≥", ">=").replace("≤", "<=")
+        match = re.fullmatch(rf"\s*([^<>=]*[^<>=\s])\s*([<>]=?)\s*({number})\s*", spelt)
+        if not match:
+            raise InputError(
+                f"Cannot read the claim {text!r}. Write an observable, one of > >= < <=, and a "
+                "number, as in 'density > 0.1'."
+            )
+        return cls(match[1], match[2], float(match[3]))
+
+    def __str__(self) -> str:
+        return f"{self.observable} {self.relation} {self.bound:.15g}"
