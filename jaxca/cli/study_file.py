@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import pydantic
 
+from jaxca.cli.calibrate_table import CalibrateTable
 from jaxca.cli.catalog import FILE, IMAGE, PATTERN
 from jaxca.cli.networks import names_nodes
 from jaxca.errors import InputError, choice, reworded, spelling
@@ -59,20 +60,8 @@ class _Sweep(_Table):
     chunk_runs: int | None = None
 
 
-class _Calibrate(_Table):
-    data: str | None = None
-    fit: dict[str, list[float]] | None = None
-    columns: dict[str, str] | None = None
-    schedules: _Names | None = None
-    realizations: int | None = None
-    steps: int | None = None
-    optimizer: str | None = None
-    learning_rate: float | None = None
-    estimator: str | None = None
-
-
-_TABLES: dict[str, type[_Table]] = {
-    "calibrate": _Calibrate,
+_TABLES: dict[str, type[pydantic.BaseModel]] = {
+    "calibrate": CalibrateTable,
     "run": _Run,
     "compare": _Compare,
     "sweep": _Sweep,
