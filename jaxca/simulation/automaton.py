@@ -28,6 +28,7 @@ from jaxca.simulation.program import Program, QueueFull, Record, Runnable, curre
 from jaxca.simulation.recording import Recorder
 from jaxca.simulation.resuming import Place
 from jaxca.simulation.simulator import (
+    ABSORPTION_TIME,
     Cost,
     Entries,
     Monitor,
@@ -69,8 +70,8 @@ class AutomatonSimulator(Simulator):
         return self.plan.engine_remarks()
 
     @property
-    def stops_when_absorbed(self) -> bool:
-        return self.plan.program.stops_when_absorbed
+    def ending(self) -> str | None:
+        return ABSORPTION_TIME if self.plan.program.stops_when_absorbed else None
 
     @property
     def structure(self) -> Hashable:
@@ -300,8 +301,8 @@ class _Calls:
             elif batch.ending is not None and np.all(batch.ending.absorbed):
                 step = int(steps[recorded])
             check_in(step)
-        if ending is not None and outcome.absorption_times is not None:
-            outcome.absorption_times[:] = self._absorption_times(batch, ending)[: recorder.runs]
+        if ending is not None and outcome.ending_times is not None:
+            outcome.ending_times[:] = self._ending_times(batch, ending)[: recorder.runs]
         return batch
 
     def _in_pieces(
@@ -362,7 +363,7 @@ class _Calls:
             raise explain(int(fault), self.plan.model.rule, self.program.transition)
         return batch, records, left
 
-    def _absorption_times(self, batch: Batch, ending: Ending) -> np.ndarray:
+    def _ending_times(self, batch: Batch, ending: Ending) -> np.ndarray:
         step, position = np.asarray(ending.step), np.asarray(ending.position)
         ticks = np.asarray(self.program.engine.ending_ticks(batch, step, position, self.clock))
         times = np.where(position.any(1), self.clock.time(step, *ticks.T), 0.0)

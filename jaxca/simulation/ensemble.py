@@ -4,6 +4,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
@@ -30,12 +31,13 @@ _OWN_CONDITION = (
 def simulate(
     model: Model,
     schedule: str | schedules.Schedule,
-    time: float,
+    time: float | None = None,
     realizations: int = 1,
     seed: int | None = None,
     *,
     observe: Observed | None = ("density",),
     every: float | None = 1,
+    times: ArrayLike | None = None,
     engine: str | Engine = "auto",
     batch_size: int | None = None,
     stop_at_absorption: bool = False,
@@ -54,7 +56,7 @@ def simulate(
     import xarray as xr
 
     space = check_model(model).space
-    timeline = Timeline.of(time, every)
+    timeline = Timeline.of(time, every, times)
     realizations = checks.whole("realizations", realizations, 1)
     stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption, _OWN_CONDITION)
     seed = streams.resolve_seed(seed)
@@ -71,9 +73,9 @@ def simulate(
         dims = ("realization", "time", *observed[name].dims(name, array.shape[2:], model))
         limits = np.array(observed[name].bounds(model), float)
         variables[name] = dims, array, {"limits": limits}
-    if outcome.absorption_times is not None:
-        variables["absorption_time"] = ("realization", outcome.absorption_times)
-        variables["censored"] = ("realization", np.isnan(outcome.absorption_times))
+    if outcome.ending_times is not None:
+        variables["absorption_time"] = ("realization", outcome.ending_times)
+        variables["censored"] = ("realization", np.isnan(outcome.ending_times))
     result = xr.Dataset(
         variables,
         {"realization": np.arange(realizations), "time": timeline.times()},

@@ -30,8 +30,6 @@ from jaxca.simulation.simulator import (
 )
 from jaxca.simulation.workers import Stopped
 
-ABSORPTION_TIME = "absorption_time"
-
 
 class Checkpointing(NamedTuple):
     """Where runs keep their progress, and when."""
@@ -45,7 +43,7 @@ class Checkpointing(NamedTuple):
 
 
 class PointOutcomes(NamedTuple):
-    #: Each observable and any absorption times, with the axes (point, run, …).
+    #: Each observable and any times of ending, with the axes (point, run, …).
     values: dict[str, np.ndarray]
     #: The error's message, for each point whose runs failed.
     failures: dict[int, str]
@@ -97,7 +95,7 @@ class Runner:
             if larger is None:
                 raise
         else:
-            return _outcome(values, 0)
+            return _outcome(values, 0, self.simulator.ending)
         points = None if self._points is None else 1
         return Runner(larger, len(labels), self._requested, points).run(seed, labels, report)
 
@@ -172,9 +170,11 @@ class _Ensemble:
         self._spans_devices = runner.simulator.cost.devices > 1
         self._saved_at = time.monotonic()
         self._size, self._width, _ = runner.batching
+        self._ending = runner.simulator.ending
+        blank = runner.simulator.blank(len(points) * len(labels))
         self.values = {
             name: array.reshape(len(points), len(labels), *array.shape[1:])
-            for name, array in _arrays(runner.simulator.blank(len(points) * len(labels))).items()
+            for name, array in _arrays(blank, self._ending).items()
         }
         self.failures: dict[int, str] = {}
         self._structures = _numbered_structures(points)
@@ -225,11 +225,12 @@ class _Ensemble:
         labels = self._labels.take(np.arange(self._size) + rows.start, 0, mode="clip")
         if self._checkpointing is None:
             # A single point, whose runs can go straight to their place.
-            simulator.run_batch(points, labels, _outcome(self.values, (0, rows)), monitor, saved)
+            out = _outcome(self.values, (0, rows), self._ending)
+            simulator.run_batch(points, labels, out, monitor, saved)
             return
         out = simulator.blank(len(points) * self._size)
         simulator.run_batch(points, labels, out, monitor, saved)
-        for name, array in _arrays(out).items():
+        for name, array in _arrays(out, self._ending).items():
             by_point = array.reshape(len(points), self._size, *array.shape[1:])
             self.values[name][index.points, rows] = by_point[:, : rows.stop - rows.start]
 
@@ -249,7 +250,7 @@ class _Ensemble:
                 # The larger capacity may not fit in memory, which stops this point alone.
                 self.failures[number] = str(error)
                 continue
-            for name, array in _arrays(outcome).items():
+            for name, array in _arrays(outcome, self._ending).items():
                 self.values[name][number, index.rows] = array
 
     def _pause(self, number: int, state: Callable[[], Entries]) -> None:
@@ -311,13 +312,16 @@ def _numbered_structures(points: Sequence[Point[Simulator]]) -> list[int]:
     return [numbers.setdefault(point.simulator.structure, len(numbers)) for point in points]
 
 
-def _arrays(outcome: Outcome) -> dict[str, np.ndarray]:
-    times = outcome.absorption_times
-    return outcome.values | ({} if times is None else {ABSORPTION_TIME: times})
+def _arrays(outcome: Outcome, ending: str | None) -> dict[str, np.ndarray]:
+    if ending is None or outcome.ending_times is None:
+        return outcome.values
+    return outcome.values | {ending: outcome.ending_times}
 
 
-def _outcome(arrays: dict[str, np.ndarray], index: int | tuple[int, slice]) -> Outcome:
+def _outcome(
+    arrays: dict[str, np.ndarray], index: int | tuple[int, slice], ending: str | None
+) -> Outcome:
     """Views of a part of the arrays."""
     values = {name: array[index] for name, array in arrays.items()}
-    times = values.pop(ABSORPTION_TIME, None)
+    times = values.pop(ending) if ending else None
     return Outcome(values, times)

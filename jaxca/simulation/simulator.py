@@ -16,12 +16,14 @@ from jaxca.simulation.timeline import Timeline
 #: What a checkpoint should hold, by name: arrays, or trees of them.
 Entries = Mapping[str, object]
 
+ABSORPTION_TIME, STOPPING_TIME = "absorption_time", "stopping_time"
+
 
 class Outcome(NamedTuple):
     #: For each observable, an array with the axes (run, record, …).
     values: dict[str, np.ndarray]
-    #: NaN for a run that was not absorbed. None if absorption was not looked for.
-    absorption_times: np.ndarray | None
+    #: When each run was absorbed or met its condition, or NaN. None if the runs do not stop early.
+    ending_times: np.ndarray | None
 
 
 class Cost(NamedTuple):
@@ -88,8 +90,9 @@ class Simulator(ABC):
         return {}
 
     @property
-    def stops_when_absorbed(self) -> bool:
-        return False
+    def ending(self) -> str | None:
+        """The name in results of the time at which a run stops, if it may stop before the end."""
+        return None
 
     @abstractmethod
     def run_batch(
@@ -129,7 +132,7 @@ class Simulator(ABC):
             name: np.zeros((runs, self.timeline.records, *row.shape[1:]), row.dtype)
             for name, row in self.templates.items()
         }
-        return Outcome(values, np.zeros(runs) if self.stops_when_absorbed else None)
+        return Outcome(values, np.zeros(runs) if self.ending else None)
 
 
 SomeSimulator = TypeVar("SomeSimulator", bound=Simulator, covariant=True)

@@ -11,6 +11,18 @@ from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 
 
+def log_times(first: int, last: int, number: int) -> np.ndarray:
+    """At most `number` whole times from `first` to `last`, evenly spaced on a logarithmic axis.
+
+    Each is rounded to a whole time, at which a synchronous step or a sweep has just ended. Early
+    times that round to the same one appear once.
+    """
+    first = checks.whole("first", first, 1)
+    last = checks.whole("last", last, first)
+    number = checks.whole("number", number, 2, 10**6)
+    return np.unique(np.round(np.geomspace(first, last, number)).astype(np.int64))
+
+
 class Timeline(NamedTuple):
     """Records at 0, `every`, 2·`every`, … and at `end`, unless the times are `listed`."""
 
@@ -19,7 +31,17 @@ class Timeline(NamedTuple):
     listed: tuple[Fraction, ...] = ()
 
     @classmethod
-    def of(cls, time: Any, every: Any = None) -> "Timeline":
+    def of(cls, time: Any, every: Any = None, times: Any = None) -> "Timeline":
+        """From the arguments of `simulate`. The end is always recorded."""
+        if times is not None:
+            # An `every` of 1 is the default of the entry points.
+            if every is not None and checks.parameter("every", every) != 1:
+                raise InputError("Give every or times, not both.")
+            return cls._listing(time, times)
+        if time is None:
+            raise InputError("Give the time at which the runs end, or the times of the records.")
+        if np.ndim(time):
+            raise InputError("time is when the runs end. Give a list of record times as times=.")
         end = checks.rational(checks.parameter("time", time, 0))
         if every is None:
             return cls(end, end or Fraction(1))
@@ -29,6 +51,25 @@ class Timeline(NamedTuple):
         if end / interval > 10**15:
             raise InputError(f"every={float(interval):g} would give more than 10^15 records.")
         return cls(end, interval)
+
+    @classmethod
+    def _listing(cls, time: Any, times: Any) -> "Timeline":
+        given = checks.numbers("Each of the times", times, 0)
+        if given.ndim > 1 or not given.size:
+            raise InputError(
+                f"times must be a list of at least one time, not an array of shape {given.shape}."
+            )
+        # NumPy's geomspace gives 999999.9999999985 for a million, which is one whole step earlier.
+        nearest = np.round(given)
+        given = np.where(np.isclose(given, nearest, rtol=1e-13, atol=0), nearest, given)
+        wanted = set(map(checks.rational, np.unique(given)))
+        end = max(wanted) if time is None else cls.of(time).end
+        if max(wanted) > end:
+            raise InputError(
+                f"The times go up to {float(max(wanted)):.15g}, but the runs end at "
+                f"time={float(end):.15g}. Leave out time, and they end at the last of them."
+            )
+        return cls(end, end or Fraction(1), tuple(sorted(wanted | {end})))
 
     @classmethod
     def at(cls, times: Any) -> tuple["Timeline", np.ndarray]:
@@ -47,6 +88,8 @@ class Timeline(NamedTuple):
         if not self.listed and self.end.denominator == self.every.denominator == 1:
             interval = min(int(self.every), int(self.end))
             return np.minimum(np.arange(self.records) * interval, int(self.end))
+        if self.listed and all(time.denominator == 1 for time in self.listed):
+            return np.array([int(time) for time in self.listed])
         return np.array([a / b for a, b in self._ratios()])
 
     def places(self, clock: Clock) -> tuple[np.ndarray, np.ndarray | None]:

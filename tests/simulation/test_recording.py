@@ -60,7 +60,7 @@ def test_the_host_is_one_call_behind_and_catches_up(held_up):
     assert len(held_up) > 10
     np.testing.assert_array_equal(out.values["density"], [ONES / SITES] * 2)
     np.testing.assert_array_equal(out.values["counts"], [np.stack([SITES - ONES, ONES], 1)] * 2)
-    np.testing.assert_array_equal(out.absorption_times, [SITES] * 2)
+    np.testing.assert_array_equal(out.ending_times, [SITES] * 2)
 
 
 def test_records_that_are_too_large_are_not_kept_during_the_next_call(held_up, monkeypatch):
