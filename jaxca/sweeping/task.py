@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxca.simulation.runner import ABSORPTION_TIME, Checkpointing, PointOutcomes, Runner
+from jaxca.simulation.runner import Checkpointing, PointOutcomes, Runner
+from jaxca.simulation.simulator import ABSORPTION_TIME
 from jaxca.sweeping import moments
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import Study
