@@ -88,7 +88,7 @@ def _widened(stored: dict[str, Variable], now: dict[str, Variable]) -> dict[str,
 def _definition(study: Study) -> Definition:
     design = study.design
     definition = {
-        **study.settings._asdict(),
+        **study.settings.stored(),
         "observables": list(study.variables),
         "design": design.kind,
         "axes": list(design.dims),

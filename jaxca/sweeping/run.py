@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import checks
@@ -36,12 +37,13 @@ def sweep(
     axes: Mapping[str, object],
     out: str | PathLike[str],
     *,
-    time: float,
+    time: float | None = None,
     realizations: int = 1,
     seed: int | None = None,
     schedule: ScheduleSource = None,
     observe: Observed | None = None,
     every: float | None = 1,
+    times: ArrayLike | None = None,
     stop_at_absorption: bool = False,
     points: object = None,
     design: str = "grid",
@@ -63,6 +65,7 @@ def sweep(
     An axis is a parameter of the rule, "schedule", "alpha", "rate", "initial", "initial_density",
     "size" or "rule". `model` and `schedule` may also be functions of some axes. `points` adds a
     list that varies jointly, and `design` a sample. `orders` adds the variance split of `compare`.
+    `time`, `every` and `times` say when the runs are recorded, as in `simulate`.
 
     The same call resumes, and one with more `realizations` computes only the new ones. It returns
     the means and variances; `load(out)` gives every run. A `shard` returns those of its own runs,
@@ -80,7 +83,7 @@ def sweep(
         raise InputError("Several processes must all be given the same seed.")
     seed = store.manifest["study"]["seed"] if seed is None and begun else streams.resolve_seed(seed)
     settings = SweepSettings(
-        time, every, seed, random_numbers, keep, orders, noises, stop_at_absorption
+        time, every, seed, random_numbers, keep, orders, noises, stop_at_absorption, times
     )
     layout = Design(axes, points, design, samples, seed)
     if begun:

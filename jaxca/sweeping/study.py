@@ -9,6 +9,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca import observables, streams
 from jaxca._support import caching, checks
@@ -45,7 +46,7 @@ _SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
 class SweepSettings(NamedTuple):
     """All that decides a sweep's numbers, but for its points and its count of realizations."""
 
-    time: float
+    time: float | None
     every: float | None
     seed: int
     random_numbers: str
@@ -53,20 +54,34 @@ class SweepSettings(NamedTuple):
     orders: int | None
     noises: int | None
     stop_at_absorption: bool
+    times: ArrayLike | None = None
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.time, self.every, self.times)
+
+    def stored(self) -> dict[str, object]:
+        """As the manifest holds them.
+
+        Those with a default are left out unless they are used, since older stores lack them.
+        """
+        unused = {name for name in self._field_defaults if getattr(self, name) is None}
+        return {name: value for name, value in self._asdict().items() if name not in unused}
 
     def checked(self) -> "SweepSettings":
-        timeline = Timeline.of(self.time, self.every)
+        timeline = self.timeline
         if self.noises is not None and self.orders is None:
             raise InputError("noises is part of the variance split, which orders turns on.")
         return SweepSettings(
             float(timeline.end),
-            float(min(timeline.every, timeline.end or 1)),
+            None if timeline.listed else float(min(timeline.every, timeline.end or 1)),
             self.seed,
             choice("kind of random numbers", self.random_numbers, ("independent", "common")),
             choice("thing to keep", self.keep, ("runs", "moments")),
             None if self.orders is None else checks.whole("orders", self.orders, 2),
             None if self.orders is None else checks.whole("noises", self.noises or 4, 2),
             checks.flag("stop_at_absorption", self.stop_at_absorption),
+            timeline.times().tolist() if timeline.listed else None,
         )
 
 
@@ -97,7 +112,7 @@ class Study:
     ) -> None:
         self.design, self._maker, self.settings = design, maker, settings
         self._observe, self._engine = observe, engine
-        self.timeline = Timeline.of(settings.time, settings.every)
+        self.timeline = settings.timeline
         self.groups: list[Group] = []
         #: For each point, its group and a digest of all that it runs, but for the user's code.
         self.group_of = np.zeros(design.size, np.int32)
