@@ -5,6 +5,7 @@ Subclass `Observable` for a value of one state, or `Accumulating` for one that f
 
 from jaxca.observables.accumulated import Current, EventCount, ReachedEdge, TimeAverage
 from jaxca.observables.base import Accumulating, Accumulator, Frame, Observable, Sample
+from jaxca.observables.energy import Energy
 from jaxca.observables.events import Events
 from jaxca.observables.instantaneous import (
     Activity,
@@ -17,6 +18,7 @@ from jaxca.observables.instantaneous import (
     State,
 )
 from jaxca.observables.names import BUILT_IN, coordinates, named, resolve
+from jaxca.observables.spins import InterfaceDensity, Magnetization
 
 __all__ = [
     "BUILT_IN",
@@ -28,9 +30,12 @@ __all__ = [
     "Counts",
     "Current",
     "Density",
+    "Energy",
     "EventCount",
     "Events",
     "Frame",
+    "InterfaceDensity",
+    "Magnetization",
     "Mean",
     "Observable",
     "Population",

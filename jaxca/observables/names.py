@@ -8,9 +8,10 @@ from jax.typing import ArrayLike
 from jaxca._support import user_code
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
-from jaxca.observables import accumulated, instantaneous
+from jaxca.observables import accumulated, instantaneous, spins
 from jaxca.observables.accumulated import EventCount
 from jaxca.observables.base import Observable
+from jaxca.observables.energy import Energy
 from jaxca.observables.functions import Function, OfRule
 from jaxca.observables.subclasses import prepared
 
@@ -18,7 +19,7 @@ Source = str | Observable | Callable[..., ArrayLike]
 #: What `observe=` takes.
 Observed = Source | Mapping[str, Source] | Iterable[Source | Mapping[str, Source]]
 
-BUILT_IN: dict[str, Observable] = {
+_BASIC: dict[str, Observable] = {
     "density": instantaneous.Density(),
     "population": instantaneous.Population(),
     "reached_edge": accumulated.ReachedEdge(),
@@ -38,6 +39,14 @@ BUILT_IN: dict[str, Observable] = {
     "agreement": instantaneous.Agreement(),
     "state": instantaneous.State(),
 }
+# These are words that a field may well be called, and a field of such a name takes their place.
+_STRUCTURE: dict[str, Observable] = {
+    "magnetization": spins.Magnetization(),
+    "abs_magnetization": spins.Magnetization(absolute=True),
+    "energy": Energy(),
+    "interface_density": spins.InterfaceDensity(),
+}
+BUILT_IN = _BASIC | _STRUCTURE
 
 _TAKEN = {"realization", "time", "absorption_time", "censored"}
 _RESERVED = _TAKEN | {"value"}
@@ -45,12 +54,12 @@ _RESERVED = _TAKEN | {"value"}
 
 def named(model: Model) -> dict[str, Observable]:
     """All that can be observed by name."""
-    known = BUILT_IN | {name: OfRule(name, model) for name in model.rule.observables}
+    known = _BASIC | {name: OfRule(name, model) for name in model.rule.observables}
     for field in model.rule.fields:
         if field in known:
             raise InputError(f"The field {field!r} has the name of an observable. Rename it.")
         known |= {field: instantaneous.State(field), f"mean_{field}": instantaneous.Mean(field)}
-    return known
+    return _STRUCTURE | known
 
 
 def resolve(observe: object, model: Model) -> dict[str, Observable]:

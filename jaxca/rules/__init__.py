@@ -2,6 +2,7 @@
 
 import typing
 
+from jaxca.rules.adsorption import Adsorption as Adsorption
 from jaxca.rules.base import DeterministicRule as DeterministicRule
 from jaxca.rules.base import RateRule as RateRule
 from jaxca.rules.base import Rule as Rule
@@ -20,9 +21,11 @@ from jaxca.rules.isotropic import Isotropic as Isotropic
 from jaxca.rules.kawasaki import Kawasaki as Kawasaki
 from jaxca.rules.life import Life as Life
 from jaxca.rules.majority import Majority as Majority
+from jaxca.rules.metropolis import Metropolis as Metropolis
 from jaxca.rules.noisy_life import NoisyLife as NoisyLife
 from jaxca.rules.notation import parse as parse
 from jaxca.rules.nowak_may import NowakMay as NowakMay
+from jaxca.rules.potts import Potts as Potts
 from jaxca.rules.queue import Queue as Queue
 from jaxca.rules.sandpile import Sandpile as Sandpile
 from jaxca.rules.schelling import Schelling as Schelling

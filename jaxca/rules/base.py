@@ -74,6 +74,8 @@ class Rule(eqx.Module):
     observables: ClassVar[tuple[str, ...]] = ()
     #: What `compare` looks at by default. Density would say nothing where it is conserved.
     headline: ClassVar[str] = "density"
+    #: The states that `survival` and `spread` follow by default. None stands for all but state 0.
+    active_states: ClassVar[tuple[int, ...] | None] = None
     #: Whether a built-in rule has a meaning on a graph with weights. If not, it is refused there.
     uses_weights: ClassVar[bool] = False
     #: Whether, under an execution delay, a decision is dropped if its site has changed since.
@@ -105,6 +107,17 @@ class Rule(eqx.Module):
 
     def check_fits(self, space: Space) -> None:
         """Raise InputError if the rule has no meaning on the space."""
+
+    def site_energy(self, cell: Any, neighbors: Neighbors) -> ArrayLike:
+        """The site's share of the energy: its own terms, and half that of each of its links.
+
+        A rule that has this method can be observed with "energy".
+        """
+        raise NotImplementedError
+
+    @property
+    def has_energy(self) -> bool:
+        return type(self).site_energy is not Rule.site_energy
 
     def checked_counters(self) -> tuple[str, ...]:
         return counter_names(() if self.counters is None else self.counters, self.fields)

@@ -41,6 +41,7 @@ class FunctionRule(Rule):
     stated_bound: ArrayLike | Callable[..., ArrayLike] | None = None
     counters: tuple[str, ...] | None = eqx.field(static=True, default=None)
     state_names: tuple[str, ...] = eqx.field(static=True, default=())
+    energy_function: Callable[..., ArrayLike] | None = eqx.field(static=True, default=None)
 
     @property
     def fields(self) -> Mapping[str, int | float]:
@@ -67,6 +68,15 @@ class FunctionRule(Rule):
         # Counters change a delayed run and not the traced code, so only this tells two apart.
         counters = {"counters": list(self.counters)} if self.counters else {}
         return signature(name_of(self.function), self.parameters | counters)
+
+    @property
+    def has_energy(self) -> bool:
+        return self.energy_function is not None
+
+    def site_energy(self, cell: Cells, neighbors: Neighbors) -> ArrayLike:
+        assert self.energy_function is not None
+        named = list(inspect.signature(self.energy_function).parameters)[2:]
+        return self.energy_function(cell, neighbors, **{n: self.parameters[n] for n in named})
 
     def _answer(self, cell: Cells, neighbors: Neighbors) -> Any:
         return self.function(cell, neighbors, **self.parameters)
@@ -102,6 +112,7 @@ def local_rule(
     reach: int = 1,
     fields: Mapping[str, int | float | type] | None = None,
     counters: str | Iterable[str] | None = None,
+    energy: Callable[..., ArrayLike] | None = None,
 ) -> Callable[[Callable[..., object]], FunctionRule]:
     """Make a rule of `function(cell, neighbors)`, written for one site with `jax.numpy`.
 
@@ -116,6 +127,9 @@ def local_rule(
 
     `counters` names those of "state" and the fields whose changes add up when an execution delay
     has several in transit. The others are overwritten.
+
+    `energy(cell, neighbors)` gives a site's share of the energy: its own terms, and half that of
+    each of its links. It may take any of the rule's parameters too, by name.
     """
     if callable(states):
         raise InputError("Write @jaxca.local_rule(states=2), with the parentheses.")
@@ -149,9 +163,19 @@ def local_rule(
             )
         _refuse_comparison_with_name(function, names)
         values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
-        return kind(function, values, count, reach, defaults, limit, counted, names)
+        if energy is not None:
+            _check_energy(energy, function, values)
+        return kind(function, values, count, reach, defaults, limit, counted, names, energy)
 
     return decorate
+
+
+def _check_energy(energy: object, rule: Callable[..., object], known: Mapping[str, object]) -> None:
+    arguments = list(inspect.signature(energy).parameters) if callable(energy) else []
+    if len(arguments) < 2:
+        raise InputError("energy is a function of (cell, neighbors), and of any parameters.")
+    if stray := set(arguments[2:]) - known.keys():
+        raise unknown(f"parameter of {name_of(rule)}, for its energy,", min(stray), known)
 
 
 def _refuse_comparison_with_name(function: Callable[..., object], names: tuple[str, ...]) -> None:

@@ -1,22 +1,18 @@
 """Heat-bath dynamics of the Ising model."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxca import parameters
-from jaxca._support import checks
 from jaxca.parameters import ParameterLike
-from jaxca.rules.base import StochasticRule
+from jaxca.rules import spins
 from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
-from jaxca.spaces.base import WEIGHT_ROUNDING
 
 
-class Glauber(StochasticRule):
+class Glauber(spins.IsingRule):
     """State 1 is spin up, taken with probability 1 / (1 + exp(-2β(Σ neighbours' spins + field))).
 
     `beta=math.inf` is zero temperature, where a tie is decided by a fair coin. On a graph with
@@ -26,29 +22,24 @@ class Glauber(StochasticRule):
     beta: Array | np.ndarray
     field: Array
     uses_weights = True
-    state_names = ("down", "up")
     presets = (Preset("glauber", {"beta": 0.44}, neighborhood="von-neumann"),)
 
     def __init__(self, beta: ParameterLike, field: ParameterLike = 0.0) -> None:
-        frozen = isinstance(beta, float | np.ndarray) and np.array_equal(beta, math.inf)
-        self.beta = np.array(beta) if frozen else parameters.checked("beta", beta, 0)
+        self.beta = spins.checked_beta(beta)
         self.field = parameters.checked("field", field)
 
+    @property
+    def external_field(self) -> Array:
+        return self.field
+
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
-        local = 2 * neighbors.weighted_sum() - neighbors.strength + self.field
-        decisive = local
-        if neighbors.weighted:
-            # Weights of 0.1 and 0.2 tie with one of 0.3, whichever way float32 rounds them.
-            size = neighbors.fold(
-                lambda total, _, view: total + jnp.abs(view.weight), jnp.asarray(0.0)
-            )
-            decisive = jnp.where(jnp.abs(local) <= 2 * WEIGHT_ROUNDING * size, 0, local)
+        local = spins.spin_sum(neighbors) + self.field
+        decisive = spins.without_rounding(local, neighbors)
+
+        def warm(beta: Array) -> list[Array]:
+            energy_gap = 2.0 * beta * local
+            chances = [jax.nn.sigmoid(sign * energy_gap) for sign in (-1, 1)]
+            return [jnp.maximum(chance, spins.LEAST_PROBABILITY) for chance in chances]
+
         cold = [(1 + jnp.sign(sign * decisive)) / 2 for sign in (-1, 1)]
-        if not checks.is_traced(self.beta) and np.isinf(self.beta):
-            # Without the unused smooth branch, the field is seen to have no gradient.
-            return cold
-        frozen = jnp.isinf(self.beta)
-        energy_gap = 2.0 * jnp.where(frozen, 0, self.beta) * local
-        # Above zero temperature a flip stays possible even where exp underflows.
-        warm = [jnp.maximum(jax.nn.sigmoid(sign * energy_gap), 1e-30) for sign in (-1, 1)]
-        return [jnp.where(frozen, a, b) for a, b in zip(cold, warm, strict=True)]
+        return spins.by_temperature(self.beta, cold, warm)

@@ -5,20 +5,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import moves, parameters
-from jaxca.errors import InputError
 from jaxca.parameters import ParameterLike
-from jaxca.rules.base import StochasticRule
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.rules.spins import LEAST_PROBABILITY, IsingRule, refuse_mirrors
+from jaxca.spaces import Neighbors, Space
 
 
-class Kawasaki(StochasticRule):
+class Kawasaki(IsingRule):
     """Swap spins with a neighbour picked uniformly, with probability 1 / (1 + exp(β ΔE))."""
 
     beta: Array
     reach = 2
     headline = "correlation"
-    state_names = ("down", "up")
     presets = (Preset("kawasaki", {"beta": 0.6}, size=(32, 32), neighborhood="von-neumann"),)
 
     def __init__(self, beta: ParameterLike) -> None:
@@ -31,10 +29,9 @@ class Kawasaki(StochasticRule):
         def acceptance(other: Array, around: Neighbors) -> Array:
             # Each alignment counts the bond between the two, which a swap leaves as it is.
             energy = 2 * (alignment(cell, neighbors) + alignment(other, around) + 2)
-            return jnp.maximum(jax.nn.sigmoid(-self.beta * energy), 1e-30)
+            return jnp.maximum(jax.nn.sigmoid(-self.beta * energy), LEAST_PROBABILITY)
 
         return [(1, moves.swap(chance=acceptance))]
 
     def check_fits(self, space: Space) -> None:
-        if isinstance(space, Grid) and space.boundary == "reflect":
-            raise InputError("At a mirror a spin would be its own neighbour. Use boundary='open'.")
+        refuse_mirrors(space)

@@ -17,6 +17,7 @@ class SIR(Epidemic):
     """
 
     state_names = ("susceptible", "infected", "recovered")
+    active_states = (INFECTED,)
     presets = (
         Preset(
             "sir",

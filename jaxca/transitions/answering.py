@@ -51,6 +51,14 @@ def answer(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_
     return user_code.Checked(found, fault)
 
 
+def energy(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_code.Checked:
+    """The site's share of the rule's energy, and any fault in the arithmetic that led to it."""
+    if rule.built_in:
+        return user_code.Checked(rule.site_energy(cell, neighbors), None)
+    view = _TrustedView(neighbors, space, rule.states)
+    return user_code.call("The rule's energy", lambda: rule.site_energy(view.bounded(cell), view))
+
+
 def outcomes_are_possible(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> bool:
     """Whether the ranges of its whole numbers prove it, for a rule that makes no moves."""
     if cells.has_real_fields(cell):

@@ -1,0 +1,94 @@
+"""The order of spins: magnetization, and the density of unequal links."""
+
+from typing import TypeVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca.errors import NotSupportedError
+from jaxca.model import Model
+from jaxca.observables import links
+from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample
+from jaxca.observables.instantaneous import Counts, Density
+from jaxca.rules.base import MAX_OUTCOMES
+from jaxca.transitions.transition import Transition
+from jaxca_kernels import wide
+
+Numbers = TypeVar("Numbers", np.ndarray, Array)
+
+
+class Magnetization(Observable):
+    """With two states, the mean of the spins -1 and +1, or if `absolute` its size.
+
+    With q > 2 states it is (q × the share of the commonest state - 1) / (q - 1).
+    """
+
+    absolute: bool = eqx.field(static=True, default=False)
+    counts_only = True
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (0 if self.absolute else -1), 1
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return self.limits if model.rule.states == 2 else (0, 1)
+
+    def check(self, name: str, transition: Transition) -> None:
+        if not 2 <= transition.rule.states <= MAX_OUTCOMES:
+            raise NotSupportedError(
+                f"{name} takes from 2 to {MAX_OUTCOMES} states, not {transition.rule.states:,}."
+            )
+
+    def measure(self, sample: Sample) -> Array:
+        return Counts().measure(sample)
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        return self._of(Counts().finish(measured, frame), frame.space.size)
+
+    def value(self, sample: Sample) -> Array:
+        counts = self.measure(sample).sum(-1, dtype=jnp.float32)
+        if len(counts) < sample.states:
+            counts = jnp.append(float(sample.space.size) - counts.sum(), counts)
+        return self._of(counts, sample.space.size)
+
+    def relaxed(self, sample: RelaxedSample) -> Array:
+        if self.absolute or sample.states != 2:
+            return super().relaxed(sample)
+        return 2 * Density().relaxed(sample)
+
+    def _of(self, counts: Numbers, sites: int) -> Numbers:
+        states = counts.shape[-1]
+        if states == 2 and not self.absolute:
+            return (counts[..., 1] - counts[..., 0]) / float(sites)
+        return (states * counts.max(-1) - float(sites)) / float((states - 1) * sites)
+
+
+class InterfaceDensity(Observable):
+    """The share of links whose two ends are in different states. NaN if there are no links."""
+
+    limits = (0, 1)
+
+    def measure(self, sample: Sample) -> Array:
+        return jnp.stack([wide.partial_sums(count) for count in self._counts(sample)])
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        counts = wide.total(measured)
+        with np.errstate(invalid="ignore"):
+            return counts[..., 0] / counts[..., 1]
+
+    def value(self, sample: Sample) -> Array:
+        unequal, every = (count.sum(dtype=jnp.float32) for count in self._counts(sample))
+        return unequal / every
+
+    def _counts(self, sample: Sample) -> list[Array]:
+        """Two vectors, which add up to the number of unequal links and to that of all links."""
+        space = sample.space
+        if links.can_count_unequal(space):
+            return [links.count_unequal(sample)[None], jnp.full(1, space.size * space.max_degree)]
+        return list(
+            sample.over_links(
+                lambda cell, near: [near.degree - near.count(cell), near.degree + 0 * cell]
+            )
+        )
