@@ -40,6 +40,8 @@ class Problem(NamedTuple):
     #: Whether the records need no more than the number of sites that are not in state 0.
     counts_only: bool = False
     stops_when_absorbed: bool = False
+    #: Whether the caller stops each run at a condition of its own.
+    stops_at_condition: bool = False
     #: Whether the time of every event is needed.
     timed: bool = False
     #: Whether the run is part of the caller's own function, where parameters may be traced.
@@ -149,7 +151,7 @@ class PreparedEngine(eqx.Module):
         """
 
     def advance_to(self, batch: Batch, step: Array) -> Batch:
-        """Run whole steps up to this one, or until every run is absorbed or the budget is spent."""
+        """Run whole steps up to this one, or until every run has ended or the budget is spent."""
 
         def unfinished(batch: Batch) -> Array:
             return (batch.step < step) & jnp.any(batch.running) & batch.within_budget
@@ -159,6 +161,11 @@ class PreparedEngine(eqx.Module):
     @property
     def has_short_steps(self) -> bool:
         """Whether a step may take less time than a test of a loop's end, which waits for a host."""
+        return False
+
+    @property
+    def stops_runs_singly(self) -> bool:
+        """Whether `advance` heeds the `stop` and `last_ticks` of a batch, as `stop_when` needs."""
         return False
 
     # Advancing it for a budget of events

@@ -14,18 +14,24 @@ from jaxca.streams import Keys
 
 
 class Ending(NamedTuple):
-    """Whether a run is absorbed, and if so in which step and at which position in it."""
+    """Whether a run is absorbed or has met its condition, and if so in which step and where."""
 
     absorbed: Array
     step: Array
     #: Two words. They are a tick, unless the engine's `ending_ticks` has to convert them.
     position: Array
+    #: Not 0 if a run was stopped because its condition could not be worked out.
+    fault: Array | None = None
+
+    @classmethod
+    def at_start(cls, ended: Array) -> "Ending":
+        return cls(ended, jnp.zeros(len(ended), jnp.int32), jnp.zeros((len(ended), 2), jnp.uint32))
 
     def including(self, now: Array, step: Array, position: Array) -> "Ending":
-        return Ending(
-            self.absorbed | now,
-            jnp.where(now, step, self.step),
-            jnp.where(now[:, None], position, self.position),
+        return self._replace(
+            absorbed=self.absorbed | now,
+            step=jnp.where(now, step, self.step),
+            position=jnp.where(now[:, None], position, self.position),
         )
 
 
@@ -45,13 +51,28 @@ class Batch(NamedTuple):
     budget: Array | None = None
     #: The first fault of each run. After one, that run's cells are possible but meaningless.
     fault: Fault | None = None
+    #: The running value of each observable's sampler. An engine only carries these along.
+    sampled: RunningValues | None = None
+    #: Which runs have met the caller's condition. An engine gives those no more events.
+    stop: Ending | None = None
+    #: For each run, the tick past which the present step has no events.
+    last_ticks: Array | None = None
+
+    @property
+    def ended(self) -> Ending | None:
+        """For whichever reason runs may end early."""
+        return self.stop if self.ending is None else self.ending
 
     @property
     def running(self) -> Array:
-        """Which runs have not been absorbed."""
-        return (
-            jnp.ones(len(self.keys.order), bool) if self.ending is None else ~self.ending.absorbed
-        )
+        """Which runs have not ended."""
+        return jnp.ones(len(self.keys.order), bool) if self.ended is None else ~self.ended.absorbed
+
+    def ticks_until(self, tick: Array | np.ndarray) -> Array:
+        """For each run, the tick of its last event in a step that is asked to end at this one."""
+        if self.last_ticks is not None:
+            return self.last_ticks
+        return jnp.broadcast_to(tick, (len(self.keys.order), 2))
 
     @property
     def within_budget(self) -> Array | bool:

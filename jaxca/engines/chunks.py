@@ -48,6 +48,10 @@ class ChunkedEngine(PreparedEngine):
     def takes_budget(self) -> bool:
         return True
 
+    @property
+    def stops_runs_singly(self) -> bool:
+        return True
+
     def step_keys(self, batch: Batch) -> StepKeys:
         state = self.unload(batch.layout)
         return jax.vmap(lambda keys, own: self.process.step_keys(keys, batch.step, own))(
@@ -56,8 +60,7 @@ class ChunkedEngine(PreparedEngine):
 
     def limits(self, batch: Batch, tick: Array | None) -> Array:
         """The position in each run that stands for a tick, or for the end of the step."""
-        end = self.process.length if tick is None else tick
-        return jnp.broadcast_to(end, (len(batch.keys.order), 2))
+        return batch.ticks_until(self.process.length if tick is None else tick)
 
     def open(self, batch: Batch, limits: Array, running: Array) -> Cursor:
         return Cursor(running, jnp.zeros_like(limits), limits)

@@ -48,6 +48,8 @@ class Sample(NamedTuple):
     step: Array
     #: The running value of the observable's accumulator: an array, or any pytree of arrays.
     running_value: Any = None
+    #: The running value of the observable's sampler.
+    sampled_value: Any = None
 
     @property
     def state(self) -> Array:
@@ -57,6 +59,13 @@ class Sample(NamedTuple):
     def shaped(self) -> Cells:
         """The cells in the shape of the space, as a function that is observed gets them."""
         return cells.reshape(cells.as_type(self.cells, jnp.int32), *self.space.shape)
+
+
+class WithFault(NamedTuple):
+    """What the user's code gave, and one of `faults` if its arithmetic has gone wrong, or 0."""
+
+    value: Any
+    fault: Array
 
 
 class Frame(NamedTuple):
@@ -141,6 +150,22 @@ class Accumulator(eqx.Module):
         """The running value after some more events, with the same shapes and types."""
 
 
+class Sampler(eqx.Module):
+    """Keeps a running value for one run, and updates it from the state after some of the steps."""
+
+    @abstractmethod
+    def next_step(self, step: Array) -> Array:
+        """The first number of steps, from this one on, after which it wants the state."""
+
+    @abstractmethod
+    def start(self) -> Any:
+        """The running value before it has seen any state."""
+
+    @abstractmethod
+    def update(self, value: Any, sample: Sample) -> Any:
+        """The running value after one more state, with the same shapes and types."""
+
+
 class Observable(eqx.Module):
     """Something to record. A subclass needs only `measure`."""
 
@@ -158,7 +183,7 @@ class Observable(eqx.Module):
         """Put what `finish` gives into `out`. The commonest observables need no array between."""
         out[...] = self.finish(measured, frame)
 
-    def value(self, sample: Sample) -> Array | None:
+    def value(self, sample: Sample) -> Array | WithFault | None:
         """What `finish` would give, worked out on the device in 32 bits. None if only it can.
 
         A time mean and a stopping condition need the value there, and otherwise ask the host.
@@ -190,6 +215,16 @@ class Observable(eqx.Module):
     def accumulator(self) -> Accumulator | None:
         """What keeps `sample.running_value`, if the value depends on the history of the run."""
         return None
+
+    @property
+    def sampler(self) -> Sampler | None:
+        """What keeps `sample.sampled_value`, if the value depends on the states after steps."""
+        return None
+
+    @property
+    def follows_history(self) -> bool:
+        """Whether the value depends on more than the present state."""
+        return self.accumulator is not None
 
     @property
     def limits(self) -> tuple[float, float] | None:

@@ -2,11 +2,21 @@
 
 import operator
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from jaxca.errors import InputError
 
-RELATIONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+RELATIONS = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+#: No sample can show that a mean equals a number.
+INEQUALITIES = (">", ">=", "<", "<=")
 
 
 class Claim(NamedTuple):
@@ -17,14 +27,15 @@ class Claim(NamedTuple):
     bound: float
 
     @classmethod
-    def parse(cls, text: str) -> "Claim":
+    def parse(cls, text: str, relations: Collection[str] = INEQUALITIES) -> "Claim":
         number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
         spelt = str(text).replace("≥", ">=").replace("≤", "<=")
-        match = re.fullmatch(rf"\s*([^<>=]*[^<>=\s])\s*([<>]=?)\s*({number})\s*", spelt)
-        if not match:
+        # A name may hold a setting, as time_mean:density:after=10 does.
+        match = re.fullmatch(rf"\s*([^<>]*?[^<>=!\s])\s*([<>]=?|[=!]=)\s*({number})\s*", spelt)
+        if not match or match[2] not in relations:
             raise InputError(
-                f"Cannot read the claim {text!r}. Write an observable, one of > >= < <=, and a "
-                "number, as in 'density > 0.1'."
+                f"Cannot read the claim {text!r}. Write an observable, one of "
+                f"{' '.join(relations)}, and a number, as in 'density > 0.1'."
             )
         return cls(match[1], match[2], float(match[3]))
 

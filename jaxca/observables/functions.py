@@ -16,7 +16,7 @@ from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import RunError
 from jaxca.model import Model
-from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample, in_64_bits
+from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample, WithFault, in_64_bits
 from jaxca.rules import Rule
 from jaxca_kernels.wide import Wide
 
@@ -45,6 +45,15 @@ class UserDefined(Observable):
             high, low = values
             return high.astype(np.int64) << 32 | low
         return in_64_bits(values)
+
+    def value(self, sample: Sample) -> WithFault:
+        values, fault = self.measure(sample)
+        if isinstance(values, tuple):
+            high, low = values
+            # With the low word signed, a small negative number is no difference of large ones.
+            signed = low.astype(jnp.int32)
+            values = (high + (signed < 0)).astype(jnp.float32) * 2.0**32 + signed
+        return WithFault(values, fault)
 
     def bounds(self, model: Model) -> tuple[float, float]:
         return (0, 1) if self._abstract_value(model).dtype == bool else (-np.inf, np.inf)

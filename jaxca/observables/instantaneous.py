@@ -30,6 +30,10 @@ class Population(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return _sum_of_parts(measured).astype(np.int64)
 
+    def value(self, sample: Sample) -> Array:
+        exact = sample.space.size <= checks.INT32_MAX
+        return sample.occupied.sum(dtype=jnp.int32 if exact else jnp.float32)
+
     def bounds(self, model: Model) -> tuple[float, float]:
         return 0, model.space.size
 
@@ -51,6 +55,9 @@ class Density(Observable):
 
     def finish_into(self, out: np.ndarray, measured: np.ndarray, frame: Frame) -> None:
         np.divide(_sum_of_parts(measured), frame.space.size, out=out)
+
+    def value(self, sample: Sample) -> Array:
+        return sample.occupied.sum(dtype=jnp.float32) / float(sample.space.size)
 
     def relaxed(self, sample: RelaxedSample) -> Array:
         return Population().relaxed(sample) / sample.space.size
@@ -90,6 +97,9 @@ class Counts(Observable):
         complete = frame.space.size <= checks.INT32_MAX
         out[...] = _sum_of_parts(measured) if complete else self.finish(measured, frame)
 
+    def value(self, sample: Sample) -> Array | None:
+        return self.measure(sample)[:, 0] if sample.space.size <= checks.INT32_MAX else None
+
     def axes(self, model: Model) -> dict[str, np.ndarray]:
         return {"value": np.arange(model.rule.states)}
 
@@ -113,6 +123,11 @@ class Activity(Observable):
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return wide.total(measured) / (frame.space.size * float(sampling.CERTAIN))
+
+    def value(self, sample: Sample) -> Array:
+        return wide.rounded_total(self.measure(sample)) / (
+            sample.space.size * float(sampling.CERTAIN)
+        )
 
 
 class Mean(Observable):
@@ -141,6 +156,12 @@ class Mean(Observable):
             if values.dtype.kind == "f":
                 return values.astype(float) * (sites / count)
             return (wide.total(values) - (sites << 31)) / count
+
+    def value(self, sample: Sample) -> Array:
+        values = cells.field(sample.cells, self.field).astype(jnp.float32)
+        if not self._is_over_agents(sample.moves):
+            return values.mean()
+        return values.mean(where=sample.state != 0)
 
     def bounds(self, model: Model) -> tuple[float, float]:
         return bounds_of(self.field, model)
@@ -203,6 +224,10 @@ class Agreement(Observable):
         with np.errstate(invalid="ignore"):
             return counts[..., 0] / counts[..., 1]
 
+    def value(self, sample: Sample) -> Array:
+        equal, every = wide.rounded_total(self.measure(sample))
+        return equal / every
+
 
 class State(Observable):
     """The state, or a field, of every site."""
@@ -214,6 +239,9 @@ class State(Observable):
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return in_64_bits(measured)
+
+    def value(self, sample: Sample) -> Array:
+        return self.measure(sample)
 
     def bounds(self, model: Model) -> tuple[float, float]:
         return bounds_of(self.field, model)

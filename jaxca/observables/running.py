@@ -21,6 +21,8 @@ from jaxca.transitions.transition import Transition
 
 #: A pytree for each accumulator, whose arrays have a first axis of runs.
 RunningValues = dict[str, object]
+#: The name of the axis of runs, along which an accumulator's `update` is mapped.
+RUNS = "accumulated runs"
 
 
 class Accumulators(eqx.Module):
@@ -52,6 +54,13 @@ class Accumulators(eqx.Module):
         timed = any(member.needs_times for member in members.values())
         period = np.float32(float(clock().period)) if timed else None
         return cls(members, tuple(keys), period)
+
+    def including(
+        self, key: str, member: Accumulator, clock: Callable[[], Clock]
+    ) -> "Accumulators":
+        """These and one that no observable reads, and that needs times."""
+        period = np.float32(float(clock().period))
+        return Accumulators(self.members | {key: member}, self.keys, period)
 
     def __bool__(self) -> bool:
         return bool(self.members)
@@ -105,7 +114,7 @@ class Accumulators(eqx.Module):
                 updated[key] = member.update(values[key], events)
             return updated
 
-        return jax.vmap(of_one_run)(values, log)
+        return jax.vmap(of_one_run, axis_name=RUNS)(values, log)
 
     def value_for(self, name: str, values: RunningValues) -> object:
         """The running value that the named observable reads, or None."""

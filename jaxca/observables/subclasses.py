@@ -19,7 +19,7 @@ from jaxca._support.user_code.references import References
 from jaxca.cells import Cells
 from jaxca.errors import InputError, RunError
 from jaxca.model import Model
-from jaxca.observables.base import Accumulator, Frame, Observable, Sample, in_64_bits
+from jaxca.observables.base import Accumulator, Frame, Observable, Sample, WithFault, in_64_bits
 from jaxca.observables.events import EventLog, Events, Moment
 from jaxca.observables.running import events_for
 from jaxca.rules import Rule
@@ -28,13 +28,6 @@ from jaxca.transitions import lattice
 from jaxca.transitions.transition import Transition
 
 Result = TypeVar("Result")
-
-
-class WithFault(NamedTuple):
-    """What the user's code gave, and one of `faults` if its arithmetic has gone wrong, or 0."""
-
-    value: object
-    fault: Array
 
 
 def _checked(what: str, function: Callable[[], object], earlier: Array | int = 0) -> WithFault:
@@ -131,6 +124,9 @@ class CheckedObservable(Observable):
         if np.any(measured.fault):
             raise RunError(faults.arithmetic_message(int(measured.fault.min()), self.what))
         return _finished(self.what, self.inner, measured.value, frame)
+
+    def value(self, sample: Sample) -> WithFault | None:
+        return self.measure(sample) if type(self.inner).finish is Observable.finish else None
 
     def axes(self, model: Model) -> Mapping[str, ArrayLike]:
         return self.inner.axes(model)

@@ -19,7 +19,7 @@ from jaxca._support.clock import Clock
 from jaxca.engines import Batch, OpenStep
 from jaxca.engines.batch import Ending
 from jaxca.errors import RunError
-from jaxca.observables import Frame
+from jaxca.observables import Frame, stopping
 from jaxca.simulation import cluster, long_steps, resuming
 from jaxca.simulation.bundle import Bundle
 from jaxca.simulation.pacing import Pace, allowance_of
@@ -29,6 +29,7 @@ from jaxca.simulation.recording import Recorder
 from jaxca.simulation.resuming import Place
 from jaxca.simulation.simulator import (
     ABSORPTION_TIME,
+    STOPPING_TIME,
     Cost,
     Entries,
     Monitor,
@@ -71,6 +72,8 @@ class AutomatonSimulator(Simulator):
 
     @property
     def ending(self) -> str | None:
+        if self.plan.condition is not None:
+            return STOPPING_TIME
         return ABSORPTION_TIME if self.plan.program.stops_when_absorbed else None
 
     @property
@@ -90,7 +93,9 @@ class AutomatonSimulator(Simulator):
         plan, sites = self.plan, self.plan.model.space.size
         # Where the steps of a traced schedule end is not yet known.
         splits_steps = checks.is_traced(plan.schedule) or self.timeline.splits_steps(self.clock)
-        each = plan.working_bytes(splits_steps) + 4 * _bytes_a_run(self._shapes[0].memory)
+        batch = self._shapes[0]
+        carried = batch.memory, batch.sampled, batch.accumulators.get(stopping.KEY)
+        each = plan.working_bytes(splits_steps) + 4 * _bytes_a_run(carried)
         if current_device().platform != "cpu":
             each //= plan.devices
         description = f"{sites:,} sites on the {self.method} engine"
@@ -293,12 +298,14 @@ class _Calls:
                 step_began = time.perf_counter()
             resumed = None
 
+            all_ended = batch.ended is not None and bool(np.asarray(batch.ended.absorbed).all())
             if records is not None and len(due):
                 ending = jax.device_get(records.ending)
-                absorbed = ending is not None and bool(ending.absorbed.all())
-                recorder.add(records.measured, recorded, len(due), absorbed)
-                recorded = len(steps) if absorbed else recorded + len(due)
-            elif batch.ending is not None and np.all(batch.ending.absorbed):
+                if ending is not None and self.plan.condition is not None:
+                    self.plan.condition.check(ending.fault)
+                recorder.add(records.measured, recorded, len(due), all_ended)
+                recorded = len(steps) if all_ended else recorded + len(due)
+            elif all_ended:
                 step = int(steps[recorded])
             check_in(step)
         if ending is not None and outcome.ending_times is not None:
@@ -365,7 +372,9 @@ class _Calls:
 
     def _ending_times(self, batch: Batch, ending: Ending) -> np.ndarray:
         step, position = np.asarray(ending.step), np.asarray(ending.position)
-        ticks = np.asarray(self.program.engine.ending_ticks(batch, step, position, self.clock))
+        ticks = position
+        if batch.stop is None:
+            ticks = np.asarray(self.program.engine.ending_ticks(batch, step, position, self.clock))
         times = np.where(position.any(1), self.clock.time(step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
 

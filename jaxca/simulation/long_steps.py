@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxca._support import caching
 from jaxca.engines import Batch, OpenStep
+from jaxca.simulation import stopping
 from jaxca.simulation.pacing import Pace
 from jaxca.simulation.program import Program, Runnable
 
@@ -23,7 +24,25 @@ def advance(
     between: Callable[[OpenStep], None],
     resumed: OpenStep | None = None,
 ) -> Batch:
-    """What the engine's `advance` gives. `between` sees what can be `resumed`, and may raise."""
+    """What the program's `advance` gives. `between` sees what can be `resumed`, and may raise."""
+    after = _in_pieces(program, batch, tick, pace, between, resumed)
+    if batch.stop is not None:
+        after, last_ticks, overshot = _judged(program, batch, after, tick)
+        if np.asarray(overshot).any():
+            shortened = batch._replace(last_ticks=last_ticks.reshape(-1, 2))
+            again = _in_pieces(program, shortened, tick, pace, between, None)
+            after = again._replace(stop=after.stop, last_ticks=None)
+    return after if tick is not None or batch.sampled is None else _sampled(program, after)
+
+
+def _in_pieces(
+    program: Runnable,
+    batch: Batch,
+    tick: np.ndarray | None,
+    pace: Pace,
+    between: Callable[[OpenStep], None],
+    resumed: OpenStep | None,
+) -> Batch:
     step = resumed or begin(program, batch, tick)
     while True:
         budget, began = pace.budget, time.perf_counter()
@@ -67,3 +86,19 @@ def _end(program: Runnable, step: OpenStep) -> Batch:
         return own.engine.end_step(OpenStep(batch, *rest))
 
     return program.at_each_point(one, step.batch, step[1:])
+
+
+@caching.jit
+def _judged(
+    program: Runnable, before: Batch, after: Batch, tick: np.ndarray | None
+) -> tuple[Batch, Array, Array]:
+    def one(own: Program, before: Batch, after: Batch) -> tuple[Batch, Array, Array]:
+        assert own.condition is not None
+        return stopping.judged(own.condition, own.engine, before, after, tick)
+
+    return program.at_each_point(one, before, after)
+
+
+@caching.jit
+def _sampled(program: Runnable, batch: Batch) -> Batch:
+    return program.at_each_point(Program.sampled, batch)

@@ -22,8 +22,10 @@ from jaxca.engines import Engine, Problem
 from jaxca.engines.selection import check_size, select
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
-from jaxca.observables import Observable
+from jaxca.observables import Observable, stopping
+from jaxca.observables.first_moment import FirstMoment
 from jaxca.observables.running import Accumulators
+from jaxca.observables.stopping import Condition, StopWhen
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.coloring import neighbors_in_listed_blocks, neighbors_in_one_block
@@ -55,6 +57,7 @@ class Analysis:
     #: Digests of the user's functions in the start, and of those in the schedule.
     initial_fingerprints: tuple[Fingerprint, ...]
     schedule_fingerprints: tuple[Fingerprint, ...]
+    condition: Condition | None
 
     @cached_property
     def transition(self) -> Transition:
@@ -128,7 +131,11 @@ class Analysis:
     def code_digests(self) -> dict[str, str]:
         """A digest of each piece of the user's own code that runs."""
         parts = fingerprints_by_part(
-            self.transition, self.initial_fingerprints, self.schedule_fingerprints, self.observables
+            self.transition,
+            self.initial_fingerprints,
+            self.schedule_fingerprints,
+            self.observables,
+            self.condition,
         )
         found = {f"code of {part}": "".join(digests) for part, digests in parts.items()}
         if not self.schedule.built_in:
@@ -219,6 +226,7 @@ class Plan(Analysis):
             **self.terms(),
             **self.rule_digest(),
             **self.remarks(),
+            **({} if self.condition is None else {"stop_when": self.condition.text}),
             "engine": self.engine.name,
             **self.engine_remarks(),
         }
@@ -251,23 +259,40 @@ def plan(
     traced: bool = False,
     stepwise: bool = False,
     scorer: Scorer | None = None,
+    stop_when: StopWhen | None = None,
 ) -> Plan:
     """`timed`, `traced` and `stepwise` are as in a `Problem`."""
-    found = analyze(model, schedule, observables, stop_at_absorption, timed, scorer)
+    found = analyze(model, schedule, observables, stop_at_absorption, timed, scorer, stop_when)
     problem = found.problem._replace(traced=traced, stepwise=stepwise)
     selected, ready, not_compiled = select(engine, problem)
-    prepared, start = _on_device((ready, problem.initial))
+    if found.condition is not None and not ready.stops_runs_singly:
+        raise NotSupportedError(
+            f"The {selected.name} engine cannot stop each run at a time of its own, as stop_when "
+            "needs. Use engine='auto'."
+        )
+    prepared, start, accumulators, condition = _on_device(
+        (ready, problem.initial, problem.accumulators, found.condition)
+    )
     digests = found.initial_fingerprints, found.schedule_fingerprints
     program = Program(
         prepared,
         start,
         found.observables,
-        problem.accumulators,
+        accumulators,
         problem.stops_when_absorbed,
         *digests,
+        condition,
     )
     return Plan(
-        model, found.schedule, problem, found.observables, *digests, selected, program, not_compiled
+        model,
+        found.schedule,
+        problem,
+        found.observables,
+        *digests,
+        found.condition,
+        selected,
+        program,
+        not_compiled,
     )
 
 
@@ -278,6 +303,7 @@ def analyze(
     stop_at_absorption: bool = False,
     timed: bool = False,
     scorer: Scorer | None = None,
+    stop_when: StopWhen | None = None,
 ) -> Analysis:
     """For what needs the transition and the event process, and runs nothing."""
     space = check_model(model).space
@@ -304,10 +330,24 @@ def analyze(
         )
     timed |= transition.needs_ticks or transition.rule_info.moves_anywhere
     clock = partial(chosen.clock, space)
+    condition = None
+    if stop_when is not None:
+        if stop_at_absorption:
+            raise InputError(
+                "Give stop_when or stop_at_absorption, not both: one time could not tell which "
+                "ended a run. Put both ends in the condition, as in 'population >= 100 or "
+                "population == 0'."
+            )
+        one_moment = process.simultaneous and delays is None
+        condition = stopping.resolve(stop_when, observables, model, transition, clock, one_moment)
     observables = {
         name: item.on(name, transition).timed(name, clock) for name, item in observables.items()
     }
     accumulators = Accumulators.of(observables, clock)
+    if condition is not None and condition.follows_events:
+        accumulators = accumulators.including(
+            stopping.KEY, FirstMoment(condition, transition), clock
+        )
     if timed or accumulators.need_times:
         process = process.timed(clock())
     _check_meaning(transition, process, delays)
@@ -323,9 +363,12 @@ def analyze(
         accumulators=accumulators,
         counts_only=all(item.counts_only for item in observables.values()),
         stops_when_absorbed=bool(stop_at_absorption),
+        stops_at_condition=condition is not None,
         timed=timed,
     )
-    return Analysis(model, chosen, problem, observables, start.fingerprints(space), digests)
+    return Analysis(
+        model, chosen, problem, observables, start.fingerprints(space), digests, condition
+    )
 
 
 def _platform_of(device: jax.Device) -> str:

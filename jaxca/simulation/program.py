@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -21,11 +21,12 @@ from jaxca.engines import Batch, Ending, PreparedEngine
 from jaxca.errors import NotSupportedError, RunError
 from jaxca.initial import Initial
 from jaxca.observables import Observable, Sample
+from jaxca.observables.base import Sampler
 from jaxca.observables.running import Accumulators, RunningValues
+from jaxca.observables.samples import sample_of
+from jaxca.observables.stopping import Condition
 from jaxca.rules import Rule
-from jaxca.simulation import starts
-from jaxca.spaces import Grid
-from jaxca.transitions import lattice
+from jaxca.simulation import starts, stopping
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import loops
 
@@ -112,11 +113,16 @@ class Program(Runnable):
     #: Digests of the user's functions, so that compiled code does not outlive a change in one.
     initial_fingerprints: tuple[Fingerprint, ...] = eqx.field(static=True)
     schedule_fingerprints: tuple[Fingerprint, ...] = eqx.field(static=True)
+    condition: Condition | None = None
 
     @property
     def fingerprints(self) -> dict[str, tuple[Fingerprint, ...]]:
         return fingerprints_by_part(
-            self.transition, self.initial_fingerprints, self.schedule_fingerprints, self.observables
+            self.transition,
+            self.initial_fingerprints,
+            self.schedule_fingerprints,
+            self.observables,
+            self.condition,
         )
 
     def verify_code(self) -> None:
@@ -159,10 +165,65 @@ class Program(Runnable):
             values = self.accumulators.start(engine.unload(layout), self.transition.space)
         batch = Batch(layout, keys, jnp.int32(0), values, fault=Fault.none(runs))
         batch = engine.start(batch.noting(fault))
-        if not self.stops_when_absorbed:
+        if self.stops_when_absorbed:
+            batch = batch._replace(ending=Ending.at_start(self.engine.absorbed(batch)))
+        if self.condition is not None:
+            batch = stopping.start(self.condition, engine, batch)
+        if self._samplers:
+            sampled = {name: sampler.start() for name, sampler in self._samplers.items()}
+            sampled = jax.tree.map(lambda x: jnp.broadcast_to(x, (runs, *x.shape)), sampled)
+            batch = self.sampled(batch._replace(sampled=sampled))
+        return batch
+
+    @property
+    def _samplers(self) -> dict[str, Sampler]:
+        return {name: item.sampler for name, item in self.observables.items() if item.sampler}
+
+    def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
+        """The engine's `advance`, with each run stopped where it first meets the condition."""
+        if self.condition is None:
+            return self.engine.advance(batch, tick)
+        return stopping.advance(self.condition, self.engine, batch, tick)
+
+    def advance_to(self, batch: Batch, step: Array) -> Batch:
+        """The engine's `advance_to`, with pauses for the condition and for the samplers."""
+        if self.condition is None and not self._samplers:
+            return self.engine.advance_to(batch, step)
+
+        def unfinished(batch: Batch) -> Array:
+            return (batch.step < step) & jnp.any(batch.running) & batch.within_budget
+
+        def to_next_pause(batch: Batch) -> Batch:
+            if self.condition is not None:
+                return self.sampled(self.advance(batch))
+            pauses = [sampler.next_step(batch.step + 1) for sampler in self._samplers.values()]
+            return self.sampled(self.engine.advance_to(batch, reduce(jnp.minimum, pauses, step)))
+
+        return lax.while_loop(unfinished, to_next_pause, batch)
+
+    def sampled(self, batch: Batch) -> Batch:
+        """The batch at the end of a step, once its samplers have seen the runs that go on."""
+        if batch.sampled is None:
             return batch
-        when = jnp.zeros(runs, jnp.int32), jnp.zeros((runs, 2), jnp.uint32)
-        return batch._replace(ending=Ending(self.engine.absorbed(batch), *when))
+        samplers = self._samplers
+        due = {name: own.next_step(batch.step) == batch.step for name, own in samplers.items()}
+
+        def of_one_run(running: Array, *view: Any) -> RunningValues:
+            samples = _samples(self.transition, self.accumulators, batch.step, None, *view)
+            updated: RunningValues = {}
+            for name, sampler in samplers.items():
+                sample = samples(name)
+                after = sampler.update(sample.sampled_value, sample)
+                updated[name] = cells.where(running & due[name], after, sample.sampled_value)
+            return updated
+
+        # In one branch, so that the powers of an observable share its value.
+        values = lax.cond(
+            reduce(jnp.logical_or, due.values()),
+            lambda: jax.vmap(of_one_run)(batch.running, *self._views(batch)),
+            lambda: batch.sampled,
+        )
+        return batch._replace(sampled=values)
 
     def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         return function(self, *arguments)
@@ -183,14 +244,13 @@ class Program(Runnable):
         self.verify_code()
         steps = jnp.asarray(steps)
         ticks = None if ticks is None else jnp.asarray(ticks)
-        advance = self.engine.advance
 
         def at_stop(index: Array, carry: tuple[Batch, Record]) -> tuple[Batch, Record]:
             batch, records = carry
-            seen = batch = self.engine.advance_to(batch, steps[index])
+            seen = batch = self.advance_to(batch, steps[index])
             tick = None if ticks is None else ticks[index]
             if tick is not None:
-                seen = lax.cond(jnp.any(tick), lambda: advance(batch, tick), lambda: batch)
+                seen = lax.cond(jnp.any(tick), lambda: self.advance(batch, tick), lambda: batch)
                 batch = batch._replace(budget=seen.budget, fault=seen.fault)
             record = self.record(seen._replace(step=batch.step), tick)
             return batch, _with_record(records, index, record)
@@ -200,8 +260,8 @@ class Program(Runnable):
             jax.eval_shape(lambda batch: self.record(batch).measured, batch),
         )
         first: ArrayLike = 0
-        records = Record(blank, batch.ending)
-        if self.engine.has_short_steps and ticks is None and batch.ending is None:
+        records = Record(blank, batch.ended)
+        if self.engine.has_short_steps and ticks is None and batch.ended is None:
             first, batch, records = self._through_consecutive(batch, records, steps, stops)
         batch, records = lax.fori_loop(first, stops, at_stop, (batch, records))
         replicated = self.engine.replicated
@@ -220,7 +280,7 @@ class Program(Runnable):
 
         def one_step(carry: tuple[Array, Batch, Record]) -> tuple[Array, Batch, Record]:
             index, batch, records = carry
-            batch = self.engine.advance(batch)
+            batch = self.sampled(self.engine.advance(batch))
             return index + 1, batch, _with_record(records, index, self.record(batch))
 
         block = partial(loops.rounds_of, one_step, count=size)
@@ -232,13 +292,16 @@ class Program(Runnable):
         return batch.fault.reported
 
     def record(self, batch: Batch, tick: Array | None = None) -> Record:
-        engine = self.engine
-        views = engine.unload(batch.layout), engine.occupied(batch.layout), batch.accumulators
-        if not all(item.counts_only for item in self.observables.values()):
-            # Sums of real numbers would otherwise round differently on each number of devices.
-            views = engine.replicated(views)
         measure = measuring(self.transition, self.observables, self.accumulators, batch.step, tick)
-        return Record(jax.vmap(measure)(*views), batch.ending)
+        return Record(jax.vmap(measure)(*self._views(batch)), batch.ended)
+
+    def _views(self, batch: Batch) -> tuple[Cells, Array, RunningValues, RunningValues | None]:
+        engine, layout = self.engine, batch.layout
+        views = engine.unload(layout), engine.occupied(layout), batch.accumulators, batch.sampled
+        if all(item.counts_only for item in self.observables.values()):
+            return views
+        # Sums of real numbers would otherwise round differently on each number of devices.
+        return engine.replicated(views)
 
 
 def _with_record(records: Record, index: Array, record: Record) -> Record:
@@ -256,31 +319,32 @@ def measuring(
     accumulators: Accumulators,
     step: Array,
     tick: Array | None = None,
-) -> Callable[[Cells, Array, RunningValues], Measured]:
+) -> Callable[..., Measured]:
     """The function that measures one run, from its cells, its occupied sites and running values."""
-    inner = transition.space.interior()
-    links = inner.offsets if isinstance(inner, Grid) and inner.unrolls(1) else None
-    just_after = None if tick is None else (tick[0], tick[1] | 1)
 
-    def measure(state: Cells, occupied: Array, values: RunningValues) -> Measured:
-        sample = Sample(
-            transition.space,
-            transition.rule,
-            transition.rule.states,
-            state,
-            occupied,
-            lambda: lattice.survey(transition.change_chance, transition, state, step, just_after),
-            lambda function: lattice.everywhere(function, inner, 1, links, cells.state_of(state)),
-            transition.rule_info.moves,
-            step,
-        )
-        value_for = accumulators.value_for
-        return {
-            name: item.measure(sample._replace(running_value=value_for(name, values)))
-            for name, item in observables.items()
-        }
+    def measure(*view: Any) -> Measured:
+        samples = _samples(transition, accumulators, step, tick, *view)
+        return {name: item.measure(samples(name)) for name, item in observables.items()}
 
     return measure
+
+
+def _samples(
+    transition: Transition,
+    accumulators: Accumulators,
+    step: Array,
+    tick: Array | None,
+    state: Cells,
+    occupied: Array,
+    accumulated: RunningValues,
+    sampled: RunningValues | None = None,
+) -> Callable[[str], Sample]:
+    """For one run, the function from an observable's name to its sample."""
+    sample = sample_of(transition, state, step, tick, occupied)
+    return lambda name: sample._replace(
+        running_value=accumulators.value_for(name, accumulated),
+        sampled_value=(sampled or {}).get(name),
+    )
 
 
 def fingerprints_by_part(
@@ -288,12 +352,14 @@ def fingerprints_by_part(
     of_start: tuple[Fingerprint, ...],
     of_schedule: tuple[Fingerprint, ...],
     observables: dict[str, Observable],
+    condition: Condition | None,
 ) -> dict[str, tuple[Fingerprint, ...]]:
     """Those of all the user's own code that runs, by the part that it belongs to."""
     found = {
         "the rule": () if transition.rule.built_in else (transition.rule_info.fingerprint,),
         "the start": of_start,
         "the schedule": of_schedule,
+        "the stopping condition": () if condition is None else condition.fingerprints,
     }
     found |= {name: item.fingerprints for name, item in observables.items()}
     return {part: digests for part, digests in found.items() if digests}

@@ -92,6 +92,9 @@ class Timeline(NamedTuple):
             return np.array([int(time) for time in self.listed])
         return np.array([a / b for a, b in self._ratios()])
 
+    def fractions(self) -> list[Fraction]:
+        return [Fraction(*ratio) for ratio in self._ratios()]
+
     def places(self, clock: Clock) -> tuple[np.ndarray, np.ndarray | None]:
         """Each record's whole steps, and its ticks into the next unless those are all zero."""
         located = np.array([clock.locate(*ratio) for ratio in self._ratios()], np.int64)

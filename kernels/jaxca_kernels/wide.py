@@ -97,3 +97,9 @@ def total(sums: np.ndarray) -> np.ndarray:
     """Finish `partial_sums`, which fill the last two axes, in 64 bits."""
     halves = sums.sum(-1, dtype=np.int64)
     return (halves[..., 0] << 16) + halves[..., 1]
+
+
+def rounded_total(sums: Array) -> Array:
+    """`total` on the device, as float32."""
+    halves = sums.sum(-1, dtype=jnp.float32)
+    return halves[..., 0] * 2.0**16 + halves[..., 1]

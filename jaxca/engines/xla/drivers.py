@@ -112,7 +112,7 @@ class SweepDriver(Driver):
 
     def advance_to(self, batch: Batch, step: Array) -> Batch:
         layout = None
-        if not batch.accumulators and batch.ending is None:
+        if not batch.accumulators and batch.ended is None:
             first, steps = self.step_keys(batch), step - batch.step
             layout = self.executor.repeat(batch.layout, self.process, first, steps)
         return (
@@ -125,7 +125,7 @@ class SweepDriver(Driver):
         batch = self.noting_order_faults(batch)
         executor, process, step_keys = self.executor, self.process, self.step_keys(batch)
         layout, fault = executor.sweep(batch.layout, process, step_keys)
-        if tick is None and not batch.accumulators and batch.ending is None:
+        if tick is None and not batch.accumulators and batch.ended is None:
             return batch._replace(layout=layout, step=batch.step + 1).noting(fault)
         old, new = executor.unload(batch.layout), executor.unload(layout)
         acted, whole, due = (
@@ -133,9 +133,13 @@ class SweepDriver(Driver):
             new,
             jnp.ones_like(cells.state_of(new), bool),
         )
-        if tick is not None:
+        in_part = tick is not None or batch.last_ticks is not None
+        if in_part:
             # Later events cannot affect earlier ones, so part of a sweep is a selection from it.
-            due = jax.vmap(process.due, (0, None))(step_keys, tick)
+            due = jax.vmap(process.due)(step_keys, self.limits(batch, tick))
+        if batch.stop is not None:
+            due &= batch.running[:, None]
+        if in_part or batch.stop is not None:
             acted, new = acted & due, cells.where(due, new, old)
             layout = executor.load(new)
             fault = None if fault is None else fault.only_among(due)

@@ -37,7 +37,10 @@ class EventListDriver(Driver):
     process: BlockSequential | RandomSequential
 
     def limits(self, batch: Batch, tick: Array | None) -> Array:
-        return as_positions(jax.vmap(self.process.count, (0, None))(self.step_keys(batch), tick))
+        step_keys = self.step_keys(batch)
+        if batch.last_ticks is not None:
+            return as_positions(jax.vmap(self.process.count)(step_keys, batch.last_ticks))
+        return as_positions(jax.vmap(self.process.count, (0, None))(step_keys, tick))
 
     def ending_ticks(
         self, batch: Batch, steps: np.ndarray, positions: np.ndarray, clock: Clock

@@ -100,7 +100,8 @@ class Packed(Executor):
 
     @staticmethod
     def stays_packed(problem: Problem) -> bool:
-        needs_cells = problem.timed or problem.stops_when_absorbed or not problem.counts_only
+        stops = problem.stops_when_absorbed or problem.stops_at_condition
+        needs_cells = problem.timed or stops or not problem.counts_only
         stochastic = problem.transition.rule_info.stochastic
         return _is_uniform(problem.initial) and not needs_cells and not stochastic
 
