@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxca import initial, rules
 from jaxca._support import checks
+from jaxca._support.arguments import literal as literal
 from jaxca.cli import networks
-from jaxca.errors import InputError, choice, first_line, spelling
+from jaxca.errors import InputError, choice, first_line
 from jaxca.io.patterns.files import read_drawing, read_pattern
 from jaxca.io.patterns.pattern import placed
 from jaxca.model import Model
@@ -141,18 +142,6 @@ def _assembled(
             settings["size"] = start.shape
     geometry = (settings[key] for key in ("neighborhood", "radius", "boundary", "outside"))
     return Model(rule, Grid(checks.sides(settings["size"]), *geometry), start)
-
-
-def literal(text: str) -> bool | int | float | str:
-    """A whole number, a float or a truth value if the text spells one, and else the text."""
-    if spelling(text) in ("true", "false"):
-        return spelling(text) == "true"
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return text.strip()
 
 
 def from_file(value: object) -> object:

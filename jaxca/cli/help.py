@@ -37,7 +37,7 @@ def present_names() -> dict[str, list[str]]:
     return {
         "models": list(MODELS),
         "schedules": list(schedules.NAMES),
-        "observables": list(observables.BUILT_IN),
+        "observables": [*observables.BUILT_IN, *observables.names.NEED_VALUES],
         "engines": ["auto", *engines.BUILT_IN],
         "neighborhoods": list(NEIGHBORHOODS),
         "boundaries": list(BOUNDARIES),

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
-from jaxca._support import user_code
-from jaxca.cli.catalog import literal
+from jaxca._support import arguments, user_code
 from jaxca.cli.study_file import PART_SCRIPT
 from jaxca.errors import InputError, unknown
 from jaxca.observables import Observable
@@ -35,18 +34,9 @@ def parse(text: str, default_name: str) -> PartInFile | None:
         return None
     path, rest = match.groups(f":{default_name}")
     name, *words = (word.strip() for word in rest.split(":")[1:])
-    part = PartInFile(path, name, [], {})
-    for word in words:
-        key, equals, value = (piece.strip() for piece in word.partition("="))
-        if equals and key.isidentifier():
-            if key in part.keywords:
-                raise InputError(f"{part} is given {key} twice.")
-            part.keywords[key] = literal(value)
-        elif part.keywords:
-            raise InputError(f"In {part}, put the value {word!r} before those that have names.")
-        else:
-            part.values.append(literal(word))
-    return part
+    values, keywords = arguments.split(f"{path}:{name}", words)
+    by_name: dict[str, object] = {key: arguments.literal(text) for key, text in keywords.items()}
+    return PartInFile(path, name, [arguments.literal(text) for text in values], by_name)
 
 
 def schedule(module: ModuleType, part: PartInFile) -> Schedule:

@@ -5,8 +5,11 @@ Subclass `Observable` for a value of one state, or `Accumulating` for one that f
 
 from jaxca.observables.accumulated import Current, EventCount, ReachedEdge, TimeAverage
 from jaxca.observables.base import Accumulating, Accumulator, Frame, Observable, Sample
+from jaxca.observables.clusters import ClusterSizes, LargestCluster, Spanning
+from jaxca.observables.correlations import CorrelationLength, PairCorrelation, StructureFactor
 from jaxca.observables.energy import Energy
 from jaxca.observables.events import Events
+from jaxca.observables.incidence import Incidence
 from jaxca.observables.instantaneous import (
     Activity,
     Agreement,
@@ -17,8 +20,12 @@ from jaxca.observables.instantaneous import (
     Population,
     State,
 )
+from jaxca.observables.memory import Autocorrelation, Persistence
 from jaxca.observables.names import BUILT_IN, coordinates, named, resolve
+from jaxca.observables.on_host import OnHost
 from jaxca.observables.spins import InterfaceDensity, Magnetization
+from jaxca.observables.spreading import Spread, Survival
+from jaxca.observables.time_mean import TimeMean
 
 __all__ = [
     "BUILT_IN",
@@ -26,7 +33,10 @@ __all__ = [
     "Accumulator",
     "Activity",
     "Agreement",
+    "Autocorrelation",
+    "ClusterSizes",
     "Correlation",
+    "CorrelationLength",
     "Counts",
     "Current",
     "Density",
@@ -34,15 +44,25 @@ __all__ = [
     "EventCount",
     "Events",
     "Frame",
+    "Incidence",
     "InterfaceDensity",
+    "LargestCluster",
     "Magnetization",
     "Mean",
     "Observable",
+    "OnHost",
+    "PairCorrelation",
+    "Persistence",
     "Population",
     "ReachedEdge",
     "Sample",
+    "Spanning",
+    "Spread",
     "State",
+    "StructureFactor",
+    "Survival",
     "TimeAverage",
+    "TimeMean",
     "coordinates",
     "named",
     "resolve",

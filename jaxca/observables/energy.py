@@ -6,20 +6,23 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxca import parameters
+from jaxca import cells, parameters
 from jaxca._support import faults, user_code
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError, RunError
-from jaxca.observables import links
-from jaxca.observables.base import TOLERANCE, Frame, Observable, Sample
+from jaxca.model import Model
+from jaxca.observables import counting
+from jaxca.observables.base import TOLERANCE, Frame, Observable, Sample, WithFault
+from jaxca.observables.options import WithOptions
 from jaxca.parameters import Forcing, PerSite
 from jaxca.rules import Rule
 from jaxca.rules.custom import FunctionRule
 from jaxca.rules.spins import SpinRule
 from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces.labels import replaced
 from jaxca.transitions import answering, lattice
 from jaxca.transitions.transition import Transition
 
@@ -37,32 +40,45 @@ class _Terms(NamedTuple):
     fault: Array
 
 
-class Energy(Observable):
+class Energy(WithOptions):
     """The rule's energy for each site: the mean of its `site_energy`.
 
     A link to a site past a fixed edge counts in full, since no other site has a share in it.
     """
 
     #: The digest of a user's energy, once the rule is known.
-    digests: tuple[Fingerprint, ...] = eqx.field(static=True, default=())
+    digests: tuple[Fingerprint, ...] = eqx.field(static=True)
+    has_parameters: bool = eqx.field(static=True)
     #: Whether it reads a series that changes in the middle of a step.
-    changes_within_steps: bool = eqx.field(static=True, default=False)
+    changes_within_steps: bool = eqx.field(static=True)
     tolerance = TOLERANCE
-    reads_rule = True
 
-    def check(self, name: str, transition: Transition) -> None:
-        rule = transition.rule
-        if not rule.has_energy:
+    def __init__(self) -> None:
+        self.digests = ()
+        self.has_parameters = True
+        self.changes_within_steps = False
+
+    def in_model(self, name: str, model: Model) -> Observable:
+        if not model.rule.has_energy:
             raise InputError(
                 f"{name} needs a rule that has an energy, such as Glauber, Metropolis, Kawasaki or "
                 "Potts. Give your own a method site_energy(cell, neighbors), or pass energy= to "
                 "local_rule."
             )
+        read = jax.tree.leaves(_parameters_read(model.rule))
+        return replaced(self, has_parameters=bool(read))
 
     def on(self, name: str, transition: Transition) -> Observable:
-        self.check(name, transition)
-        digests = () if transition.rule.built_in else (_fingerprint(transition),)
-        return Energy(digests, _reads_series_within_steps(transition.rule))
+        forcings = parameters.find(_parameters_read(transition.rule), Forcing)
+        return replaced(
+            self,
+            digests=() if transition.rule.built_in else (_fingerprint(transition),),
+            changes_within_steps=any(forcing.within_steps for forcing in forcings),
+        )
+
+    @property
+    def reads_rule(self) -> bool:
+        return self.has_parameters
 
     @property
     def fingerprints(self) -> tuple[Fingerprint, ...]:
@@ -87,10 +103,10 @@ class Energy(Observable):
         products = measured.amounts.astype(float) * measured.energies
         return products.sum(-1) / frame.space.size
 
-    def value(self, sample: Sample) -> Array:
+    def value(self, sample: Sample) -> WithFault:
         amounts, energies, fault = self.measure(sample)
         total = jnp.sum(amounts.astype(jnp.float32) * energies)
-        return jnp.where(fault < 0, jnp.nan, total / float(sample.space.size))
+        return WithFault(total / float(sample.space.size), fault)
 
 
 def _after_steps(rule: Rule, step: Array) -> Rule:
@@ -99,10 +115,12 @@ def _after_steps(rule: Rule, step: Array) -> Rule:
     return parameters.substitute(rule, Forcing, lambda forcing: forcing.at(instant))
 
 
-def _reads_series_within_steps(rule: Rule) -> bool:
-    # The temperature is often a series, and the built-in energies do not depend on it.
-    read = rule.external_field if rule.built_in and isinstance(rule, SpinRule) else rule
-    return any(forcing.within_steps for forcing in parameters.find(read, Forcing))
+def _parameters_read(rule: Rule) -> object:
+    """Those of the rule's parameters on which its energy may depend."""
+    if rule.built_in:
+        # None of the built-in energies depends on the temperature.
+        return getattr(rule, "field", None)
+    return rule.energy_parameters if isinstance(rule, FunctionRule) else rule
 
 
 def _follows_from_counts(rule: Rule, space: Space) -> bool:
@@ -110,15 +128,17 @@ def _follows_from_counts(rule: Rule, space: Space) -> bool:
         rule.built_in
         and isinstance(rule, SpinRule)
         and not isinstance(rule.external_field, PerSite)
-        and links.can_count_unequal(space)
+        and counting.can_count_unequal(space)
     )
 
 
 def _from_counts(rule: SpinRule, sample: Sample) -> _Terms:
-    space = sample.space
-    unequal = links.count_unequal(sample)
+    space, state = sample.space, cells.state_of(sample.cells)
+    unequal = counting.count_unequal(state, space)
     equal = space.size * space.max_degree - unequal
-    up = sample.occupied.sum(dtype=jnp.int32)
+    up = lax.cond(
+        rule.external_field != 0, lambda: counting.count_true([state == 1]), lambda: jnp.int32(0)
+    )
     # Each link is counted from both of its ends.
     energies = [energy / 2 for energy in rule.link_energies] + [-rule.external_field]
     amounts = jnp.stack([equal, unequal, up - (space.size - up)])

@@ -1,19 +1,34 @@
 """Observables by name, and the names and coordinates that they bring to a result."""
 
+import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 
+import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxca._support import user_code
-from jaxca.errors import InputError, choice
+from jaxca._support import arguments, user_code
+from jaxca.errors import InputError, choice, reworded, spelling, unknown
 from jaxca.model import Model
-from jaxca.observables import accumulated, instantaneous, spins
+from jaxca.observables import (
+    accumulated,
+    clusters,
+    correlations,
+    instantaneous,
+    memory,
+    spins,
+    spreading,
+)
 from jaxca.observables.accumulated import EventCount
 from jaxca.observables.base import Observable
 from jaxca.observables.energy import Energy
 from jaxca.observables.functions import Function, OfRule
+from jaxca.observables.incidence import Incidence
+from jaxca.observables.on_host import OnHost
+from jaxca.observables.options import WithOptions, options_of
 from jaxca.observables.subclasses import prepared
+from jaxca.observables.time_mean import TimeMean
 
 Source = str | Observable | Callable[..., ArrayLike]
 #: What `observe=` takes.
@@ -45,10 +60,35 @@ _STRUCTURE: dict[str, Observable] = {
     "abs_magnetization": spins.Magnetization(absolute=True),
     "energy": Energy(),
     "interface_density": spins.InterfaceDensity(),
+    "pair_correlation": correlations.PairCorrelation(),
+    "structure_factor": correlations.StructureFactor(),
+    "correlation_length": correlations.CorrelationLength(),
+    "autocorrelation": memory.Autocorrelation(),
+    "persistence": memory.Persistence(),
+    "cluster_sizes": clusters.ClusterSizes(),
+    "largest_cluster": clusters.LargestCluster(),
+    "spanning": clusters.Spanning(),
+    "survival": spreading.Survival(),
+    "spread": spreading.Spread(),
 }
 BUILT_IN = _BASIC | _STRUCTURE
 
-_TAKEN = {"realization", "time", "absorption_time", "censored"}
+# What a name makes from the values after it: name[:VALUE…][:KEY=VALUE…].
+_WITH_OPTIONS: dict[str, type[Observable]] = {
+    **{
+        name: type(item)
+        for name, item in _STRUCTURE.items()
+        if isinstance(item, WithOptions) and inspect.signature(type(item)).parameters
+    },
+    "incidence": Incidence,
+}
+_TIME_MEAN = "time_mean"
+_OF_TIME_MEAN = ("after", "every", "power")
+#: The names that mean nothing without a value.
+NEED_VALUES = ("incidence:STATE", "time_mean:OBSERVABLE")
+
+_MOST_VALUES_IN_A_NAME = 4
+_TAKEN = {"realization", "time", "absorption_time", "stopping_time", "censored"}
 _RESERVED = _TAKEN | {"value"}
 
 
@@ -67,18 +107,7 @@ def resolve(observe: object, model: Model) -> dict[str, Observable]:
     resolved: dict[str, Observable] = {}
     known = named(model)
     for label, source in _labelled(observe):
-        if isinstance(source, Observable):
-            name = label or type(source).__name__.lower()
-            observable = prepared(name, source, model)
-        elif isinstance(source, type) and issubclass(source, Observable):
-            raise InputError(f"Observe an instance of the class, as in {source.__name__}().")
-        elif callable(source):
-            name = label or user_code.name_of(source)
-            observable = Function(name, source, model)
-        else:
-            built_in = choice("observable", source, known)
-            name = label or built_in
-            observable = known[built_in]
+        name, observable = _resolved(label, source, model, known)
         if name in resolved or name in _RESERVED or name in model.space.dims:
             raise InputError(
                 f"The name {name!r} is already taken in the result. Name each observable, as "
@@ -88,6 +117,112 @@ def resolve(observe: object, model: Model) -> dict[str, Observable]:
         resolved[name] = observable
     coordinates(resolved, model)
     return resolved
+
+
+def _resolved(
+    label: str | None, source: object, model: Model, known: Mapping[str, Observable]
+) -> tuple[str, Observable]:
+    """One observable as a run of the model takes it, under its label or its usual name."""
+    if isinstance(source, type) and issubclass(source, Observable):
+        raise InputError(f"Observe an instance of the class, as in {source.__name__}().")
+    if callable(source) and not isinstance(source, Observable):
+        name = label or user_code.name_of(source)
+        return name, _function(name, source, model)
+    if not isinstance(source, Observable):
+        found, source = _from_text(source, known)
+        label = label or found
+    if isinstance(source, TimeMean):
+        inner = _labelled(source.observable)
+        if len(inner) != 1:
+            raise InputError(f"A time mean is of one observable, not {len(inner)}.")
+        inner_name, observable = _resolved(*inner[0], model, known)
+        power = "" if source.power == 1 else f"_{source.power}"
+        return label or f"{_TIME_MEAN}_{inner_name}{power}", source.of(inner_name, observable)
+    name = label or _usual_name(source)
+    if isinstance(source, WithOptions):
+        source = source.in_model(name, model)
+    return name, prepared(name, source, model)
+
+
+def _function(name: str, function: Callable[..., ArrayLike], model: Model) -> Observable:
+    try:
+        return Function(name, function, model)
+    except InputError as error:
+        if not isinstance(error.__cause__, jax.errors.JAXTypeError):
+            raise
+        advice = "To run it as it is, with NumPy or SciPy, wrap it in jaxca.observables.OnHost."
+        raise reworded(error, f"{error} {advice}") from error.__cause__
+
+
+def _from_text(text: object, known: Mapping[str, Observable]) -> tuple[str | None, Observable]:
+    """What a name stands for. Unless values follow it, also the name as it is usually spelt."""
+    head, *words = (word.strip() for word in str(text).split(":"))
+    names = [*known, *_WITH_OPTIONS, _TIME_MEAN]
+    if not isinstance(text, str) or spelling(head) not in map(spelling, names):
+        raise unknown("observable", head if words else text, [*known, *NEED_VALUES])
+    name = choice("observable", head, names)
+    if name in known and not words:
+        return name, known[name]
+    if name == _TIME_MEAN:
+        own = [word for word in words if word.partition("=")[0].strip() in _OF_TIME_MEAN]
+        inner = ":".join(word for word in words if word not in own)
+        if not inner:
+            raise InputError("Say what the time mean is of, as in time_mean:density:after=100.")
+        return None, _made(name, TimeMean, own, inner)
+    if name not in _WITH_OPTIONS:
+        raise InputError(f"{name} takes no options, but {text!r} gives it some.")
+    return None, _made(name, _WITH_OPTIONS[name], words)
+
+
+def _made(name: str, kind: type[Observable], words: list[str], *first: object) -> Observable:
+    signature = inspect.signature(kind)
+    texts, keywords = arguments.split(name, words)
+    values = [*first, *map(_value, texts)]
+    by_name = {
+        choice(f"option of {name}", key, signature.parameters): _value(text)
+        for key, text in keywords.items()
+    }
+    try:
+        signature.bind(*values, **by_name)
+    except TypeError as error:
+        written = "".join(
+            f":{key.upper()}" if option.kind is not option.KEYWORD_ONLY else f"[:{key}=…]"
+            for key, option in signature.parameters.items()
+        )
+        raise InputError(f"Cannot read the values after {name}. Write {name}{written}.") from error
+    return kind(*values, **by_name)
+
+
+def _value(text: str) -> object:
+    """One value, or a list such as 1+2. The command line takes a comma to begin another name."""
+    whole = arguments.literal(text)
+    if not isinstance(whole, str) or not re.search("[+,]", text):
+        return whole
+    return [arguments.literal(part) for part in re.split("[+,]", text)]
+
+
+def _usual_name(observable: Observable) -> str:
+    """That of a built-in observable with options is followed by their values."""
+    if isinstance(observable, OnHost):
+        return user_code.name_of(observable.function)
+    for name, kind in _WITH_OPTIONS.items():
+        if type(observable) is kind:
+            return "_".join([name, *map(_in_name, options_of(observable).items())])
+    for name, item in _STRUCTURE.items():
+        if type(observable) is type(item) and observable == item:
+            return name
+    return type(observable).__name__.lower()
+
+
+def _in_name(option: tuple[str, object]) -> str:
+    key, value = option
+    if isinstance(value, bool):
+        return key if value else f"not_{key}"
+    parts = value if isinstance(value, tuple) else (value,)
+    if len(parts) > _MOST_VALUES_IN_A_NAME:
+        return key
+    texts = (f"{part:.15g}" if isinstance(part, float) else str(part) for part in parts)
+    return re.sub(r"[^\w.]+", "_", "_".join(texts)).strip("_")
 
 
 def coordinates(observables: Mapping[str, Observable], model: Model) -> dict[str, np.ndarray]:

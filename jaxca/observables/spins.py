@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxca import cells
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
-from jaxca.observables import links
+from jaxca.observables import counting
 from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample
 from jaxca.observables.instantaneous import Counts, Density
 from jaxca.rules.base import MAX_OUTCOMES
@@ -17,6 +18,13 @@ from jaxca.transitions.transition import Transition
 from jaxca_kernels import wide
 
 Numbers = TypeVar("Numbers", np.ndarray, Array)
+
+_MOST_STATES_ONE_BY_ONE = 16
+
+
+def spin_product(share_equal: Numbers, states: int) -> Numbers:
+    """The mean product of two spins of length 1, from how often they are in the same state."""
+    return (float(states) * share_equal - 1) / float(states - 1)
 
 
 class Magnetization(Observable):
@@ -47,11 +55,18 @@ class Magnetization(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return self._of(Counts().finish(measured, frame), frame.space.size)
 
-    def value(self, sample: Sample) -> Array:
-        counts = self.measure(sample).sum(-1, dtype=jnp.float32)
-        if len(counts) < sample.states:
-            counts = jnp.append(float(sample.space.size) - counts.sum(), counts)
-        return self._of(counts, sample.space.size)
+    def value(self, sample: Sample) -> Array | None:
+        if not counting.can_count(sample.space):
+            return None
+        state, sites = cells.state_of(sample.cells), sample.space.size
+        if sample.states == 2:
+            others = sample.occupied.sum(dtype=jnp.int32)[None]
+        elif sample.states <= _MOST_STATES_ONE_BY_ONE:
+            others = jnp.stack([counting.count_true([state == s]) for s in range(1, sample.states)])
+        else:
+            others = self.measure(sample)[1:, 0]
+        counts = jnp.append(sites - others.sum(dtype=jnp.int32), others)
+        return self._of(counts.astype(jnp.float32), sites)
 
     def relaxed(self, sample: RelaxedSample) -> Array:
         if self.absolute or sample.states != 2:
@@ -85,8 +100,9 @@ class InterfaceDensity(Observable):
     def _counts(self, sample: Sample) -> list[Array]:
         """Two vectors, which add up to the number of unequal links and to that of all links."""
         space = sample.space
-        if links.can_count_unequal(space):
-            return [links.count_unequal(sample)[None], jnp.full(1, space.size * space.max_degree)]
+        if counting.can_count_unequal(space):
+            unequal = counting.count_unequal(cells.state_of(sample.cells), space)
+            return [unequal[None], jnp.full(1, space.size * space.max_degree)]
         return list(
             sample.over_links(
                 lambda cell, near: [near.degree - near.count(cell), near.degree + 0 * cell]

@@ -73,10 +73,16 @@ class FunctionRule(Rule):
     def has_energy(self) -> bool:
         return self.energy_function is not None
 
-    def site_energy(self, cell: Cells, neighbors: Neighbors) -> ArrayLike:
+    @property
+    def energy_parameters(self) -> dict[str, Any]:
+        """Those of the parameters that the energy takes."""
         assert self.energy_function is not None
         named = list(inspect.signature(self.energy_function).parameters)[2:]
-        return self.energy_function(cell, neighbors, **{n: self.parameters[n] for n in named})
+        return {name: self.parameters[name] for name in named}
+
+    def site_energy(self, cell: Cells, neighbors: Neighbors) -> ArrayLike:
+        assert self.energy_function is not None
+        return self.energy_function(cell, neighbors, **self.energy_parameters)
 
     def _answer(self, cell: Cells, neighbors: Neighbors) -> Any:
         return self.function(cell, neighbors, **self.parameters)

@@ -1,0 +1,83 @@
+"""Distances and links, on the host, for measuring what lies on a space."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxca.spaces.base import Space
+from jaxca.spaces.graph import Graph
+from jaxca.spaces.grid import Grid
+
+
+class Links(NamedTuple):
+    """Pairs of sites by their flat indices. One of each pair is a neighbour of the other."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    #: Along (axis, link), how often the link leaves by a periodic edge: 1 forwards, -1 backwards.
+    windings: np.ndarray
+
+
+def links(space: Space, across_edges: bool) -> Links:
+    """The links that cross a periodic edge, or all the others that join two sites."""
+    if isinstance(space, Graph):
+        firsts, nodes = map(np.asarray, space.either_way)
+        starts = np.repeat(np.arange(space.size), np.diff(firsts))
+        kept = (starts < nodes[:-1]) & (not across_edges)
+        return Links(starts[kept], nodes[:-1][kept], np.zeros((1, kept.sum()), int))
+    assert isinstance(space, Grid)
+    sides = np.array(space.shape)[:, None]
+    parts = []
+    for offset in sorted({max(way, tuple(-step for step in way)) for way in space.offsets}):
+        crosses = np.zeros(space.shape, bool)
+        for place, step in zip(np.indices(space.shape, sparse=True), offset, strict=True):
+            crosses |= (place + step < 0) | (place + step >= place.size)
+        chosen = crosses & (space.boundary == "periodic") if across_edges else ~crosses
+        starts = np.flatnonzero(chosen)
+        reached = np.array(np.unravel_index(starts, space.shape)) + np.array(offset)[:, None]
+        windings, places = np.divmod(reached, sides)
+        parts.append((starts, np.ravel_multi_index(tuple(places), space.shape), windings))
+    return Links(*(np.concatenate(column, -1) for column in zip(*parts, strict=True)))
+
+
+def metric(grid: Grid) -> np.ndarray:
+    """The scalar products of the grid's axes, which on a hexagonal grid meet at 120 degrees."""
+    if grid.neighborhood[0] == "hexagonal":
+        return np.array([[1, -0.5], [-0.5, 1]])
+    return np.eye(len(grid.shape))
+
+
+def squared_lengths(
+    vectors: np.ndarray, products: np.ndarray, periods: np.ndarray | None
+) -> np.ndarray:
+    """Of vectors along (axis, vector). With `periods`, each counts by its shortest image."""
+    if periods is None:
+        return np.sum(vectors * (products @ vectors), axis=0)
+    periods = np.asarray(periods)[:, None]
+    nearest = (vectors + periods / 2) % periods - periods / 2
+    if np.array_equal(products, np.diag(np.diag(products))):
+        return squared_lengths(nearest, products, None)
+    # Between slanted axes, the shortest image may be some periods along one of them.
+    turns = [int(np.ceil(periods.max() / period / 4 + 0.5)) for period in periods[:, 0]]
+    shortest = np.full(vectors.shape[1], np.inf)
+    for shift in itertools.product(*(range(-most, most + 1) for most in turns)):
+        image = nearest + np.array(shift)[:, None] * periods
+        shortest = np.minimum(shortest, squared_lengths(image, products, None))
+    return shortest
+
+
+def squared_distances(space: Space, site: int) -> np.ndarray:
+    """From one site to each: Euclidean on a grid, and in links on a graph."""
+    if isinstance(space, Graph):
+        from scipy import sparse
+        from scipy.sparse import csgraph
+
+        firsts, nodes = map(np.asarray, space.rows)
+        seen = sparse.csr_array((np.ones(len(nodes) - 1), nodes[:-1], firsts), (space.size,) * 2)
+        # Influence runs from a node to those that see it.
+        return csgraph.dijkstra(seen.T, indices=site, unweighted=True) ** 2
+    assert isinstance(space, Grid)
+    places = np.indices(space.shape).reshape(len(space.shape), -1)
+    periods = np.array(space.shape) if space.boundary == "periodic" else None
+    return squared_lengths(places - places[:, [site]], metric(space), periods)
