@@ -1,6 +1,7 @@
 """The parameters to fit, as one vector that has no bounds."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,10 +19,24 @@ _MARGIN = 0.02
 FARTHEST = 10.0
 
 
+class Extra(NamedTuple):
+    """A number to fit that belongs to neither the model nor the schedule."""
+
+    start: float
+    limits: tuple[float, float]
+
+
 class Bounds:
     """A coordinate is the logit of the place between the bounds, logarithmic if they are wide."""
 
-    def __init__(self, setup: Setup, fit: Mapping[str, tuple[float, float]]) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        fit: Mapping[str, tuple[float, float]],
+        extras: Mapping[str, Extra] | None = None,
+    ) -> None:
+        """The `extras` come last in the vector."""
+        extras = extras or {}
         self.setup, self.params = setup, list(setup.named(fit).values())
         given = [np.asarray(setup.value(parameter), float) for parameter in self.params]
         self.shapes = [value.shape for value in given]
@@ -30,19 +45,15 @@ class Bounds:
             for k, shape in zip(self.params, self.shapes, strict=True)
             for n in k.labels(shape, setup.model.space)
         ]
+        #: The place of each of the extras.
+        self.extras = {name: len(self.labels) + n for n, name in enumerate(extras)}
+        self.labels += extras
         ends = [np.zeros((0, 2))]
         for parameter, value, limits in zip(self.params, given, fit.values(), strict=True):
-            pair = checks.numbers(f"A bound of {parameter.name}", limits)
-            if pair.shape != (2,) or pair[0] >= pair[1]:
-                raise InputError(
-                    f"The bounds of {parameter.name} must be (low, high), not {pair.tolist()}."
-                )
-            if np.any((value < pair[0]) | (value > pair[1])):
-                raise InputError(
-                    f"The fit starts from the model's {parameter.name}, {checks.show(value)}, "
-                    f"which is outside the bounds {pair[0]:g} to {pair[1]:g}."
-                )
-            ends.append(np.tile(pair, (value.size, 1)))
+            ends.append(_ends(parameter.name, value, limits, "the model's"))
+        for name, extra in extras.items():
+            given.append(np.asarray(extra.start))
+            ends.append(_ends(name, given[-1], extra.limits, "the given"))
         self.low, self.high = np.concatenate(ends).T
         self._logarithmic = (self.low > 0) & (self.high > 10 * self.low)
         self._origin = self._scaled(self.low)
@@ -72,6 +83,9 @@ class Bounds:
         return {
             parameter: values[first:end].reshape(shape) for parameter, shape, first, end in parts
         }
+
+    def extra_values(self, values: np.ndarray) -> dict[str, float]:
+        return {name: values[place] for name, place in self.extras.items()}
 
     def at(self, values: np.ndarray | jax.Array) -> Setup:
         return self.setup.with_values(self.shaped(values))
@@ -109,3 +123,16 @@ class Bounds:
                     "when it is made, and a fit would leave them behind. Work them out where they "
                     "are used."
                 )
+
+
+def _ends(name: str, start: np.ndarray, limits: object, whose: str) -> np.ndarray:
+    """The two bounds of each of a parameter's numbers."""
+    pair = checks.numbers(f"A bound of {name}", limits)
+    if pair.shape != (2,) or pair[0] >= pair[1]:
+        raise InputError(f"The bounds of {name} must be (low, high), not {pair.tolist()}.")
+    if np.any((start < pair[0]) | (start > pair[1])):
+        raise InputError(
+            f"The fit starts from {whose} {name}, {checks.show(start)}, which is outside the "
+            f"bounds {pair[0]:g} to {pair[1]:g}."
+        )
+    return np.tile(pair, (start.size, 1))

@@ -10,14 +10,16 @@ import pandas as pd
 
 from jaxca import cells, observables
 from jaxca._support import checks
-from jaxca._support.tabular import headings
-from jaxca._support.tabular.table import Table
-from jaxca.calibration import early_ends, replicates
+from jaxca._support.tabular import dates, headings
+from jaxca._support.tabular.table import Table, as_times
+from jaxca.calibration import early_ends, intervals, replicates
 from jaxca.errors import InputError, reworded, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.observables.incidence import Incidence
 
 TIME_ADVICE = "Head the times time, day, step or date, or name them as in columns={'when': 'time'}."
+_INCIDENCE = re.compile(r"incidence[-_ :](.+)", re.IGNORECASE)
 
 
 class Curves(NamedTuple):
@@ -26,17 +28,26 @@ class Curves(NamedTuple):
     values: np.ndarray
     #: For each column by name: its observable, and which of that one's numbers it is.
     columns: dict[str, tuple[Observable, int]]
+    #: Along (time, column): for new cases, when their interval begins, and otherwise NaN.
+    begins: np.ndarray | None = None
+    #: The date of time 0, if the times were dates.
+    start: str | None = None
 
 
 class Meanings(NamedTuple):
-    """What `columns=` says: the headings of the time and the runs, and each other's observable."""
+    """What `columns=` says: the headings of the time and the runs, and each other's observable.
+
+    `interval` and `start` are the arguments of `calibrate` that say what the times mean.
+    """
 
     time: str | None
     replicate: str | None
     observables: dict[str, object]
+    interval: intervals.Interval | None = None
+    start: str | None = None
 
     @classmethod
-    def of(cls, columns: object) -> "Meanings":
+    def of(cls, columns: object, interval: object = None, start: object = None) -> "Meanings":
         if columns is not None and not isinstance(columns, Mapping):
             raise InputError("columns maps headings to observables, as in {'ill': 'counts_1'}.")
         roles: dict[str, str] = {}
@@ -50,7 +61,12 @@ class Meanings(NamedTuple):
                 raise InputError(f"columns gives both {roles[role]!r} and {heading!r} as {role}.")
             else:
                 roles[role] = str(heading)
-        return cls(roles.get("time"), roles.get("replicate"), rest)
+        date = None if start is None else as_times([start])[1]
+        if start is not None and date is None:
+            raise InputError(f"start is a date such as '2020-03-14', not {start!r}.")
+        return cls(
+            roles.get("time"), roles.get("replicate"), rest, intervals.checked(interval), date
+        )
 
 
 def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
@@ -94,10 +110,62 @@ def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
             raise InputError(
                 f"{name} goes from {low} to {high}, but the data reach {outside[0]:g}."
             )
+        if isinstance(item, Incidence) and (column < 0).any():
+            raise InputError(
+                f"{name} counts cases, but the data reach {np.nanmin(column):g}. Leave a cell "
+                "empty if its count is not known."
+            )
         values[runs, when, index] = column
         ends = (low, high) if np.isfinite(high) else (0, 1)
         early_ends.check(name, values[..., index], times, ends, labels, len(columns))
-    return Curves(times, values, columns)
+    has_row = np.zeros(values.shape[:2], bool)
+    has_row[runs, when] = True
+    curves = Curves(times, values, columns, start=table.first_date(time))
+    return _with_intervals(_from_start(curves, meanings.start), has_row, meanings)
+
+
+def _from_start(curves: Curves, start: str | None) -> Curves:
+    """With dates counted from `start`, and not from the first of them."""
+    if start is None:
+        return curves
+    if curves.start is None:
+        raise InputError("start is the date of time 0, but the times in the data are not dates.")
+    lead = dates.days_between(start, curves.start)
+    if lead < 0:
+        raise InputError(f"The data begin on {curves.start}, before the start on {start}.")
+    return curves._replace(times=curves.times + lead, start=start)
+
+
+def _with_intervals(curves: Curves, has_row: np.ndarray, meanings: Meanings) -> Curves:
+    """With the columns of incidence as new cases, each with the time since which they count."""
+    counted = {
+        name: index
+        for index, (name, (item, _)) in enumerate(curves.columns.items())
+        if isinstance(item, Incidence) and np.isfinite(curves.values[..., index]).any()
+    }
+    if not counted:
+        if meanings.interval is not None:
+            raise InputError(
+                "interval is the time that a count of new cases covers, but no column is an "
+                "incidence. Name one, as in columns={'cases': 'incidence_1'}."
+            )
+        return curves
+    values, begins = curves.values.copy(), np.full(curves.values.shape[1:], np.nan)
+    covered = {
+        name: meanings.interval or intervals.inferred(name, curves.times, values[..., index])
+        for name, index in counted.items()
+    }
+    if curves.start is not None and meanings.start is None:
+        lead = max(intervals.lead(n, values[..., i], covered[n]) for n, i in counted.items())
+        start = pd.Timestamp(curves.start) - pd.Timedelta(days=lead).round("us")
+        curves = _from_start(curves, dates.as_text(start))
+    for name, index in counted.items():
+        values[..., index], begins[:, index] = intervals.new_cases(
+            name, curves.times, values[..., index], has_row, covered[name]
+        )
+    if np.isnan(values).all():
+        raise InputError("The data hold no numbers to fit after time 0.")
+    return curves._replace(values=values, begins=begins)
 
 
 def _measured(table: Table, model: Model, others: list[str | None]) -> list[str]:
@@ -114,8 +182,13 @@ def _measured(table: Table, model: Model, others: list[str | None]) -> list[str]
 
 def _observable(name: str, source: object, model: Model) -> tuple[Observable, int]:
     parts = re.fullmatch(r"(.+?)[-_ ](\d+)", source) if isinstance(source, str) else None
+    entered = _INCIDENCE.fullmatch(source) if isinstance(source, str) else None
+    if entered and spelling(entered[0]) not in map(spelling, observables.named(model)):
+        source, parts = Incidence(entered[1]), None
     try:
         (item,) = observables.resolve({"column": parts[1] if parts else source}, model).values()
+        if isinstance(item, Incidence):
+            item = Incidence(item.number(name, model.rule))
     except InputError as error:
         raise reworded(
             error, f"For the column {name}: {error} With columns= you say which to fit."

@@ -31,8 +31,14 @@ class Snapshots(NamedTuple):
 Data = Curves | Snapshots | Log
 
 
-def read(data: object, model: Model, columns: Mapping[str, object] | None) -> Data:
-    meanings = Meanings.of(columns)
+def read(
+    data: object,
+    model: Model,
+    columns: Mapping[str, object] | None,
+    interval: object = None,
+    start: object = None,
+) -> Data:
+    meanings = Meanings.of(columns, interval, start)
     if isinstance(data, str | PathLike):
         path = Path(data).expanduser()
         if path.suffix.lower() not in (".nc", ".npy"):
@@ -62,13 +68,19 @@ def read(data: object, model: Model, columns: Mapping[str, object] | None) -> Da
 
 
 def _from_table(table: Table, model: Model, meanings: Meanings) -> Curves | Log:
-    _check_first_date(table, model, meanings)
     # In a table of series, a site is the place where the data were gathered.
     site = table.heading(*log_file.SITE_HEADINGS)
     has_events = site and (table.heading(*log_file.STATE_HEADINGS) or table.holds_numbers(site))
     if has_events and not any(map(table.heading, meanings.observables)):
+        _check_first_date(table, model, meanings)
         return log_file.of_table(table, model, meanings.time)
-    return curves.of_table(table, model, meanings)
+    return _curves(table, model, meanings)
+
+
+def _curves(table: Table, model: Model, meanings: Meanings) -> Curves:
+    found = curves.of_table(table, model, meanings)
+    _check_same_start(found.start, model)
+    return found
 
 
 def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves | Snapshots:
@@ -107,8 +119,7 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
     if not flat:
         raise InputError(f"The data have no series of numbers along {time!r}.")
     table = Table.of(xr.Dataset(flat).reset_coords(drop=True).to_dataframe())
-    _check_first_date(table, model, meanings)
-    return curves.of_table(table, model, meanings)
+    return _curves(table, model, meanings)
 
 
 def _check_first_date(table: Table, model: Model, meanings: Meanings) -> None:

@@ -1,5 +1,6 @@
 """`calibrate`: fit parameters to data, under one schedule or several."""
 
+import datetime
 import hashlib
 import itertools
 import re
@@ -13,18 +14,21 @@ import optax
 
 from jaxca import streams
 from jaxca._support import checks, user_code
-from jaxca.calibration import cases, descent
+from jaxca.calibration import cases, descent, observation
 from jaxca.calibration import data as observed
-from jaxca.calibration.bounds import Bounds
+from jaxca.calibration.bounds import Bounds, Extra
 from jaxca.calibration.least_squares import LeastSquares
 from jaxca.calibration.likelihood import Likelihood
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Objective
+from jaxca.calibration.observation import Observation
+from jaxca.calibration.quasi_likelihood import QuasiLikelihood
 from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.calibration.result import Calibration, Fit, judged
 from jaxca.errors import InputError, NotSupportedError, RunError, choice, spelling
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
+from jaxca.observables.incidence import Incidence
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import analyze, check_model, model_facts
@@ -43,6 +47,11 @@ def calibrate(
     seed: int | None = None,
     *,
     columns: Mapping[str, object] | None = None,
+    interval: float | str | None = None,
+    start: str | datetime.date | None = None,
+    reporting: float | Mapping[str, float] | None = None,
+    noise: str | None = None,
+    dispersion: float | None = None,
     realizations: int = 128,
     steps: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
@@ -57,6 +66,11 @@ def calibrate(
     "time" or to "replicate". Consecutive snapshots, or a log of events, are fitted by exact
     likelihood. With several schedules the result says which of them the data can tell apart. With
     a `checkpoint` file, the same call resumes.
+
+    A column such as "incidence_infected" holds the new cases in the `interval` that ends at each
+    time. That is a length of time, "previous" or "cumulative". `start` is the date of time 0.
+    Counts may have a `reporting` fraction, and "poisson", "binomial" or "negative-binomial"
+    `noise`, the last with a `dispersion`. To estimate either number, name it in `fit`.
     """
     check_model(model)
     if not isinstance(fit, Mapping) or not fit:
@@ -68,7 +82,18 @@ def calibrate(
         labelled = bare if len(bare) == len(labelled) else labelled
     if checkpoint is not None and seed is None:
         raise InputError("A fit that is to resume needs a seed.")
-    seed, given = streams.resolve_seed(seed), observed.read(data, model, columns)
+    seed, given = streams.resolve_seed(seed), observed.read(data, model, columns, interval, start)
+    setups = {label: Setup(model, item) for label, item in labelled.items()}
+    # A parameter of the rule keeps its name, even if that is "reporting".
+    taken = {spelling(name) for setup in setups.values() for name in setup.params()}
+    own = {n: e for n, e in fit.items() if observation.is_parameter(n) and spelling(n) not in taken}
+    options = observation.Options(reporting, noise, dispersion)
+    timing = [n for n, value in (("interval", interval), ("start", start)) if value is not None]
+    seen = None
+    if not isinstance(given, observed.Curves):
+        _refuse_for_likelihood(given, timing, [*options.given(), *own])
+    elif own or options.given():
+        seen = observation.of(options, own, given)
     realizations = checks.whole("realizations", realizations, 4)
     relaxed = choice("estimator", estimator, ESTIMATORS) != "score"
     if optimizer is not None and not hasattr(optimizer, "update"):
@@ -76,14 +101,16 @@ def calibrate(
     fits: dict[str, Fit] = {}
     refusals: dict[str, InputError] = {}
     with probing.remembering(), bars(progress) as bar:
-        every = _bounds({label: Setup(model, item) for label, item in labelled.items()}, fit)
+        of_model = {name: ends for name, ends in fit.items() if name not in own}
+        every = _bounds(setups, of_model, seen.fitted if seen else {})
         resumable = checkpoint is not None and optimizer is not None
         method = (
             _digest_of(optimizer, max(len(b.start) for b in every.values())) if resumable else ""
         )
-        identity = _identity(every, given, seed, realizations, steps, relaxed, method)
+        settings = (seed, realizations, steps, relaxed, method, *([seen] if seen else []))
+        identity = _identity(every, given, *settings)
         first = analyze(*next(iter(every.values())).setup)
-        facts = model_facts(model, seed) | first.remarks()
+        facts = model_facts(model, seed) | first.remarks() | _facts(given, seen)
         saved = descent.SavedDescents(
             None if checkpoint is None else Path(checkpoint).expanduser(), identity
         )
@@ -92,7 +119,7 @@ def calibrate(
             usual = _STEPS[optimizer is not None or not curved]
             count = checks.whole("steps", usual if steps is None else steps, 2)
             try:
-                objective = _objective(bounds, given, realizations, relaxed, seed)
+                objective = _objective(bounds, given, seen, realizations, relaxed, seed)
                 chosen = optimizer or descent.default(objective, curved, count)
                 keys = itertools.count(key, len(every))
                 fits[label] = judged(
@@ -105,6 +132,25 @@ def calibrate(
     if not fits:
         raise next(iter(refusals.values()))
     return Calibration(fits, {label: str(error) for label, error in refusals.items()}, facts)
+
+
+def _refuse_for_likelihood(given: observed.Data, timing: list[str], observing: list[str]) -> None:
+    """The lists name the options that were given, none of which suits these data."""
+    kind = "snapshots" if isinstance(given, observed.Snapshots) else "a log of events"
+    if observing:
+        raise InputError(
+            f"{observing[0]} applies only to series of counts. The exact likelihood of {kind} is "
+            "that of what every site did, and needs each state as it truly was."
+        )
+    if timing:
+        raise InputError(f"{timing[0]} places the rows of a series in time, and not {kind}.")
+
+
+def _facts(given: observed.Data, seen: Observation | None) -> dict[str, str]:
+    facts = {"observation": seen.describe()} if seen else {}
+    if isinstance(given, observed.Curves) and given.start:
+        facts["start_date"] = given.start
+    return facts
 
 
 def _without_number(label: str, schedule: Schedule) -> str:
@@ -138,22 +184,33 @@ def _descents(
         report = bar(f"{label}, {objective.realizations:,} runs a step")
 
 
-def _bounds(setups: dict[str, Setup], fit: Mapping[str, tuple[float, float]]) -> dict[str, Bounds]:
+def _bounds(
+    setups: dict[str, Setup], fit: Mapping[str, tuple[float, float]], extras: Mapping[str, Extra]
+) -> dict[str, Bounds]:
     """A schedule's own parameter is fitted under the schedules that have it."""
     has = {label: set(map(spelling, setup.params())) for label, setup in setups.items()}
     anywhere = set().union(*has.values())
     return {
         label: Bounds(
-            setup, {n: ends for n, ends in fit.items() if spelling(n) not in anywhere - has[label]}
+            setup,
+            {n: ends for n, ends in fit.items() if spelling(n) not in anywhere - has[label]},
+            extras,
         )
         for label, setup in setups.items()
     }
 
 
 def _objective(
-    bounds: Bounds, given: observed.Data, realizations: int, relaxed: bool, seed: int
+    bounds: Bounds,
+    given: observed.Data,
+    seen: Observation | None,
+    realizations: int,
+    relaxed: bool,
+    seed: int,
 ) -> Objective:
     if isinstance(given, observed.Curves):
+        if seen:
+            return QuasiLikelihood(bounds, given, realizations, relaxed, seen, seed)
         return LeastSquares(bounds, given, realizations, relaxed)
     planned = analyze(*bounds.setup)
     if isinstance(given, observed.Snapshots):
@@ -191,6 +248,7 @@ def _identity(every: dict[str, Bounds], given: observed.Data, *settings: object)
             ],
         )
         digest.update(repr(words).encode())
+        arrays += [item.state for item, _ in columns.values() if isinstance(item, Incidence)]
         arrays += [bounds.low, bounds.high]
     for array in arrays:
         digest.update(np.ascontiguousarray(array).tobytes())

@@ -1,6 +1,7 @@
 """Fitting the means of an ensemble to series of observables."""
 
 import copy
+from typing import Self
 
 import numpy as np
 from scipy import linalg, optimize, stats
@@ -17,16 +18,12 @@ from jaxca.calibration.objective import (
     inverse,
     unseen,
 )
-from jaxca.errors import NotSupportedError, RunError
-from jaxca.gradients.ensembles import Request
-from jaxca.gradients.expectation import gradients, plan_for_gradients
-from jaxca.simulation.timeline import Timeline
+from jaxca.calibration.sampling import Runs, Sampler
 
-MAX_CELLS = 2000
 #: Data that the model would give less often than this do not fit it.
 LEVEL = 0.01
-# No value is taken to be known to better than this share of its column's size.
-_RESOLUTION = 1e-3
+#: No value is taken to be known to better than this share of its column's size.
+RESOLUTION = 1e-3
 # A fit that lacks runs goes on with this many times more, up to a limit.
 _GROWTH, _MOST_BATCHES = 4, 16
 
@@ -40,21 +37,16 @@ class LeastSquares(Objective):
 
     noisy, name = True, "mean square distance"
 
+    _keeps_scores = False
+
     def __init__(self, bounds: Bounds, data: Curves, realizations: int, relaxed: bool) -> None:
-        self.bounds, self._data, self._half, self._relaxed = (
-            bounds,
-            data,
-            realizations // 2,
-            relaxed,
-        )
-        self._batches, self.realizations = 1, 2 * self._half
+        self.bounds, self._data, self._relaxed = bounds, data, relaxed
+        self._sampler = Sampler(bounds, data, realizations // 2, relaxed, self._keeps_scores)
+        self._batches, self.realizations = 1, realizations // 2 * 2
+        #: Which of the parameters the means depend on.
+        self._in_mean = np.ones(len(bounds.start), bool)
+        self._when, self._column = self._sampler.when, self._sampler.column
         present = np.isfinite(data.values)
-        self._when, self._column = np.nonzero(present.any(0))
-        if len(self._when) > MAX_CELLS:
-            raise NotSupportedError(
-                f"The data have {len(self._when):,} pairs of a time and a column, and the limit is "
-                f"{MAX_CELLS:,}. Keep fewer times."
-            )
         self._present = present[:, self._when, self._column] * 1.0
         self._counts = self._present.sum(0)
         self._target = np.nansum(data.values, 0)[self._when, self._column] / self._counts
@@ -63,12 +55,10 @@ class LeastSquares(Objective):
         )
         self._scale = np.where(sizes > 0, sizes, 1)[self._column]
         self._weights = self._counts / self._counts.sum() / self._scale**2
-        model, items = bounds.setup.model, [item for item, _ in data.columns.values()]
-        firsts = np.cumsum([0, *(int(np.prod(item.shape(model))) for item in items)])
-        self._number = (firsts[:-1] + [index for _, index in data.columns.values()])[self._column]
-        self._observed = dict(zip(data.columns, items, strict=True))
+        # The data are taken to be runs of the model, of which some may have gaps.
+        self._shared = self._present.T @ self._present / np.outer(self._counts, self._counts)
 
-    def with_more_runs(self) -> "LeastSquares | None":
+    def with_more_runs(self) -> Self | None:
         if self._batches >= _MOST_BATCHES:
             return None
         # More batches of the same size need no more memory, and no compiling.
@@ -77,16 +67,19 @@ class LeastSquares(Objective):
         return larger
 
     def remarks(self) -> dict[str, str]:
-        request = Request(self._observed, Timeline.at(self._data.times)[0], self._half)
-        setup, params = self.bounds.at(self.bounds.values(self.bounds.start)), self.bounds.params
-        return plan_for_gradients(setup, request, params, self._relaxed).engine_remarks()
+        return self._sampler.remarks()
+
+    def _halves(self, values: np.ndarray, seed: int) -> tuple[list[Runs], list[Runs]]:
+        batches = [
+            self._sampler.sample(values, streams.child_seed(seed, n))
+            for n in range(2 * self._batches)
+        ]
+        return batches[::2], batches[1::2]
 
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation:
-        batches = [
-            self._sample(values, streams.child_seed(seed, n)) for n in range(2 * self._batches)
-        ]
-        runs_a, runs_b = (np.concatenate([runs for runs, _ in batches[n::2]]) for n in (0, 1))
-        jacobian_a, jacobian_b = (np.mean([part for _, part in batches[n::2]], 0) for n in (0, 1))
+        halves = self._halves(values, seed)
+        runs_a, runs_b = (np.concatenate([part.values for part in half]) for half in halves)
+        jacobian_a, jacobian_b = (np.mean([part.jacobian for part in half], 0) for half in halves)
         gap_a, gap_b = runs_a.mean(0) - self._target, runs_b.mean(0) - self._target
         gradient = (self._weights * gap_a) @ jacobian_b + (self._weights * gap_b) @ jacobian_a
         runs, both = np.concatenate([runs_a, runs_b]), (jacobian_a + jacobian_b) / 2
@@ -98,45 +91,38 @@ class LeastSquares(Objective):
             pooled |= {"slopes": both, "noise": apart.T @ (self._weights[:, None] * apart)}
         return Evaluation(float(self._weights @ (gap_a * gap_b)), gradient, curvature, pooled)
 
-    def _sample(self, values: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of each run, and the gradients of their means."""
-        setup, params = self.bounds.at(values), self.bounds.params
-        times = self._data.times[self._when]
-        alpha = next((k for k in params if (k.name, k.kind) == ("alpha", "schedule")), None)
-        length = 0.0 if alpha is None else float(setup.value(alpha))
-        timeline, (now, later) = Timeline.at([times, times + length])
-        found = gradients(
-            setup, Request(self._observed, timeline, self._half), seed, params, self._relaxed
-        )
-        runs = np.asarray(found.values[:, now, self._number])
-        finite = np.isfinite(runs).all(0)
-        if not finite.all():
-            cell = np.argmin(finite)
-            name = list(self._observed)[self._column[cell]]
-            raise RunError(f"Some runs have no finite {name} at time {times[cell]:g}.")
-        parts = [part[now, self._number].reshape(len(times), -1) for part in found.gradients]
-        if alpha is not None:
-            # A larger α also means fewer steps by the same time.
-            step = (found.values[:, later, self._number] - runs).mean(0)
-            parts[params.index(alpha)] -= (times / length**2 * step)[:, None]
-        return runs, np.concatenate([np.zeros((len(times), 0)), *parts], 1)
-
     def conclude(self, values: np.ndarray, pooled: dict[str, np.ndarray], count: int) -> Conclusion:
         gap, runs = pooled["mean"] - self._target, self.realizations * count
-        # The data are taken to be runs of the model, of which some may have gaps.
-        shared = self._present.T @ self._present / np.outer(self._counts, self._counts)
-        scatter, shown = pooled["covariance"] * (shared + 1 / runs), self._shown(pooled)
+        scatter = pooled["covariance"] * (self._shared + 1 / runs)
+        shown = self._shown(pooled["mean"], np.diag(pooled["covariance"]))
         if "slopes" not in pooled:
             return Conclusion.without_intervals(len(values), {}, shown)
         both, noise, weights = pooled["slopes"], pooled["noise"] / count, self._weights[:, None]
-        solver, blind = inverse(both.T @ (weights * both) - noise, noise)
+        curvature = both.T @ (weights * both)
+        solver, blind = inverse(curvature - noise, noise)
         response = solver @ (weights * both).T
         figures, extra = self._goodness(gap, scatter, both, runs)
         covariance = response @ (scatter + np.diag(extra)) @ response.T
         errors = np.sqrt(np.diag(covariance))
         chance = np.sqrt(np.diag(response @ pooled["covariance"] @ response.T) / runs)
+        variance = np.mean(self._weights * np.diag(scatter))
+        half = stats.norm.isf(0.025) * errors
+        return Conclusion(
+            values - half,
+            upper_limits(values, half, self.bounds.low >= 0),
+            response @ gap,
+            0.5 * errors + 3 * chance + 1e-4 * np.abs(values),
+            blind,
+            correlation_of(covariance),
+            figures,
+            shown,
+            tuple(self._notes(figures, extra.any())),
+            self._lacks_runs(both, curvature, noise, variance, blind),
+        )
+
+    def _notes(self, figures: dict[str, float], widened: bool) -> list[str]:
         notes = []
-        if extra.any():
+        if widened:
             notes.append(
                 f"The data lie further from the fit than runs of the model would (p = "
                 f"{figures['p_value']:.1g}). The intervals allow for that as measurement noise, "
@@ -144,39 +130,35 @@ class LeastSquares(Objective):
             )
         if self._relaxed:
             notes.append("The intervals rest on straight-through gradients, which can be biased.")
-        half = stats.norm.isf(0.025) * errors
-        return Conclusion(
-            values - half,
-            _upper_limits(values, half, self.bounds.low >= 0),
-            response @ gap,
-            0.5 * errors + 3 * chance + 1e-4 * np.abs(values),
-            blind,
-            correlation_of(covariance),
-            figures,
-            shown,
-            tuple(notes),
-            self._lacks_runs(both, noise, scatter, blind),
-        )
+        return notes
 
     def _lacks_runs(
-        self, gradients: np.ndarray, noise: np.ndarray, scatter: np.ndarray, blind: np.ndarray
+        self,
+        gradients: np.ndarray,
+        curvature: np.ndarray,
+        noise: np.ndarray,
+        variance: float,
+        blind: np.ndarray,
     ) -> bool:
-        """Whether the noise of the gradients could hide one that would narrow an interval."""
+        """Whether the noise of the gradients could hide one that would narrow an interval.
+
+        `variance` is that of a typical cell, times its weight.
+        """
         if np.linalg.matrix_rank(gradients) <= gradients.shape[1] - len(blind):
             return False
         # The most that the curvature could be, at three standard errors of the gradients.
-        most = gradients.T @ (self._weights[:, None] * gradients) + 9 * noise
+        most = curvature + 9 * noise
         most += np.diag(1e-12 * np.diag(most) + 1e-100)
-        variance = np.mean(self._weights * np.diag(scatter))
         narrowest = 2 * stats.norm.isf(0.025) * np.sqrt(variance * np.diag(np.linalg.inv(most)))
-        return bool(np.any(unseen(blind) & (narrowest < self.bounds.high - self.bounds.low)))
+        ranges = (self.bounds.high - self.bounds.low)[self._in_mean]
+        return bool(np.any(unseen(blind) & (narrowest < ranges)))
 
     def _goodness(
         self, gap: np.ndarray, scatter: np.ndarray, gradients: np.ndarray, runs: int
     ) -> tuple[dict[str, float], np.ndarray]:
         """A chi-square test, and the variance of measurement that would make the data pass it."""
         # Sampling blurs a covariance, most of all where it is smallest, so that part is left out.
-        floor = (_RESOLUTION * self._scale) ** 2 + np.diag(scatter) * min(len(gap) / runs, 1)
+        floor = (RESOLUTION * self._scale) ** 2 + np.diag(scatter) * min(len(gap) / runs, 1)
 
         def chi_square(extra: np.ndarray | float) -> tuple[float, float]:
             root = linalg.cholesky(scatter + np.diag(floor + extra), lower=True)
@@ -201,19 +183,22 @@ class LeastSquares(Objective):
             extra = np.exp(level) * unit
         return figures, extra
 
-    def _shown(self, pooled: dict[str, np.ndarray]) -> dict[str, object]:
-        grids = np.full((2, *self._data.values.shape[1:]), np.nan)
-        grids[:, self._when, self._column] = pooled["mean"], np.sqrt(np.diag(pooled["covariance"]))
+    def _shown(self, mean: np.ndarray, variance: np.ndarray) -> dict[str, object]:
         return {
             "time": self._data.times,
             "column": list(self._data.columns),
             "data": (("replicate", "time", "column"), self._data.values),
-            "fit": (("time", "column"), grids[0]),
-            "fit_deviation": (("time", "column"), grids[1]),
+            "fit": self._by_time(mean),
+            "fit_deviation": self._by_time(np.sqrt(variance)),
         }
 
+    def _by_time(self, cells: np.ndarray) -> tuple[tuple[str, str], np.ndarray]:
+        grid = np.full(self._data.values.shape[1:], np.nan)
+        grid[self._when, self._column] = cells
+        return ("time", "column"), grid
 
-def _upper_limits(values: np.ndarray, half: np.ndarray, positive: np.ndarray) -> np.ndarray:
+
+def upper_limits(values: np.ndarray, half: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """Of the intervals, on a logarithmic scale for parameters that cannot be negative.
 
     The error of a rate grows with the rate, so an estimate that is too low also has too small an

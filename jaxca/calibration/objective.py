@@ -73,13 +73,18 @@ class Objective(ABC):
         return None
 
 
+def influence(curvature: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The units in which `inverse` measures each parameter."""
+    scale = np.sqrt(np.abs(np.diag(curvature)) + np.abs(np.diag(noise)))
+    return np.where(scale > 0, scale, 1)
+
+
 def inverse(
     curvature: np.ndarray, noise: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inverse over the directions that stand out from the noise, and the other directions."""
     noise = np.zeros_like(curvature) if noise is None else noise
-    scale = np.sqrt(np.abs(np.diag(curvature)) + np.diag(noise))
-    scale = np.where(scale > 0, scale, 1)
+    scale = influence(curvature, noise)
     strengths, directions = np.linalg.eigh(curvature / np.outer(scale, scale))
     floors = np.einsum("ik,ij,jk->k", directions, noise / np.outer(scale, scale), directions)
     # Three standard errors of a gradient. Noise that passed for one would narrow the intervals.

@@ -98,7 +98,8 @@ def judged(descents: list[Descent]) -> Fit:
         runs = [part.objective.realizations for part in descents]
         history["realizations"] = ("step", np.repeat(runs, len(state.losses)))
     return Fit(
-        {parameter.name: value[()] for parameter, value in bounds.shaped(values).items()},
+        {parameter.name: value[()] for parameter, value in bounds.shaped(values).items()}
+        | bounds.extra_values(values),
         model,
         schedule.checked(),
         xr.Dataset(
@@ -211,9 +212,12 @@ class Calibration:
         return " ".join(parts)
 
     def __repr__(self) -> str:
-        sections = [
-            textwrap.fill(f"Fitted from {self.facts['model']}; seed {self.facts['seed']}", 100)
-        ]
+        heading = f"Fitted from {self.facts['model']}; seed {self.facts['seed']}"
+        if "observation" in self.facts:
+            heading += f"; {self.facts['observation']}"
+        if "start_date" in self.facts:
+            heading += f"; time 0 is {self.facts['start_date']}"
+        sections = [textwrap.fill(heading, 100, break_on_hyphens=False)]
         for label, fit in self.fits.items():
             rows = [
                 {

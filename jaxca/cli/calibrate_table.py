@@ -1,5 +1,7 @@
 """The [calibrate] table of a study file."""
 
+import datetime
+
 import pydantic
 
 
@@ -9,6 +11,11 @@ class CalibrateTable(pydantic.BaseModel):
     data: str | None = None
     fit: dict[str, list[float]] | None = None
     columns: dict[str, str] | None = None
+    interval: float | str | None = None
+    start: str | datetime.date | None = None
+    reporting: float | dict[str, float] | None = None
+    noise: str | None = None
+    dispersion: float | None = None
     schedules: list[str] | None = None
     realizations: int | None = None
     steps: int | None = None

@@ -12,6 +12,7 @@ from jaxca.cli.settings import CommandRequest
 from jaxca.errors import InputError, choice
 from jaxca.simulation.schedule_lists import usual_schedule
 
+_OPTIONS = ("data", "steps", "realizations", "start", "reporting", "noise", "dispersion")
 _OPTIMIZERS = ("adam", "adabelief", "adagrad", "amsgrad", "lion", "rmsprop", "sgd", "yogi")
 
 
@@ -20,11 +21,11 @@ def calibrate(options: Options) -> None:
     model = request.one_model()
     given = request.settings
     own = given.get("calibrate", {})
-    own |= {
-        key: value
-        for key, value in options.items()
-        if key in ("data", "steps", "realizations") and value is not None
-    }
+    own |= {key: value for key, value in options.items() if key in _OPTIONS and value is not None}
+    if options["interval"] is not None:
+        own["interval"] = catalog.literal(options["interval"])
+    if options["columns"]:
+        own["columns"] = dict(map(_column, options["columns"]))
     own["fit"] = dict(map(_bounds, options["fit"])) if options["fit"] else own.get("fit")
     for key, example in (("data", 'data = "cases.csv"'), ("fit", "fit = { beta = [0, 1] }")):
         if not own.get(key):
@@ -53,6 +54,13 @@ def calibrate(options: Options) -> None:
         checkpoint.unlink(missing_ok=True)
     finally:
         announce(options, result.to_dict(), str(result), files)
+
+
+def _column(text: str) -> tuple[str, str]:
+    heading, _, meaning = text.partition("=")
+    if not heading.strip() or not meaning.strip():
+        raise InputError(f"--column takes HEADING=MEANING, as in cases=incidence_1, not {text!r}.")
+    return heading.strip(), meaning.strip()
 
 
 def _bounds(text: str) -> tuple[str, list[object]]:

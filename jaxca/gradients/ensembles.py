@@ -47,6 +47,8 @@ class GradientEstimate(NamedTuple):
     values: np.ndarray | jax.Array
     #: For each parameter, the gradient of their means along (time, number, …).
     gradients: Sequence[np.ndarray | jax.Array]
+    #: For each parameter, each run's score along (run, time, number), if the host has them.
+    scores: Sequence[np.ndarray] = ()
 
 
 def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
@@ -106,11 +108,13 @@ def _estimate(
     ) -> GradientEstimate:
         parts = [recorded[f"_{n}"].reshape(runs, timeline.records, -1) for n in range(count)]
         values = np.concatenate(parts, -1).astype(float)
-        scores = _Scores(recorded, timeline, schedule.checked(), setup.model.space)
+        scores = _Scores(recorded, timeline, schedule.checked(), setup.model.space).of(
+            params, given
+        )
         # Each run against the mean of the others, which is what a sample covariance does.
         gains = (values - values.mean(0)).transpose(1, 2, 0) / max(runs - 1, 1)
         gradients = []
-        for parameter, value, score in zip(params, given, scores.of(params, given), strict=True):
+        for parameter, value, score in zip(params, given, scores, strict=True):
             gradients.append(
                 (gains @ score.swapaxes(0, 1)).reshape(*gains.shape[:2], *np.shape(value))
             )
@@ -120,7 +124,7 @@ def _estimate(
                     "possible, so no sample can show its gradient. Move it a little inside its "
                     "range."
                 )
-        return GradientEstimate(values, gradients)
+        return GradientEstimate(values, gradients, scores)
 
     simulator = AutomatonSimulator(made, timeline)
     if known:
@@ -137,7 +141,7 @@ def _estimate(
 
     def on_host(found: tuple[TracedRecords, Schedule], given: list[ArrayLike]) -> tuple:
         records, schedule = found
-        return tuple(summed_up(finish(records, schedule), given, schedule))
+        return summed_up(finish(records, schedule), given, schedule)[:2]
 
     return GradientEstimate(*traced.on_host(on_host, results, measured, given))
 

@@ -140,7 +140,7 @@ def _pushed(
     params, request = list(tangents), way.request
     moved = dependence.moved_fields(setup, params)
     if not moved and not way.relaxed:
-        values, found = ensembles.estimate(setup, request, seed, params)
+        values, found, _ = ensembles.estimate(setup, request, seed, params)
         parts = zip(found, tangents.values(), strict=True)
         terms = [
             jnp.tensordot(jnp.asarray(gradient, jnp.float32), t, t.ndim) for gradient, t in parts

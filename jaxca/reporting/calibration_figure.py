@@ -41,11 +41,15 @@ def _series(axes: Axes, every: list[xr.Dataset], name: str) -> None:
     for index, curves in enumerate(every, 1):
         shown = curves.dropna("time", subset=["fit"])
         style = plotting.line_style(index)
-        low, high = (shown["fit"] + way * 1.96 * shown["fit_deviation"] for way in (-1, 1))
+        if "fit_low" in shown:
+            low, high = shown["fit_low"], shown["fit_high"]
+        else:
+            low, high = (shown["fit"] + way * 1.96 * shown["fit_deviation"] for way in (-1, 1))
         axes.fill_between(shown["time"], low, high, color=style["color"], alpha=0.2, linewidth=0)
         axes.plot(shown["time"], shown["fit"], **style)
     axes.plot(every[0]["time"], every[0]["data"].T, "o", color="black", markersize=2.5, alpha=0.6)
-    axes.set(xlabel="time", ylabel=name, title="Data (dots), and the fit ± 2 s.d. of a run")
+    band = "with 95% of its counts" if "fit_low" in every[0] else "± 2 s.d. of a run"
+    axes.set(xlabel="time", ylabel=name, title=f"Data (dots), and the fit {band}")
 
 
 def _changes(axes: Axes, every: list[xr.Dataset]) -> None:

@@ -21,6 +21,17 @@ def calibrate(
         list[str] | None,
         Option("--schedules", "--schedule", help="One, or several to set against each other."),
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="HEADING=MEANING", help="As in cases=incidence_infected."),
+    ] = None,
+    interval: Annotated[
+        str | None, Option(help="The time that a count covers, or previous, or cumulative.")
+    ] = None,
+    start: Annotated[str | None, Option(help="The date of time 0.")] = None,
+    reporting: Annotated[float | None, Option(help="The fraction of cases reported.")] = None,
+    noise: Annotated[str | None, Option(help="poisson, negative-binomial or binomial.")] = None,
+    dispersion: Annotated[float | None, Option(help="Of negative-binomial noise.")] = None,
     steps: Annotated[int | None, Option(help="Steps of the optimizer.")] = None,
     realizations: Annotated[int | None, Option(help="Runs in a step.  [default: 128]")] = None,
     seed: options.Seed = None,
