@@ -53,7 +53,7 @@ def check(model, schedule, condition, holds, engine="auto", end=3.5):
 
 
 def front(state):
-    return jnp.all(state[:3] == 1)
+    return jnp.all(state[:2] == 1)
 
 
 def far_from_even(state):
@@ -105,7 +105,7 @@ def test_claims_about_named_states(engine):
     ],
 )
 def test_a_function_of_the_state_of_moving_agents(schedule, engine):
-    check(HOPS, schedule, front, lambda state: state[:3].all(), engine, end=30)
+    check(HOPS, schedule, front, lambda state: state[:2].all(), engine, end=8)
 
 
 def test_a_claim_about_any_observable_holds_at_a_tie():

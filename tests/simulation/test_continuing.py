@@ -12,6 +12,7 @@ from jaxca.simulation.timeline import log_times
 slow = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("error:The earlier runs")
 CONTACT = jaxca.Model(rules.Contact(2.0), jaxca.Grid(12), initial.Bernoulli(0.4))
+VOTER = jaxca.Model(rules.Voter(), CONTACT.space, CONTACT.initial)
 LIFE = jaxca.Model(rules.Life(), jaxca.Grid((6, 8)), initial.Bernoulli(0.4))
 SCHELLING = jaxca.Model(
     rules.Schelling(0.6), jaxca.Grid((5, 5)), initial.Bernoulli([0.2, 0.4, 0.4])
@@ -20,8 +21,8 @@ OBSERVE = ["state", "changes", "time_average", "time_mean:density:after=1"]
 
 
 def test_listed_times_give_the_records_of_a_regular_run():
-    regular = jaxca.simulate(CONTACT, "poisson", 4, 3, 0, every=0.25)
-    listed = jaxca.simulate(CONTACT, "poisson", 4, 3, 0, times=[2, 0.25, 2, 2.75])
+    regular = jaxca.simulate(VOTER, "poisson", 4, 3, 0, every=0.25)
+    listed = jaxca.simulate(VOTER, "poisson", 4, 3, 0, times=[2, 0.25, 2, 2.75])
     xr.testing.assert_identical(listed, regular.sel(time=[0.25, 2, 2.75, 4]))
 
 
@@ -44,7 +45,7 @@ def test_times_from_geomspace_are_whole_where_they_are_meant_to_be():
 )
 def test_bad_times_are_refused(options, message):
     with pytest.raises(jaxca.InputError, match=message):
-        jaxca.simulate(CONTACT, "poisson", **options)
+        jaxca.simulate(VOTER, "poisson", **options)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_bad_times_are_refused(options, message):
     [
         (CONTACT, "gillespie", {"stop_when": "population == 0 or population > 9"}),
         pytest.param(CONTACT, "thinning", {"stop_at_absorption": True}, marks=slow),
-        pytest.param(CONTACT, "gamma:2", {"engine": "sequential"}, marks=slow),
+        pytest.param(VOTER, "gamma:2", {"engine": "sequential"}, marks=slow),
         pytest.param(CONTACT, schedules.Delayed("gillespie", 0.7, 0.4), {}, marks=slow),
         pytest.param(LIFE, "alpha:0.3", {}, marks=slow),
         pytest.param(SCHELLING, "random-permutation", {}, marks=slow),
@@ -89,20 +90,20 @@ def test_another_engine_and_batch_size_can_go_on():
 
 
 def test_runs_with_no_kept_state_are_computed_again_and_checked():
-    first = jaxca.simulate(CONTACT, "poisson", 2, 3, 0)
+    first = jaxca.simulate(VOTER, "poisson", 2, 3, 0)
     with pytest.warns(UserWarning, match="keep_state"):
-        last = jaxca.simulate(CONTACT, "poisson", 4, continue_from=first)
-    xr.testing.assert_identical(last, jaxca.simulate(CONTACT, "poisson", 4, 3, 0))
+        last = jaxca.simulate(VOTER, "poisson", 4, continue_from=first)
+    xr.testing.assert_identical(last, jaxca.simulate(VOTER, "poisson", 4, 3, 0))
 
     first["density"][0, -1] += 0.5
     with pytest.warns(UserWarning), pytest.raises(jaxca.InputError, match="earlier values"):
-        jaxca.simulate(CONTACT, "poisson", 4, continue_from=first)
+        jaxca.simulate(VOTER, "poisson", 4, continue_from=first)
 
 
 def test_a_kept_state_is_not_used_for_another_observable_of_the_same_name():
     def run(time, after, **options):
         observe = {"mean": f"time_mean:density:after={after}"}
-        return jaxca.simulate(CONTACT, "poisson", time, observe=observe, **options)
+        return jaxca.simulate(VOTER, "poisson", time, observe=observe, **options)
 
     first = run(3, 1, realizations=3, seed=0, keep_state=True)
     with pytest.warns(UserWarning), pytest.raises(jaxca.InputError, match="earlier values"):
@@ -116,7 +117,7 @@ def test_a_kept_state_is_not_used_for_another_observable_of_the_same_name():
         ({"seed": 1}, "seed 0"),
         ({"realizations": 5}, "3 earlier runs"),
         ({"schedule": "poisson:2"}, "schedule"),
-        ({"model": jaxca.Model(rules.Contact(3.0), CONTACT.space, CONTACT.initial)}, "rule"),
+        ({"model": jaxca.Model(rules.Majority(), VOTER.space, VOTER.initial)}, "rule"),
         ({"observe": ["density", "counts"]}, "did not observe counts"),
         ({"observe": []}, "also hold density"),
         ({"stop_at_absorption": True}, "stop_at_absorption"),
@@ -124,7 +125,7 @@ def test_a_kept_state_is_not_used_for_another_observable_of_the_same_name():
     ],
 )
 def test_another_call_cannot_go_on(change, message):
-    first = jaxca.simulate(CONTACT, "poisson", 2, 3, 0)
-    arguments = {"model": CONTACT, "schedule": "poisson", "time": 4, "continue_from": first}
+    first = jaxca.simulate(VOTER, "poisson", 2, 3, 0)
+    arguments = {"model": VOTER, "schedule": "poisson", "time": 4, "continue_from": first}
     with pytest.raises(jaxca.InputError, match=message):
         jaxca.simulate(**arguments | change)
