@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from jaxca import observables
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.comparison.estimates import shift_interval
 from jaxca.comparison.result import Comparison
@@ -14,7 +15,6 @@ from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import NotSupportedError, RunError
 from jaxca.markov.chain import Chain
 from jaxca.model import Model
-from jaxca.observables import Observable
 from jaxca.parameters import Series, find
 from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
@@ -43,7 +43,6 @@ class Laws:
     study: Comparison
     #: Of the model itself, where it can be solved.
     chains: dict[str, Chain]
-    observe: Observable
     runs: int
     horizon: float
 
@@ -51,11 +50,27 @@ class Laws:
         facts = self.study.summary.attrs
         self.reference, self.time = next(iter(self.schedules)), facts["time"]
         self.name, self.tolerance = facts["observable"], facts.get("tolerance")
+        self._statistic, self._quantity = facts["statistic"], facts["quantity"]
+        observe = self.study.source.observable
+        #: Why no exact chain gives what the comparison judged, if none does.
+        self._history = ""
+        if observe is None or "stop_when" in facts:
+            self._history = "when a run stops"
+        elif observe.follows_history:
+            self._history = self.name
+        if observe is None:
+            # A time was judged, which says nothing of the final states.
+            ((self.name, observe),) = observables.resolve(
+                self.model.rule.headline, self.model
+            ).items()
+        self.observe = observe
+        judged = self.name == facts["observable"]
+        self._final_tolerance = self.tolerance if judged else observe.tolerance
         self._endings: dict[str, Endings] = {}
 
     def mean(self, label: str) -> Finding:
-        subject = f"Against {self.reference}, the mean {self.name} at time {self.time:g}"
-        if exact := self._exact(label):
+        subject = f"Against {self.reference}, the {self._statistic}"
+        if not self._history and (exact := self._exact(label)):
             first, second = (chain.law(self.time) @ values for chain, values in exact)
             shift = second - first if abs(second - first) > 1e-12 else 0.0
             statement = f"{subject} is {second:.6g}, a shift of {shift:+.4g}."
@@ -67,6 +82,11 @@ class Laws:
         if self.tolerance is None and (low > 0 or high < 0):
             outcome = "changes"
         statement = f"{subject} shifts by {shift:+.4g} [{low:+.4g}, {high:+.4g}]."
+        if self._history and {self.reference, label} <= self.chains.keys():
+            statement += (
+                f" This is from a sample, since {self._history} depends on the history of a run, "
+                "and the exact chain follows only the configuration."
+            )
         scope, figures = self._scope(label), {"shift": shift}
         return Finding(
             "mean", outcome or "undecided", statement, "observed", scope, "", "", figures
@@ -74,8 +94,8 @@ class Laws:
 
     def distribution(self, label: str) -> Finding:
         """The distance is Wasserstein's: how far values must move, on average, to match."""
-        subject = f"Against {self.reference}, the distribution of {self.name} at time {self.time:g}"
-        if exact := self._exact(label):
+        subject = f"Against {self.reference}, the distribution of {self._quantity}"
+        if not self._history and (exact := self._exact(label)):
             values = exact[0][1]
             first, second = (chain.law(self.time) for chain, _ in exact)
             distance, witness = _exact_distance(values, first, second)
@@ -124,7 +144,7 @@ class Laws:
                 f"{first.times.mean():.4g} under {self.reference}, and {alike.sum()} of {count} in "
                 "the very same state."
             )
-        if same_closure:
+        if same_closure and not self.observe.follows_history:
             statement = f"The final state is that of any fair schedule. In a sample: {statement}"
             return Finding(
                 "absorption", "persists", statement, "proved", "the cases of the closure"
@@ -152,7 +172,7 @@ class Laws:
         if not any(shares):
             return Finding("absorption", "undecided", statement, "proved", scope)
         # Only the tolerance of a share can apply to a probability.
-        allowed = self.tolerance if self.observe.limits and self.tolerance else 0
+        allowed = self._allowed("absorption") if self.observe.limits else 0
         if not all(shares) or abs(shares[1] - shares[0]) > allowed + _EXACTLY:
             worst = int(np.argmax(np.abs(ends[1] - ends[0])))
             witness = (
@@ -180,6 +200,9 @@ class Laws:
             return None
         return [(chain, values) for chain in chains] if np.isfinite(values).all() else None
 
+    def _allowed(self, topic: str) -> float:
+        return (self._final_tolerance if topic == "absorption" else self.tolerance) or 0
+
     def _proved(
         self,
         topic: str,
@@ -189,7 +212,7 @@ class Laws:
         witness: str = "",
         **figures: float,
     ) -> Finding:
-        outcome = "changes" if gap > (self.tolerance or 0) + _EXACTLY else "persists"
+        outcome = "changes" if gap > self._allowed(topic) + _EXACTLY else "persists"
         scope = f"all {self.chains[label].table.size:,} configurations"
         return Finding(topic, outcome, statement, "proved", scope, witness, figures=figures)
 
@@ -208,7 +231,7 @@ class Laws:
         tests = max(len(cuts) - 1, 1) * (len(self.schedules) - 1)
         _, low, high = shift_interval(parts[0], parts[1], paired, (cuts[:-1], cuts[1:]), tests)
         least = np.maximum(np.maximum(low, -high), 0).sum()
-        outcome = "changes" if least > (self.tolerance or 0) + _EXACTLY else "no change seen"
+        outcome = "changes" if least > self._allowed(topic) + _EXACTLY else "no change seen"
         statement = f"{subject} is at a distance of about {distance:.3g}, and at least {least:.3g}."
         figures = {"distance": float(distance), "distance_low": float(least)}
         return Finding(topic, outcome, statement, "observed", scope, figures=figures)

@@ -44,6 +44,12 @@ class Audit:
     @property
     def at_time(self) -> dict[str, str]:
         """The verdict at the end time for each schedule but the first, or under a claim for all."""
+        words = self._at_time()
+        if "too_censored" not in self.comparison.summary.attrs:
+            return words
+        return {label: "undecided" if word == "persists" else word for label, word in words.items()}
+
+    def _at_time(self) -> dict[str, str]:
         summary = self.comparison.summary
         if "claim" in summary:
             statuses = dict(zip(self._labels, summary["claim"].values.tolist(), strict=True))
@@ -89,9 +95,15 @@ class Audit:
         if "claim" in facts:
             statuses = dict(zip(self._labels, self.comparison.summary["claim"].values, strict=True))
             now = f"the claim '{facts['claim']}' {_grouped(statuses, _OF_CLAIMS)}"
+        opening = f"At time {facts['time']:g}, {now}."
+        if "ending" in facts:
+            opening = f"By the {facts['statistic']}, {now}. {facts['censoring']}"
+            opening = f"{opening} {facts.get('too_censored', '')}".strip()
+        if self.comparison.source.observable is None:
+            subject = f"the {self.comparison.source.model.rule.headline} found under {reference}"
         return (
-            f"At time {facts['time']:g}, {now}. At absorption, "
-            f"{subject} {_grouped(self.at_absorption)}. No other schedule was examined."
+            f"{opening} At absorption, {subject} {_grouped(self.at_absorption)}. No other "
+            "schedule was examined."
         )
 
     def _others_that_move(self) -> dict[str, list[str]]:

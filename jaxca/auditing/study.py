@@ -17,6 +17,7 @@ from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
+from jaxca.comparison.questions import own_axes
 from jaxca.comparison.study import compare
 from jaxca.errors import InputError, NotSupportedError, RunError, reworded
 from jaxca.io.log_file import read_log
@@ -36,7 +37,7 @@ _TRACED_EVENTS, _TRACED_TIMES = 2**17, (2, 128)
 def audit(
     model: Model,
     schedules: schedule_lists.Schedules = None,
-    time: float = 100,
+    time: float | None = None,
     initials: int = 64,
     orders: int = 32,
     seed: int | None = None,
@@ -58,6 +59,11 @@ def audit(
     )
     if absorption_time is not None:
         absorption_time = float(checks.parameter("absorption_time", absorption_time, 0))
+    if axes := own_axes(model, options.get("observe")):
+        raise NotSupportedError(
+            f"An audit compares distributions of one number a run, but the observable has a value "
+            f"at each {' and '.join(axes)}. Use compare, or give a function that reduces the state."
+        )
     theirs = None if log is None else read_log(log, model)
     plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
     lister, start = Lister(model), start_of(next(iter(plans.values())), seed)
@@ -70,11 +76,12 @@ def audit(
 
     try:
         study = compare(model, labelled, time, initials, orders, seed, progress=progress, **options)
+        end = study.summary.attrs["time"]
         try:
             histories = followed(traced := _traced_time(plans))
         except (RunError, NotSupportedError):
             # A longer run shows more, but the model need only make sense up to `time`.
-            histories = followed(traced := min(traced, max(math.floor(time), 1)))
+            histories = followed(traced := min(traced, max(math.floor(end), 1)))
     except RunError as error:
         raise _with_witness(error, lister, start, seed) from error
 
@@ -101,9 +108,8 @@ def audit(
             labelled,
             study,
             {label: c for label, c in chains.items() if c is not None and c.table.model is model},
-            study.source.observable,
             4 * initials,
-            10 * float(time) if absorption_time is None else absorption_time,
+            10 * float(end) if absorption_time is None else absorption_time,
         )
         closes = {}
         for label, planned in plans.items():
@@ -120,7 +126,7 @@ def audit(
                     divergence.between_schedules(laws.reference, histories, label, model),
                     laws.mean(label),
                     laws.distribution(label),
-                    laws.absorption(label, same_end and not study.source.observable.accumulator),
+                    laws.absorption(label, same_end),
                 ]
             findings += [dataclasses.replace(found, schedule=label) for found in own]
             report(1)

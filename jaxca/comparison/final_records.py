@@ -1,5 +1,6 @@
 """The observables that a comparison needs only at its end time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
@@ -12,11 +13,13 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import caching
+from jaxca._support.clock import Clock
 from jaxca.cells import Cells
 from jaxca.engines import Batch, PreparedEngine
 from jaxca.engines.base import count_occupied
 from jaxca.errors import RunError
 from jaxca.observables import Accumulator, Frame, Observable, Sample
+from jaxca.observables.base import Sampler
 from jaxca.observables.running import Accumulators
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan
@@ -39,8 +42,19 @@ class FinalOnly(Observable):
     def accumulator(self) -> Accumulator | None:
         return self.observable.accumulator
 
-    def check(self, name: str, transition: Transition) -> None:
-        self.observable.check(name, transition)
+    @property
+    def sampler(self) -> Sampler | None:
+        return self.observable.sampler
+
+    @property
+    def follows_history(self) -> bool:
+        return self.observable.follows_history
+
+    def on(self, name: str, transition: Transition) -> "FinalOnly":
+        return replace(self, observable=self.observable.on(name, transition))
+
+    def timed(self, name: str, clock: Callable[[], Clock]) -> "FinalOnly":
+        return replace(self, observable=self.observable.timed(name, clock))
 
     def measure(self, sample: Sample) -> Any:
         def measured() -> Any:
@@ -68,7 +82,7 @@ class ComparisonSimulator(AutomatonSimulator):
         self._afterwards = {
             name: item.observable
             for name, item in program.observables.items()
-            if possible and isinstance(item, FinalOnly) and item.accumulator is None
+            if possible and isinstance(item, FinalOnly) and not item.follows_history
         }
         others = {
             name: item for name, item in program.observables.items() if name not in self._afterwards

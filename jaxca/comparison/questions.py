@@ -1,49 +1,117 @@
 """Which observables a comparison judges, and against what."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxca import observables
 from jaxca._support import checks
-from jaxca.comparison.estimates import UNLIMITED
+from jaxca.comparison import censoring
+from jaxca.comparison.censoring import CENSORED
+from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.final_records import FinalOnly
 from jaxca.comparison.verdict import Judgement, Question
-from jaxca.errors import InputError, spelling
+from jaxca.errors import InputError, NotSupportedError, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.observables.base import TOLERANCE
 from jaxca.observables.claims import Claim
+from jaxca.observables.time_mean import TimeMean
+from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME, Outcome
 
 # A symmetry or a conservation law often fixes the density, whatever the schedule does to the
 # pattern and to its motion. Agreement stands in for the correlation where that has no value.
 _BY_DEFAULT = ("density", "correlation", "agreement", "activity")
+# The most values along an observable's own axis that are judged together.
+_MOST_COORDINATES = 1024
 
 
-def recorded(observed: dict[str, Observable], last_step: int) -> dict[str, Observable]:
-    """The main observable over all time, and the others at the end, where they are judged."""
-    _, *others = observed
-    return observed | {name: FinalOnly(observed[name], np.int32(last_step)) for name in others}
+class Posed(NamedTuple):
+    """What a comparison records, and what it asks of the records."""
+
+    #: The main observable. It is not among those observed if it is how or when a run ends.
+    name: str
+    observed: dict[str, Observable]
+    questions: list[Question]
+    #: The least and the most that the main observable can be in this model.
+    bounds: Limits
+    #: The name of the time at which a run stops, if it may stop before the end.
+    ending: str | None
+    #: The main observable's own axis, if it has one, and the coordinate of each question.
+    axis: str | None = None
+    coordinates: np.ndarray | None = None
+
+    def recorded(self, last_step: int) -> dict[str, Observable]:
+        """The main observable over all time, and the others at the end, where they are judged."""
+        if self.ending:
+            # A batch whose runs have all stopped never reaches the last step.
+            return self.observed
+        return {
+            name: item if name == self.name else FinalOnly(item, np.int32(last_step))
+            for name, item in self.observed.items()
+        }
+
+    def history(self, outcome: Outcome, times: np.ndarray) -> np.ndarray:
+        """The main observable along (run, record), and then along any axis of its own."""
+        if self.name in self.observed:
+            return outcome.values[self.name].astype(float)
+        assert outcome.ending_times is not None
+        of_ending = censoring.survival if self.name == CENSORED else censoring.restricted
+        return of_ending(outcome.ending_times, times).astype(float)
+
+    def finals(self, outcome: Outcome, times: np.ndarray) -> dict[str, np.ndarray]:
+        """For each question, the value of each run at the end time."""
+        found = {name: outcome.values[name][:, -1].astype(float) for name in self.observed}
+        if self.axis:
+            names = [question.observable for question in self.questions]
+            return dict(zip(names, found[self.name].T, strict=True))
+        return found or {self.name: self.history(outcome, times[-1:])[:, 0]}
 
 
 def pose(
-    model: Model, observe: Any, tolerance: float | None, claim: str | None
-) -> tuple[dict[str, Observable], list[Question]]:
-    """What to record, and what to ask of each. The first is the main observable."""
+    model: Model,
+    observe: object,
+    tolerance: float | None,
+    claim: str | None,
+    ending: str | None,
+    end: float,
+) -> Posed:
+    """`ending` names the time at which the runs were asked to stop, if they were."""
     parsed = None if claim is None else Claim.parse(claim)
     if tolerance is not None:
         if parsed:
             raise InputError("Give a tolerance or a claim, not both.")
         tolerance = float(checks.parameter("tolerance", tolerance, 0))
+    if observe is None and parsed:
+        observe = parsed.observable
+    elif observe is None and ending == STOPPING_TIME:
+        observe = STOPPING_TIME
 
-    if observe is None and parsed is None:
+    if name := _name_of_ending(observe):
+        _check_claim(parsed, name, observe)
+        return _about_ending(name, tolerance, parsed, ending, end)
+    if observe is None:
         observed = observables.resolve(_default_names(model), model)
     else:
-        observed = _one_observable(observe, parsed, model)
+        observed = observables.resolve(observe, model)
+        if len(observed) != 1:
+            raise InputError(f"compare takes one observable, not {len(observed)}.")
+    name, main = next(iter(observed.items()))
+    _check_claim(parsed, name, observe)
+    if isinstance(main, TimeMean) and main.after > end:
+        raise InputError(
+            f"{name} begins at time {main.after:g}, so it has no value when the runs end at time "
+            f"{end:g}. Give a longer time."
+        )
+    when = f"at the stop or at time {end:g}" if ending else ""
     questions = []
-    for name, item in observed.items():
+    for key, item in observed.items():
         allowed = item.tolerance if tolerance is None and parsed is None else tolerance
-        questions.append(Question(name, item.limits or UNLIMITED, allowed, parsed))
-    return observed, questions
+        questions.append(Question(key, item.limits or UNLIMITED, allowed, parsed, when))
+    posed = Posed(name, observed, questions, main.bounds(model), ending)
+    axes = main.axes(model)
+    return _along_axis(posed, axes) if len(axes) == 1 else posed
 
 
 def judge(
@@ -66,6 +134,13 @@ def judge(
     }
 
 
+def own_axes(model: Model, observe: object) -> list[str]:
+    """The names of the axes that what is observed brings with it."""
+    if observe is None or _name_of_ending(observe):
+        return []
+    return list(observables.coordinates(observables.resolve(observe, model), model))
+
+
 def _default_names(model: Model) -> list[str]:
     # A result that lies in a field must not pass for one that persists.
     fields = [f"mean_{field}" for field in model.rule.fields]
@@ -75,13 +150,65 @@ def _default_names(model: Model) -> list[str]:
     return names
 
 
-def _one_observable(observe: Any, claim: Claim | None, model: Model) -> dict[str, Observable]:
-    if claim and observe is None:
-        observe = claim.observable
-    resolved = observables.resolve(observe, model)
-    if len(resolved) != 1:
-        raise InputError(f"compare takes one observable, not {len(resolved)}.")
-    (name,) = resolved
-    if claim and spelling(claim.observable) != spelling(name):
+def _check_claim(claim: Claim | None, name: str, observe: object) -> None:
+    """A claim may have the observable's name, or the text that gave it, with any options."""
+    given = observe if isinstance(observe, list | tuple) else [observe]
+    names = [name, *(item for item in given if isinstance(item, str))]
+    if claim and spelling(claim.observable) not in map(spelling, names):
         raise InputError(f"The claim is about {claim.observable}, but the observable is {name}.")
-    return resolved
+
+
+def _name_of_ending(observe: object) -> str | None:
+    """The name, if what is observed is how or when a run ends."""
+    given = observe if isinstance(observe, list | tuple) else [observe]
+    spelt = [spelling(item) for item in given if isinstance(item, str)]
+    names = (ABSORPTION_TIME, STOPPING_TIME, CENSORED)
+    name = next((name for name in names if spelling(name) in spelt), None)
+    if name and len(given) > 1:
+        raise InputError(f"compare takes one observable, not {len(given)}.")
+    return name
+
+
+def _about_ending(
+    name: str, tolerance: float | None, claim: Claim | None, ending: str | None, end: float
+) -> Posed:
+    if name == ABSORPTION_TIME and ending is None:
+        ending = name
+    if ending is None or name not in (ending, CENSORED):
+        needs = {
+            ABSORPTION_TIME: "Runs that stop on a condition have a stopping_time in its place.",
+            STOPPING_TIME: "Give the condition as stop_when, or observe absorption_time.",
+            CENSORED: "Give stop_when or stop_at_absorption.",
+        }
+        raise InputError(f"These runs have no value of {name}. {needs[name]}")
+    if name == CENSORED:
+        allowed = TOLERANCE if tolerance is None and claim is None else tolerance
+        return Posed(name, {}, [Question(name, (0, 1), allowed, claim)], (0, 1), ending)
+    if claim and claim.bound >= end:
+        raise InputError(
+            f"The runs end at time {end:g}, so they cannot tell whether {claim}. Give a longer "
+            "time."
+        )
+    question = Question(name, (0, end), tolerance, claim, f"up to time {end:g}", restricted=True)
+    return Posed(name, {}, [question], (0, end), ending)
+
+
+def _along_axis(posed: Posed, axes: Mapping[str, object]) -> Posed:
+    """One question for each coordinate."""
+    ((axis, labels),) = axes.items()
+    coordinates, (question,) = np.asarray(labels), posed.questions
+    if question.claim:
+        raise InputError(
+            f"A claim is about one number, but {posed.name} has a value at each {axis}. Give a "
+            "tolerance, or a function that reduces the state."
+        )
+    if len(coordinates) > _MOST_COORDINATES:
+        raise NotSupportedError(
+            f"{posed.name} has {len(coordinates):,} values of {axis}, and compare judges at most "
+            f"{_MOST_COORDINATES:,} together. Give a function that reduces the state."
+        )
+    shown = [f"{value:g}" if isinstance(value, float) else value for value in coordinates.tolist()]
+    if len(set(shown)) < len(shown):
+        shown = [f"{value}#{place}" for place, value in enumerate(shown)]
+    questions = [question._replace(observable=f"{posed.name}[{axis}={value}]") for value in shown]
+    return posed._replace(questions=questions, axis=axis, coordinates=coordinates)

@@ -1,29 +1,36 @@
 """`compare`: run one model under several schedules, in a nested design."""
 
 import math
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxca import streams
-from jaxca._support import memory
+from jaxca._support import checks, memory
 from jaxca.comparison import design, questions, verdict
+from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.final_records import ComparisonSimulator
-from jaxca.comparison.result import Arm, Comparison, analyse
+from jaxca.comparison.questions import Posed
+from jaxca.comparison.result import Comparison
 from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.observables.names import Observed
+from jaxca.observables.stopping import StopWhen
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner, compile_together
+from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions import probing
 
 #: The replicates of the start, the order and the noise.
 Shape = tuple[int, ...]
+USUAL_TIME = 100
 
 # If rare outcomes could decide the verdict, so many more replicates are run, as far as they take
 # no more runs than the design, or no more site updates than this.
@@ -34,7 +41,7 @@ _FURTHER_REPLICATES, _FURTHER_UPDATES = 2048, 10**9
 def compare(
     model: Model,
     schedules: schedule_lists.Schedules = None,
-    time: float = 100,
+    time: float | None = None,
     initials: int = 64,
     orders: int = 32,
     seed: int | None = None,
@@ -44,6 +51,9 @@ def compare(
     tolerance: float | None = None,
     claim: str | None = None,
     every: float | None = 1,
+    times: ArrayLike | None = None,
+    stop_at_absorption: bool = False,
+    stop_when: StopWhen | None = None,
     engine: str | Engine = "auto",
     batch_size: int | None = None,
     progress: bool = False,
@@ -53,88 +63,129 @@ def compare(
     All schedules share `initials` starts. Each start gets `orders` independent orders, and each
     order `noises` independent draws of a stochastic rule's noise (4 by default, or 32 from a fixed
     start). A level that is not random is run once. A mapping gives the schedules their labels.
+    `time` is by default the last of the `times`, or else 100.
 
     The verdict is judged against `tolerance`, the largest shift that does not matter, or against a
     `claim` such as "density > 0.1". With neither `observe` nor a claim, density, correlation and
     activity are judged together. The curves and the variance split are then those of the rule's
-    `headline`, which is judged too and is "density" for most rules.
+    `headline`, which is judged too and is "density" for most rules. An observable with an axis of
+    its own is judged at all its coordinates together.
+
+    `observe="absorption_time"` judges how long the runs last, and so does `stop_when`, unless it
+    comes with another observable, which is then taken at the stop. Such a time T is judged by its
+    restricted mean, that of min(T, `time`), since runs may be censored.
     """
     check_model(model)
     labelled = schedule_lists.labelled(schedules, model)
-    timeline, seed = Timeline.of(time, every), streams.resolve_seed(seed)
-    observed, asked = questions.pose(model, observe, tolerance, claim)
-    name = asked[0].observable
+    if time is None and times is None:
+        time = USUAL_TIME
+    timeline, seed = Timeline.of(time, every, times), streams.resolve_seed(seed)
+    ending = ABSORPTION_TIME if checks.flag("stop_at_absorption", stop_at_absorption) else None
+    ending = ending if stop_when is None else STOPPING_TIME
+    posed = questions.pose(model, observe, tolerance, claim, ending, float(timeline.end))
+    ends_only = Timeline.of(float(timeline.end))
+    if posed.axis and every == 1 and times is None:
+        timeline = ends_only
 
     # Set up every schedule first, so that bad input is refused before any long work.
     plans: dict[str, Plan] = {}
     runners: dict[str, tuple[Shape, Runner]] = {}
     for label, schedule in labelled.items():
-        watched = questions.recorded(observed, timeline.end // schedule.clock(model.space).period)
-        planned = plan(model, schedule, engine, watched | room.watch(model, schedule, timeline.end))
+        watched = posed.recorded(timeline.end // schedule.clock(model.space).period)
+        watched = watched | room.watch(model, schedule, timeline.end)
+        absorbing = stop_at_absorption or posed.ending == ABSORPTION_TIME
+        planned = plan(model, schedule, engine, watched, absorbing, stop_when=stop_when)
         shape = design.shape_of(planned, initials, orders, noises)
         simulator = ComparisonSimulator(planned, timeline)
+        _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
-        if simulator.templates[name].ndim != 1:
-            raise InputError(
-                f"compare needs one number a run, but {name} has the shape "
-                f"{simulator.templates[name].shape[1:]}. Give a function that reduces the state."
-            )
         plans[label] = planned
     widest = math.prod(map(max, zip(*(shape for shape, _ in runners.values()), strict=True)))
+    kept = 2 * len(plans) + 2 + len(posed.questions) * (len(plans) + 1 if posed.axis else 1)
     memory.require(
-        8 * (2 * len(plans) + 2 + len(observed)) * widest * timeline.records,
+        8 * kept * widest * timeline.records,
         f"Comparing {len(plans)} schedules x {widest:,} runs x {timeline.records:,} records",
         "Record less often (every=), or use fewer starts or orders.",
     )
 
-    times, arms, further = timeline.times(), {}, None
-    finals: dict[str, dict[str, np.ndarray]] = {key: {} for key in observed}
+    record_times, arms, further = timeline.times(), {}, None
+    end = record_times[-1]
+    finals: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    censored: dict[str, np.ndarray] = {}
     with bars(progress) as bar:
 
         def run(label: str, runner: Runner, shape: Shape, first: int, title: str) -> Arm:
-            """The runs under one schedule. Their last values go into `finals`."""
-            recorded = runner.run(seed, design.labels_of(shape, first), bar(title)).values
-            for key in observed:
-                finals[key][label] = recorded[key][:, -1].astype(float).reshape(shape)
+            """The runs under one schedule. Their last values go into `finals` and `censored`."""
+            outcome = runner.run(seed, design.labels_of(shape, first), bar(title))
+            for key, values in posed.finals(outcome, record_times).items():
+                finals[key][label] = values.reshape(shape)
+            ending_times = None
+            if outcome.ending_times is not None:
+                ending_times = outcome.ending_times.reshape(shape)
+                censored[label] = np.isnan(ending_times).astype(float)
+            history = posed.history(outcome, runner.simulator.timeline.times())
             return Arm(
-                recorded[name].astype(float).reshape(*shape, -1),
+                history.reshape(*shape, *history.shape[1:]),
                 runner.simulator.method,
                 " ".join(dict.fromkeys(plans[label].terms().values())),
-                room.remark(recorded.get(room.NAME, np.zeros(0)), label),
+                room.remark(outcome.values.get(room.NAME, np.zeros(0)), label),
+                ending_times,
             )
 
         _compile([runner for _, runner in runners.values()], seed)
         for label, (shape, runner) in runners.items():
             arms[label] = run(label, runner, shape, 0, label)
-        judgements = questions.judge(asked, finals, times[-1])
+        judgements = questions.judge(posed.questions, finals, end)
+        doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
 
         affordable = _FURTHER_UPDATES // (model.space.size * max(math.ceil(timeline.end), 1))
         replicates = min(_FURTHER_REPLICATES, max(widest, affordable))
         worthwhile = replicates > max(_top(shape) for shape, _ in runners.values())
-        if worthwhile and verdict.hangs_on_rare_outcomes(judgements.values()):
+        if worthwhile and not doubt and verdict.hangs_on_rare_outcomes(judgements.values()):
             for label, (shape, _) in runners.items():
                 top = next((axis for axis, count in enumerate(shape) if count > 1), None)
                 shape = tuple(replicates if axis == top else 1 for axis in range(3))
-                simulator = ComparisonSimulator(plans[label], Timeline.of(time))
+                simulator = ComparisonSimulator(plans[label], ends_only)
                 runner = Runner(simulator, math.prod(shape), batch_size)
                 run(label, runner, shape, 2**31, f"{label}, further")
-            judgements, further = questions.judge(asked, finals, times[-1]), replicates
+            judgements, further = questions.judge(posed.questions, finals, end), replicates
+            doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
     facts = model_facts(model, seed)
     for planned in plans.values():
         facts |= planned.rule_digest() | planned.remarks() | planned.engine_remarks()
         facts |= {key: text for key, text in planned.terms().items() if key == "rate_conversion"}
+        facts |= {} if planned.condition is None else {"stop_when": planned.condition.text}
+    if doubt:
+        judgements = {key: verdict.withheld(item, doubt) for key, item in judgements.items()}
+        facts["too_censored"] = doubt
     arguments: dict[str, object] = {
         "time": time,
         "initials": initials,
         "orders": orders,
         "noises": noises,
+        "seed": seed,
+        "observe": observe,
+        "tolerance": tolerance,
+        "claim": claim,
+        "every": every if times is None else None,
+        "times": None if times is None else record_times.tolist(),
+        "stop_at_absorption": stop_at_absorption or None,
+        "stop_when": stop_when,
     }
-    arguments |= {"seed": seed, "observe": observe, "tolerance": tolerance, "claim": claim}
     digests = {label: planned.code_digests() for label, planned in plans.items()}
-    source = ComparisonInputs(
-        model, labelled, observed[name], arguments | {"every": every}, digests
-    )
-    return analyse(arms, times, judgements, finals, further, facts, source)
+    source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
+    return analyse(posed, arms, record_times, judgements, finals, further, facts, source)
+
+
+def _check_one_number(posed: Posed, simulator: ComparisonSimulator) -> None:
+    if posed.name not in posed.observed:
+        return
+    shape = simulator.templates[posed.name].shape[1:]
+    if shape and not posed.axis:
+        raise InputError(
+            f"compare needs one number a run, or one at each coordinate of a single axis, but "
+            f"{posed.name} has the shape {shape}. Give a function that reduces the state."
+        )
 
 
 def _compile(runners: list[Runner], seed: int) -> None:

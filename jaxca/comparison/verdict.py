@@ -16,6 +16,7 @@ from jaxca.comparison.estimates import (
     unseen_share,
 )
 from jaxca.comparison.variance import independent_units, top_level
+from jaxca.observables.base import TOLERANCE
 from jaxca.observables.claims import RELATIONS, Claim
 
 # With no limits to bound what an unseen outcome could do, it must at least be this rare.
@@ -47,13 +48,28 @@ class Question(NamedTuple):
     limits: Limits
     tolerance: float | None
     claim: Claim | None
+    #: When the value is taken, in words, unless it is at the end time.
+    when: str = ""
+    #: Whether the value is an ending time, for which a censored run gives the end time.
+    restricted: bool = False
+
+    def statistic(self, time: float) -> str:
+        """What is judged, as in "mean density at time 100"."""
+        mean = "restricted mean" if self.restricted else "mean"
+        return f"{mean} {self.observable} {self.when or f'at time {time:g}'}"
+
+    def quantity(self, time: float) -> str:
+        """The value of one run, as in "density at time 100"."""
+        if self.restricted:
+            return f"min({self.observable}, {time:g})"
+        return self.statistic(time).removeprefix("mean ")
 
     def judge(self, finals: dict[str, np.ndarray], time: float, observables: int) -> "Judgement":
         """`finals` holds each schedule's values, with the axes (initial, order, noise).
 
         This is one of so many `observables` that are judged together.
         """
-        subject = f"mean {self.observable} at time {time:g}"
+        subject = self.statistic(time)
         # Runs that give NaN or infinity spoil their statistics openly, and the reason says so.
         with np.errstate(invalid="ignore"):
             moved = shifts(finals, self.tolerance, self.limits, observables)
@@ -92,6 +108,51 @@ def together(judgements: Collection[Judgement]) -> Verdict:
         reason = f"{reason.replace(f' {_MORE}', '')} {_MORE}"
     persists = all(item.word == "persists" for item in judgements)
     return Verdict("persists" if persists else "undecided", reason)
+
+
+def along_axis(judgements: dict[str, Judgement], name: str, axis: str) -> tuple[Verdict, str]:
+    """`together`, for the values of one observable, and the one of them that tells the most."""
+
+    def largest_shift(key: str) -> float:
+        values = [item.estimate.value for item in judgements[key].shifts.values()]
+        return np.nan_to_num(np.abs(values)).max(initial=0)
+
+    word = together(judgements.values()).word
+    deciding = [key for key, item in judgements.items() if item.word == word]
+    telling = max(deciding, key=largest_shift)
+    reason = (
+        f"{name} was judged at {len(judgements)} values of {axis} together, and "
+        f"{'is undecided' if word == 'undecided' else word} at {len(deciding)} of them. "
+        f"{judgements[telling].reason}"
+    )
+    return Verdict(word, reason), telling
+
+
+def doubt_from_censoring(censored: dict[str, np.ndarray], time: float) -> str:
+    """Why runs that are so censored cannot show that a result persists, or else nothing."""
+    if unfinished := [label for label, runs in censored.items() if runs.mean() > 0.5]:
+        return (
+            f"Most runs under {', '.join(unfinished)} had not stopped by time {time:g}, so they "
+            "cannot show that a result persists. Give a longer time."
+        )
+    for (first, second), shift in shifts(censored, TOLERANCE, (0, 1)).items():
+        if shift.status == "different":
+            return (
+                f"The share of runs that had not stopped by time {time:g} differs between {first} "
+                f"and {second}, so they cannot show that a result persists. Give a longer time."
+            )
+    return ""
+
+
+def withheld(judgement: Judgement, doubt: str) -> Judgement:
+    """The judgement without any finding of persistence, which is in doubt for this reason."""
+    moved = {
+        pair: item._replace(status="undecided") if item.status == "equivalent" else item
+        for pair, item in judgement.shifts.items()
+    }
+    if judgement.word == "changes":
+        return judgement._replace(shifts=moved)
+    return judgement._replace(word="undecided", reason=doubt, shifts=moved)
 
 
 def hangs_on_rare_outcomes(judgements: Collection[Judgement]) -> bool:

@@ -130,7 +130,7 @@ class Chain:
     def values(self, observable: Observed) -> np.ndarray:
         """An observable's value in each configuration."""
         item, states = self._observable(observable), self.table.configurations
-        if item.accumulator is not None:
+        if item.follows_history:
             raise NotSupportedError(
                 "That observable depends on the whole history of a run. exact gives what depends "
                 "on the configuration, and the mean of moves and current."

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from jaxca.reporting import plotting
+from jaxca.reporting.comparison_text import is_of_ending_time
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 
 _SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
@@ -36,29 +37,63 @@ def rows(study: ComparisonContents) -> dict[str, Figure]:
 
 
 def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
-    means, orders = figure.subplots(1, 2)
-    name = study.summary.attrs["observable"]
-    _curves(means, study.curves, "mean")
-    means.set(title="Mean, with 95% bands", ylabel=f"mean {name}")
-    _curves(orders, study.curves, "var_order")
-    orders.set(title="Variance due to the order, with 95% bands", ylabel=f"variance of {name}")
+    facts = study.summary.attrs
+    *before, means, orders = figure.subplots(1, 3 if study.ending_times else 2)
+    if study.ending_times:
+        _survival(before[0], study)
+    name = facts["observable"]
+    if is_of_ending_time(study):
+        name = f"min({name}, time)"
+    if "axis" in facts:
+        _curves(means, study.judged, "mean", facts["axis"])
+        whole = name.rpartition(f"[{facts['axis']}=")[0]
+        means.set_ylabel(facts["statistic"].replace(name, whole))
+    else:
+        _curves(means, study.curves, "mean", "time")
+        means.set_ylabel(f"mean {name}")
+    means.set_title(f"{_mean(study).capitalize()}, with 95% bands")
+    _curves(orders, study.curves, "var_order", "time")
+    orders.set_title(
+        "Variance due to the order, with 95% bands", loc="right" if before else "center"
+    )
+    orders.set_ylabel(f"variance of {name}")
     labels = study.curves["schedule"].values
     figure.legend(means.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
+
+
+def _mean(study: ComparisonContents) -> str:
+    return "restricted mean" if is_of_ending_time(study) else "mean"
+
+
+def _survival(axes: Axes, study: ComparisonContents) -> None:
+    """From the ending times themselves, so that it does not depend on when the records were."""
+    end = study.summary.attrs["time"]
+    for index, runs in enumerate(study.ending_times.values()):
+        stopped = np.sort(runs[np.isfinite(runs)])
+        going = 1 - np.arange(len(stopped) + 1) / runs.size
+        style = plotting.line_style(index)
+        axes.step([0, *stopped, end], [*going, going[-1]], where="post", **style)
+    axes.set(title="Survival curve", xlabel="time", ylabel="share of runs still going")
+    axes.set_ylim(-0.02, 1.02)
 
 
 def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split, shifts = figure.subplots(1, 2)
     facts = study.summary.attrs
-    subject = f"{facts['observable']} at time {facts['time']:g}"
     _split(split, study.summary)
-    split.set(xlabel=f"variance of {subject}", ylabel="schedule")
+    split.set(xlabel=f"variance of {facts['quantity']}", ylabel="schedule")
     _shifts(shifts, study.shifts, facts.get("tolerance"))
-    shifts.set(xlabel=f"shift of the mean {subject}", ylabel="change of schedule")
+    shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
+    shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 50))
+    shifts.set_ylabel("change of schedule")
 
 
 def _finals(figure: FigureBase, study: ComparisonContents) -> None:
     facts = study.summary.attrs
-    samples = {label: runs[np.isfinite(runs)] for label, runs in study.finals.items()}
+    # Censored runs have no ending time to draw, but they count towards the shares.
+    timed = is_of_ending_time(study)
+    drawn = study.ending_times if timed else study.finals
+    samples = {label: runs[np.isfinite(runs)] for label, runs in drawn.items()}
     levels = np.unique(np.concatenate(list(samples.values())))
     edges = np.linspace(0, 1, 2)
     if len(levels):
@@ -68,21 +103,26 @@ def _finals(figure: FigureBase, study: ComparisonContents) -> None:
         edges = np.arange(levels[0] - gap / 2, levels[-1] + width, width)
     column = figure.subplots(len(samples), sharex=True, squeeze=False)[:, 0]
     for index, (axes, (label, sample)) in enumerate(zip(column, samples.items(), strict=True)):
-        shares = np.histogram(sample, edges)[0] / max(len(sample), 1)
+        count = drawn[label].size if timed else len(sample)
+        shares = np.histogram(sample, edges)[0] / max(count, 1)
         axes.stairs(shares, edges, fill=True, color=plotting.line_style(index)["color"])
-        axes.set_title(f"{label} ({len(sample):,} runs)", loc="left", fontsize=9)
+        censored = f", {count - len(sample):,} of them censored" if timed else ""
+        axes.set_title(f"{label} ({count:,} runs{censored})", loc="left", fontsize=9)
         axes.set_ylabel("share\nof runs")
-    column[-1].set_xlabel(f"{facts['observable']} at time {facts['time']:g}")
+    column[-1].set_xlabel(facts["observable"] if timed else facts["quantity"])
 
 
-def _curves(axes: Axes, curves: xr.Dataset, name: str) -> None:
+def _curves(axes: Axes, curves: xr.Dataset, name: str, along: str) -> None:
     for index in range(curves.sizes["schedule"]):
         curve = curves.isel(schedule=index)
         style = plotting.line_style(index)
-        axes.plot(curve["time"], curve[name], **style)
+        axes.plot(curve[along], curve[name], **style)
         band = curve[f"{name}_low"], curve[f"{name}_high"]
-        axes.fill_between(curve["time"], *band, color=style["color"], alpha=0.2, linewidth=0)
-    axes.set_xlabel("time")
+        axes.fill_between(curve[along], *band, color=style["color"], alpha=0.2, linewidth=0)
+    axes.set_xlabel(along)
+    # Only times that the user lists begin after 0, and over two decades they are log-spaced.
+    if along == "time" and 0 < 100 * curves["time"][0] <= curves["time"][-1]:
+        plotting.log_scale(axes, "x")
     axes.ticklabel_format(axis="y", scilimits=(-3, 4))
 
 
@@ -115,7 +155,6 @@ def _shifts(axes: Axes, shifts: xr.Dataset, tolerance: float | None) -> None:
     axes.plot(shifts["shift"], rows, "o", color=plotting.COLOURS[2], markersize=4)
     pairs = zip(shifts["first"].values, shifts["second"].values, strict=True)
     _label_rows(axes, [f"{first} → {second}" for first, second in pairs])
-    axes.set_title("Shift of the mean, 95% for all pairs at once", loc="right")
 
 
 def _label_rows(axes: Axes, labels: list[str]) -> None:

@@ -10,6 +10,8 @@ from jaxca.reporting.contents import SOURCES, ComparisonContents
 from jaxca.reporting.tables import Rows, table
 
 _WIDTH = 100
+# The tables show so many values along an observable's own axis.
+_MOST_COORDINATES = 10
 
 #: The variables and coordinates of a Dataset at one index: labels and numbers.
 Record = dict[str, Any]
@@ -30,12 +32,13 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """The title and the rows of each table."""
     facts = study.summary.attrs
     rows = _rows(study.summary)
+    mean = "restricted mean" if is_of_ending_time(study) else "mean"
     means = [
         {
             "schedule": row["schedule"],
             "engine": row["engine"],
             "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in SOURCES),
-            "mean": _interval(row, "mean", ".5g"),
+            mean: _interval(row, "mean", ".5g"),
             **({"claim": row["claim"]} if "claim" in row else {}),
         }
         for row in rows
@@ -62,11 +65,18 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
         for row in _rows(study.shifts)
     ]
     return {
-        "means": (f"{facts['observable']} at time {facts['time']:g} [95% interval]", means),
+        "means": (f"{facts['quantity']} [95% interval]", means),
+        "endings": _endings(study),
         "variances": ("Variance between runs, by source [95% interval]", variances),
-        "shifts": ("Shift of the mean between schedules [95% for all pairs at once]", pairs),
+        "shifts": (f"Shift of the {mean} between schedules [95% for all pairs at once]", pairs),
         **_joint_tables(study),
     }
+
+
+def is_of_ending_time(study: ComparisonContents) -> bool:
+    """Whether the means are the restricted means of an absorption time or a stopping time."""
+    facts = study.summary.attrs
+    return facts["observable"] == facts.get("ending")
 
 
 def as_text(study: ComparisonContents) -> str:
@@ -80,14 +90,44 @@ def as_text(study: ComparisonContents) -> str:
     return "\n\n".join(filter(None, sections))
 
 
+def _endings(study: ComparisonContents) -> tuple[str, Rows]:
+    """This has no rows unless the runs may stop early."""
+    if not study.ending_times:
+        return "", []
+    facts = study.summary.attrs
+    rows = [
+        {
+            "schedule": row["schedule"],
+            "share censored": _interval(row, "share_censored", ".3g"),
+            **{
+                name.replace("_", " "): quantile_text(row, name, facts["time"])
+                for name in ("lower_quartile", "median", "upper_quartile")
+            },
+        }
+        for row in _rows(study.summary)
+    ]
+    condition = f" until {facts['stop_when']}" if "stop_when" in facts else ""
+    return f"{facts['ending']}{condition}, censored at time {facts['time']:g} [95% interval]", rows
+
+
+def quantile_text(row: Record, name: str, end: float) -> str:
+    """A quantile of ending times, or a limit of it, may lie beyond the end time."""
+    if math.isnan(row[name]):
+        return f"> {end:g}"
+    return _interval(row, name, ".4g").replace("inf", f"> {end:g}")
+
+
 def _observables(study: ComparisonContents) -> list[str]:
     return study.judged["observable"].values.tolist()
 
 
 def _judged(study: ComparisonContents, name: str) -> Record:
     own = study.judged.sel(observable=name, drop=True)
+    axis = study.summary.attrs.get("axis")
+    place = {axis: study.judged[axis].sel(observable=name).item()} if axis else {}
     tolerance = own["tolerance"].item()
     return {
+        **place,
         "verdict": own["verdict"].item(),
         "tolerance": None if math.isnan(tolerance) else tolerance,
         "means": _rows(own[["mean", "mean_low", "mean_high"]]),
@@ -97,27 +137,36 @@ def _judged(study: ComparisonContents, name: str) -> Record:
 
 def _joint_tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     """These have no rows if one observable was judged alone."""
-    names = _observables(study)
+    facts, names = study.summary.attrs, _observables(study)
+    title = "Observables judged together"
     if len(names) == 1:
         names = []
+    elif "axis" in facts and len(names) > _MOST_COORDINATES:
+        sizes = abs(study.judged["shift"]).fillna(0).values.max(1, initial=0)
+        places = sorted((-sizes).argsort(kind="stable")[:_MOST_COORDINATES])
+        title = f"The {len(places)} largest shifts of {len(names)} judged together"
+        names = [names[place] for place in places]
     largest = []
     means: dict[str, dict[str, str]] = {}
     for name in names:
         judged = _judged(study, name)
+        shown = {row["schedule"]: _interval(row, "mean", ".5g") for row in judged["means"]}
         # The means of the main observable have a table of their own.
-        if name != names[0]:
-            for row in judged["means"]:
-                label = row["schedule"]
-                means.setdefault(label, {"schedule": label})[name] = _interval(row, "mean", ".5g")
+        if "axis" in facts:
+            means[name] = {"": name, **shown}
+        elif name != facts["observable"]:
+            for label, text in shown.items():
+                means.setdefault(label, {"schedule": label})[name] = text
         if judged["shifts"]:
             row = max(judged["shifts"], key=lambda row: abs(row["shift"]))
             pair = {"from": row["first"], "to": row["second"]}
             shift = {"largest shift": _interval(row, "shift", "+.3g")}
             largest.append({"observable": name, **pair, **shift, "verdict": judged["verdict"]})
-    time = study.summary.attrs["time"]
+    others = f"Means along {facts['axis']}" if "axis" in facts else "Other observables"
+    when = facts["quantity"].removeprefix(facts["observable"])
     return {
-        "others": (f"Other observables at time {time:g} [95% interval]", list(means.values())),
-        "judged": ("Observables judged together [95% for all their pairs at once]", largest),
+        "others": (f"{others}{when} [95% interval]", list(means.values())),
+        "judged": (f"{title} [95% for all their pairs at once]", largest),
     }
 
 

@@ -23,7 +23,8 @@ class ComparisonInputs(NamedTuple):
 
     model: Model
     schedules: dict[str, Schedule]
-    observable: Observable
+    #: None if what is judged is how or when a run ends.
+    observable: Observable | None
     arguments: Mapping[str, object]
     #: For each schedule, the digests of the user's code as it was in the run.
     code_digests: dict[str, dict[str, str]]
@@ -39,6 +40,8 @@ class ComparisonContents(NamedTuple):
     shifts: xr.Dataset
     judged: xr.Dataset
     finals: dict[str, np.ndarray]
+    #: When each of them stopped, or NaN if it was censored. Empty if the runs do not stop early.
+    ending_times: dict[str, np.ndarray]
     notes: tuple[str, ...]
     source: ComparisonInputs
 

@@ -90,7 +90,13 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
             "A shift counts as a change if its whole interval lies beyond "
             f"±{facts['tolerance']:g}, and as none if it lies within that."
         )
-    if len(judged := study.judged["observable"].values) > 1:
+    judged = study.judged["observable"].values
+    if "axis" in facts:
+        criterion += (
+            f" The means at {len(judged)} values of {facts['axis']} were judged together, with "
+            "intervals that hold for all of them at once."
+        )
+    elif len(judged) > 1:
         criterion += (
             f" The observables {', '.join(judged)} were judged together, with intervals that hold "
             "for all of them at once."
@@ -107,6 +113,15 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
         "rare to have been seen. "
         f"Those of shifts hold for all pairs at once (Bonferroni). {criterion}"
     ]
+    if "ending" in facts:
+        stop = f"'{facts['stop_when']}' held" if "stop_when" in facts else "no site could change"
+        paragraphs[0] += (
+            f" A run stopped at the first event after which {stop}, and was censored if it had not "
+            f"by time {facts['time']:g}. We judged the {facts['statistic']} over all runs, "
+            "censored or not."
+        )
+        if comparison_text.is_of_ending_time(study):
+            paragraphs[0] += f" That is the mean of {facts['quantity']}."
     if audit:
         paragraphs[0] += (
             " Findings marked proved rest on an enumeration or on a witness, and those marked "

@@ -35,7 +35,7 @@ def script_of(source: ComparisonInputs, audit_options: Mapping[str, object] | No
         parts.append(f"name={model.name!r}")
     schedules = script.expression(_by_name(source.schedules))
     name = script.assign("model", _laid_out(script.expression(type(model)), parts))
-    _check(source, script.text(), name, schedules, arguments.get("observe", "None"))
+    _check(source, script.text(), name, schedules, arguments)
 
     listed = [name, f"schedules={schedules}", *(f"{k}={text}" for k, text in arguments.items())]
     function = "jaxca.compare" if audit_options is None else "jaxca.audit"
@@ -61,18 +61,28 @@ def _is_name(label: str, schedule: Schedule) -> bool:
 
 
 def _check(
-    source: ComparisonInputs, definitions: str, model: str, schedules: str, observe: str
+    source: ComparisonInputs,
+    definitions: str,
+    model: str,
+    schedules: str,
+    arguments: dict[str, str],
 ) -> None:
     """Make the model and the schedules from the script, and compare them with those that ran."""
     namespace: dict[str, Any] = {"__name__": "__main__"}
     try:
         exec(definitions, namespace)
         made = namespace[model]
-        observed = eval(observe, namespace)
+        observed, stop_when = (
+            eval(arguments.get(name, "None"), namespace) for name in ("observe", "stop_when")
+        )
         labelled = schedule_lists.labelled(eval(schedules, namespace), made)
-        watched = {} if observed is None else observables.resolve(observed, made)
+        watched = (
+            {}
+            if observed is None or source.observable is None
+            else observables.resolve(observed, made)
+        )
         digests = {
-            label: plan(made, schedule, "auto", watched).code_digests()
+            label: plan(made, schedule, "auto", watched, stop_when=stop_when).code_digests()
             for label, schedule in labelled.items()
         }
     except Exception as error:

@@ -8,6 +8,7 @@ from jax import Array
 from scipy import sparse
 
 from jaxca import initial
+from jaxca.observables import OnHost
 from jaxca.parameters import PerSite
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.schedules import Schedule
@@ -111,6 +112,12 @@ def _(start: initial.Fields) -> dict[str, object]:
             for name, part in start.starts.items()
         }
     }
+
+
+@_kept.register
+def _(observable: OnHost) -> dict[str, object]:
+    axes = {axis: list(labels) for axis, labels in observable.coordinates}
+    return {"axes": axes or None, "limits": observable.stated_limits}
 
 
 @_kept.register
