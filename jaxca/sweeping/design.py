@@ -43,9 +43,7 @@ class Design:
             )
         #: For each axis, its dimension and its values along that.
         self.dims = {name: name for name in axes if name not in sampled}
-        self.values = {
-            n: _spaced(n, ranges[n]) if n in ranges else _listed(n, axes[n]) for n in self.dims
-        }
+        self.values = {name: listed_or_spaced(name, axes[name]) for name in self.dims}
         self.labels = {n: _labels(n, axes[n], values, True) for n, values in self.values.items()}
         #: What was asked for, which says more than the values of a sample do.
         self.asked = {name: sampled.get(name) or self.labels[name].tolist() for name in axes}
@@ -103,6 +101,11 @@ class Design:
             zip(self.sizes, np.unravel_index(number, (*self.sizes.values(), 1)), strict=False)
         )
         return {name: int(places[dim]) for name, dim in self.dims.items()}
+
+
+def listed_or_spaced(name: str, given: object) -> Sequence[object]:
+    """The values of a list or of a range."""
+    return _spaced(name, _range(name, given)) if _is_range(given) else _listed(name, given)
 
 
 def _is_range(given: object) -> TypeGuard[Mapping[str, float]]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -10,15 +11,14 @@ import numpy as np
 import xarray as xr
 
 from jaxca._support import checks, memory
+from jaxca.comparison.censoring import CENSORED
 from jaxca.errors import InputError
 from jaxca.observables import state_names
 from jaxca.spaces import labels
-from jaxca.sweeping import moments, outcomes
+from jaxca.sweeping import endings, moments, outcomes
 from jaxca.sweeping.coverage import Coverage, Piece
 from jaxca.sweeping.store import Damaged, Store
 from jaxca.sweeping.tiling import Chunk
-
-_ENDINGS = {"absorption_time": "float64", "censored": "bool"}
 
 
 def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
@@ -27,6 +27,9 @@ def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
     Each observable NAME comes with NAME_mean, its 95% limits and NAME_var, and any variance split.
     `complete` marks the finished points, `finished` counts their realizations, and what is missing
     is NaN. With `runs=False` single runs are left out, which takes far less memory.
+
+    If runs may stop early, the means of NAME_restricted, NAME_survival and `censored` allow for
+    censoring, where NAME is absorption_time or stopping_time. The runs also give its quartiles.
     """
     store, runs = Store(folder), checks.flag("runs", runs)
     if not store.read():
@@ -88,14 +91,20 @@ class _Collector:
             name: (("time", *item["dims"]), (times, *item["shape"]), item["type"])
             for name, item in self._manifest["variables"].items()
         }
-        if study["stop_at_absorption"]:
-            self._variables |= {name: ((), (), kind) for name, kind in _ENDINGS.items()}
+        self._ending = endings.name_in(study)
+        if self._ending:
+            self._variables |= {self._ending: ((), (), "float64"), CENSORED: ((), (), "bool")}
         inner = np.max(np.maximum(self._manifest["levels"], 1), axis=0)[1:].tolist()
         kept = {
             name: (count, self._wanted, *inner, *own)
             for name, (_, own, _) in self._variables.items()
         }
         kept = kept if runs and self._has_runs else {}
+        if self._ending:
+            self._variables |= {
+                self._ending + endings.RESTRICTED: ((), (), "float64"),
+                self._ending + endings.SURVIVAL: (("time",), (times,), "bool"),
+            }
         # The moments of whole grids are worth their memory only where they are all there is.
         summed = {
             name: (count, 3 if self._split else 1, moments.MOMENTS, *own)
@@ -128,8 +137,7 @@ class _Collector:
         points = chunk.points[good := errors == ""]
         if not len(points):
             return
-        for name in self._variables:
-            values = content[name].values[good]
+        for name, values in self._values(content, good):
             if name in self._runs:
                 place = (points, slice(chunk.first, chunk.end), *map(slice, values.shape[2:4]))
                 self._runs[name][place], self._present[place] = values, True
@@ -142,12 +150,33 @@ class _Collector:
                 self._moments[name][points] = moments.merged(*before, own, chunk.end - chunk.first)
         self._finished[points] += chunk.end - chunk.first
 
+    def _values(self, content: xr.Dataset, good: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """The runs or the moments of each variable, at the points of a chunk that did not fail."""
+        for name in self._variables:
+            if name in content:
+                yield name, content[name].values[good]
+        if self._ending is None or self._ending + endings.SURVIVAL in content:
+            return
+        ending_times, times = content[self._ending].values[good], np.array(self._manifest["times"])
+        if self._has_runs:
+            yield from endings.summarized(self._ending, ending_times, times).items()
+        else:
+            # These moments are older than those two. They are NaN if some run was censored.
+            yield self._ending + endings.RESTRICTED, ending_times
+            yield (
+                self._ending + endings.SURVIVAL,
+                np.full((*ending_times.shape, len(times)), np.nan),
+            )
+
     def dataset(self) -> xr.Dataset:
         seeds, variables = self._points["seed"], {}
 
         def put(name: str, own: tuple[str, ...], values: np.ndarray) -> None:
             variables[name] = (*seeds.dims, *own), values.reshape((*seeds.shape, *values.shape[1:]))
 
+        quartiles = {}
+        if self._ending in self._runs:
+            quartiles = endings.quartiles(self._ending, self._runs[self._ending], self._present)
         for name, values in self._runs.items():
             if not self._present.all():
                 values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
@@ -163,6 +192,8 @@ class _Collector:
         for name in self._moments:
             for statistic, values in self._statistics(name).items():
                 put(f"{name}_{statistic}", self._variables[name][0], values)
+        for name, values in quartiles.items():
+            put(name, (), values)
         put("finished", (), self._finished)
         put("complete", (), self._finished == self._wanted)
         coordinates = {
@@ -211,6 +242,8 @@ class _Collector:
         if "schedule" not in study["axes"]:
             attributes["schedule"] = manifest["first_schedule"]
             attributes["schedule_description"] = study["schedule"].partition(": ")[2]
+        if "stop_when" in study:
+            attributes["stop_when"] = study["stop_when"]
         if "code of the rule" in study:
             attributes.setdefault("rule_digest", study["code of the rule"])
         if self._not_compiled:

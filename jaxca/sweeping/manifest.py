@@ -88,7 +88,7 @@ def _widened(stored: dict[str, Variable], now: dict[str, Variable]) -> dict[str,
 def _definition(study: Study) -> Definition:
     design = study.design
     definition = {
-        **study.settings.stored(),
+        **study.settings._replace(stop_when=study.condition).stored(),
         "observables": list(study.variables),
         "design": design.kind,
         "axes": list(design.dims),
@@ -285,6 +285,7 @@ def _plain(key: str, definition: Definition) -> object:
 
 
 def _difference(key: str, before: object, now: object) -> str:
+    key = {"times": "list of times", "stop_when": "stopping condition"}.get(key, key)
     if isinstance(before, list) and isinstance(now, list) and len(before) + len(now) > 16:
         if len(before) != len(now):
             return f"the {key} had {len(before):,} values and now has {len(now):,}"

@@ -3,9 +3,11 @@
 import numpy as np
 
 from jaxca import observables
+from jaxca.comparison.censoring import CENSORED
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
 from jaxca.simulation.planning import Plan
+from jaxca.sweeping.endings import SURVIVAL
 from jaxca.sweeping.schema import GroupOutcomes, Manifest
 
 
@@ -35,8 +37,9 @@ def recalled(manifest: Manifest, group: int, name: str) -> tuple[Limits, np.ndar
     """A variable's limits in a group of points, where it is certain, and where the time is 0."""
     limits: Limits
     if name not in manifest["variables"]:
-        times = np.array(np.inf)
-        limits = (0, 1) if name == "censored" else (0, manifest["times"][-1])
+        is_curve = name.endswith(SURVIVAL)
+        times = np.array(manifest["times"] if is_curve else np.inf)
+        limits = (0, 1) if is_curve or name == CENSORED else (0, manifest["times"][-1])
     else:
         times = np.reshape(manifest["times"], (-1, *[1] * len(manifest["variables"][name]["dims"])))
         limits = _limits(manifest, group, name)

@@ -79,7 +79,8 @@ def _difference(before: xr.Dataset, now: xr.Dataset) -> str:
         return f"they now fail ({error})"
     if "moment" in now.dims:
         before, now = (content.isel(quantity=0, moment=0) for content in (before, now))
-    for name in now.data_vars:
+    # An older store lacks the moments of restricted times and of survival.
+    for name in (name for name in now.data_vars if name in before):
         old, new = before[name].values, now[name].values
         tolerance = 0.0
         if old.dtype.kind == "f":

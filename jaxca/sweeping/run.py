@@ -16,6 +16,7 @@ from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, RunError
 from jaxca.observables.names import Observed
+from jaxca.observables.stopping import StopWhen
 from jaxca.simulation import cluster, interrupts, room
 from jaxca.sweeping import manifest
 from jaxca.sweeping.coverage import Coverage
@@ -45,6 +46,7 @@ def sweep(
     every: float | None = 1,
     times: ArrayLike | None = None,
     stop_at_absorption: bool = False,
+    stop_when: StopWhen | None = None,
     points: object = None,
     design: str = "grid",
     samples: int | None = None,
@@ -65,7 +67,8 @@ def sweep(
     An axis is a parameter of the rule, "schedule", "alpha", "rate", "initial", "initial_density",
     "size" or "rule". `model` and `schedule` may also be functions of some axes. `points` adds a
     list that varies jointly, and `design` a sample. `orders` adds the variance split of `compare`.
-    `time`, `every` and `times` say when the runs are recorded, as in `simulate`.
+    `time`, `every` and `times` say when the runs are recorded, and `stop_at_absorption` and
+    `stop_when` when they stop, as in `simulate`.
 
     The same call resumes, and one with more `realizations` computes only the new ones. It returns
     the means and variances; `load(out)` gives every run. A `shard` returns those of its own runs,
@@ -83,7 +86,16 @@ def sweep(
         raise InputError("Several processes must all be given the same seed.")
     seed = store.manifest["study"]["seed"] if seed is None and begun else streams.resolve_seed(seed)
     settings = SweepSettings(
-        time, every, seed, random_numbers, keep, orders, noises, stop_at_absorption, times
+        time,
+        every,
+        seed,
+        random_numbers,
+        keep,
+        orders,
+        noises,
+        stop_at_absorption,
+        times,
+        stop_when,
     )
     layout = Design(axes, points, design, samples, seed)
     if begun:

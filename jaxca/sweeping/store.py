@@ -273,10 +273,10 @@ def _with_whole_numbers(manifest: dict[str, Any]) -> Manifest:
         chosen = {key: entries[key] for key in keys if key in entries}
         return entries | json.loads(json.dumps(chosen), parse_float=whole)
 
-    manifest = converted(
-        manifest, "format_version", "layers", "format_1_layers", "levels", "variables"
-    )
-    return cast(Manifest, manifest | {"study": converted(manifest["study"], "seed")})
+    manifest = converted(manifest, "format_version", "layers", "format_1_layers", "levels")
+    variables = {name: converted(item, "shape") for name, item in manifest["variables"].items()}
+    study = converted(manifest["study"], "seed")
+    return cast(Manifest, manifest | {"study": study, "variables": variables})
 
 
 def _names(folder: Path) -> list[str]:

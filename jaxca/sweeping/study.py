@@ -15,12 +15,12 @@ from jaxca import observables, streams
 from jaxca._support import caching, checks
 from jaxca._support.user_code import Fingerprint
 from jaxca.comparison.design import shape_of
-from jaxca.comparison.variance import LEVELS
 from jaxca.engines import Engine
 from jaxca.errors import InputError, choice, reworded
 from jaxca.model import Model
 from jaxca.observables import state_names
 from jaxca.observables.names import Observed
+from jaxca.observables.stopping import StopWhen
 from jaxca.schedules import Schedule
 from jaxca.simulation import room
 from jaxca.simulation.automaton import AutomatonSimulator
@@ -28,16 +28,13 @@ from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.simulator import Point, Simulator
 from jaxca.simulation.timeline import Timeline
-from jaxca.spaces.labels import to_json
-from jaxca.sweeping import outcomes
-from jaxca.sweeping.design import JOINT, Design
+from jaxca.sweeping import outcomes, variables
+from jaxca.sweeping.design import Design
 from jaxca.sweeping.points import Maker
 from jaxca.sweeping.schema import GroupOutcomes, Variable
 
 #: How the parts of a point's description begin that are digests of the user's own code and data.
 CODE_PARTS = ("code of", "data of")
-#: Names in a result that no axis or observable may take.
-_TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
 # A forecast checks every point of a design this small. Of a larger one it checks a sample, and ends
 # that early at so many groups, since each has to be traced.
 _SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
@@ -55,6 +52,7 @@ class SweepSettings(NamedTuple):
     noises: int | None
     stop_at_absorption: bool
     times: ArrayLike | None = None
+    stop_when: StopWhen | None = None
 
     @property
     def timeline(self) -> Timeline:
@@ -82,6 +80,7 @@ class SweepSettings(NamedTuple):
             None if self.orders is None else checks.whole("noises", self.noises or 4, 2),
             checks.flag("stop_at_absorption", self.stop_at_absorption),
             timeline.times().tolist() if timeline.listed else None,
+            self.stop_when,
         )
 
 
@@ -96,6 +95,8 @@ class Group(NamedTuple):
     output: int
     #: The bounds of each observable and the random levels, as the manifest holds them.
     outcomes: GroupOutcomes
+    #: Its observables, whose own axes may be shorter than those of the sweep.
+    variables: dict[str, Variable]
 
 
 class Study:
@@ -125,6 +126,8 @@ class Study:
         self.state_names: list[str] | None = None
         #: The labels along `node`, if some observable lies along it.
         self.nodes: list[object] | None = None
+        #: The stopping condition in its usual spelling, or the name of its function.
+        self.condition: str | None = None
         self._observed: list[dict[str, observables.Observable]] = []
         self._code: list[dict[str, str]] = []
         self._fingerprints: list[list[Fingerprint]] = []
@@ -203,7 +206,8 @@ class Study:
     def _plan(
         self, model: Model, schedule: Schedule, observed: dict[str, observables.Observable]
     ) -> Plan:
-        return plan(model, schedule, self._engine, observed, self.settings.stop_at_absorption)
+        absorbing, stop_when = self.settings.stop_at_absorption, self.settings.stop_when
+        return plan(model, schedule, self._engine, observed, absorbing, stop_when=stop_when)
 
     def _add_group(self, model: Model, schedule: Schedule) -> None:
         observed = observables.resolve(self._observe or model.rule.headline, model)
@@ -212,7 +216,8 @@ class Study:
         planned, settings = self._plan(model, schedule, observed), self.settings
         simulator = AutomatonSimulator(planned, self.timeline)
         batching = Runner(simulator, 1).batching
-        self._note_variables(simulator.templates, observed, model)
+        own = variables.described(simulator.templates, observed, model, self.design.dims)
+        self.variables = variables.joined(self.variables or own, own)
         self._note_nodes(model)
         self._note_state_names(state_names.of(observed, model))
         levels: tuple[int, ...] = (-1, 1, 1)
@@ -223,61 +228,21 @@ class Study:
         steps = planned.clock.steps_covering(self.timeline.end) + 1
         work = float(steps * max(planned.clock.events, model.space.size))
         output = simulator.output_bytes
-        self.groups.append(Group(model.space.size, levels, work, output, outcomes.noted(planned)))
+        known = outcomes.noted(planned)
+        self.groups.append(Group(model.space.size, levels, work, output, known, own))
         self._observed.append(observed)
         usual = observables.named(model)
         meanings = {
-            f"meaning of {name}": next(
-                (key for key in usual if usual[key] == item), type(item).__name__
-            )
+            f"meaning of {name}": variables.meaning(item, usual)
             for name, item in observed.items()
             if usual.get(name) != item
         }
+        if planned.condition is not None:
+            self.condition = planned.condition.text
         self._code.append(planned.code_digests() | meanings)
         self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
         self.workers = min(self.workers, batching.in_memory)
         self.spans_devices |= simulator.cost.devices > 1
-
-    def _note_variables(
-        self,
-        templates: dict[str, np.ndarray],
-        observed: dict[str, observables.Observable],
-        model: Model,
-    ) -> None:
-        found: dict[str, Variable] = {
-            name: {
-                "dims": list(observed[name].dims(name, row.shape[1:], model)),
-                "shape": list(row.shape[1:]),
-                "type": row.dtype.name,
-            }
-            for name, row in templates.items()
-        }
-        names = [*self.design.dims, *found, *{d for item in found.values() for d in item["dims"]}]
-        for name in names:
-            taken = (
-                name in _TAKEN
-                or (name == "value" and name in self.design.dims)
-                or (name in LEVELS[1:] and name in found)
-            )
-            if taken or names.count(name) > 1 or not isinstance(name, str) or "/" in name:
-                raise InputError(f"The name {name!r} is taken in the result, or cannot be in one.")
-        first = self.variables or found
-        shapes = [{name: item["shape"] for name, item in each.items()} for each in (first, found)]
-        if shapes[0] != shapes[1]:
-            raise InputError(
-                f"The observables have the shapes {shapes[1]}, but at the first point {shapes[0]}. "
-                "All points must record the same; name what to observe, or use separate sweeps."
-            )
-        for name, item in found.items():
-            axes = observables.coordinates({name: observed[name]}, model)
-            item["coordinates"] = {axis: to_json(along.tolist()) for axis, along in axes.items()}
-            if item["coordinates"] != first[name]["coordinates"]:
-                raise InputError(
-                    f"{name} has other coordinates than at the first point, so its results cannot "
-                    "lie along the same axes. Use separate sweeps."
-                )
-            item["type"] = np.result_type(item["type"], first[name]["type"]).name
-        self.variables = found
 
     def _note_nodes(self, model: Model) -> None:
         if not any("node" in item["dims"] for item in self.variables.values()):

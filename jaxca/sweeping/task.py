@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from jaxca.comparison.censoring import CENSORED
 from jaxca.simulation.runner import Checkpointing, PointOutcomes, Runner
-from jaxca.simulation.simulator import ABSORPTION_TIME
-from jaxca.sweeping import moments
+from jaxca.sweeping import endings, moments
 from jaxca.sweeping.store import Store
 from jaxca.sweeping.study import Study
 from jaxca.sweeping.tiling import Chunk, inner_runs
+from jaxca.sweeping.variables import padded
 
 
 class Context(NamedTuple):
@@ -64,16 +65,18 @@ class Task:
         study, chunk = self._context.study, self.chunk
         values, failures = outcomes
         levels = [1 if count < 0 else count for count in self._group.levels[1:]]
-        if ABSORPTION_TIME in values:
-            values["censored"] = np.isnan(values[ABSORPTION_TIME])
+        ending = self.points[0].simulator.ending
+        if ending is not None:
+            values[CENSORED] = np.isnan(values[ending])
+        if ending is not None and study.settings.keep == "moments":
+            values |= endings.summarized(ending, values[ending], study.timeline.times())
         variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
         for name, array in values.items():
             array[list(failures)] = 0
-            own: tuple[str, ...] = ()
+            own: tuple[str, ...] = ("time",) if array.ndim > 2 else ()
             if name in study.variables:
-                own = ("time", *study.variables[name]["dims"])
-                # The points of another group may need a wider type.
-                array = array.astype(study.variables[name]["type"], copy=False)
+                own += tuple(study.variables[name]["dims"])
+                array = padded(array, self._group.variables[name], study.variables[name])
             runs = array.reshape(len(array), -1, *levels, *array.shape[2:])
             variables[name] = ("point", "realization", "order", "noise", *own), runs
             if study.settings.keep == "moments":
