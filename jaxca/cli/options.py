@@ -20,6 +20,11 @@ class Options(TypedDict, total=False):
     dry_run: bool
     plot: str | None
     statistic: str | None
+    plot_observable: str | None
+    logx: bool
+    logy: bool
+    keep_state: bool
+    continue_from: str | None
     data: str | None
     fit: list[str]
     steps: int | None
@@ -74,6 +79,14 @@ Parameters = Annotated[
 ]
 Time = Annotated[float | None, Option(help="End time.  [default: 100]")]
 Every = Annotated[float | None, Option(help="Time between records.  [default: 1]")]
+Times = Annotated[
+    str | None,
+    Option(
+        metavar="LIST",
+        help="Record at these times in place of --every: 1,2,5, or log:1:1000:20 for up to 20 "
+        "whole times that are log-spaced from 1 to 1000. The last is the default end time.",
+    ),
+]
 ObservationDelay = Annotated[float | None, Option(help="How old an agent's view of others is.")]
 ExecutionDelay = Annotated[float | None, Option(help="Time from a decision to its effect.")]
 Seed = Annotated[int | None, Option(help="From 0 to 2^64 - 1.  [default: 0]")]
@@ -103,7 +116,10 @@ Noises = Annotated[
 ]
 OneObservable = Annotated[
     list[str] | None,
-    Option(help="One that gives a number, as for run.  [default: density, for most rules]"),
+    Option(
+        help="One as for run, or absorption_time, stopping_time or censored.  [default: density, "
+        "for most rules; stopping_time with --stop-when]"
+    ),
 ]
 Tolerance = Annotated[
     float | None,
@@ -117,6 +133,13 @@ Claim = Annotated[
 ]
 StopAtAbsorption = Annotated[
     bool | None, Option("--stop-at-absorption", help="End a run once no site could change.")
+]
+StopWhen = Annotated[
+    str | None,
+    Option(
+        metavar="CONDITION",
+        help="End a run once this holds: 'population >= 4', or a function in file.py:name.",
+    ),
 ]
 Folder = Annotated[Path | None, Option(help="A folder for the results.  [default: a new one]")]
 Report = Annotated[Path | None, Option(help="Also write a self-contained page, FILE.html.")]

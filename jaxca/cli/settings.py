@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxca._support import user_code
-from jaxca.cli import catalog, networks, own_parts, study_file
+from jaxca.cli import catalog, networks, own_parts, record_times, study_file
 from jaxca.cli.options import Options
 from jaxca.errors import InputError, spelling, unknown
 from jaxca.io.patterns.files import read_drawing
@@ -22,6 +22,8 @@ from jaxca.schedules import Delayed, Schedule
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
+# An option for one of these replaces all of them in a study file.
+_ALTERNATIVES = ({"claim", "tolerance"}, {"stop_at_absorption", "stop_when"})
 
 
 class CommandRequest:
@@ -36,6 +38,8 @@ class CommandRequest:
             given[key] = list(filter(None, parts))
             if not given[key]:
                 raise InputError(f"--{key} is empty.")
+        if "times" in given:
+            given["times"] = record_times.parse(given["times"])
         parameters = dict(map(_assignment, given.get("parameters", ())))
         if "rule" in map(spelling, parameters) and not catalog.PATTERN.fullmatch(options["model"]):
             raise InputError("--set changes a rule's parameters. Name the rule itself as MODEL.")
@@ -45,16 +49,18 @@ class CommandRequest:
         described: dict[str, Any] = {"pattern" if is_pattern else "rule": source}
         if source.lower().endswith(".toml"):
             described, stored = study_file.read(Path(source))
-            if given.keys() & {"claim", "tolerance"}:
-                stored = {key: stored[key] for key in stored.keys() - {"claim", "tolerance"}}
+            for alternatives in (keys for keys in _ALTERNATIVES if keys & given.keys()):
+                stored = {key: stored[key] for key in stored.keys() - alternatives}
             described = catalog.without_alternatives(described, parameters)
         changes = {key: given[key] for key in (*_MODEL_OPTIONS, *networks.KEYS) if key in given}
-        self.settings: dict[str, Any] = stored | given
+        self.settings: dict[str, Any] = record_times.merged(stored, given)
         self._title = described.pop("name", None)
         self._described: dict[str, Any] = described | changes | parameters
         #: The keys that --set and the like give.
         self.overridden = {spelling(key).replace("-", "_") for key in changes | parameters}
         self._modules: dict[Path, ModuleType] = {}
+        #: The settings that a pattern implies, and that nobody gave.
+        self.implied: set[str] = set()
         #: For naming output files.
         self.name = Path(re.sub(r":\w+$", "", source)).stem
         if "pattern" in described:
@@ -108,10 +114,9 @@ class CommandRequest:
         """A pattern's density would say more about the room around it than about the pattern."""
         if not self.settings.keys() & {"observe", "claim"}:
             cells = np.count_nonzero(read_drawing(self._described["pattern"]).cells)
-            self.settings = {
-                "observe": ["population"],
-                "tolerance": max(0.5, cells / 100),
-            } | self.settings
+            usual = {"observe": ["population"], "tolerance": max(0.5, cells / 100)}
+            self.implied = usual.keys() - self.settings.keys()
+            self.settings = usual | self.settings
 
     def one_model(self) -> Model:
         varied = [axis for axis in self.settings.get("axes", {}) if axis != "schedule"]
@@ -154,6 +159,9 @@ class CommandRequest:
         given = {name: self.settings[name] for name in wanted if name in self.settings}
         if isinstance(given.get("observe"), list):
             given["observe"] = list(map(self._observable, given["observe"]))
+        if reference := own_parts.parse(given.get("stop_when", ""), "stop_when"):
+            module = self._module(Path(reference.path).expanduser())
+            given["stop_when"] = own_parts.observable(module, reference)
         return {"time": 100, "seed": 0} | given
 
 

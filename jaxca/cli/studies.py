@@ -18,14 +18,15 @@ from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
 
 _DESIGN = ("initials", "orders", "noises", "tolerance", "claim", "engine", "batch_size")
+_WHEN = ("times", "stop_when")
 
 
 def compare(options: Options, line: str) -> None:
-    _study(options, line, jaxca.compare, jaxca.Comparison, _DESIGN)
+    _study(options, line, jaxca.compare, jaxca.Comparison, (*_DESIGN, *_WHEN, "stop_at_absorption"))
 
 
 def audit(options: Options, line: str) -> None:
-    _study(options, line, jaxca.audit, jaxca.Audit, (*_DESIGN, "log", "absorption_time"))
+    _study(options, line, jaxca.audit, jaxca.Audit, (*_DESIGN, *_WHEN, "log", "absorption_time"))
 
 
 def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, ...]) -> None:
@@ -33,8 +34,6 @@ def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, .
     model = request.one_model()
     given = request.settings
     stem = f"{request.name}-{run.__name__}"
-    if given.get("stop_at_absorption") and run is jaxca.compare:
-        raise InputError("compare judges the state at the end time: drop stop_at_absorption.")
     kind.check_folder(options["out"] or unused(stem, ""), options["overwrite"])
     if options["report"]:
         storage.check_named(options["report"], options["overwrite"], ".html", ".htm")
@@ -42,6 +41,9 @@ def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, .
     listed = given["schedule"] if len(given.get("schedule", ())) > 1 else None
     named = given.get("schedules") or request.swept or listed or default_schedules(model)
     arguments = request.arguments(*takes)
+    if "stop_when" in arguments:
+        # What is then judged by default is the stopping time, for a pattern too.
+        arguments = {key: value for key, value in arguments.items() if key not in request.implied}
     study = run(model, request.schedules(named), progress=not options["quiet"], **arguments)
 
     def report() -> list[Path]:
@@ -62,7 +64,7 @@ def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, .
 def odd(options: Options) -> int:
     """Gives the exit status."""
     request = CommandRequest(options)
-    result = _read(Path(options["result"])) if options["result"] else None
+    result = read_result(Path(options["result"])) if options["result"] else None
     model = request.model()
     given = request.settings
     target = options["out"] and storage.check_named(options["out"], options["overwrite"], ".md")
@@ -74,7 +76,7 @@ def odd(options: Options) -> int:
         sources = {getattr(request.schedule(source), "name", source): source for source in stored}
         named = [sources.get(name, name) for name in named]
     named = named or given.get("schedule") or given.get("schedules") or request.swept
-    arguments = request.arguments("stop_at_absorption", "answers")
+    arguments = request.arguments(*_WHEN, "stop_at_absorption", "answers")
     del arguments["seed"]
     text = jaxca.odd(
         model,
@@ -100,7 +102,8 @@ def odd(options: Options) -> int:
     return 0
 
 
-def _read(path: Path) -> xr.Dataset:
+def read_result(path: Path) -> xr.Dataset:
+    """What run, compare, audit or sweep saved."""
     if (path / "manifest.json").exists():
         return jaxca.load(path, runs=False)
     try:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import pydantic
 
+from jaxca.cli import record_times
 from jaxca.cli.calibrate_table import CalibrateTable
 from jaxca.cli.catalog import FILE, IMAGE, PATTERN
 from jaxca.cli.networks import names_nodes
@@ -30,9 +31,11 @@ class _Run(_Table):
     seed: int | None = None
     observe: _Names | None = None
     every: float | None = None
+    times: object = None
     observation_delay: float | None = None
     execution_delay: float | None = None
     stop_at_absorption: bool | None = None
+    stop_when: str | None = None
     engine: str | None = None
     batch_size: int | None = None
 
@@ -111,10 +114,12 @@ def _interpret(content: dict[str, Any], folder: Path) -> tuple[dict[str, Any], d
                 f"[{name}] {fault['loc'][0]} = {fault['input']!r}: {fault['msg'].lower()}."
             ) from error
         given = table.model_dump(exclude_none=True)
+        if "times" in given:
+            given["times"] = record_times.parse(given["times"])
         for key in given.keys() & {"schedule", "schedules"}:
             given[key] = _located(given[key], folder, "schedule")
-        if "observe" in given:
-            given["observe"] = _located(given["observe"], folder, "observe")
+        for key in given.keys() & {"observe", "stop_when"}:
+            given[key] = _located(given[key], folder, key)
         if name == "sweep":
             # The split of a sweep is its own, and does not change the design of [compare].
             settings["split"] = {key: given.pop(key) for key in given.keys() & {"orders", "noises"}}
@@ -159,7 +164,7 @@ def _located(value: object, folder: Path, name: str = "") -> object:
         return {key: _located(item, folder, name or key) for key, item in value.items()}
     if not isinstance(value, str) or names_nodes(value):
         return value
-    if name in ("schedule", "observe") and PART_SCRIPT.fullmatch(value):
+    if name in ("schedule", "observe", "stop_when") and PART_SCRIPT.fullmatch(value):
         return _Located(value, folder)
     # The file of a graph may have any name.
     is_path = name == "graph" or any(k.fullmatch(value) for k in (FILE, IMAGE, PATTERN, SCRIPT))

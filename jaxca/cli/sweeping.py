@@ -2,9 +2,12 @@
 
 import inspect
 import sys
+from collections import defaultdict
+from collections.abc import Hashable
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import xarray as xr
@@ -16,7 +19,7 @@ from jaxca.cli.options import Options
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import CommandRequest
 from jaxca.cli.study_file import RUN_KEYS
-from jaxca.errors import InputError, NotSupportedError, choice, spelling, unknown
+from jaxca.errors import InputError, NotSupportedError, spelling, unknown
 from jaxca.io import storage
 from jaxca.schedules import Schedule
 from jaxca.simulation import interrupts
@@ -24,9 +27,14 @@ from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of
 from jaxca.sweeping.points import OTHER_AXES, varied
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _SETTINGS = (
     "realizations",
+    "times",
     "stop_at_absorption",
+    "stop_when",
     "engine",
     "batch_size",
     "shard",
@@ -147,27 +155,52 @@ def _report(result: xr.Dataset, folder: Path, options: Options) -> None:
 
 
 def _summarize(result: xr.Dataset, folder: Path, options: Options) -> list[str]:
-    """A table of the last time, and a figure if one is asked for or plainly fits."""
-    final = result.isel(time=-1)
-    scalars = final[[name for name in final if final[name].dims == final["complete"].dims]]
-    table = refresh(folder / "summary.csv", lambda path: storage.write_table(scalars, path, False))
+    """Tables of the last time, and a figure if one is asked for or plainly fits."""
+    files = [
+        refresh(folder / name, partial(storage.write_table, table, overwrite=False))
+        for name, table in _tables(result.isel(time=-1)).items()
+    ]
+    if (figure := _figure(result, options)) is not None:
+        write = partial(storage.write_figure, figure, overwrite=False)
+        files.append(refresh(folder / "sweep.png", write))
+    return list(map(str, files))
+
+
+def _tables(final: xr.Dataset) -> dict[str, xr.Dataset]:
+    """By file name: the single numbers, and the values along each set of an observable's axes."""
+    swept = final["complete"].dims
+    named_axes = set(final.indexes) - {"value", "node"}
+    columns: dict[str, list[Hashable]] = defaultdict(list)
+    for name, array in final.data_vars.items():
+        own = [str(dim) for dim in array.dims if dim not in swept]
+        if named_axes.issuperset(own):
+            columns["-".join(["summary", *own]) + ".csv"].append(name)
+    return {file: final[names] for file, names in columns.items()}
+
+
+def _figure(result: xr.Dataset, options: Options) -> "Figure | None":
     axes = axes_of(result)
     numeric = [axis for axis in axes if result[axis].dtype.kind in "iuf" and result[axis].size > 1]
-    shown = numeric[:2]
+    shown = numeric[:2] or axes[:1]
     if options["plot"]:
-        shown = [choice("axis", axis, axes) for axis in options["plot"].split(",")]
+        shown = options["plot"].split(",")
         if len(shown) > 2:
             raise InputError("--plot takes one axis or two.")
-    statistic = options["statistic"]
-    requested = options["plot"] or statistic
+    style = options["statistic"], options["plot_observable"], options["logx"], options["logy"]
+    requested = options["plot"] or any(style)
     drawable = axes and any(str(name).endswith("_mean") for name in result)
     if not requested and not drawable:
-        return [str(table)]
+        return None
     try:
-        figure = jaxca.plot_sweep(result, *shown or axes[:1] or [""], statistic=statistic or "mean")
+        return jaxca.plot_sweep(
+            result,
+            *shown or ["time"],
+            observable=options["plot_observable"],
+            statistic=options["statistic"] or "mean",
+            logx=options["logx"],
+            logy=options["logy"],
+        )
     except NotSupportedError:
         if requested:
             raise
-        return [str(table)]
-    picture = refresh(folder / "sweep.png", lambda path: storage.write_figure(figure, path, False))
-    return [str(table), str(picture)]
+        return None

@@ -31,9 +31,18 @@ def run(
         ),
     ] = None,
     every: options.Every = None,
+    times: options.Times = None,
     observation_delay: options.ObservationDelay = None,
     execution_delay: options.ExecutionDelay = None,
     stop_at_absorption: options.StopAtAbsorption = None,
+    stop_when: options.StopWhen = None,
+    keep_state: Annotated[
+        bool, Option("--keep-state", help="Save each run's last state too, to go on from.")
+    ] = False,
+    continue_from: Annotated[
+        Path | None,
+        Option(metavar="FILE.nc", help="Go on to a later --time from what this command saved."),
+    ] = None,
     size: options.Size = None,
     neighborhood: options.Neighborhood = None,
     radius: options.Radius = None,
@@ -75,8 +84,11 @@ def compare(
     tolerance: options.Tolerance = None,
     claim: options.Claim = None,
     every: options.Every = None,
+    times: options.Times = None,
     observation_delay: options.ObservationDelay = None,
     execution_delay: options.ExecutionDelay = None,
+    stop_at_absorption: options.StopAtAbsorption = None,
+    stop_when: options.StopWhen = None,
     size: options.Size = None,
     neighborhood: options.Neighborhood = None,
     radius: options.Radius = None,
@@ -120,8 +132,10 @@ def audit(
     tolerance: options.Tolerance = None,
     claim: options.Claim = None,
     every: options.Every = None,
+    times: options.Times = None,
     observation_delay: options.ObservationDelay = None,
     execution_delay: options.ExecutionDelay = None,
+    stop_when: options.StopWhen = None,
     size: options.Size = None,
     neighborhood: options.Neighborhood = None,
     radius: options.Radius = None,
@@ -157,6 +171,8 @@ def sweep(
         list[str] | None, Option("--schedules", "--schedule", help="As for compare.")
     ] = None,
     time: options.Time = None,
+    times: options.Times = None,
+    stop_when: options.StopWhen = None,
     seed: options.Seed = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give the runs, memory, disk and time, and write nothing.")
@@ -173,8 +189,17 @@ def sweep(
         int, Option(help="Seconds of silence that mean a process is dead.")
     ] = 60,
     plot: Annotated[
-        str | None, Option(metavar="AXIS[,AXIS]", help="What sweep.png is drawn against.")
+        str | None,
+        Option(
+            metavar="AXIS[,AXIS]",
+            help="What sweep.png is drawn against: axes of the sweep, time, r, k and so on.",
+        ),
     ] = None,
+    plot_observable: Annotated[
+        str | None, Option(metavar="NAME", help="Whose statistic it shows.  [default: the first]")
+    ] = None,
+    logx: Annotated[bool, Option("--logx", help="Make its horizontal axis logarithmic.")] = False,
+    logy: Annotated[bool, Option("--logy", help="Make its vertical axis logarithmic.")] = False,
     statistic: Annotated[
         str | None, Option(help="What it shows: mean, var or var_order.  [default: mean]")
     ] = None,

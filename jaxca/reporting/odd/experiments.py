@@ -5,7 +5,7 @@ from typing import SupportsFloat
 import numpy as np
 import xarray as xr
 
-from jaxca.comparison.ensembles import final_mean
+from jaxca.comparison.ensembles import ending_in, final_mean, restricted_mean
 from jaxca.comparison.variance import LEVELS
 from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, inline, table
@@ -32,6 +32,13 @@ def describe(say: Wording, result: xr.Dataset) -> list[str]:
         "experiments.runs", count=result.sizes["realization"], time=f"{final['time'].item():g}"
     )
     means = [table([say("words.observable"), say("words.mean")], rows)] if rows else []
+    if ending := ending_in(result):
+        runs += " " + say(
+            "experiments.censored_runs",
+            censored=int(result["censored"].sum()),
+            ending=inline(ending),
+            mean=_interval(*restricted_mean(result, ending)),
+        )
     return [opening, runs, *means]
 
 
@@ -45,20 +52,33 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
             _interval(*(own[name + end] for end in ("", "_low", "_high"))) for name in columns
         ]
         rows.append([inline(label), " × ".join(str(int(own[f"{n}s"])) for n in LEVELS), *figures])
-    headings = [say(f"words.{name}") for name in ("schedule", "design", "mean", *LEVELS)]
+        if "ending" in facts:
+            rows[-1].append(
+                _interval(*(own[f"share_censored{end}"] for end in ("", "_low", "_high")))
+            )
+    names = ("schedule", "design", "mean", *LEVELS, *(["censored"] if "ending" in facts else []))
+    headings = [say(f"words.{name}") for name in names]
     criterion = next((key for key in ("claim", "tolerance") if key in facts), "neither")
     judged = final["observable"].values.tolist() if "observable" in final.dims else []
     together = say("experiments.together", names=", ".join(map(inline, judged)))
+    if "axis" in facts:
+        together = say("experiments.along", count=len(judged), axis=inline(facts["axis"]))
     closing = [say(f"experiments.{criterion}", value=inline(facts.get(criterion, "")))]
+    if "too_censored" in facts:
+        closing.append(say("experiments.too_censored"))
     if "audit_verdict" in facts:
         closing.append(say("experiments.audited"))
     closing.append(say(f"experiments.{facts.get('audit_verdict', facts['verdict'])}"))
+    subject = "at_time"
+    if "ending" in facts and facts["observable"] != "censored":
+        subject = "restricted" if facts["observable"] == facts["ending"] else "at_stop"
+    by = say(
+        f"experiments.{subject}",
+        observable=inline(facts["observable"]),
+        time=f"{final['time'].item():g}",
+    )
     return [
-        say(
-            "experiments.comparison",
-            observable=inline(facts["observable"]),
-            time=f"{final['time'].item():g}",
-        ),
+        say("experiments.comparison", by=by),
         table(headings, rows),
         *([together] if len(judged) > 1 else []),
         " ".join(closing),

@@ -1,20 +1,24 @@
 """`odd`: the ODD protocol description of a model, from the objects that run."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxca import observables
-from jaxca._support import checks
+from jaxca._support import checks, user_code
 from jaxca.auditing.result import Audit
 from jaxca.comparison.result import Comparison
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.observables.names import Observed
-from jaxca.reporting.odd import experiments, matching, parts, scheduling
+from jaxca.observables.stopping import StopWhen
+from jaxca.reporting.odd import code, experiments, matching, observing, parts, scheduling
 from jaxca.reporting.odd.wording import LANGUAGES, Wording, inline, plain
 from jaxca.simulation import schedule_lists
-from jaxca.simulation.planning import Plan, check_model, plan
+from jaxca.simulation.planning import Plan, analyze, check_model, plan
+from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping.loading import axes_of
 from jaxca.version import __version__
 
@@ -78,21 +82,29 @@ def odd(
     lang: str = "en",
     observe: Observed | None = None,
     every: float | None = 1,
+    times: ArrayLike | None = None,
     stop_at_absorption: bool = False,
+    stop_when: StopWhen | None = None,
     result: xr.Dataset | Comparison | Audit | None = None,
 ) -> OddText:
     """Describe a model under one schedule or several, in English ("en") or Spanish ("es").
 
     `answers` holds what only the author knows; the rest of that is marked as unanswered. With a
     `result` of `simulate`, `compare`, `audit` or `sweep`, the experiment is described too, and the
-    schedules, the time and the observables are those of the result.
+    schedules, the times, the stopping rule and the observables are those of the result.
     """
     say = Wording(choice("language", lang, LANGUAGES))
     data = None
     stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption)
     known = _built_in(say, check_model(model)) | _given(answers or {})
     if result is None:
-        watched = list(observables.resolve(observe or model.rule.headline, model))
+        observed = observables.resolve(observe or model.rule.headline, model)
+        watched: dict[str, observables.Observable | None] = dict(observed)
+        records = observing.Records(every)
+        if times is not None:
+            listed = Timeline.of(time, every, times).times()
+            time, records = listed[-1], observing.Records(None, listed)
+        condition = None
     else:
         if isinstance(result, Audit):
             data = result.comparison.to_dataset().assign_attrs(audit_verdict=result.verdict)
@@ -104,21 +116,32 @@ def odd(
             data = result
         matching.check_model(data, model)
         schedules = schedules or matching.schedules_of(data)
+        condition = data.attrs.get("stop_when")
         stop_at_absorption = "censored" in data or "censored_mean" in data
-        times = data["time"].values
-        time = times[-1]
-        every = times[1] if len(times) > 2 else None
-        watched = [str(name) for name in data.data_vars if "time" in data[name].dims]
-        named = data.attrs.get("observable") or data.attrs.get("observables")
-        watched = named.split(",") if named else watched
+        time, records = data["time"].values[-1], observing.Records.at(data["time"].values)
+        # A Dataset has only the names, so what was given says what they stand for.
+        observed = observables.resolve(observe, model) if observe else {}
+        watched = {name: observed.get(name) for name in observing.names_in(data)}
+        if not isinstance(result, xr.Dataset):
+            source = (result.comparison if isinstance(result, Audit) else result).source
+            watched = dict.fromkeys(watched, source.observable)
+            stop_when = cast(StopWhen | None, source.arguments["stop_when"])
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
     if data is not None:
         matching.check_plans(data, plans, labelled.values())
+    elif stop_when is not None:
+        first = next(iter(labelled.values()))
+        checked = analyze(model, first, observed, stop_at_absorption, stop_when=stop_when).condition
+        condition = None if checked is None else checked.text
     writer = _Writer(say, model, plans, known)
-    stopping = writer.stopping(time, stop_at_absorption)
+    stopping = writer.stopping(time, stop_at_absorption, condition)
+    observation = observing.describe(say, model, watched, records)
+    listing = None
+    if callable(stop_when) and user_code.name_of(stop_when) == condition:
+        listing = code.listing(say, stop_when)
     axes = [] if data is None else axes_of(data)
-    body = writer.protocol(stopping, writer.observation(watched, every), axes)
+    body = writer.protocol(stopping, listing, observation, axes)
     if data is not None:
         body += [f"## {say('headings.experiments')}", *experiments.describe(say, data)]
     text = OddText(
@@ -139,7 +162,9 @@ class _Writer:
         self._rule_info = next(iter(plans.values())).program.transition.rule_info
         self.unanswered: list[str] = []
 
-    def protocol(self, stopping: str, observation: str, axes: list[str]) -> list[str]:
+    def protocol(
+        self, stopping: str, condition_code: str | None, observation: str, axes: list[str]
+    ) -> list[str]:
         say = self._say
         model = self._model
         answer = self._answer
@@ -156,6 +181,7 @@ class _Writer:
             "process": [
                 say("front.process"),
                 *self._scheduling(stopping),
+                *([say("stopping.code"), condition_code] if condition_code else []),
                 *self._remark("scheduling"),
             ],
             "concepts": self._concepts(observation),
@@ -185,24 +211,15 @@ class _Writer:
             front += [f"## {number}. {say(f'headings.{key}')}", *paragraphs]
         return front
 
-    def stopping(self, time: float | None, at_absorption: bool) -> str:
+    def stopping(self, time: float | None, at_absorption: bool, condition: str | None) -> str:
         if time is None:
             self.unanswered.append("time")
             end = self._open("time")
         else:
             end = self._say("stopping.time", time=checks.show(checks.parameter("time", time, 0)))
+        if condition:
+            return f"{end} {self._say('stopping.condition', condition=inline(condition))}"
         return f"{end} {self._say('stopping.absorption' if at_absorption else 'stopping.never')}"
-
-    def observation(self, names: list[str], every: float | None) -> str:
-        say = self._say
-        meanings = say.phrases["observables"]
-        shown = [f"{inline(n)} ({meanings[n]})" if n in meanings else inline(n) for n in names]
-        when = (
-            say("concepts.ends")
-            if every is None
-            else say("concepts.every", every=checks.show(every))
-        )
-        return say("concepts.observation", names=say.joined(shown), when=when)
 
     def _scheduling(self, stopping: str) -> list[str]:
         return [
