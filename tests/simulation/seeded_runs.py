@@ -1,7 +1,8 @@
 """Seeded runs of every built-in rule under each family of schedules, and their digests.
 
 `stream-version-1.json` holds the digests that release 0.1.0 gave. It is never written anew: if a
-seed must come to give other runs, `STREAM_VERSION` rises and a second file joins it.
+seed must come to give other runs, `STREAM_VERSION` rises and a second file joins it. The rules that
+came later have their digests in `stream-version-1-later-rules.json`.
 """
 
 import hashlib
@@ -42,6 +43,12 @@ MODELS = {
         jaxca.Graph([(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (4, 5), (5, 6), (6, 7)]),
         HALF,
     ),
+}
+
+LATER_MODELS = {
+    "Metropolis": (rules.Metropolis(0.4, 0.1), SQUARE, HALF),
+    "Potts": (rules.Potts(0.8), SQUARE, initial.Uniform()),
+    "Adsorption": (rules.Adsorption(), SQUARE, 0),
 }
 
 #: One schedule of each family.
@@ -90,13 +97,15 @@ def cases():
             names += RELATIVES
         for name in names:
             yield f"{model} | {name}"
+    for model in LATER_MODELS:
+        yield from (f"{model} | {name}" for name in ("alpha:0.5", "with-replacement"))
 
 
 def digest(case):
     """Of every state of four realizations, at the times 0 to 4."""
     model, schedule = case.split(" | ")
     runs = jaxca.simulate(
-        jaxca.Model(*MODELS[model]),
+        jaxca.Model(*(MODELS | LATER_MODELS)[model]),
         (FAMILIES | RELATIVES)[schedule],
         time=4,
         realizations=4,

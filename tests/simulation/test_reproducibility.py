@@ -16,7 +16,8 @@ EVERYTHING = [
     for name, item in observables.BUILT_IN.items()
     if item.accumulator is None or not item.accumulator.needs_moves
 ]
-EVERYTHING.remove("reached_edge")
+# These need an unbounded grid, a rule with an energy, and a single seed.
+EVERYTHING = [name for name in EVERYTHING if name not in ("reached_edge", "energy", "spread")]
 
 
 def states(

@@ -9,6 +9,7 @@ from jaxca import rules, streams
 from tests.simulation import seeded_runs
 
 RECORDED = json.loads(Path(__file__).with_name("stream-version-1.json").read_text())
+RECORDED |= json.loads(Path(__file__).with_name("stream-version-1-later-rules.json").read_text())
 # Compiling takes most of the time, so by default each family of schedules runs with one rule.
 QUICK = {
     "Life | synchronous",
@@ -32,7 +33,7 @@ def test_every_built_in_rule_is_recorded():
     assert set(RECORDED) == set(seeded_runs.cases()) >= QUICK
     kinds = {"Rule", "DeterministicRule", "StochasticRule", "RateRule"}
     built_in = {name for name in rules.__all__ if name[0].isupper()} - kinds
-    assert built_in <= set(seeded_runs.MODELS)
+    assert built_in <= set(seeded_runs.MODELS | seeded_runs.LATER_MODELS)
 
 
 @pytest.mark.parametrize(
