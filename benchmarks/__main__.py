@@ -11,7 +11,17 @@ from pathlib import Path
 import jax
 
 import jaxca
-from benchmarks import baselines, checks, commands, compiling, gradients, recording, sweeps, targets
+from benchmarks import (
+    baselines,
+    checks,
+    commands,
+    compiling,
+    gradients,
+    recording,
+    sweeps,
+    targets,
+    time_means,
+)
 from benchmarks.cases import cases
 from benchmarks.timing import line, measure
 
@@ -36,7 +46,7 @@ def main() -> None:
     # Commands go first, since a child's peak memory includes this process's at the time.
     work = {name: partial(commands.measure, words) for name, words in commands.COMMANDS.items()}
     work["sweep of a million"] = sweeps.measure
-    for case in [*targets.cases(options.scale), *cases(), *checks.cases()]:
+    for case in [*targets.cases(options.scale), *cases(), *checks.cases(), *time_means.cases()]:
         work[case.name] = partial(measure, case, options.repeats)
     for name in ("density", "counts"):
         work[f"recording: {name}"] = partial(recording.measure, name, options.repeats)

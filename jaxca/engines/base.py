@@ -168,6 +168,18 @@ class PreparedEngine(eqx.Module):
         """Whether `advance` heeds the `stop` and `last_ticks` of a batch, as `stop_when` needs."""
         return False
 
+    @property
+    def counted_steps(self) -> int:
+        """The most steps that `advance_counting` takes. It is 0 if the engine has no such way."""
+        return 0
+
+    def advance_counting(self, batch: Batch, step: Array) -> tuple[Batch, Array]:
+        """`advance_to` for runs that neither end nor accumulate, and `occupied` after each step.
+
+        It is for an engine whose steps are so short that leaving its loop would slow it.
+        """
+        raise NotImplementedError
+
     # Advancing it for a budget of events
 
     @property
@@ -200,6 +212,13 @@ class PreparedEngine(eqx.Module):
     def occupied(self, layout: Cells) -> Array:
         """For each run, some numbers that add up to that of the sites not in state 0."""
         return count_occupied(self.unload(layout))
+
+    def unequal_links(self, layout: Cells) -> Array | None:
+        """For each run, how many pairs of a site and a neighbour differ in their states.
+
+        It is None unless the layout gives that more quickly than the cells do.
+        """
+        return None
 
     def absorbed(self, batch: Batch) -> Array:
         """For each run, whether nothing could change any more."""

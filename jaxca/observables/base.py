@@ -50,6 +50,8 @@ class Sample(NamedTuple):
     running_value: Any = None
     #: The running value of the observable's sampler.
     sampled_value: Any = None
+    #: How many pairs of a site and a neighbour differ in their states, if the engine has counted.
+    unequal_links: Array | None = None
 
     @property
     def state(self) -> Array:

@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca import cells
 from jaxca._support import checks
+from jaxca.observables.base import Sample
 from jaxca.spaces import Grid, Space
 from jaxca_kernels.halo import Offset
 
@@ -48,11 +50,18 @@ def can_count_unequal(space: Space) -> bool:
     )
 
 
-def count_unequal(state: Array, grid: Space) -> Array:
+def distinct_links(grid: Grid) -> Counter[Offset]:
+    """An offset and its opposite meet the same pairs, so only one is given, with their number."""
+    return Counter(max(offset, tuple(-step for step in offset)) for offset in grid.offsets)
+
+
+def count_unequal(sample: Sample) -> Array:
     """On a periodic grid, the number of pairs of a site and a neighbour in another state."""
+    if sample.unequal_links is not None:
+        return sample.unequal_links
+    state, grid = cells.state_of(sample.cells), sample.space
     assert isinstance(grid, Grid)
-    # An offset and its opposite meet the same pairs.
-    repeats = Counter(max(offset, tuple(-step for step in offset)) for offset in grid.offsets)
+    repeats = distinct_links(grid)
     total = jnp.int32(0)
     for times in sorted(set(repeats.values())):
         offsets = [offset for offset, count in repeats.items() if count == times]

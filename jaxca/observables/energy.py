@@ -1,5 +1,6 @@
 """The energy of a rule that has one."""
 
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import cells, parameters
+from jaxca import parameters
 from jaxca._support import faults, user_code
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
@@ -133,12 +134,13 @@ def _follows_from_counts(rule: Rule, space: Space) -> bool:
 
 
 def _from_counts(rule: SpinRule, sample: Sample) -> _Terms:
-    space, state = sample.space, cells.state_of(sample.cells)
-    unequal = counting.count_unequal(state, space)
+    space, unequal = sample.space, counting.count_unequal(sample)
     equal = space.size * space.max_degree - unequal
-    up = lax.cond(
-        rule.external_field != 0, lambda: counting.count_true([state == 1]), lambda: jnp.int32(0)
-    )
+    # Only a rule with two states has a field. An engine that counts links counts sites cheaply.
+    up = sample.occupied.sum(dtype=jnp.int32)
+    if sample.unequal_links is None:
+        ones = partial(counting.count_true, [cells.state_of(sample.cells) == 1])
+        up = lax.cond(rule.external_field != 0, ones, lambda: jnp.int32(0))
     # Each link is counted from both of its ends.
     energies = [energy / 2 for energy in rule.link_energies] + [-rule.external_field]
     amounts = jnp.stack([equal, unequal, up - (space.size - up)])

@@ -101,7 +101,7 @@ class InterfaceDensity(Observable):
         """Two vectors, which add up to the number of unequal links and to that of all links."""
         space = sample.space
         if counting.can_count_unequal(space):
-            unequal = counting.count_unequal(cells.state_of(sample.cells), space)
+            unequal = counting.count_unequal(sample)
             return [unequal[None], jnp.full(1, space.size * space.max_degree)]
         return list(
             sample.over_links(

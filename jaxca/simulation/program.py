@@ -196,13 +196,34 @@ class Program(Runnable):
         def to_next_pause(batch: Batch) -> Batch:
             if self.condition is not None:
                 return self.sampled(self.advance(batch))
+            if self._samples_counts(batch):
+                return self._through_counted_steps(batch, step)
             pauses = [sampler.next_step(batch.step + 1) for sampler in self._samplers.values()]
             return self.sampled(self.engine.advance_to(batch, reduce(jnp.minimum, pauses, step)))
 
         return lax.while_loop(unfinished, to_next_pause, batch)
 
-    def sampled(self, batch: Batch) -> Batch:
-        """The batch at the end of a step, once its samplers have seen the runs that go on."""
+    def _samples_counts(self, batch: Batch) -> bool:
+        """Whether the engine can count all that the samplers need, without pausing."""
+        is_enough = all(self.observables[name].counts_only for name in self._samplers)
+        is_plain = batch.ended is None and not batch.accumulators
+        return is_enough and is_plain and self.engine.counted_steps > 0
+
+    def _through_counted_steps(self, batch: Batch, step: Array) -> Batch:
+        steps = jnp.minimum(step - batch.step, self.engine.counted_steps)
+        after, counts = self.engine.advance_counting(batch, batch.step + steps)
+
+        def sample(index: Array, values: RunningValues | None) -> RunningValues | None:
+            then = after._replace(step=batch.step + index + 1, sampled=values)
+            return self.sampled(then, counts[index]).sampled
+
+        return after._replace(sampled=lax.fori_loop(0, steps, sample, batch.sampled))
+
+    def sampled(self, batch: Batch, occupied: Array | None = None) -> Batch:
+        """The batch at the end of a step, once its samplers have seen the runs that go on.
+
+        `occupied` takes the place of the count of its cells.
+        """
         if batch.sampled is None:
             return batch
         samplers = self._samplers
@@ -217,13 +238,17 @@ class Program(Runnable):
                 updated[name] = cells.where(running & due[name], after, sample.sampled_value)
             return updated
 
+        def update() -> RunningValues:
+            state, counted, *rest = self._views(batch)
+            counted = counted if occupied is None else occupied
+            return jax.vmap(of_one_run)(batch.running, state, counted, *rest)
+
+        if occupied is not None:
+            # Reading a count takes less time than a branch.
+            return batch._replace(sampled=update())
         # In one branch, so that the powers of an observable share its value.
-        values = lax.cond(
-            reduce(jnp.logical_or, due.values()),
-            lambda: jax.vmap(of_one_run)(batch.running, *self._views(batch)),
-            lambda: batch.sampled,
-        )
-        return batch._replace(sampled=values)
+        any_due = reduce(jnp.logical_or, due.values())
+        return batch._replace(sampled=lax.cond(any_due, update, lambda: batch.sampled))
 
     def at_each_point(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         return function(self, *arguments)
@@ -295,13 +320,14 @@ class Program(Runnable):
         measure = measuring(self.transition, self.observables, self.accumulators, batch.step, tick)
         return Record(jax.vmap(measure)(*self._views(batch)), batch.ended)
 
-    def _views(self, batch: Batch) -> tuple[Cells, Array, RunningValues, RunningValues | None]:
+    def _views(self, batch: Batch) -> tuple:
+        """What `_samples` takes of each run."""
         engine, layout = self.engine, batch.layout
         views = engine.unload(layout), engine.occupied(layout), batch.accumulators, batch.sampled
         if all(item.counts_only for item in self.observables.values()):
             return views
         # Sums of real numbers would otherwise round differently on each number of devices.
-        return engine.replicated(views)
+        return engine.replicated((*views, engine.unequal_links(layout)))
 
 
 def _with_record(records: Record, index: Array, record: Record) -> Record:
@@ -338,9 +364,12 @@ def _samples(
     occupied: Array,
     accumulated: RunningValues,
     sampled: RunningValues | None = None,
+    unequal_links: Array | None = None,
 ) -> Callable[[str], Sample]:
     """For one run, the function from an observable's name to its sample."""
-    sample = sample_of(transition, state, step, tick, occupied)
+    sample = sample_of(transition, state, step, tick, occupied)._replace(
+        unequal_links=unequal_links
+    )
     return lambda name: sample._replace(
         running_value=accumulators.value_for(name, accumulated),
         sampled_value=(sampled or {}).get(name),

@@ -18,7 +18,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jaxca_kernels.bitplanes import LANES, ONES, ZEROS, select
 from jaxca_kernels.compiler.kernel import Arguments, Kernel
 from jaxca_kernels.compiler.placement import WARP
-from jaxca_kernels.compiler.statements import Refs, for_each, get, put, repeat, variable, when
+from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, repeat, variable, when
 from jaxca_kernels.halo import Mode, Offset
 from jaxca_kernels.padded_strips import PaddedStrips, Word, Words, row_major
 from jaxca_kernels.random_planes import PAIRS, compared_offsets, opposite
@@ -105,6 +105,8 @@ class PlaneSweep:
     #: How many sets of sites take turns in a step. Only "blocks" has several.
     turns: int = 1
     on_gpu: bool = False
+    #: On a CPU, the most steps of a call if the ones of each grid are counted after each. Else 0.
+    counted_steps: int = 0
 
     @property
     def shuffled(self) -> bool:
@@ -153,22 +155,27 @@ class PlaneSweep:
         return Steps(np.int32(0), np.int32(0), share, table, blocks), keys
 
     def kernel(self) -> Kernel:
-        """It takes `Steps`, each group's `GridKeys`, and words (group, rows…, column, grid)."""
+        """It takes `Steps`, each group's `GridKeys`, and words (group, rows…, column, grid).
+
+        With `counted_steps` those words come in a pair with zeros (group, step, grid) to count in.
+        """
         group = words(*self.padded.sides[:-1], self.grids)
-        like = Arguments(*self.arguments, group, self.working_memory(self.padded))
+        state = (group, words(self.counted_steps, self.grids)) if self.counted_steps else group
+        like = Arguments(*self.arguments, state, self.working_memory(self.padded))
         return Kernel(self._program, like, unrolls=False, threads=threads_for(self.padded))
 
-    def _program(self, steps: Steps, keys: GridKeys, group: Refs, memory: WorkingPlanes) -> None:
+    def _program(self, steps: Steps, keys: GridKeys, state: Refs, memory: WorkingPlanes) -> None:
         padded = self.padded
+        group, counts = state if self.counted_steps else (state, None)
         if memory.present is not None:
             padded.each_word(lambda word: put(memory.present, ONES, *padded.at(word)))
             padded.fill_halo(memory.present, "constant", ZEROS)
         phases = partial(Phases, self, padded, steps, keys, memory)
         phases().load_blocks()
         if padded.grids == self.grids:
-            phases().run(group)
+            phases().run(group, counts)
         else:
-            for_each(0, self.grids, lambda n: phases(n).run(group))
+            for_each(0, self.grids, lambda n: phases(n).run(group, counts))
 
 
 @dataclasses.dataclass
@@ -192,17 +199,36 @@ class Phases:
         # Past a constant edge the order does not matter, so any site will do.
         self.order_mode: Mode = "wrap" if self.sweep.mode == "constant" else self.sweep.mode
 
-    def run(self, group: Refs) -> None:
+    def run(self, group: Refs, counts: Refs) -> None:
         cells, at, steps = self.memory.cells, self.at, self.steps
 
         def store(word: Word) -> None:
             group[*word[:-1], self.grid_of(word)] = cells[at(word)] & self.padded.real_lanes(word)
 
+        def counted_step(step: Array) -> None:
+            self.step(step)
+            self.count_ones(counts, step - steps.first)
+
         self.padded.load(cells, lambda word: [group[*word[:-1], self.grid_of(word)]])
         if self.sweep.compared and self.sweep.updating == "fixed permutation":
             self.draw_order(jnp.int32(0))
-        for_each(steps.first, steps.first + steps.count, self.step)
+        for_each(
+            steps.first, steps.first + steps.count, self.step if counts is None else counted_step
+        )
         self.padded.each_word(store)
+
+    def count_ones(self, counts: Refs, row: Array) -> None:
+        padded = self.padded
+
+        def ones(word: Word) -> Array:
+            return lax.population_count(self.memory.cells[self.at(word)] & padded.real_lanes(word))
+
+        if padded.grids > 1:
+            padded.each_word(lambda word: add(counts, ones(word), row, word[-1]))
+            return
+        total = variable(ZEROS)
+        padded.each_word(lambda word: add(total, ones(word)))
+        put(counts, get(total), row, jnp.int32(self.first_grid))
 
     def load_blocks(self) -> None:
         def read(word: Word) -> list[Array]:

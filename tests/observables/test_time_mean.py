@@ -62,6 +62,21 @@ def test_means_of_every_kind_of_observable(schedule, engine, period):
         np.testing.assert_array_equal(seldom[name][:, -1], runs[name][:, -1])
 
 
+@pytest.mark.parametrize("shape", [(3, 5), pytest.param((37, 70), marks=slow)])
+def test_counts_that_are_taken_on_bit_planes(shape):
+    model = jaxca.Model(rules.Glauber(0.3, 0.1), jaxca.Grid(shape), initial.Bernoulli(0.5))
+    observe = ["time_mean:population:after=3", "time_mean:abs_magnetization:every=3:power=2"]
+    means = jaxca.simulate(model, "synchronous", 150, 4, 0, observe=observe, every=None)
+    runs = jaxca.simulate(model, "synchronous", 150, 4, 0, observe=["state", "interface_density"])
+    states = runs["state"].values
+    population, squares = (values[:, -1] for values in means.data_vars.values())
+    np.testing.assert_allclose(population, states[:, 3:].sum((2, 3)).mean(1), rtol=1e-14)
+    spins = 2 * states[:, ::3].mean((2, 3)) - 1
+    np.testing.assert_allclose(squares, np.mean(spins**2, 1), rtol=1e-6)
+    unequal = [states != np.roll(states, offset, (2, 3)) for offset in model.space.offsets]
+    np.testing.assert_allclose(runs["interface_density"], np.mean(unequal, (0, 3, 4)))
+
+
 def test_an_absorbed_run_goes_on_counting_with_its_last_value():
     model = jaxca.Model(rules.Voter(), jaxca.Grid(4), initial.Bernoulli(0.5))
     options = {"observe": ["density", "time_mean:density"], "stop_at_absorption": True}

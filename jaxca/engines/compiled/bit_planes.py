@@ -1,5 +1,6 @@
 """The packed engine's layout and tables, with its steps in machine code."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import cast
 
@@ -28,6 +29,8 @@ _ALWAYS_ONE = TableLogic((Query("cell", (), 2),), (), (True, True))
 _MOST_BLOCKS = 16
 # Grids that are smaller than this share a block of a GPU's threads.
 _WORDS_OF_A_GROUP = 128
+# Copying the grids in and out takes as long as one synchronous step of Life.
+_COUNTED_STEPS = 64
 
 
 def suits(problem: Problem) -> bool:
@@ -92,11 +95,31 @@ class CompiledPlanes(Packed):
         self, layout: Cells, process: BlockSequential, first: StepKeys, steps: Array | np.int32
     ) -> Array:
         assert isinstance(layout, Array)
+        return _run(*self._call_for(layout, process, first, steps), layout)
+
+    @property
+    def counted_steps(self) -> int:
+        return _COUNTED_STEPS if self.on_cpu else 0
+
+    def repeat_counting(
+        self, layout: Cells, process: BlockSequential, first: StepKeys, steps: Array
+    ) -> tuple[Array, Array]:
+        assert isinstance(layout, Array)
+        sweep, *arguments = self._call_for(layout, process, first, steps)
+        kernel = _kernel_of(dataclasses.replace(sweep, counted_steps=_COUNTED_STEPS))
+        groups = layout.reshape(*layout.shape[:-1], -1, sweep.grids)
+        zeros = jnp.zeros((len(layout), _COUNTED_STEPS, sweep.grids), jnp.uint32)
+        groups, counts = kernel(*arguments, (groups, zeros))
+        return groups.reshape(layout.shape), counts.swapaxes(0, 1).reshape(_COUNTED_STEPS, -1, 1)
+
+    def _call_for(
+        self, layout: Array, process: BlockSequential, first: StepKeys, steps: Array | np.int32
+    ) -> tuple[PlaneSweep, Steps, GridKeys]:
         sweep = self._sweep(layout.shape[-1] // self._strips.columns)
         order, noise = (self._in_groups(own[:, 0]) for own in (first.keys.order, first.keys.noise))
         keys = GridKeys(order, noise if sweep.stochastic else None)
         shared = process.share, self._variable_table, self.blocks
-        return _run(sweep, Steps(first.step[0], steps.astype(np.int32), *shared), keys, layout)
+        return sweep, Steps(first.step[0], steps.astype(np.int32), *shared), keys
 
     @property
     def _most_in_a_group(self) -> float:

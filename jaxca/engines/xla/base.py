@@ -100,6 +100,21 @@ class Executor(eqx.Module):
         """The states after many steps, or None if the executor has no quicker way than `sweep`."""
         return None
 
+    @property
+    def counted_steps(self) -> int:
+        """The most steps that `repeat_counting` takes. It is 0 if the executor has no such way."""
+        return 0
+
+    def repeat_counting(
+        self, layout: Cells, process: BlockSequential, first: StepKeys, steps: Array
+    ) -> tuple[Cells, Array]:
+        """What `repeat` gives, and along a first axis what `occupied` would after each step."""
+        raise NotImplementedError
+
+    def unequal_links(self, layout: Cells) -> Array | None:
+        """As a `PreparedEngine` gives them."""
+        return None
+
     def occupied(self, layout: Cells) -> Array:
         """For each run, some numbers that add up to that of the sites not in state 0."""
         return count_occupied(layout)

@@ -70,6 +70,9 @@ class Driver(ChunkedEngine):
     def occupied(self, layout: Cells) -> Array:
         return self.executor.occupied(layout)
 
+    def unequal_links(self, layout: Cells) -> Array | None:
+        return self.executor.unequal_links(layout)
+
     def absorbed(self, batch: Batch) -> Array:
         return self.executor.absorbed(batch.layout, self.process.eligible_sites)
 
@@ -120,6 +123,15 @@ class SweepDriver(Driver):
             if layout is None
             else batch._replace(layout=layout, step=step)
         )
+
+    @property
+    def counted_steps(self) -> int:
+        return self.executor.counted_steps
+
+    def advance_counting(self, batch: Batch, step: Array) -> tuple[Batch, Array]:
+        first, steps = self.step_keys(batch), step - batch.step
+        layout, counts = self.executor.repeat_counting(batch.layout, self.process, first, steps)
+        return batch._replace(layout=layout, step=step), counts
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         batch = self.noting_order_faults(batch)

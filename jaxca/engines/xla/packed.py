@@ -20,6 +20,7 @@ from jaxca.cells import Cells
 from jaxca.engines.base import Problem
 from jaxca.engines.xla.base import Executor
 from jaxca.initial import Bernoulli, Given, Initial
+from jaxca.observables import counting
 from jaxca.parameters import Forcing, PerSite
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import EventProcess, StepKeys
@@ -163,12 +164,27 @@ class Packed(Executor):
         )
 
     def occupied(self, layout: Cells) -> Array:
-        layout = _bare(layout)
-        strips = self._strips
+        return self._summed(lax.population_count(_bare(layout)))
+
+    def _summed(self, counts: Array) -> Array:
+        """From a number for each word, to parts of their sum along (run, part)."""
+        strips, groups = self._strips, len(counts)
         parts = strips.rows[0] if self._grid.size >= 2**32 else 1
-        counts = lax.population_count(layout).reshape(len(layout), parts, -1, layout.shape[-1])
-        counts = counts.sum(2, dtype=jnp.uint32).reshape(len(layout), parts, strips.columns, -1)
+        counts = counts.reshape(groups, parts, -1, counts.shape[-1])
+        counts = counts.sum(2, dtype=jnp.uint32).reshape(groups, parts, strips.columns, -1)
         return counts.sum(2, dtype=jnp.uint32).swapaxes(1, 2).reshape(-1, parts)
+
+    def unequal_links(self, layout: Cells) -> Array | None:
+        grid, words = self._grid, _bare(layout)
+        if not counting.can_count_unequal(grid):
+            return None
+        repeats = counting.distinct_links(grid)
+        around = self._strips.around(words, list(repeats), "wrap", ZEROS, copy=self.on_cpu)
+        ones = sum(
+            times * lax.population_count(self._strips.trimmed(words ^ around(offset)))
+            for offset, times in repeats.items()
+        )
+        return self._summed(jnp.asarray(ones))[:, 0].astype(jnp.int32)
 
     def absorbed(self, layout: Cells, eligible: Array | None) -> Array:
         def could_change(words: Array) -> Array:
