@@ -105,6 +105,8 @@ def _prefers_compiled(problem: Problem, rival: Engine) -> bool:
     if problem.stepwise and cells.has_real_fields(transition.blank):
         # The caller may differentiate the steps, and JAX cannot see into machine code.
         return False
+    if bit_planes.needs_sorted_events(problem):
+        return True
     if bit_planes.suits(problem):
         # A kernel keeps to one core, whereas XLA gives a large grid several and skips quiet rows.
         return not (process.simultaneous and process.size >= _SITES_OF_A_LARGE_GRID)

@@ -38,7 +38,16 @@ def suits(problem: Problem) -> bool:
     # The table is made from the values of the rule's parameters.
     if problem.traced or not (problem.on_cpu or problem.on_cuda) or Packed.obstacle(problem):
         return False
+    if problem.on_cpu and needs_sorted_events(problem):
+        return False
     return _updating(_as_sweeps(problem.process)) is not None
+
+
+def needs_sorted_events(problem: Problem) -> bool:
+    """Whether bit planes would need a sort to give what a loop over the events has anyway."""
+    process = problem.process
+    is_shuffled = process.uniformly_shuffled and problem.accumulators.need_times
+    return is_shuffled or (problem.stops_at_condition and not process.simultaneous)
 
 
 def prepare(problem: Problem) -> SweepDriver:
