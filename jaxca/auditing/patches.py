@@ -43,8 +43,8 @@ class Patches:
         if not isinstance(space, Grid) or parameters.find(self.rule, parameters.PerSite):
             return np.arange(space.size)
         axes = []
-        for side, extent in zip(space.shape, space.extents, strict=True):
-            margin = 0 if space.boundary == "periodic" else min(steps * extent, side)
+        for side, extent, wraps in zip(space.shape, space.extents, space.wraps, strict=True):
+            margin = 0 if wraps else min(steps * extent, side)
             axes.append(sorted({*range(margin), side // 2, *range(side - margin, side)}))
         return np.ravel_multi_index(np.array(list(itertools.product(*axes))).T, space.shape)
 

@@ -138,7 +138,8 @@ def _motions(space: Space) -> dict[str, np.ndarray]:
         f"reflecting {name}": (np.flip(sites, axis), offsets * (1 - 2 * np.eye(sites.ndim)[axis]))
         for axis, name in enumerate(space.dims)
     }
-    if sites.ndim > 1 and space.shape[-1] == space.shape[-2]:
+    axes = list(zip(space.shape, space.boundaries, strict=True))
+    if len(axes) > 1 and axes[-1] == axes[-2]:
         turned = np.column_stack([offsets[:, :-2], -offsets[:, -1], offsets[:, -2]])
         candidates["rotating the grid"] = np.rot90(sites, axes=(-2, -1)), turned
     return {

@@ -126,7 +126,7 @@ class ClusterSizes(OfClusters):
 
 
 class Spanning(OfClusters):
-    """Whether some cluster wraps around a periodic grid, or joins opposite edges of any other.
+    """Whether some cluster wraps around a periodic axis, or joins the two ends of any other.
 
     That may be along any axis, along the one that `axis` names, or with "all" along every axis.
     With `source` and `target` it is whether some cluster holds a node of each. A graph needs them.
@@ -204,7 +204,7 @@ def _checked_nodes(
 
 
 def _spans_axis(clusters: Clusters, grid: Grid, axis: int) -> np.ndarray:
-    if grid.boundary == "periodic":
+    if grid.wraps[axis]:
         return clusters.wraps[axis]
     shaped = clusters.labels.reshape(-1, *grid.shape)
     return _touches_all(clusters, [shaped.take(edge, 1 + axis) for edge in (0, -1)])

@@ -144,7 +144,7 @@ class PairCorrelation(OfSpins):
             side = grid.shape[axis]
             rows = np.moveaxis(spins.reshape(-1, *grid.shape), 1 + axis, -1)
             rows = rows.reshape(len(spins), -1, side)
-            periodic = grid.boundary == "periodic"
+            periodic = grid.wraps[axis]
             # Zeros after the end of a row keep pairs from forming around it.
             length = side if periodic else fft.next_fast_len(side + len(distances), real=True)
             for component in self.components(rows):

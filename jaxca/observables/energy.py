@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import parameters
+from jaxca import cells, parameters
 from jaxca._support import faults, user_code
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
@@ -149,9 +149,10 @@ def _from_counts(rule: SpinRule, sample: Sample) -> _Terms:
 
 def _from_sites(rule: Rule, space: Space, state: Cells) -> _Terms:
     shares, fault = _shares(rule, space, state)
-    if isinstance(space, Grid) and space.boundary == "fixed":
+    if isinstance(space, Grid) and "fixed" in space.boundaries:
         # What the sites past the edge add to the shares is half the energy of the links to them.
-        inner, inner_fault = _shares(rule, space.interior(), state)
+        opened = ["open" if boundary == "fixed" else boundary for boundary in space.boundaries]
+        inner, inner_fault = _shares(rule, Grid(space.shape, space.offsets, 1, opened), state)
         shares, fault = 2 * shares - inner, jnp.minimum(fault, inner_fault)
     length = min(space.size, _SITES_IN_A_SUM)
     sums = jnp.pad(shares, (0, -space.size % length)).reshape(-1, length).sum(1)

@@ -176,7 +176,8 @@ def text_of(rule: Rule, grid: Grid | None = None) -> str:
         raise NotSupportedError(f"{rule.describe()} has no text that a pattern file could hold.")
     if grid is None or all(grid.unbounded):
         return text
-    if grid.boundary == "reflect" or grid.outside or len(grid.shape) != 2 - text.startswith("W"):
+    has_notation = grid.boundary in ("periodic", "fixed", "open")
+    if not has_notation or grid.outside or len(grid.shape) != 2 - text.startswith("W"):
         raise NotSupportedError(f"A pattern file cannot describe the {grid.describe()}.")
     sides = [0 if free else side for side, free in zip(grid.shape, grid.unbounded, strict=True)]
     height, width = [0, *sides][-2:]

@@ -75,5 +75,5 @@ def by_temperature(
 
 
 def refuse_mirrors(space: Space) -> None:
-    if isinstance(space, Grid) and space.boundary == "reflect":
+    if isinstance(space, Grid) and "reflect" in space.boundaries:
         raise InputError("At a mirror a spin would be its own neighbour. Use boundary='open'.")

@@ -57,8 +57,8 @@ class Coloring(Sweeping):
 def _repeating_pattern(grid: Grid, distance: int) -> np.ndarray:
     """Each axis is coloured alone, and a site's colour combines those of its coordinates."""
     along_axes = [
-        _along_axis(side, distance * extent + 1, grid.boundary == "periodic")
-        for side, extent in zip(grid.shape, grid.extents, strict=True)
+        _along_axis(side, distance * extent + 1, wraps)
+        for side, extent, wraps in zip(grid.shape, grid.extents, grid.wraps, strict=True)
     ]
     counts = [int(colors.max()) + 1 for colors in along_axes]
     spread = np.meshgrid(*along_axes, indexing="ij", sparse=True)
@@ -117,7 +117,7 @@ def _any_share_a_block(grid: Grid, blocks: np.ndarray, reach: int) -> bool:
         shifted, is_inside, is_itself = labels, np.True_, np.True_
         for axis, (place, step) in enumerate(zip(places, offset, strict=True)):
             if step:
-                seen = source_of(place + step, grid.shape[axis], grid.halo_mode)
+                seen = source_of(place + step, grid.shape[axis], grid.halo_modes[axis])
                 shifted = shifted.take(seen.ravel(), axis)
                 is_inside, is_itself = is_inside & (seen >= 0), is_itself & (seen == place)
         if np.any((shifted == labels) & is_inside & ~is_itself):

@@ -328,8 +328,8 @@ class Checkerboard(Sweeping):
             raise InputError("A checkerboard needs a Grid. On a Graph, use coloring.")
         # Where some neighbours share a colour on any grid, as Moore's do, a seam spoils nothing.
         alternates = all(sum(offset) % 2 for offset in space.offsets if any(offset))
-        for side, extent in zip(space.shape, space.extents, strict=True):
-            if alternates and extent and side % 2 and space.boundary == "periodic":
+        for side, extent, wraps in zip(space.shape, space.extents, space.wraps, strict=True):
+            if alternates and extent and side % 2 and wraps:
                 raise InputError(
                     f"A checkerboard does not close around the odd side {side}: at the seam, "
                     "neighbours would have one colour and act together. Use the schedule coloring, "

@@ -30,11 +30,15 @@ def links(space: Space, across_edges: bool) -> Links:
     sides = np.array(space.shape)[:, None]
     parts = []
     for offset in sorted({max(way, tuple(-step for step in way)) for way in space.offsets}):
-        crosses = np.zeros(space.shape, bool)
-        for place, step in zip(np.indices(space.shape, sparse=True), offset, strict=True):
-            crosses |= (place + step < 0) | (place + step >= place.size)
-        chosen = crosses & (space.boundary == "periodic") if across_edges else ~crosses
-        starts = np.flatnonzero(chosen)
+        crosses, leaves = np.zeros((2, *space.shape), bool)
+        coordinates = np.indices(space.shape, sparse=True)
+        for place, step, wraps in zip(coordinates, offset, space.wraps, strict=True):
+            beyond = (place + step < 0) | (place + step >= place.size)
+            if wraps:
+                crosses |= beyond
+            else:
+                leaves |= beyond
+        starts = np.flatnonzero((crosses == across_edges) & ~leaves)
         reached = np.array(np.unravel_index(starts, space.shape)) + np.array(offset)[:, None]
         windings, places = np.divmod(reached, sides)
         parts.append((starts, np.ravel_multi_index(tuple(places), space.shape), windings))
@@ -51,15 +55,20 @@ def metric(grid: Grid) -> np.ndarray:
 def squared_lengths(
     vectors: np.ndarray, products: np.ndarray, periods: np.ndarray | None
 ) -> np.ndarray:
-    """Of vectors along (axis, vector). With `periods`, each counts by its shortest image."""
-    if periods is None:
+    """Of vectors along (axis, vector). With `periods`, each counts by its shortest image.
+
+    An axis that does not wrap has the period 0.
+    """
+    if periods is None or not np.any(periods):
         return np.sum(vectors * (products @ vectors), axis=0)
     periods = np.asarray(periods)[:, None]
-    nearest = (vectors + periods / 2) % periods - periods / 2
+    wrapped = (vectors + periods / 2) % np.where(periods, periods, 1) - periods / 2
+    nearest = np.where(periods, wrapped, vectors)
     if np.array_equal(products, np.diag(np.diag(products))):
         return squared_lengths(nearest, products, None)
     # Between slanted axes, the shortest image may be some periods along one of them.
-    turns = [int(np.ceil(periods.max() / period / 4 + 0.5)) for period in periods[:, 0]]
+    longest = max(periods.max(), 2 * np.abs(nearest).max())
+    turns = [int(np.ceil(longest / period / 4 + 0.5)) if period else 0 for period in periods[:, 0]]
     shortest = np.full(vectors.shape[1], np.inf)
     for shift in itertools.product(*(range(-most, most + 1) for most in turns)):
         image = nearest + np.array(shift)[:, None] * periods
@@ -79,5 +88,5 @@ def squared_distances(space: Space, site: int) -> np.ndarray:
         return csgraph.dijkstra(seen.T, indices=site, unweighted=True) ** 2
     assert isinstance(space, Grid)
     places = np.indices(space.shape).reshape(len(space.shape), -1)
-    periods = np.array(space.shape) if space.boundary == "periodic" else None
+    periods = np.multiply(space.shape, space.wraps)
     return squared_lengths(places - places[:, [site]], metric(space), periods)

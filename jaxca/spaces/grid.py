@@ -28,6 +28,7 @@ from jaxca.spaces.base import (
     past_reach,
     where_present,
 )
+from jaxca.spaces.labels import replaced
 from jaxca_kernels import halo
 from jaxca_kernels.executors import read as read_entry
 from jaxca_kernels.halo import Offset
@@ -67,13 +68,15 @@ class Grid(Space):
 
     `boundary` says what lies past an edge: the other side ("periodic"), the constant state
     `outside` ("fixed"), the mirror image with the edge site repeated ("reflect"), or nothing
-    ("open"). `unbounded` marks the axes along which the grid only stands in for an endless one, so
-    that a run which reaches their ends says so.
+    ("open"). It may be a list with one of these for each axis. Past a corner where an open edge
+    meets a fixed one there is nothing. `unbounded` marks the axes along which the grid only stands
+    in for an endless one, so that a run which reaches their ends says so.
     """
 
     shape: tuple[int, ...] = eqx.field(static=True)
     offsets: tuple[Offset, ...] = eqx.field(static=True)
-    boundary: str = eqx.field(static=True)
+    #: One name if all axes have the same. `boundaries` always has one for each.
+    boundary: str | tuple[str, ...] = eqx.field(static=True)
     outside: int = eqx.field(static=True)
     max_degree: int = eqx.field(static=True)
     unbounded: tuple[bool, ...] = eqx.field(static=True)
@@ -83,7 +86,7 @@ class Grid(Space):
         shape: int | Sequence[int],
         neighborhood: str | Iterable[Sequence[int] | int] = "moore",
         radius: int = 1,
-        boundary: str = "periodic",
+        boundary: str | Sequence[str] = "periodic",
         outside: int = 0,
         *,
         unbounded: bool | Sequence[bool] = False,
@@ -105,22 +108,22 @@ class Grid(Space):
                 f"unbounded needs one value, or one for each of {len(self.shape)} axes."
             )
         self.unbounded = tuple(checks.flag("unbounded", value) for value in along_axes)
-        self.boundary = choice("boundary", boundary, _HALO_MODES)
+        self.boundary = _checked_boundary(boundary, len(self.shape))
         self.outside = checks.whole("outside", outside)
-        if self.outside and self.boundary != "fixed":
+        if self.outside and "fixed" not in self.boundaries:
             raise InputError(f"outside={outside} needs boundary='fixed', not {self.boundary!r}.")
         radius = checks.whole("radius", radius, 1)
         if isinstance(neighborhood, str):
             self.offsets = _named_offsets(neighborhood, radius, len(self.shape))
-            if spelling(neighborhood) == "hexagonal" and self.boundary == "reflect":
+            if spelling(neighborhood) == "hexagonal" and "reflect" in self.boundaries:
                 raise InputError("A hexagonal grid is not its own mirror image along an axis.")
         elif radius != 1:
             raise InputError("Give a radius or a list of offsets, not both.")
         else:
             self.offsets = _given_offsets(neighborhood, len(self.shape))
         self.max_degree = len(self.offsets)
-        for side, extent in zip(self.shape, self.extents, strict=True):
-            if self.boundary == "periodic" and side < 2 * extent + 1:
+        for side, extent, wraps in zip(self.shape, self.extents, self.wraps, strict=True):
+            if wraps and side < 2 * extent + 1:
                 raise InputError(
                     f"Grid side {side} is too short to wrap around with radius {extent}: two "
                     f"offsets would meet the same site. Use a side of {2 * extent + 1} or more, "
@@ -138,11 +141,38 @@ class Grid(Space):
 
     @property
     def regular(self) -> bool:
-        return self.boundary != "open"
+        return "open" not in self.boundaries
+
+    @property
+    def boundaries(self) -> tuple[str, ...]:
+        """The boundary along each axis."""
+        if isinstance(self.boundary, str):
+            return (self.boundary,) * len(self.shape)
+        return self.boundary
+
+    @property
+    def has_one_boundary(self) -> bool:
+        return isinstance(self.boundary, str)
+
+    @property
+    def wraps(self) -> tuple[bool, ...]:
+        """Whether each axis is periodic."""
+        return tuple(boundary == "periodic" for boundary in self.boundaries)
+
+    @property
+    def halo_modes(self) -> halo.Modes:
+        return tuple(_HALO_MODES[boundary] for boundary in self.boundaries)
 
     @property
     def halo_mode(self) -> halo.Mode:
+        """That of a grid which `has_one_boundary`."""
+        assert isinstance(self.boundary, str)
         return _HALO_MODES[self.boundary]
+
+    @property
+    def has_fixed_and_open_edges(self) -> bool:
+        """If so, a halo of `outside` does not tell the two apart."""
+        return {"fixed", "open"} <= set(self.boundaries)
 
     def unrolls(self, reach: int) -> bool:
         """Whether a rule's reads are all at offsets known while tracing."""
@@ -163,11 +193,26 @@ class Grid(Space):
     def interior(self) -> "Grid":
         if self.boundary == "periodic":
             return self
-        return Grid(self.shape, self.offsets, boundary="open")
+        boundaries = ["periodic" if wraps else "open" for wraps in self.wraps]
+        return Grid(self.shape, self.offsets, boundary=boundaries)
+
+    def present(self, offsets: Sequence[Offset]) -> halo.Shifted:
+        """For each offset, the sites from which it does not lead past an open edge."""
+        return self._with_open_edges_only().shifted(jnp.ones(self.shape, bool), offsets, False)
+
+    def _with_open_edges_only(self) -> "Grid":
+        """This grid with its fixed edges joined, so that only the open ones have an outside."""
+        if not self.has_fixed_and_open_edges:
+            return self
+        joined = tuple("periodic" if kind == "fixed" else kind for kind in self.boundaries)
+        return replaced(self, boundary=joined)
+
+    def _is_present(self, position: list[Array], offset: Offset) -> Array | bool:
+        return self.regular or self._with_open_edges_only()._locate(position, offset)[1]
 
     def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
-        return halo.Shifted(array, offsets, self.halo_mode, fill)
+        return halo.Shifted(array, offsets, self.halo_modes, fill)
 
     def shifted_cells(self, lattice: Cells, offsets: Sequence[Offset]) -> Callable[[Offset], Cells]:
         """`shifted`, for every field of the cells."""
@@ -184,6 +229,8 @@ class Grid(Space):
             index, inside = self._locate(position, offset)
             cell = read(index)
             cell = where_present(inside, cell, cells.blank(cell, self.outside))
+            if self.has_fixed_and_open_edges:
+                return cell, self._is_present(position, offset)
             return cell, self.regular or inside
 
         return self._view(position, read_offset, reach)
@@ -195,7 +242,7 @@ class Grid(Space):
         position = self.position_of(site)
 
         def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
-            return read(offset), self.regular or self._locate(position, offset)[1]
+            return read(offset), self._is_present(position, offset)
 
         return self._view(position, read_offset, reach)
 
@@ -221,9 +268,9 @@ class Grid(Space):
         offsets = tuple(self.both_ways(self.offsets)) if either_way else self.offsets
         moves = np.array(sorted(_reachable(offsets, steps))).T
         places = [
-            source_of(start[:, None] + step, side, self.halo_mode)
-            for start, step, side in zip(
-                np.unravel_index(sites, self.shape), moves, self.shape, strict=True
+            source_of(start[:, None] + step, side, mode)
+            for start, step, side, mode in zip(
+                np.unravel_index(sites, self.shape), moves, self.shape, self.halo_modes, strict=True
             )
         ]
         found = np.ravel_multi_index(places, self.shape, mode="clip")
@@ -242,7 +289,7 @@ class Grid(Space):
     def _turned(self, offsets: Sequence[Offset] | np.ndarray) -> np.ndarray:
         # A mirror can turn an offset along any of its axes; otherwise reversing it is enough.
         flips = list(itertools.product((1, -1), repeat=len(self.shape)))
-        flips = flips if self.boundary == "reflect" else [flips[0], flips[-1]]
+        flips = flips if "reflect" in self.boundaries else [flips[0], flips[-1]]
         turned = np.concatenate([np.multiply(offsets, flip) for flip in flips])
         return np.unique(turned, axis=0).astype(np.int32)
 
@@ -259,7 +306,9 @@ class Grid(Space):
     def describe(self) -> str:
         name, radius = self.neighborhood
         kind = f"{name} radius {radius}" if name else f"offsets {list(self.offsets)}"
-        edges = f"fixed at {self.outside}" if self.boundary == "fixed" else self.boundary
+        each = [f"fixed at {self.outside}" if edge == "fixed" else edge for edge in self.boundaries]
+        along = (f"{edge} along {dim}" for edge, dim in zip(each, self.dims, strict=True))
+        edges = each[0] if self.has_one_boundary else ", ".join(along)
         return f"{'x'.join(map(str, self.shape))} grid ({kind}, {edges})"
 
     def position_of(self, site: Array) -> list[Array]:
@@ -275,13 +324,15 @@ class Grid(Space):
         """The flat index at an offset, always a valid one, and whether it is truly that site."""
         index: Any = np.int32(0)
         inside: Array | bool = True
-        for side, start, step in zip(self.shape, position, offset, strict=True):
+        for side, boundary, start, step in zip(
+            self.shape, self.boundaries, position, offset, strict=True
+        ):
             moved = start + step
             if isinstance(step, int) and step == 0:
                 pass
-            elif self.boundary == "periodic":
+            elif boundary == "periodic":
                 moved = _wrap(start, step, side)
-            elif self.boundary == "reflect":
+            elif boundary == "reflect":
                 moved %= 2 * side
                 moved = jnp.minimum(moved, 2 * side - 1 - moved)
             else:
@@ -377,7 +428,10 @@ class GridNeighbors(Neighbors):
         )
 
     def at(self, *offset: int) -> Any:
-        return self._beyond(self._checked(offset))[0]
+        cell, present = self._beyond(self._checked(offset))
+        if self._grid.has_fixed_and_open_edges:
+            return where_present(present, cell, cells.blank(cell, 0))
+        return cell
 
     def has(self, *offset: int) -> Array:
         return jnp.asarray(self._beyond(self._checked(offset))[1])
@@ -413,6 +467,17 @@ def _reachable(offsets: tuple[Offset, ...], steps: int) -> frozenset[Offset]:
         for start in nearer
         for offset in offsets
     }
+
+
+def _checked_boundary(given: str | Sequence[str], dimensions: int) -> str | tuple[str, ...]:
+    if not isinstance(given, list | tuple | np.ndarray):
+        return choice("boundary", given, _HALO_MODES)
+    if len(given) != dimensions:
+        raise InputError(
+            f"boundary needs one name, or one for each of {dimensions} axes, not {len(given)}."
+        )
+    names = tuple(choice("boundary", name, _HALO_MODES) for name in given)
+    return names[0] if len(set(names)) == 1 else names
 
 
 def _named_offsets(name: str, radius: int, dimensions: int) -> tuple[Offset, ...]:

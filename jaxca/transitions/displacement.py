@@ -54,9 +54,9 @@ def between(space: Space, sources: Sites | int, targets: Sites) -> list[Sites]:
     """The steps from some sites to neighbours of theirs, along each axis of the grid."""
     assert isinstance(space, Grid)
     steps = []
-    for side in reversed(space.shape):
+    for side, wraps in zip(space.shape[::-1], space.wraps[::-1], strict=True):
         step = targets % side - sources % side
-        if space.boundary == "periodic":
+        if wraps:
             # A neighbourhood spans less than half of a side that wraps, so the short way is right.
             step = step - side * (step > side // 2) + side * (step < -(side // 2))
         steps.append(step)

@@ -56,7 +56,7 @@ def on_stencil(
     *extras: object,
 ) -> Tree:
     """`function(cell, neighbors, *extras)` at every site, given what it sees at each offset."""
-    present = {} if grid.regular else grid.shifted(jnp.ones(grid.shape, bool), list(seen), False)
+    present = {} if grid.regular else grid.present(list(seen))
 
     def at_site(cell: Cells, seen: dict, present: dict, *extras: object) -> Tree:
         def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
@@ -99,18 +99,20 @@ def rule_everywhere(
 ) -> Tree:
     """`everywhere`, for a function that reads what the rule reads."""
     space, rule, rule_info = transition.space, transition.rule, transition.rule_info
-    if rule_info.wide_counts is None or not isinstance(space, Grid):
+    has_one_outside = isinstance(space, Grid) and not space.has_fixed_and_open_edges
+    if rule_info.wide_counts is None or not has_one_outside:
         return everywhere(function, space, rule.reach, rule_info.footprint, state, *extras)
 
+    assert isinstance(space, Grid)
     # A rule that reads only counts has no fields.
     states = cells.state_of(state)
 
     def answers(query: Query) -> Array:
         if query.kind == "cell":
             return states.astype(jnp.int32)
-        fill = 0 if space.boundary == "open" else int(query.term(space.outside))
+        fill = int(query.term(space.outside)) if space.regular else 0
         terms = jnp.asarray(query.term(states.reshape(space.shape)))
-        return windows.sums(terms, space.offsets, space.halo_mode, fill).ravel()
+        return windows.sums(terms, space.offsets, space.halo_modes, fill).ravel()
 
     def at_site(replies: list[Array], cell: Array, *extras: object) -> Tree:
         known = dict(zip(rule_info.wide_counts or (), replies, strict=True))

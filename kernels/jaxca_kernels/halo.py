@@ -12,6 +12,8 @@ from jax.typing import ArrayLike
 
 Offset = tuple[int, ...]
 Mode = Literal["wrap", "symmetric", "constant"]
+#: One for each axis.
+Modes = tuple[Mode, ...]
 
 
 class Shifted(Mapping[Offset, Array]):
@@ -25,7 +27,7 @@ class Shifted(Mapping[Offset, Array]):
         self,
         array: Array,
         offsets: Sequence[Offset],
-        mode: Mode,
+        mode: Mode | Modes,
         fill: ArrayLike = 0,
         across: str | None = None,
     ) -> None:
@@ -34,7 +36,8 @@ class Shifted(Mapping[Offset, Array]):
         self._widths = [0] * (array.ndim - len(widths)) + widths
         pads = [(width, width) for width in self._widths]
         if across is not None and widths and widths[0]:
-            array, pads[0] = _exchange(array, widths[0], mode, fill, across), (0, 0)
+            first = mode if isinstance(mode, str) else mode[0]
+            array, pads[0] = _exchange(array, widths[0], first, fill, across), (0, 0)
         padded = pad(array, pads, mode, fill)
         # Without the barrier XLA may rebuild the halo inside each slice.
         self._padded = lax.optimization_barrier(padded)
@@ -50,7 +53,16 @@ class Shifted(Mapping[Offset, Array]):
         return len(self._offsets)
 
 
-def pad(array: Array, pads: Sequence[tuple[int, int]], mode: Mode, fill: ArrayLike) -> Array:
+def pad(
+    array: Array, pads: Sequence[tuple[int, int]], mode: Mode | Modes, fill: ArrayLike
+) -> Array:
+    """Several modes are those of the last axes. A corner past any constant edge holds `fill`."""
+    if not isinstance(mode, str):
+        modes = mode[:1] * (array.ndim - len(mode)) + mode
+        for kind in sorted(set(modes)):
+            along = [pads[axis] if own == kind else (0, 0) for axis, own in enumerate(modes)]
+            array = pad(array, along, kind, fill)
+        return array
     if mode == "constant":
         return jnp.pad(array, pads, constant_values=jnp.asarray(fill, array.dtype))
     return jnp.pad(array, pads, mode)

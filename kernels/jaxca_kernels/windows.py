@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca_kernels.halo import Mode, Offset, pad
+from jaxca_kernels.halo import Modes, Offset, pad
 
 
-def sums(values: Array, offsets: Sequence[Offset], mode: Mode, fill: int) -> Array:
+def sums(values: Array, offsets: Sequence[Offset], modes: Modes, fill: int) -> Array:
     """For each entry, the sum of the entries at the offsets from it, as int32."""
     steps = np.array(sorted(offsets), np.int32)
     widths = np.abs(steps).max(0)
@@ -18,7 +18,7 @@ def sums(values: Array, offsets: Sequence[Offset], mode: Mode, fill: int) -> Arr
     firsts = np.flatnonzero(np.append(True, np.any(np.diff(steps, axis=0) != onward, axis=1)))
     lasts = np.append(firsts[1:], len(steps)) - 1
     runs = jnp.asarray(np.stack([steps[firsts], steps[lasts] + onward], 1) + widths)
-    padded = pad(values.astype(jnp.int32), [(width, width) for width in widths], mode, fill)
+    padded = pad(values.astype(jnp.int32), [(width, width) for width in widths], modes, fill)
     before = jnp.pad(jnp.cumsum(padded, -1, jnp.int32), [(step, 0) for step in onward])
 
     def add(number: Array, total: Array) -> Array:

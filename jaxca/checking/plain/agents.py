@@ -102,8 +102,7 @@ def _destinations(
         return [(other, move.chance(None) / len(vacancies)) for other in vacancies]
     place = space.place(site)
     places = space.around(place) if isinstance(move.to, str) else [space.step(place, move.to)]
-    wraps = getattr(space, "boundary", "periodic") == "periodic"
-    real = [space.site(other) for other in places if wraps or space.inside(other)]
+    real = [space.site(other) for other in places if space.inside(other)]
     fit = [o for o in real if (seen[o]["state"] == 0 if move.needs_vacancy else seen[o] != own)]
     return [(o, move.chance(seen[o]) / len(fit if move.to == "near" else places)) for o in fit]
 

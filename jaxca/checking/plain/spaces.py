@@ -17,10 +17,11 @@ class Lattice:
         shape: tuple[int, ...],
         neighborhood: Any = "moore",
         radius: int = 1,
-        boundary: str = "periodic",
+        boundary: str | Sequence[str] = "periodic",
         outside: int = 0,
     ) -> None:
         self.shape, self.boundary, self.outside = shape, boundary, outside
+        self.boundaries = [boundary] * len(shape) if isinstance(boundary, str) else boundary
         self.size = int(np.prod(shape))
         box = itertools.product(range(-radius, radius + 1), repeat=len(shape))
         if neighborhood == "moore":
@@ -35,33 +36,44 @@ class Lattice:
     def place(self, site: int) -> Place:
         return tuple(int(x) for x in np.unravel_index(site, self.shape))
 
+    def crossed(self, place: Place) -> set[str]:
+        """The kinds of edge that lie between the grid and a place."""
+        axes = zip(place, self.shape, self.boundaries, strict=True)
+        return {boundary for x, side, boundary in axes if not 0 <= x < side}
+
     def inside(self, place: Place) -> bool:
-        return all(0 <= x < side for x, side in zip(place, self.shape, strict=True))
+        """Whether a place is a site of the grid, perhaps around a periodic edge."""
+        return self.crossed(place) <= {"periodic"}
+
+    def has(self, place: Place) -> bool:
+        return "open" not in self.crossed(place)
 
     def step(self, place: Place, offset: Sequence[int]) -> Place:
         return tuple(x + d for x, d in zip(place, offset, strict=True))
 
     def around(self, place: Place) -> list[Place]:
         places = [self.step(place, offset) for offset in self.offsets]
-        return [p for p in places if self.boundary != "open" or self.inside(p)]
+        return [p for p in places if self.has(p)]
 
     def weights(self, place: Place) -> list[float]:
         return [1] * len(self.around(place))
 
     def site(self, place: Place) -> int | None:
         """The flat index that a place stands for, or None."""
-        if self.boundary in ("fixed", "open") and not self.inside(place):
+        if self.crossed(place) & {"fixed", "open"}:
             return None
         index = 0
-        for x, side in zip(place, self.shape, strict=True):
-            while self.boundary == "reflect" and not 0 <= x < side:
+        for x, side, boundary in zip(place, self.shape, self.boundaries, strict=True):
+            while boundary == "reflect" and not 0 <= x < side:
                 x = -1 - x if x < 0 else 2 * side - 1 - x
             index = index * side + x % side
         return index
 
     def value(self, state: Sequence[int], place: Place) -> int:
         site = self.site(place)
-        return self.outside if site is None else state[site]
+        if site is None:
+            return self.outside if self.has(place) else 0
+        return state[site]
 
 
 class Network:
@@ -80,6 +92,9 @@ class Network:
         return site
 
     site = place
+
+    def inside(self, place: Place) -> bool:
+        return True
 
     def around(self, place: Place) -> list[Place]:
         return sorted(self.seen[place])

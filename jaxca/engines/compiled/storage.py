@@ -147,14 +147,17 @@ class HaloStorage(Storage):
 
     def load(self, states: Cells) -> Contents:
         def padded(values: Array, fill: np.ndarray) -> Array:
-            mode, widths = self.grid.halo_mode, [(n, n) for n in (0, *self.depths)]
-            grids = values.reshape(-1, *self.grid.shape)
-            if mode == "constant":
-                return jnp.pad(grids, widths, constant_values=fill).reshape(len(values), -1)
-            # XLA takes four times as long to compile `jnp.pad` in the other modes.
-            for axis, (depth, side) in enumerate(zip(self.depths, self.grid.shape, strict=True), 1):
+            grids, widths = values.reshape(-1, *self.grid.shape), [(0, 0)] * (1 + len(self.depths))
+            axes = zip(self.depths, self.grid.shape, self.grid.halo_modes, strict=True)
+            for axis, (depth, side, mode) in enumerate(axes, 1):
+                if mode == "constant":
+                    widths[axis] = depth, depth
+                    continue
+                # XLA takes four times as long to compile `jnp.pad` in the other modes.
                 places = source_of(jnp.arange(-depth, side + depth, dtype=jnp.int32), side, mode)
                 grids = jnp.take(grids, places, axis, mode="clip")
+            if "constant" in self.grid.halo_modes:
+                grids = jnp.pad(grids, widths, constant_values=fill)
             return grids.reshape(len(values), -1)
 
         return super().load(jax.tree.map(padded, states, cells.blank(states, self.grid.outside)))
@@ -173,7 +176,7 @@ class HaloStorage(Storage):
         margin = self._distance(self.depths)
         # This changes no address. It shows LLVM that no read nearby needs a clamp of its own.
         address = jnp.minimum(entry >> 1, math.prod(self._sides) - 1 - 2 * margin) + margin
-        has_copies = None if self.grid.halo_mode == "constant" else entry & 1 == 1
+        has_copies = entry & 1 == 1 if _copied_axes(self.grid) else None
         return Location(site, address.astype(jnp.int32), has_copies)
 
     def _computed_location(self, site: Array) -> Location:
@@ -185,14 +188,15 @@ class HaloStorage(Storage):
             stride *= self.grid.shape[axis]
             passed = 2 * self.depths[axis] * math.prod(self._sides[axis + 1 :])
             address += lax.div(bounded, np.uint32(stride)) * passed
-        if self.grid.halo_mode == "constant":
+        if not _copied_axes(self.grid):
             return Location(site, address.astype(jnp.int32))
         position = self.grid.position_of(bounded)
         near_edges = [
             (place - depth).astype(jnp.uint32) >= side - 2 * depth
             for place, depth, side in zip(position, self.depths, self.grid.shape, strict=True)
         ]
-        return Location(site, address.astype(jnp.int32), reduce(jnp.logical_or, near_edges))
+        has_copies = reduce(jnp.logical_or, [near_edges[n] for n in _copied_axes(self.grid)])
+        return Location(site, address.astype(jnp.int32), has_copies)
 
     def neighbors(self, transition: Transition, location: Location) -> Neighbors:
         seen = lattice.current(get(self.contents.cells))
@@ -214,13 +218,14 @@ class HaloStorage(Storage):
 
     def _write_copies(self, location: Location, new: Cells) -> None:
         # Along each axis a site has at most one copy. Where it has none, the shift is 0.
-        shifts = []
+        shifts: list[tuple[int | Array, ...]] = [(0,)] * len(self.depths)
         position = self.grid.position_of(location.site)
-        for place, depth, side in zip(position, self.depths, self.grid.shape, strict=True):
+        for axis in _copied_axes(self.grid):
+            place, depth, side = position[axis], self.depths[axis], self.grid.shape[axis]
             mirrored = -1 - 2 * place, 2 * (side - place) - 1
-            low, high = (side, -side) if self.grid.halo_mode == "wrap" else mirrored
+            low, high = (side, -side) if self.grid.wraps[axis] else mirrored
             shift = jnp.where(place < depth, low, jnp.where(place >= side - depth, high, 0))
-            shifts.append((0, shift.astype(jnp.int32)))
+            shifts[axis] = 0, shift.astype(jnp.int32)
         for steps in itertools.islice(itertools.product(*shifts), 1, None):
             put(self.contents.cells, new, location.address + self._distance(steps))
 
@@ -299,9 +304,14 @@ def _location_table(grid: Grid, depths: tuple[int, ...]) -> np.ndarray:
     """For each site: twice its address less that of site 0, plus 1 if the halo copies it."""
     position = np.indices(grid.shape).reshape(len(depths), -1)
     depth, side = np.array(depths)[:, None], np.array(grid.shape)[:, None]
-    near_an_edge = ((position < depth) | (position >= side - depth)).any(0)
+    near_an_edge = ((position < depth) | (position >= side - depth))[_copied_axes(grid)].any(0)
     distances = np.ravel_multi_index(tuple(position), _with_halo(grid, depths))
     return (2 * distances + near_an_edge).astype(np.uint32)
+
+
+def _copied_axes(grid: Grid) -> list[int]:
+    """Those along which the halo holds copies of sites, and not a constant."""
+    return [axis for axis, mode in enumerate(grid.halo_modes) if mode != "constant"]
 
 
 def _with_halo(grid: Grid, depths: tuple[int, ...]) -> tuple[int, ...]:

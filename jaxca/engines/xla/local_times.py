@@ -27,7 +27,7 @@ def suits(transition: Transition, length: int) -> bool:
     grid, rule_info = transition.space, transition.rule_info
     if not isinstance(grid, Grid) or rule_info.footprint is None:
         return False
-    if rule_info.moves or transition.rule.fields:
+    if rule_info.moves or transition.rule.fields or not grid.has_one_boundary:
         return False
     stencil = _stencil(grid, transition)
     return (

@@ -82,8 +82,10 @@ class Packed(Executor):
             return "it needs a deterministic rule, or one that gives the probability of state 1"
         if parameters.find(rule, PerSite | Forcing):
             return "it needs parameters that are the same at all sites and times"
-        if rule_info.footprint is None:
+        if rule_info.footprint is None or not isinstance(transition.space, Grid):
             return "it needs a Grid with at most 128 neighbours a site"
+        if not transition.space.has_one_boundary:
+            return "it needs the same boundary along every axis"
         if rule_info.queries is None or table_size(rule_info.queries) > _TABLE_LIMIT:
             return "it needs a rule that reads only counts, or at most nine single neighbours"
         if not process.once_a_step:

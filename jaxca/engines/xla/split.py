@@ -43,7 +43,7 @@ class _Slab(Grid):
         self.max_degree, self.unbounded = grid.max_degree, grid.unbounded
 
     def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:
-        return halo.Shifted(array, offsets, self.halo_mode, fill, _AXIS)
+        return halo.Shifted(array, offsets, self.halo_modes, fill, _AXIS)
 
 
 class Split(Executor):

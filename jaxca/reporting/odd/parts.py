@@ -33,12 +33,19 @@ def space(say: Wording, given: Space) -> str:
     near = say(
         f"space.{name or 'offsets'}", radius=radius, offsets=", ".join(map(str, given.offsets))
     )
-    sides, edges = (
-        " × ".join(map(str, given.shape)),
-        say(f"space.{given.boundary}", state=given.outside),
-    )
+    sides, edges = " × ".join(map(str, given.shape)), _edges(say, given)
     return say(
         "space.grid", sides=sides, sites=given.size, count=given.max_degree, near=near, edges=edges
+    )
+
+
+def _edges(say: Wording, grid: Grid) -> str:
+    each = [say(f"space.{boundary}", state=grid.outside) for boundary in grid.boundaries]
+    if grid.has_one_boundary:
+        return each[0]
+    return " ".join(
+        say("space.along", axis=dim, edges=text[0].lower() + text[1:])
+        for dim, text in zip(grid.dims, each, strict=True)
     )
 
 
