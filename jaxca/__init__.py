@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from jaxca.errors import RunError as RunError
     from jaxca.gradients.checking import check_gradient as check_gradient
     from jaxca.gradients.expectation import expectation as expectation
+    from jaxca.io.bnet import read_bnet as read_bnet
     from jaxca.io.graph_files import read_graph as read_graph
     from jaxca.io.patterns.files import read_pattern as read_pattern
     from jaxca.io.patterns.files import write_pattern as write_pattern

@@ -17,6 +17,7 @@ from jaxca.observables import (
     correlations,
     instantaneous,
     memory,
+    nodes,
     spins,
     spreading,
 )
@@ -99,7 +100,8 @@ def named(model: Model) -> dict[str, Observable]:
         if field in known:
             raise InputError(f"The field {field!r} has the name of an observable. Rename it.")
         known |= {field: instantaneous.State(field), f"mean_{field}": instantaneous.Mean(field)}
-    return _STRUCTURE | known
+    of_nodes = {key: item for key, item in nodes.of_network(model).items() if key not in known}
+    return _STRUCTURE | known | of_nodes
 
 
 def resolve(observe: object, model: Model) -> dict[str, Observable]:
@@ -160,7 +162,8 @@ def _from_text(text: object, known: Mapping[str, Observable]) -> tuple[str | Non
     names = [*known, *_WITH_OPTIONS, _TIME_MEAN]
     if not isinstance(text, str) or spelling(head) not in map(spelling, names):
         raise unknown("observable", head if words else text, [*known, *NEED_VALUES])
-    name = choice("observable", head, names)
+    # The names of two nodes may differ only in their letter case.
+    name = head if head in known else choice("observable", head, names)
     if name in known and not words:
         return name, known[name]
     if name == _TIME_MEAN:

@@ -7,6 +7,7 @@ from jaxca.rules.base import DeterministicRule as DeterministicRule
 from jaxca.rules.base import RateRule as RateRule
 from jaxca.rules.base import Rule as Rule
 from jaxca.rules.base import StochasticRule as StochasticRule
+from jaxca.rules.boolean import BooleanNetwork as BooleanNetwork
 from jaxca.rules.competition import Competition as Competition
 from jaxca.rules.contact import Contact as Contact
 from jaxca.rules.custom import local_rule as local_rule

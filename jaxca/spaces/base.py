@@ -103,6 +103,13 @@ class Neighbors(ABC):
         """The total weight of all the neighbours."""
         return weighted_total(self, lambda cell, weight: weight) if self.weighted else self.degree
 
+    def _state_of(self, site: Array) -> Array:
+        """For a rule that knows its graph: the state of the neighbour with this flat index."""
+        return self.fold(
+            lambda found, cell, view: jnp.where(view._index() == site, cells.state_of(cell), found),
+            jnp.int32(0),
+        )
+
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
         raise NotImplementedError

@@ -286,6 +286,9 @@ class _GraphNeighbors(Neighbors):
             )
         return super().weight if self._weight is None else self._weight
 
+    def _state_of(self, site: Array) -> Array:
+        return cells.state_of(self._read(site))
+
     def _index(self) -> Array:
         return self._node
 
