@@ -14,7 +14,8 @@ from jaxca._support import caching, checks
 from jaxca.engines.base import count_occupied
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.markov import building, steps
-from jaxca.markov.classes import Closed, closed_classes, reach
+from jaxca.markov.attractors import Attractors
+from jaxca.markov.classes import Closed, closed_classes, reach, shortest_period
 from jaxca.markov.steps import Passage
 from jaxca.markov.table import OutcomeTable
 from jaxca.markov.visits import expected_visits
@@ -36,7 +37,7 @@ _ROWS_A_CALL = 4096
 def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     """Solve a small model with no sampling, or refuse at once if it is too large.
 
-    The result gives distributions, means and variances at any time, fixed points, cycles,
+    The result gives distributions, means and variances at any time, attractors and their basins,
     absorption and stationary distributions. Each is worked out when it is first asked for.
     """
     table = OutcomeTable(check_model(model))
@@ -101,6 +102,10 @@ class Chain:
         """
         return [self.table.shaped(numbers) for numbers in self.orbits]
 
+    def attractors(self) -> Attractors:
+        """The fixed points, cycles and complex attractors, each with its basins."""
+        return self._attractors
+
     def absorption_probabilities(self) -> "xr.DataArray":
         """The probability of ending in each fixed point. What is left of 1 is never absorbed."""
         numbers = np.flatnonzero(self.resting)
@@ -160,7 +165,7 @@ class Chain:
     @cached_property
     def orbits(self) -> list[np.ndarray]:
         """`cycles`, as numbers of configurations."""
-        orbits = {_shortest_period(c.states % self.table.size) for c in self._classes if c.certain}
+        orbits = {shortest_period(c.states % self.table.size) for c in self._classes if c.certain}
         return [np.array(orbit) for orbit in sorted(orbits)]
 
     @cached_property
@@ -171,6 +176,11 @@ class Chain:
     def reachable(self) -> np.ndarray:
         """Which configurations a step can end in, from the start."""
         return self._merged(self._reached) > 0
+
+    @cached_property
+    def _attractors(self) -> Attractors:
+        step, name = self.step.assembled, self.plan.schedule.name
+        return Attractors(self.table, step, self.resting, lambda: self._start, name)
 
     @cached_property
     def _reached(self) -> np.ndarray:
@@ -285,12 +295,6 @@ class Chain:
 
         labels = np.array([self.table.label(number) for number in numbers], str)
         return xr.DataArray(distribution, {"configuration": labels}, name="probability")
-
-
-def _shortest_period(numbers: np.ndarray) -> tuple[int, ...]:
-    """A cycle may come round several times before the schedule does."""
-    length = next(n for n in range(1, len(numbers) + 1) if np.all(numbers == np.roll(numbers, n)))
-    return tuple(numbers[:length])
 
 
 @caching.jit

@@ -43,6 +43,13 @@ def reach(move: Callable[[np.ndarray], np.ndarray], marked: np.ndarray) -> np.nd
     return marked
 
 
+def shortest_period(numbers: np.ndarray) -> tuple[int, ...]:
+    """A cycle may come round several times before the schedule does."""
+    lengths = (n for n in range(1, len(numbers) + 1) if len(numbers) % n == 0)
+    length = next(n for n in lengths if np.all(numbers == np.roll(numbers, n)))
+    return tuple(numbers[:length])
+
+
 def _by_search(support: Step, resting: np.ndarray) -> list[Closed]:
     def ahead(indicator: np.ndarray) -> np.ndarray:
         return support.forward(indicator).distribution

@@ -18,6 +18,8 @@ from jaxca.markov.updates import BlockUpdate
 Share = Fraction | int
 #: A number for each state, or one for all.
 Indicator = np.ndarray | float
+# The most entries in the matrices for all sets of so many updates. Each takes 12 to 16 bytes.
+_MAX_ASSEMBLED = 2**25
 
 
 class Passage(NamedTuple):
@@ -56,6 +58,11 @@ class Step(ABC):
     def matrix(self) -> sparse.csr_array | None:
         """The whole step as a sparse matrix, or None if that would be too large."""
         return None
+
+    @cached_property
+    def assembled(self) -> "Step":
+        """The fastest form for very many whole steps, in which moves and waits do not matter."""
+        return self
 
     @cached_property
     def support(self) -> "Step":
@@ -142,6 +149,27 @@ class Shuffled(Step):
                     earlier[later | {index}] += self.updates[index].matrix @ values / count
             layer = earlier
         return layer.popitem()[1]
+
+    @cached_property
+    def assembled(self) -> Step:
+        """As one matrix, if each update is certain and the orders lead to few enough states."""
+        each = [update.matrix for update in self.updates]
+        if not all(sparse.issparse(matrix) and matrix.nnz == self.size for matrix in each):
+            return self
+        layer = {frozenset[int](): sparse.eye_array(self.size, format="csr")}
+        for count in range(1, len(each) + 1):
+            earlier, entries = {}, 0
+            for rest in map(frozenset, itertools.combinations(range(len(each)), count)):
+                # Any of the updates that are left may come first, and the others follow it.
+                firsts = sparse.hstack([each[index] for index in rest], "csr")
+                others = sparse.vstack([layer[rest - {index}] for index in rest], "csr")
+                earlier[rest] = firsts @ others / count
+                entries += earlier[rest].nnz
+                if entries > _MAX_ASSEMBLED:
+                    return self
+            layer = earlier
+        whole = BlockUpdate(layer.popitem()[1], np.zeros((self.size, 1)))
+        return Ordered([whole], [Fraction(1)], self.period)
 
     @cached_property
     def _transposed(self) -> list[BlockUpdate]:

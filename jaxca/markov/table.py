@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from jaxca import parameters
@@ -54,9 +55,9 @@ class OutcomeTable:
     def outcomes(self) -> list[Outcomes]:
         """For each site, along the configurations."""
         sites, states = np.arange(self.sites), self.configurations
-        listed, has_vacancy = [], (states == 0).any(1)
+        listed = []
         for site in sites:
-            found = self.lister.list_precisely(site, sites, states, has_vacancy)
+            found = self._listed(site)
             for row in np.flatnonzero(found.fault)[:1]:
                 raise RunError(
                     f"{self.lister.explain(found.fault[row])} It does so at site {site} of the "
@@ -67,6 +68,20 @@ class OutcomeTable:
             )
             listed.append(spread_over_vacancies(found, sites, states))
         return listed
+
+    def _listed(self, site: int) -> Outcomes:
+        """The rule is asked once for each arrangement of the states that the site can see."""
+        sites, states = np.arange(self.sites), self.configurations
+        if self.lister.rule_info.moves:
+            return self.lister.list_precisely(site, sites, states, (states == 0).any(1))
+        seen = np.isin(sites, self.model.space.around(np.array([site]), self.model.rule.reach))
+        # With an axis for each site, those configurations that are 0 wherever it cannot see.
+        shape = (self.states,) * self.sites
+        numbers = np.arange(self.size).reshape(shape)
+        cases = numbers[tuple(slice(None if is_seen else 1) for is_seen in seen)]
+        found = self.lister.list_precisely(site, sites, states[cases.ravel()], True)
+        rows = np.broadcast_to(np.arange(cases.size).reshape(cases.shape), shape).ravel()
+        return jax.tree.map(lambda array: array.take(rows, axis=0), found)
 
     def label(self, number: int | np.integer) -> str:
         return self.model.space.label(self.configurations[number])
