@@ -16,7 +16,7 @@ from jaxca._support import checks, user_code
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.spaces import Space
+from jaxca.spaces import MaskedGrid, Space
 from jaxca.spaces.labels import Labels, replaced, split
 from jaxca_kernels import random_planes, sampling, wide
 from jaxca_kernels.strips import Strips
@@ -214,14 +214,13 @@ class SingleSeed(Initial):
     def site(self, space: Space) -> int:
         """The flat index of the seed."""
         if self.at is None:
-            return int(np.ravel_multi_index([side // 2 for side in space.shape], space.shape))
+            return space.middle
         return space.site_at(self.at)
 
     def numbered(self, space: Space) -> Initial:
         if self.at is None:
             return self
-        place = np.unravel_index(self.site(space), space.shape)
-        return SingleSeed(self.state, self.background, place)
+        return SingleSeed(self.state, self.background, space.place_of(self.site(space)))
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
         is_seed = jnp.arange(space.size) == self.site(space)
@@ -254,7 +253,7 @@ class Given(Initial):
 
     def on(self, space: Space) -> Initial:
         if self.labels is None:
-            return self
+            return replaced(self, cells=space.at_sites(self.cells))
         values, labels = space.in_site_order("The start", self.cells, self.labels)
         return replaced(self, cells=values, labels=labels)
 
@@ -280,7 +279,7 @@ class FromFunction(Initial):
     random = True
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        drawn = jnp.asarray(self._evaluated(keys, space).result)
+        drawn = space.at_sites(jnp.asarray(self._evaluated(keys, space).result))
         _check_shape(drawn.shape, space)
         return drawn.reshape(-1)
 
@@ -413,6 +412,8 @@ def _as_place(at: Any) -> tuple[Hashable, ...]:
 
 
 def _check_shape(shape: tuple[int, ...], space: Space) -> None:
+    if shape != space.shape and isinstance(space, MaskedGrid):
+        space.per_site("The start", np.broadcast_to(0, shape))
     if shape != space.shape:
         raise InputError(f"The start has shape {shape}, but the space has shape {space.shape}.")
 

@@ -10,7 +10,7 @@ from jaxca import initial as starts
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules import Rule
-from jaxca.spaces import Graph, Grid, Space
+from jaxca.spaces import Graph, Grid, MaskedGrid, Space
 
 
 class Model(eqx.Module):
@@ -36,7 +36,10 @@ class Model(eqx.Module):
                 "jaxca.rules, or put @jaxca.local_rule(states=...) on a function."
             )
         if not isinstance(space, Space):
-            raise InputError(f"A model's space is a Grid or a Graph, not {type(space).__name__}.")
+            raise InputError(
+                "A model's space is a Grid or a Graph, a MaskedGrid or WellMixed, not "
+                f"{type(space).__name__}."
+            )
         if space.weighted and rule.built_in and not rule.uses_weights:
             raise InputError(
                 f"{rule.describe()} has no meaning for the weights of edges. Make the graph "
@@ -47,7 +50,8 @@ class Model(eqx.Module):
             initial = dict(initial.items())
         if _is_by_label(initial, rule, space):
             initial = starts.Given(initial)
-        if any(part.labels for part in parameters.find(rule, parameters.PerSite)):
+        per_site = parameters.find(rule, parameters.PerSite)
+        if any(part.labels or isinstance(space, MaskedGrid) for part in per_site):
             rule = parameters.substitute(rule, parameters.PerSite, lambda part: part.on(space))
         self.rule = rule
         self.space = space

@@ -66,7 +66,8 @@ class PerSite(Varying):
     def on(self, space: Space, name: str = "A per-site parameter") -> "PerSite":
         """With any labels, and their values, in the order of the space's sites."""
         if self.labels is None:
-            return self
+            values = space.at_sites(self.values)
+            return self if values is self.values else PerSite(values)
         return PerSite(*space.in_site_order(name, self.values, self.labels))
 
     def describe(self) -> str:

@@ -13,7 +13,7 @@ from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
 from jaxca.schedules import Schedule
 from jaxca.simulation.planning import Analysis, analyze
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, WellMixed
 
 _SHAPES: dict[int, list[tuple[int, ...]]] = {
     1: [(8,), (6,), (4,)],
@@ -74,7 +74,7 @@ class ReducedModels:
 
     def _smaller_copies(self) -> Iterator[Model]:
         space = self.model.space
-        if not isinstance(space, Grid):
+        if not isinstance(space, Grid | WellMixed):
             return
 
         def resized(shape: tuple[int, ...]) -> Model:

@@ -19,6 +19,7 @@ from jaxca.errors import InputError, first_line, spelling
 from jaxca.io import log_file
 from jaxca.model import Model
 from jaxca.simulation.replay import Log
+from jaxca.spaces import MaskedGrid
 from jaxca.spaces.labels import Labels
 
 
@@ -139,6 +140,11 @@ def _check_same_start(first: str | None, model: Model) -> None:
 
 
 def _snapshots(given: object, times: np.ndarray | None, model: Model) -> Snapshots:
+    if isinstance(model.space, MaskedGrid):
+        mask = model.space.mask
+        given = (
+            np.asarray(given)[..., mask] if np.shape(given)[-mask.ndim :] == mask.shape else given
+        )
     states = checks.integers("A state in the snapshots", given, 0, model.rule.states - 1)
     shape = model.space.shape
     lead = states.shape[: -len(shape)]

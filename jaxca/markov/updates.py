@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from jaxca.errors import NotSupportedError
 from jaxca.markov.table import OutcomeTable
 from jaxca.schedules.distributions import ConflictOrder
-from jaxca.spaces import Grid
+from jaxca.spaces import grid_of
 from jaxca.transitions import displacement
 
 #: The most entries in a sparse matrix, and the most branches of an update in which agents move.
@@ -154,8 +154,8 @@ def _with_moves(
 
 def _columns(table: OutcomeTable) -> int:
     """How many totals `BlockUpdate.moves` has."""
-    space = table.model.space
-    return 1 + len(space.shape) if table.lister.rule_info.moves and isinstance(space, Grid) else 1
+    grid = grid_of(table.model.space)
+    return 1 + len(grid.shape) if table.lister.rule_info.moves and grid is not None else 1
 
 
 def _exchanges(

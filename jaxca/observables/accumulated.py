@@ -17,7 +17,7 @@ from jaxca.model import Model
 from jaxca.observables.base import TOLERANCE, Accumulator, Frame, MoveSum, Observable, Sample
 from jaxca.observables.events import Events
 from jaxca.observables.instantaneous import bounds_of
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, Space, grid_of
 from jaxca.transitions import displacement
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import wide
@@ -61,7 +61,7 @@ class Displacement(Accumulator):
     needs_moves = True
 
     def start(self, initial: Cells, space: Space) -> Array:
-        return jnp.zeros((len(space.shape), 2), jnp.uint32)
+        return jnp.zeros((len((grid_of(space) or space).shape), 2), jnp.uint32)
 
     def update(self, value: Array, events: Events) -> Array:
         # Each end of an exchange has a row, so both agents of a swap count and a vacancy does not.
@@ -168,7 +168,7 @@ class Current(Observable):
     def _along(self, displacements: np.ndarray, space: Space) -> np.ndarray:
         """This one's part of displacements whose last axis is for those of the space."""
         assert self.axis is not None
-        return displacements[..., space.dims.index(self.axis)]
+        return displacements[..., (grid_of(space) or space).dims.index(self.axis)]
 
 
 class ReachedEdge(Observable):

@@ -18,7 +18,7 @@ from jaxca.observables.base import Observable, Sample
 from jaxca.observables.labelling import Clusters, Labeller
 from jaxca.observables.on_host import FinishedOnHost
 from jaxca.observables.options import States, StatesLike
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, MaskedGrid, Space, grid_of
 from jaxca.spaces.labels import replaced
 
 
@@ -41,6 +41,7 @@ class OfClusters(FinishedOnHost):
         """The value of each state that was labelled."""
 
     def in_model(self, name: str, model: Model) -> Observable:
+        options.check_has_distances(name, model.space)
         if not self._takes_all(model.rule.state_names):
             options.state_numbers(name, self.states, model.rule)
         return self
@@ -166,12 +167,12 @@ class Spanning(OfClusters):
         if self.source is not None and self.target is not None:
             ends = [space.sites(f"An end of {name}", nodes) for nodes in (self.source, self.target)]
             return replaced(self, ends=tuple(tuple(sites.tolist()) for sites in ends))
-        if not isinstance(space, Grid):
+        if (grid := grid_of(space)) is None:
             raise InputError(
                 f"A graph has no opposite edges for {name} to join. Name two sets of nodes, as in "
                 "spanning:source=a+b:target=c, or observe largest_cluster."
             )
-        self._axes(name, space)
+        self._axes(name, grid)
         return self
 
     def template(self, space: Space) -> tuple[tuple[int, ...], DTypeLike]:
@@ -181,8 +182,9 @@ class Spanning(OfClusters):
         if self.ends:
             spans = _touches_all(clusters, [clusters.labels[:, list(sites)] for sites in self.ends])
         else:
-            assert isinstance(space, Grid)
-            along = [_spans_axis(clusters, space, axis) for axis in self._axes("", space)]
+            grid = grid_of(space)
+            assert grid is not None
+            along = [_spans_axis(clusters, space, grid, axis) for axis in self._axes("", grid)]
             spans = np.all(along, axis=0) if self.axis == "all" else np.any(along, axis=0)
         return np.bincount(clusters.owners[spans], minlength=len(clusters.labels)) > 0
 
@@ -203,9 +205,14 @@ def _checked_nodes(
     return tuple(sorted(plain, key=repr))
 
 
-def _spans_axis(clusters: Clusters, grid: Grid, axis: int) -> np.ndarray:
+def _spans_axis(clusters: Clusters, space: Space, grid: Grid, axis: int) -> np.ndarray:
     if grid.wraps[axis]:
         return clusters.wraps[axis]
+    if isinstance(space, MaskedGrid):
+        # A map often has a margin, so its ends are the outermost rows that hold sites.
+        rows = np.nonzero(space.mask)[axis]
+        ends = rows.min(), rows.max()
+        return _touches_all(clusters, [clusters.labels[:, rows == end] for end in ends])
     shaped = clusters.labels.reshape(-1, *grid.shape)
     return _touches_all(clusters, [shaped.take(edge, 1 + axis) for edge in (0, -1)])
 

@@ -23,7 +23,7 @@ from jaxca.observables.on_host import FinishedOnHost
 from jaxca.observables.options import States, StatesLike
 from jaxca.observables.spins import spin_product
 from jaxca.rules.base import MAX_OUTCOMES
-from jaxca.spaces import Grid, Space, geometry
+from jaxca.spaces import Grid, MaskedGrid, Space, geometry, grid_of
 from jaxca.spaces.labels import replaced
 
 # The distances on a graph are found from so many nodes at a time, to bound their memory.
@@ -44,14 +44,15 @@ class OfSpins(FinishedOnHost):
         self.kinds = 2
 
     def in_model(self, name: str, model: Model) -> Observable:
+        options.check_has_distances(name, model.space)
         chosen = options.state_numbers(name, self.states, model.rule)
         if chosen is None and not 2 <= model.rule.states <= MAX_OUTCOMES:
             raise NotSupportedError(
                 f"{name} tells from 2 to {MAX_OUTCOMES} states apart, not {model.rule.states:,}. "
                 "With states= it sets some of them against the rest."
             )
-        if isinstance(model.space, Grid):
-            options.grid_axes(name, self.axis, model.space)
+        if (grid := grid_of(model.space)) is not None:
+            options.grid_axes(name, self.axis, grid)
         elif self.axis is not None:
             raise InputError(f"{name} is along {self.axis}, but a graph has no axes.")
         return replaced(self, kinds=model.rule.states if chosen is None else 2)
@@ -100,13 +101,13 @@ class PairCorrelation(OfSpins):
         return (-2 if self.connected else -1), 1
 
     def in_model(self, name: str, model: Model) -> Observable:
-        settled, space = super().in_model(name, model), model.space
-        if not isinstance(space, Grid):
+        settled, grid = super().in_model(name, model), grid_of(model.space)
+        if grid is None:
             if self.farthest is None:
                 raise InputError(
                     f"On a graph, {name} needs the farthest distance in links, as in farthest=3."
                 )
-        elif self.farthest is not None and self.farthest >= (side := self._shortest_side(space)):
+        elif self.farthest is not None and self.farthest >= (side := self._shortest_side(grid)):
             raise InputError(
                 f"{name} goes up to the distance {self.farthest}, but the grid has a side of only "
                 f"{side} sites."
@@ -123,6 +124,8 @@ class PairCorrelation(OfSpins):
         def correlation(spins: np.ndarray) -> np.ndarray:
             if isinstance(space, Grid):
                 equal, pairs = self._pairs_on_grid(spins, space)
+            elif isinstance(space, MaskedGrid):
+                equal, pairs = self._pairs_in_mask(spins, space)
             else:
                 equal, pairs = self._pairs_on_graph(spins, space)
             with np.errstate(invalid="ignore"):
@@ -136,23 +139,36 @@ class PairCorrelation(OfSpins):
 
     def _pairs_on_grid(self, spins: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """The number of equal pairs along (state, distance), and that of all pairs."""
-        from scipy import fft
-
         distances = np.arange(self._farthest(grid) + 1)
-        products, pairs = np.zeros((len(spins), len(distances))), np.zeros(len(distances))
+        pairs = np.zeros(len(distances))
         for axis in options.grid_axes("", self.axis, grid):
             side = grid.shape[axis]
-            rows = np.moveaxis(spins.reshape(-1, *grid.shape), 1 + axis, -1)
-            rows = rows.reshape(len(spins), -1, side)
-            periodic = grid.wraps[axis]
-            # Zeros after the end of a row keep pairs from forming around it.
-            length = side if periodic else fft.next_fast_len(side + len(distances), real=True)
-            for component in self.components(rows):
-                power = _squared(fft.rfft(component, length)).sum(1)
-                products += fft.irfft(power, length)[:, : len(distances)]
-            pairs += grid.size // side * (side if periodic else side - distances)
+            pairs += grid.size // side * (side if grid.wraps[axis] else side - distances)
+        products = sum(self._products(part, grid) for part in self.components(spins))
         # The counts are whole, so rounding removes the error of the transform.
         return np.round((products * (self.kinds - 1) + pairs) / self.kinds), pairs
+
+    def _pairs_in_mask(self, spins: np.ndarray, space: MaskedGrid) -> tuple[np.ndarray, np.ndarray]:
+        def count(marks: np.ndarray) -> np.ndarray:
+            return np.round(self._products(space.spread_out(marks, 0.0), space.grid))
+
+        equal = np.sum([count(spins == kind) for kind in range(self.kinds)], axis=0)
+        return equal, count(np.ones((1, space.size)))[0]
+
+    def _products(self, values: np.ndarray, grid: Grid) -> np.ndarray:
+        """Along (state, distance), the sum of the products of the values that lie so far apart."""
+        from scipy import fft
+
+        count = self._farthest(grid) + 1
+        products = np.zeros((len(values), count))
+        for axis in options.grid_axes("", self.axis, grid):
+            side = grid.shape[axis]
+            rows = np.moveaxis(values.reshape(-1, *grid.shape), 1 + axis, -1)
+            # Zeros after the end of a row keep pairs from forming around it.
+            length = side if grid.wraps[axis] else fft.next_fast_len(side + count, real=True)
+            power = _squared(fft.rfft(rows.reshape(len(values), -1, side), length)).sum(1)
+            products += fft.irfft(power, length)[:, :count]
+        return products
 
     def _pairs_on_graph(self, spins: np.ndarray, graph: Space) -> tuple[np.ndarray, np.ndarray]:
         count = self._farthest(graph) + 1
@@ -171,8 +187,9 @@ class PairCorrelation(OfSpins):
     def _farthest(self, space: Space) -> int:
         if self.farthest is not None:
             return self.farthest
-        assert isinstance(space, Grid)
-        return self._shortest_side(space) // 2
+        grid = grid_of(space)
+        assert grid is not None
+        return self._shortest_side(grid) // 2
 
     def _shortest_side(self, grid: Grid) -> int:
         return min(grid.shape[axis] for axis in options.grid_axes("", self.axis, grid))
@@ -240,6 +257,12 @@ class StructureFactor(OfSpins):
         super().__init__(states, axis)
 
     def in_model(self, name: str, model: Model) -> Observable:
+        options.check_has_distances(name, model.space)
+        if isinstance(model.space, MaskedGrid):
+            raise InputError(
+                f"{name} needs a Grid with no mask, since it would show the shape of the mask as "
+                "much as that of the state. Observe pair_correlation, which counts pairs of sites."
+            )
         if not isinstance(model.space, Grid):
             raise InputError(
                 f"{name} needs a Grid: the nodes of a graph have no positions for a wave to pass "

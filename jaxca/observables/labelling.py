@@ -42,7 +42,7 @@ class Labeller:
         component = _components(starts, ends, count + 1)
         firsts = np.unique(component, return_index=True)[1]
         number = firsts[component]
-        wraps = np.zeros((len(self._space.shape), count + 1), bool)
+        wraps = np.zeros((len(self._crossing.windings), count + 1), bool)
         for axis, windings in enumerate(self._crossing.windings[:, link]):
             wraps[axis, number[_on_winding_loops(starts, ends, windings, firsts, count + 1)]] = True
         labels = number[pieces]

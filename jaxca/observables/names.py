@@ -30,6 +30,7 @@ from jaxca.observables.on_host import OnHost
 from jaxca.observables.options import WithOptions, options_of
 from jaxca.observables.subclasses import prepared
 from jaxca.observables.time_mean import TimeMean
+from jaxca.spaces import grid_of
 
 Source = str | Observable | Callable[..., ArrayLike]
 #: What `observe=` takes.
@@ -110,7 +111,7 @@ def resolve(observe: object, model: Model) -> dict[str, Observable]:
     known = named(model)
     for label, source in _labelled(observe):
         name, observable = _resolved(label, source, model, known)
-        if name in resolved or name in _RESERVED or name in model.space.dims:
+        if name in resolved or name in _RESERVED or name in _dims(model):
             raise InputError(
                 f"The name {name!r} is already taken in the result. Name each observable, as "
                 "in observe={'first': f, 'second': g}."
@@ -234,7 +235,7 @@ def coordinates(observables: Mapping[str, Observable], model: Model) -> dict[str
     for name, observable in observables.items():
         for axis, labels in observable.axes(model).items():
             _check_fits_netcdf(axis)
-            if axis in _TAKEN or axis in observables or axis in model.space.dims:
+            if axis in _TAKEN or axis in observables or axis in _dims(model):
                 raise InputError(
                     f"{name} has an axis {axis!r}, a name that is taken in the result. Rename it."
                 )
@@ -258,3 +259,8 @@ def _labelled(observe: object) -> list[tuple[str | None, object]]:
 def _check_fits_netcdf(name: object) -> None:
     if not isinstance(name, str) or "/" in name or name != name.strip():
         raise InputError(f"{name!r} cannot name a variable in a netCDF file.")
+
+
+def _dims(model: Model) -> tuple[str, ...]:
+    """Those of the space. The results of a masked grid also have those of its map."""
+    return (*model.space.dims, *(grid_of(model.space) or model.space).dims)

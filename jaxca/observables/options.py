@@ -15,7 +15,7 @@ from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.observables.base import Observable
 from jaxca.rules import Rule
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, Space, WellMixed
 
 #: One state or several, by number or by name. None leaves the choice to the observable.
 StatesLike: TypeAlias = int | str | Iterable[int | str] | None
@@ -80,6 +80,14 @@ def state_numbers(name: str, states: States, rule: Rule) -> tuple[int, ...] | No
 def is_among(state: StateArray, numbers: tuple[int, ...] | None) -> StateArray:
     """Which sites are in one of these states. None stands for all but state 0."""
     return state != 0 if numbers is None else reduce(or_, (state == number for number in numbers))
+
+
+def check_has_distances(name: str, space: Space) -> None:
+    if isinstance(space, WellMixed):
+        raise InputError(
+            f"{name} has no meaning in a well-mixed population, where every site is next to every "
+            "other. Observe counts or agreement."
+        )
 
 
 def grid_axes(name: str, axis: str | None, grid: Grid) -> list[int]:

@@ -79,6 +79,7 @@ class Spread(OfActivity):
 
     def in_model(self, name: str, model: Model) -> Observable:
         super().in_model(name, model)
+        options.check_has_distances(name, model.space)
         start = model.initial if self.at is None else SingleSeed(at=self.at)
         return replaced(
             self, seed=start.site(model.space) if isinstance(start, SingleSeed) else None

@@ -9,7 +9,7 @@ from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces import Neighbors, Space, grid_of
 
 
 class Elementary(DeterministicRule):
@@ -28,7 +28,7 @@ class Elementary(DeterministicRule):
         return (self.number >> (4 * neighbors.at(-1) + 2 * cell + neighbors.at(1))) & 1
 
     def check_fits(self, space: Space) -> None:
-        if not isinstance(space, Grid) or set(space.offsets) != {(-1,), (1,)}:
+        if (grid := grid_of(space)) is None or set(grid.offsets) != {(-1,), (1,)}:
             raise InputError(
                 "An elementary rule needs a one-dimensional grid of radius 1, not the "
                 f"{space.describe()}."

@@ -9,7 +9,7 @@ from jaxca.errors import InputError
 from jaxca.parameters import ParameterLike
 from jaxca.rules.base import StochasticRule
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces import Neighbors, Space, grid_of
 
 
 class Exclusion(StochasticRule):
@@ -38,5 +38,5 @@ class Exclusion(StochasticRule):
         return [(chance, moves.hop(*level, step)) for chance, step in ways if chance is not None]
 
     def check_fits(self, space: Space) -> None:
-        if not isinstance(space, Grid):
+        if grid_of(space) is None:
             raise InputError("The exclusion process needs a Grid, which has a left and a right.")

@@ -14,7 +14,7 @@ from jaxca.rules.base import DeterministicRule, numbered_names
 from jaxca.rules.generations import aged
 from jaxca.rules.life import birth_and_survival
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces import Neighbors, Space, grid_of
 
 #: Clockwise from north. Neighbour k is bit k of an arrangement.
 _RING = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1))
@@ -57,7 +57,7 @@ class Isotropic(DeterministicRule):
         )
 
     def check_fits(self, space: Space) -> None:
-        if not isinstance(space, Grid) or set(space.offsets) != set(_RING):
+        if (grid := grid_of(space)) is None or set(grid.offsets) != set(_RING):
             raise InputError(
                 f"{self.describe()} needs a two-dimensional Moore grid of radius 1, not the "
                 f"{space.describe()}."

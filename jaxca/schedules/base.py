@@ -23,7 +23,7 @@ from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import Intensity
 from jaxca.schedules.processes import EventProcess
-from jaxca.spaces import Space
+from jaxca.spaces import MaskedGrid, Space
 from jaxca.spaces.labels import Labels
 
 
@@ -78,9 +78,13 @@ class Schedule(eqx.Module):
                 return space.every_site("The order", part)
             return part.on(space, "A per-site value of the schedule").values
 
-        if not parameters.find(self, PerSite | Labels):
-            return self
-        return parameters.substitute(self, PerSite | Labels, placed)
+        schedule = self
+        if isinstance(space, MaskedGrid) and len(space.grid.shape) > 1:
+            # What lies where there is no site must not enter a total or a bound.
+            schedule = parameters.substitute(self, np.ndarray, space.at_sites)
+        if not parameters.find(schedule, PerSite | Labels):
+            return schedule
+        return parameters.substitute(schedule, PerSite | Labels, placed)
 
     @property
     def undelayed(self) -> "Schedule":

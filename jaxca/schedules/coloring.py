@@ -9,7 +9,7 @@ from jaxca.schedules.attributes import Priority
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.description import Blank, Description, Phrase
 from jaxca.schedules.sweeps import Ranking, Sweeping
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, MaskedGrid, Space, WellMixed
 from jaxca.spaces.labels import replaced
 from jaxca_kernels.strips import source_of
 
@@ -42,6 +42,11 @@ class Coloring(Sweeping):
     def _ranking(self, space: Space) -> Ranking:
         if isinstance(space, Grid):
             return {"blocks": _repeating_pattern(space, self.distance)}
+        if isinstance(space, MaskedGrid):
+            colors = _repeating_pattern(space.grid, self.distance)[space.mask.ravel()]
+            return {"blocks": np.unique(colors, return_inverse=True)[1].astype(np.int32)}
+        if isinstance(space, WellMixed):
+            return {"blocks": np.arange(space.size, dtype=np.int32)}
         return {"blocks": _greedy(space, self.distance)}
 
     def _refined(self, described: Description, space: Space) -> Description:
@@ -96,6 +101,10 @@ def neighbors_in_one_block(space: Space, blocks: np.ndarray, reach: int) -> tupl
     """A site and another of the same block that it can read, or None if there are none."""
     if isinstance(space, Grid) and not _any_share_a_block(space, blocks, reach):
         return None
+    if isinstance(space, WellMixed):
+        order = np.argsort(blocks, kind="stable")
+        shared = np.flatnonzero(np.diff(np.asarray(blocks)[order]) == 0)
+        return (int(order[shared[0]]), int(order[shared[0] + 1])) if shared.size else None
     start, count = 0, 1
     while start < space.size:
         sites = np.arange(start, min(start + count, space.size))

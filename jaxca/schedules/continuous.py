@@ -14,13 +14,16 @@ from jax.typing import ArrayLike
 
 from jaxca._support import checks
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.selection import Poisson
-from jaxca.spaces import Space
+from jaxca.spaces import Space, WellMixed
 from jaxca.spaces.labels import replaced
+
+# The time of a run grows with the square of the size, and here it is already seconds.
+_MOST_MIXED_SITES = 10_000
 
 
 class Gillespie(Schedule):
@@ -41,6 +44,12 @@ class Gillespie(Schedule):
         return self if unknown else replaced(self, typical_rate=float(np.asarray(bound)))
 
     def event_process(self, space: Space) -> DirectMethod:
+        if isinstance(space, WellMixed) and space.size > _MOST_MIXED_SITES:
+            raise NotSupportedError(
+                "In a well-mixed population each change alters every rate, so gillespie takes at "
+                f"most {_MOST_MIXED_SITES:,} sites, not {space.size:,}. Use thinning, which "
+                "samples the same process with events whose cost does not grow with the size."
+            )
         return DirectMethod(space.size, self.clock(space).length)
 
     def clock(self, space: Space) -> Clock:

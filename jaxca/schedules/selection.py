@@ -155,7 +155,7 @@ class Poisson(Schedule):
         )
 
     def clock(self, space: Space) -> Clock:
-        rates = checks.numbers("The rates", self.rates)
+        rates = space.at_sites(checks.numbers("The rates", self.rates))
         total = float(rates.sum()) * (1 if rates.ndim else space.size)
         total *= 1 if self.bound is None else float(checks.numbers("The bound", self.bound))
         most = poisson.MAX_CELLS * poisson.CELL_MEAN

@@ -21,7 +21,7 @@ from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.distributions import Shuffle
 from jaxca.schedules.intensities import ALPHA, Intensity
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import MaskedGrid, Space, grid_of
 from jaxca.spaces.labels import Labels, are_positions, replaced
 from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Strips
@@ -301,6 +301,9 @@ class Blocks(Sweeping):
 
     def _ranking(self, space: Space) -> Ranking:
         labels = space.per_site("The array of block labels", self.labels)
+        if isinstance(space, MaskedGrid):
+            # The mask may have left a block with no sites.
+            labels = _block_numbers("The block labels", labels)
         return {"blocks": labels, "shuffle": "each step" if self.order == "random" else "never"}
 
 
@@ -324,18 +327,22 @@ class Checkerboard(Sweeping):
         )
 
     def _ranking(self, space: Space) -> Ranking:
-        if not isinstance(space, Grid):
-            raise InputError("A checkerboard needs a Grid. On a Graph, use coloring.")
+        grid = grid_of(space)
+        if grid is None:
+            raise InputError("A checkerboard needs a Grid. On any other space, use coloring.")
         # Where some neighbours share a colour on any grid, as Moore's do, a seam spoils nothing.
-        alternates = all(sum(offset) % 2 for offset in space.offsets if any(offset))
-        for side, extent, wraps in zip(space.shape, space.extents, space.wraps, strict=True):
+        alternates = all(sum(offset) % 2 for offset in grid.offsets if any(offset))
+        for side, extent, wraps in zip(grid.shape, grid.extents, grid.wraps, strict=True):
             if alternates and extent and side % 2 and wraps:
                 raise InputError(
                     f"A checkerboard does not close around the odd side {side}: at the seam, "
                     "neighbours would have one colour and act together. Use the schedule coloring, "
                     "or even sides."
                 )
-        return {"blocks": np.reshape(sum(np.indices(space.shape, np.int32, sparse=True)) % 2, -1)}
+        colors = np.asarray(sum(np.indices(grid.shape, np.int32, sparse=True)) % 2)
+        colors = space.per_site("The checkerboard", colors)
+        # A mask may keep only sites of the second colour.
+        return {"blocks": colors - colors.min()}
 
     def _refined(self, described: Description, space: Space) -> Description:
         return described._replace(selection=(Phrase("selection.checkerboard"),))

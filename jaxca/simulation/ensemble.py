@@ -23,6 +23,7 @@ from jaxca.simulation.program import QueueFull
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
+from jaxca.spaces import MaskedGrid
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -147,7 +148,9 @@ class _Runs:
             {"realization": numbers, "time": simulator.timeline.times()},
             planned.facts(self.seed) | {"random_levels": levels},
         )
-        if set(model.space.dims) <= set(result.dims):
+        if isinstance(model.space, MaskedGrid):
+            result = model.space.on_map(result)
+        elif set(model.space.dims) <= set(result.dims):
             result = result.assign_coords(model.space.coordinates())
         result = result.assign_coords(observables.coordinates(self.observed, model))
         if isinstance(simulator, KeepingSimulator) and simulator.kept is not None:

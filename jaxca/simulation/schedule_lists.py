@@ -8,6 +8,7 @@ from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.rules import RateRule
 from jaxca.schedules import Schedule, resolve
+from jaxca.spaces import WellMixed
 
 Schedules = Iterable[str | Schedule] | Mapping[str, str | Schedule] | str | Schedule | None
 
@@ -16,12 +17,23 @@ def default_schedules(model: Model) -> tuple[str, ...]:
     clocks = "poisson"
     if isinstance(model.rule, RateRule):
         clocks = "gillespie" if model.rule.bound is None else "thinning"
+        clocks = "thinning" if _suits_thinning(model) else clocks
     return "synchronous", "fixed-sweep", "random-permutation", "with-replacement", clocks
 
 
 def usual_schedule(model: Model) -> str:
     """The one to use where a single schedule is needed and none is named."""
-    return "gillespie" if isinstance(model.rule, RateRule) else "synchronous"
+    if not isinstance(model.rule, RateRule):
+        return "synchronous"
+    return "thinning" if _suits_thinning(model) else "gillespie"
+
+
+def _suits_thinning(model: Model) -> bool:
+    """In a well-mixed population Gillespie's method works out all the rates after each change."""
+    rule, space = model.rule, model.space
+    if not isinstance(rule, RateRule) or not isinstance(space, WellMixed):
+        return False
+    return rule.bound_on(space) is not None
 
 
 def labelled(schedules: Schedules, model: Model) -> dict[str, Schedule]:

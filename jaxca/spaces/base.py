@@ -17,7 +17,7 @@ from jaxca import cells
 from jaxca._support import checks
 from jaxca.cells import Cells
 from jaxca.errors import InputError, reworded
-from jaxca.spaces.labels import Labels
+from jaxca.spaces.labels import Labels, Positions
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -173,8 +173,8 @@ def weighted_total(neighbors: Neighbors, term_of: Callable[..., Array]) -> Array
 
 def _no_directions(what: str) -> InputError:
     return InputError(
-        f"The rule uses {what}, but a Graph has no directions. Use a Grid, or count(), sum(), "
-        "degree and fold()."
+        f"The rule uses {what}, but a Graph has no directions, nor has a well-mixed population. "
+        "Use a Grid, or count(), sum(), degree and fold()."
     )
 
 
@@ -296,9 +296,18 @@ class Space(eqx.Module):
             raise InputError(f"The seed at {place} is not in a space of shape {self.shape}.")
         return int(np.ravel_multi_index(tuple(index), self.shape))
 
+    def place_of(self, site: int) -> tuple[int, ...]:
+        """The coordinates for which `site_at` of the `numbered` space gives this site."""
+        return tuple(map(int, np.unravel_index(site, self.shape)))
+
+    @property
+    def middle(self) -> int:
+        """The site in the middle, or the nearest to it."""
+        return int(np.ravel_multi_index([side // 2 for side in self.shape], self.shape))
+
     def site_name(self, site: int) -> str:
         """A site as a message names it."""
-        place = tuple(map(int, np.unravel_index(site, self.shape)))
+        place = self.place_of(site)
         return str(place if len(place) > 1 else site)
 
     def sites(self, name: str, labels: Iterable[Hashable]) -> np.ndarray:
@@ -334,11 +343,17 @@ class Space(eqx.Module):
     ) -> tuple[np.ndarray | Array, Labels]:
         """Values that have labels, and those labels, both in the order of the sites."""
         known = self._labels()
+        if isinstance(labels, Positions):
+            labels.check_covers(name, np.ones(self.shape, bool))
         if values.ndim != 1:
             raise InputError(f"{name} must have one number for each label.")
         if labels != known:
             values = values[np.argsort(self.every_site(name, labels))]
         return values, known
+
+    def at_sites(self, values: Values) -> Values:
+        """Values without those for positions that are not sites, if they have any."""
+        return values
 
     def per_site(self, name: str, values: Values) -> Values:
         """One value a site, flat, from an array that is flat or has the shape of the space."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxca.spaces.base import Space
 from jaxca.spaces.graph import Graph
 from jaxca.spaces.grid import Grid
+from jaxca.spaces.masked_grid import MaskedGrid
 
 
 class Links(NamedTuple):
@@ -26,6 +27,11 @@ def links(space: Space, across_edges: bool) -> Links:
         starts = np.repeat(np.arange(space.size), np.diff(firsts))
         kept = (starts < nodes[:-1]) & (not across_edges)
         return Links(starts[kept], nodes[:-1][kept], np.zeros((1, kept.sum()), int))
+    if isinstance(space, MaskedGrid):
+        whole = links(space.grid, across_edges)
+        starts, ends = np.asarray(space.numbers)[[whole.starts, whole.ends]]
+        kept = (starts >= 0) & (ends >= 0)
+        return Links(starts[kept], ends[kept], whole.windings[:, kept])
     assert isinstance(space, Grid)
     sides = np.array(space.shape)[:, None]
     parts = []
@@ -86,6 +92,9 @@ def squared_distances(space: Space, site: int) -> np.ndarray:
         seen = sparse.csr_array((np.ones(len(nodes) - 1), nodes[:-1], firsts), (space.size,) * 2)
         # Influence runs from a node to those that see it.
         return csgraph.dijkstra(seen.T, indices=site, unweighted=True) ** 2
+    if isinstance(space, MaskedGrid):
+        positions = np.asarray(space.positions)
+        return squared_distances(space.grid, positions[site])[positions]
     assert isinstance(space, Grid)
     places = np.indices(space.shape).reshape(len(space.shape), -1)
     periods = np.multiply(space.shape, space.wraps)

@@ -208,7 +208,7 @@ class Grid(Space):
         return replaced(self, boundary=joined)
 
     def _is_present(self, position: list[Array], offset: Offset) -> Array | bool:
-        return self.regular or self._with_open_edges_only()._locate(position, offset)[1]
+        return self.regular or self._with_open_edges_only().locate(position, offset)[1]
 
     def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:
         """The whole array as seen at each offset, with `fill` past a fixed or open edge."""
@@ -226,7 +226,7 @@ class Grid(Space):
         position = self.position_of(site)
 
         def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
-            index, inside = self._locate(position, offset)
+            index, inside = self.locate(position, offset)
             cell = read(index)
             cell = where_present(inside, cell, cells.blank(cell, self.outside))
             if self.has_fixed_and_open_edges:
@@ -248,18 +248,22 @@ class Grid(Space):
 
     def _view(self, position: list[Array], read_offset: OffsetReader, reach: int) -> Neighbors:
         def site_at(offset: Offset) -> Array:
-            index, inside = self.interior()._locate(position, offset)
+            index, inside = self.interior().locate(position, offset)
             return jnp.where(inside, index, -1)
 
         return GridNeighbors(self, read_offset, reach, site_at)
 
     def lowest_near(self, values: Array, site: Array, reach: int, moves: bool) -> Array:
+        return jnp.min(values[self.interfering(site, reach, moves)])
+
+    def interfering(self, site: Array, reach: int, moves: bool) -> Array:
+        """The sites over which `lowest_near` looks."""
         reads = np.array(self.offsets_in_view(reach))
         if moves:
             reads = np.concatenate(
                 [reads, *(reads - offset for offset in self._turned(self.offsets))]
             )
-        return jnp.min(values[self._either_way(site, reads)])
+        return self._either_way(site, reads)
 
     def dependency_graph(self, reach: int) -> DependencyGraph:
         return _GridDependencies(self, reach)
@@ -284,7 +288,7 @@ class Grid(Space):
     def _either_way(self, site: Array, offsets: np.ndarray) -> Array:
         """The sites at these offsets from `site`, and those from which it lies at one."""
         position, turned = self.position_of(site), self._turned(offsets)
-        return jax.vmap(lambda offset: self._locate(position, tuple(offset))[0])(turned)
+        return jax.vmap(lambda offset: self.locate(position, tuple(offset))[0])(turned)
 
     def _turned(self, offsets: Sequence[Offset] | np.ndarray) -> np.ndarray:
         # A mirror can turn an offset along any of its axes; otherwise reversing it is enough.
@@ -320,7 +324,7 @@ class Grid(Space):
             rest = lax.div(rest, np.uint32(side))
         return [coordinate.astype(jnp.int32) for coordinate in (rest, *position[::-1])]
 
-    def _locate(self, position: list[Array], offset: Offset) -> tuple[Array, Array | bool]:
+    def locate(self, position: list[Array], offset: Offset) -> tuple[Array, Array | bool]:
         """The flat index at an offset, always a valid one, and whether it is truly that site."""
         index: Any = np.int32(0)
         inside: Array | bool = True
@@ -370,7 +374,7 @@ class _GridDependencies(DependencyGraph):
         grid, offsets = self.grid, self.grid._turned(self._reads)
         if grid.boundary != "periodic":
             offset = read_entry(jnp.asarray(offsets), number)
-            return grid._locate(grid.position_of(site), tuple(offset))[0]
+            return grid.locate(grid.position_of(site), tuple(offset))[0]
         # With the steps reduced in advance, wrapping around takes no division.
         steps = read_entry(jnp.asarray(offsets % np.array(grid.shape, np.int32)), number)
         index = jnp.int32(0)

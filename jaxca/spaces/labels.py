@@ -49,9 +49,30 @@ class Labels:
         return self.index.get_indexer(pd.Index(given, tupleize_cols=False))
 
 
+class Positions(Labels):
+    """The flat indices at which a raster has data."""
+
+    def __init__(self, has_data: np.ndarray) -> None:
+        super().__init__(np.flatnonzero(has_data))
+        self._has_data = has_data
+
+    def check_covers(self, name: str, is_site: np.ndarray) -> None:
+        if self._has_data.shape != is_site.shape:
+            raise InputError(
+                f"{name} has shape {self._has_data.shape}, but the space has shape {is_site.shape}."
+            )
+        if len(lacking := np.argwhere(is_site & ~self._has_data)):
+            raise InputError(
+                f"{name} has no data at {len(lacking):,} of the sites, first at "
+                f"{tuple(lacking[0].tolist())}. Fill those in, as in raster.fillna(0), or leave "
+                "them out with a MaskedGrid."
+            )
+
+
 def split(given: Any) -> tuple[object, Labels | None]:
     """The values of a mapping, a pandas Series or a DataArray on one axis, and their labels.
 
+    A raster, which is any other DataArray with missing values, gives the rest and their positions.
     Anything else has no labels, and comes back as it is.
     """
     if isinstance(given, Mapping):
@@ -60,6 +81,9 @@ def split(given: Any) -> tuple[object, Labels | None]:
         return given.to_numpy(), Labels(given.index)
     if hasattr(given, "indexes") and given.ndim == 1 and given.dims[0] in given.indexes:
         return given.to_numpy(), Labels(given.indexes[given.dims[0]])
+    if hasattr(given, "indexes") and given.ndim and given.isnull().any():
+        has_data = given.notnull().to_numpy()
+        return given.to_numpy()[has_data], Positions(has_data)
     return given, None
 
 

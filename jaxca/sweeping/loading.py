@@ -109,7 +109,7 @@ class _Collector:
         summed = {
             name: (count, 3 if self._split else 1, moments.MOMENTS, *own)
             for name, (dims, own, _) in self._variables.items()
-            if not self._has_runs or not set(dims) & {"x", "node"}
+            if not self._has_runs or not set(dims) & {"x", "node", "site"}
         }
         sizes = [math.prod(s) * np.dtype(self._variables[n][2]).itemsize for n, s in kept.items()]
         memory.require(

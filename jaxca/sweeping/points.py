@@ -12,7 +12,7 @@ from jaxca.rules import Rule
 from jaxca.schedules import Delayed, Schedule
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.schedule_lists import usual_schedule
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, WellMixed
 
 #: The axis that gives the value after a schedule's bare name.
 _VALUE_OF = {
@@ -97,8 +97,10 @@ def varied(model: Model, changes: dict[str, Any]) -> Model:
         if isinstance(model.initial, initial.Fields):
             start = model.initial.starts | {"state": start}
     if "size" in changes:
-        if not isinstance(space, Grid):
-            raise InputError("A Graph has no size to vary. Give the model as a function of it.")
+        if not isinstance(space, Grid | WellMixed):
+            raise InputError(
+                f"A {type(space).__name__} has no size to vary. Give the model as a function of it."
+            )
         space = space.resized(changes["size"])
     return Model(rule.with_parameters(**own) if own else rule, space, start, model.name)
 

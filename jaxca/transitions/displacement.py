@@ -10,7 +10,7 @@ from jax import Array
 from jaxca import cells
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, MaskedGrid, Space, grid_of
 from jaxca.transitions.transition import Transition
 
 Sites = TypeVar("Sites", jax.Array, np.ndarray)
@@ -18,9 +18,9 @@ Sites = TypeVar("Sites", jax.Array, np.ndarray)
 
 def check(name: str, axis: str | None, transition: Transition) -> None:
     """Refuse a current that has no meaning."""
-    space, rule = transition.space, transition.rule.describe()
+    space, rule = grid_of(transition.space), transition.rule.describe()
     instead = "Observe moves, which counts them."
-    if not isinstance(space, Grid):
+    if space is None:
         raise InputError(f"{name} needs a Grid: a move on a graph has no direction. {instead}")
     if transition.rule_info.moves_anywhere:
         raise InputError(
@@ -37,8 +37,8 @@ def check(name: str, axis: str | None, transition: Transition) -> None:
 
 def default_axis(name: str, transition: Transition) -> str:
     """The only axis that the rule's offsets name, or else the only one that it can move along."""
-    grid = transition.space
-    assert isinstance(grid, Grid)
+    grid = grid_of(transition.space)
+    assert grid is not None
     named, undirected = _axes_in_use(transition, grid)
     used = named or undirected or [grid.dims[-1]]
     if len(used) > 1:
@@ -52,6 +52,9 @@ def default_axis(name: str, transition: Transition) -> str:
 
 def between(space: Space, sources: Sites | int, targets: Sites) -> list[Sites]:
     """The steps from some sites to neighbours of theirs, along each axis of the grid."""
+    if isinstance(space, MaskedGrid):
+        positions = (jnp if isinstance(targets, Array) else np).asarray(space.positions)
+        return between(space.grid, positions[sources], positions[targets])
     assert isinstance(space, Grid)
     steps = []
     for side, wraps in zip(space.shape[::-1], space.wraps[::-1], strict=True):

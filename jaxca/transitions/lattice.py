@@ -8,9 +8,10 @@ from jax import Array
 
 from jaxca import cells
 from jaxca.cells import Cells, Tree
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, Space, WellMixed
 from jaxca.spaces.base import Reader
 from jaxca.spaces.grid import GridNeighbors
+from jaxca.spaces.well_mixed import TotalsOfStates
 from jaxca.transitions.queries import Answers, Query
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import wide, windows
@@ -88,7 +89,11 @@ def everywhere(
         return cells.reshape(on_stencil(function, space, reach, lattice, seen, *shaped), space.size)
 
     def at_site(site: Array, cell: Cells, *extras: object) -> Tree:
-        neighbors = space.neighbors(site, current(state), reach)
+        if isinstance(space, WellMixed):
+            totals = TotalsOfStates(cells.state_of(state))
+            neighbors = space.neighbors(site, current(state), reach, totals)
+        else:
+            neighbors = space.neighbors(site, current(state), reach)
         return function(cells.as_type(cell, jnp.int32), neighbors, *extras)
 
     return jax.vmap(at_site)(jnp.arange(space.size, dtype=jnp.int32), state, *extras)

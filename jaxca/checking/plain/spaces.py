@@ -76,6 +76,38 @@ class Lattice:
         return state[site]
 
 
+class MaskedLattice:
+    """The places of an open or periodic lattice at which the mask is true."""
+
+    def __init__(self, mask: np.ndarray, *arguments: Any) -> None:
+        self.whole = Lattice(mask.shape, *arguments)
+        self.boundaries, self.step = self.whole.boundaries, self.whole.step
+        self.places = [place for place in np.ndindex(mask.shape) if mask[place]]
+        self.sites = {self.whole.site(place): site for site, place in enumerate(self.places)}
+        self.size, self.shape = len(self.places), (len(self.places),)
+
+    def place(self, site: int) -> Place:
+        return self.places[site]
+
+    def site(self, place: Place) -> int | None:
+        return self.sites.get(self.whole.site(place))
+
+    def inside(self, place: Place) -> bool:
+        return self.site(place) is not None
+
+    has = inside
+
+    def around(self, place: Place) -> list[Place]:
+        return list(filter(self.inside, self.whole.around(place)))
+
+    def weights(self, place: Place) -> list[float]:
+        return [1] * len(self.around(place))
+
+    def value(self, state: Sequence[int], place: Place) -> int:
+        site = self.site(place)
+        return 0 if site is None else state[site]
+
+
 class Network:
     def __init__(
         self, edges: Iterable[Sequence[Any]], directed: bool = False, nodes: int = 0
@@ -106,4 +138,11 @@ class Network:
         return state[place]
 
 
-PlainSpace = Lattice | Network
+class Population(Network):
+    """Everyone sees everyone else."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(itertools.combinations(range(size), 2), nodes=size)
+
+
+PlainSpace = Lattice | MaskedLattice | Network

@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
 from jaxca.cells import Cells
 from jaxca.engines.base import Problem
-from jaxca.spaces import Graph, Grid, Neighbors
+from jaxca.spaces import Graph, Grid, Neighbors, WellMixed
 from jaxca.spaces.base import DependencyGraph
 from jaxca.transitions import lattice
 from jaxca.transitions.destinations import Vacancies
@@ -38,6 +39,8 @@ from jaxca_kernels.strips import source_of
 
 # A larger table would crowd the cells out of a core's cache.
 _MOST_TABULATED_SITES = 1 << 14
+# A rule with more states than this, and than sites, uses them as a quantity, which it adds up.
+_MOST_COUNTED_STATES = 1 << 16
 
 
 class Location(NamedTuple):
@@ -57,7 +60,7 @@ class Contents(NamedTuple):
     indexed: Refs
     #: A tree of the numbers of vacancies, for moves to anywhere.
     vacancies: Refs = None
-    #: For each of some queries, every site's answer.
+    #: For each of some queries, every site's answer. In a well-mixed population, its totals.
     counts: Refs = ()
 
 
@@ -267,6 +270,39 @@ class CountingStorage(Storage):
         when(matters, lambda: for_each_ahead(*self.readers.span(site), reader_of, tell))
 
 
+class MixedStorage(Storage):
+    """A well-mixed population. Its counts are the sum of all states, and the sites in each."""
+
+    def neighbors(self, transition: Transition, location: Location) -> Neighbors:
+        space, seen = transition.space, lattice.current(get(self.contents.cells))
+        assert isinstance(space, WellMixed)
+        totals = _KeptTotals(*get(self.contents.counts))
+        return space.neighbors(location.site, seen, transition.rule.reach, totals)
+
+    def _index(self, site: Array, before: Array | None, after: Array) -> None:
+        super()._index(site, before, after)
+        total, *in_state = self.contents.counts
+        for state, rise in ((before, -1), (after, 1)):
+            if state is not None:
+                add(total, rise * state.astype(jnp.int32))
+                for counts in in_state:
+                    add(counts, rise, state.astype(jnp.int32))
+
+
+class _KeptTotals:
+    def __init__(self, total: Array, in_state: Array | None = None) -> None:
+        self._total, self._in_state = total, in_state
+
+    def count(self, state: ArrayLike) -> Array | None:
+        if self._in_state is None:
+            return None
+        entry = jnp.clip(jnp.asarray(state).astype(jnp.int32), 0, len(self._in_state) - 1)
+        return jnp.where(entry == state, cells.read(self._in_state, entry), 0)
+
+    def sum(self) -> Array:
+        return self._total
+
+
 def storage_for(problem: Problem) -> Storage:
     transition = problem.transition
     space, rule_info = transition.space, transition.rule_info
@@ -284,6 +320,11 @@ def storage_for(problem: Problem) -> Storage:
         is_small = problem.on_cpu and space.size <= _MOST_TABULATED_SITES
         locations = _location_table(space, depths) if is_small else None
         return HaloStorage(contents._replace(cells=padded), space, depths, locations)
+    if isinstance(space, WellMixed):
+        kept = [lasting(np.int32)]
+        if transition.rule.states <= max(space.size, _MOST_COUNTED_STATES):
+            kept.append(hot(lasting(np.int32, transition.rule.states)))
+        return MixedStorage(contents._replace(counts=tuple(kept)))
     queries = tuple(
         query for query in rule_info.wide_counts or () if query.kind in ("count", "sum")
     )

@@ -22,7 +22,7 @@ from jaxca.engines.xla import local_times
 from jaxca.engines.xla.base import Executor, ListExecutor
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import StepKeys
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces import Grid, Neighbors, Space, WellMixed
 from jaxca.transitions import lattice
 from jaxca.transitions.transition import Decision, Event, Transition
 from jaxca.transitions.writing import Change, apply, empty_log, settle
@@ -184,6 +184,8 @@ def revisit(
     """What each site decided in one realization's sweep, whichever engine ran it."""
     transition, grid = executor.transition, executor.transition.space
     inputs = sweep_inputs(executor, process, old, step_keys)
+    if isinstance(grid, WellMixed) and inputs.ranks is None:
+        return lattice.rule_everywhere(transition.decide, transition, old, inputs.events)
     if transition.rule_info.footprint is None or not isinstance(grid, Grid):
         return _round_by_site(executor, inputs, new)
     inputs, new = cells.reshape((inputs, new), *grid.shape)
@@ -205,6 +207,8 @@ class Masked(ListExecutor):
 
     @staticmethod
     def obstacle(problem: Problem) -> str | None:
+        if isinstance(problem.transition.space, WellMixed) and not problem.process.simultaneous:
+            return "in a well-mixed population each event reads all earlier ones, so none overlap"
         return problem.dependence if problem.process.one_at_a_time else None
 
     def sweep(

@@ -13,7 +13,7 @@ from jaxca.parameters import PerSite
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.schedules import Schedule
 from jaxca.schedules.attributes import Attribute
-from jaxca.spaces import Graph, Grid
+from jaxca.spaces import Graph, Grid, MaskedGrid
 from jaxca.spaces.labels import Labels
 
 
@@ -75,6 +75,11 @@ def _(grid: Grid) -> dict[str, object]:
         "radius": radius if name else 1,
         "unbounded": grid.unbounded if any(grid.unbounded) else False,
     }
+
+
+@_kept.register
+def _(space: MaskedGrid) -> dict[str, object]:
+    return _kept(space.grid) | {"boundary": space.grid.boundary}
 
 
 @_kept.register
