@@ -210,6 +210,11 @@ class EventProcess(eqx.Module):
         return False
 
     @property
+    def uniformly_shuffled(self) -> bool:
+        """Whether each step is a sweep of the sites in a uniformly random order."""
+        return False
+
+    @property
     def simultaneous(self) -> bool:
         """Whether no event of a step sees the effect of another."""
         return False
