@@ -10,6 +10,7 @@ from scipy import stats
 from jaxca import observables
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.comparison.estimates import shift_interval
+from jaxca.comparison.questions import scalar_headline
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import NotSupportedError, RunError
@@ -61,7 +62,7 @@ class Laws:
         if observe is None:
             # A time was judged, which says nothing of the final states.
             ((self.name, observe),) = observables.resolve(
-                self.model.rule.headline, self.model
+                scalar_headline(self.model), self.model
             ).items()
         self.observe = observe
         judged = self.name == facts["observable"]

@@ -9,6 +9,7 @@ import xarray as xr
 
 from jaxca.auditing import text
 from jaxca.auditing.findings import Finding, listed
+from jaxca.comparison.questions import scalar_headline
 from jaxca.comparison.result import Comparison, contents_of
 from jaxca.errors import InputError
 from jaxca.io import storage
@@ -100,7 +101,7 @@ class Audit:
             opening = f"By the {facts['statistic']}, {now}. {facts['censoring']}"
             opening = f"{opening} {facts.get('too_censored', '')}".strip()
         if self.comparison.source.observable is None:
-            subject = f"the {self.comparison.source.model.rule.headline} found under {reference}"
+            subject = f"the {scalar_headline(self.comparison.source.model)} found under {reference}"
         return (
             f"{opening} At absorption, {subject} {_grouped(self.at_absorption)}. No other "
             "schedule was examined."
@@ -145,6 +146,7 @@ class Audit:
             text.wrapped(f"{facts['model']}; seed {facts['seed']}"),
             table(f"Outcomes, with {self._labels[0]} as the reference", self.overview()),
             *sections,
+            str(self.comparison.attractors or ""),
             text.wrapped(f"Verdict: {self.verdict}. {self.statement}"),
         ]
         return "\n\n".join(filter(None, parts))

@@ -17,7 +17,7 @@ from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
-from jaxca.comparison.questions import own_axes
+from jaxca.comparison.questions import own_axes, scalar_headline
 from jaxca.comparison.study import compare
 from jaxca.errors import InputError, NotSupportedError, RunError, reworded
 from jaxca.io.log_file import read_log
@@ -64,6 +64,9 @@ def audit(
             f"An audit compares distributions of one number a run, but the observable has a value "
             f"at each {' and '.join(axes)}. Use compare, or give a function that reduces the state."
         )
+    is_posed = any(options.get(key) is not None for key in ("observe", "claim", "stop_when"))
+    if not is_posed and (headline := scalar_headline(model)) != model.rule.headline:
+        options["observe"] = headline
     theirs = None if log is None else read_log(log, model)
     plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
     lister, start = Lister(model), start_of(next(iter(plans.values())), seed)

@@ -37,6 +37,7 @@ for command in (
     runs.sweep,
     critical.critical,
     calibrate.calibrate,
+    descriptions.attractors,
     descriptions.draw,
     descriptions.odd,
 ):

@@ -11,9 +11,11 @@ from jaxca.comparison.ensembles import ending_in, final_mean, restricted_mean
 from jaxca.comparison.estimates import Estimate, mean_interval
 from jaxca.observables.state_names import COORDINATE
 from jaxca.reporting.tables import table
+from jaxca.rules import BooleanNetwork
 from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME
 
 _STOPPED = {ABSORPTION_TIME: "absorbed", STOPPING_TIME: "stopped"}
+_MOST_NODES = 200
 
 
 def summarize(result: xr.Dataset) -> dict[str, Any]:
@@ -30,6 +32,11 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
                 means[key] = _as_dict(own, len(array))
                 if COORDINATE in array.coords:
                     state_names[key] = str(array[COORDINATE].values[index])
+        elif name == BooleanNetwork.headline and _has_few_nodes(array):
+            estimate = final_mean(result, str(name))
+            for site, node in enumerate(array["node"].values):
+                own = Estimate(*(part[site] for part in estimate))
+                means[f"{name}[{node}]"] = _as_dict(own, len(array))
         elif "time" in result[name].dims:
             arrays.append(f"{name} along {' and '.join(map(str, array.dims[1:]))}")
     summary = {
@@ -44,6 +51,10 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
     if ending := ending_in(result):
         summary |= _of_endings(result, ending)
     return summary
+
+
+def _has_few_nodes(array: xr.DataArray) -> bool:
+    return array.dims == ("realization", "node") and array.sizes["node"] <= _MOST_NODES
 
 
 def _of_endings(result: xr.Dataset, ending: str) -> dict[str, object]:

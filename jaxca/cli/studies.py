@@ -1,7 +1,9 @@
-"""What `jaxca compare`, `jaxca audit` and `jaxca odd` do."""
+"""What `jaxca compare`, `jaxca audit`, `jaxca attractors` and `jaxca odd` do."""
 
 import json
 import sys
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,11 @@ import xarray as xr
 
 import jaxca
 from jaxca.cli.options import Options
-from jaxca.cli.output import deliver, unused
+from jaxca.cli.output import announce, deliver, unused
 from jaxca.cli.settings import CommandRequest
 from jaxca.errors import InputError, choice, first_line
 from jaxca.io import storage
+from jaxca.markov.attractor_table import compare_attractors
 from jaxca.reporting.odd.matching import schedules_of
 from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
@@ -29,17 +32,31 @@ def audit(options: Options, line: str) -> None:
     _study(options, line, jaxca.audit, jaxca.Audit, (*_DESIGN, *_WHEN, "log", "absorption_time"))
 
 
+def attractors(options: Options) -> None:
+    request = CommandRequest(options)
+    model = request.one_model()
+    found = compare_attractors(model, request.schedules(_compared(request, model)))
+    described = model.descriptions()["model"]
+    text = f"{textwrap.fill(described, 100)}\n\n{found}"
+    announce(options, {"model": described, **found.to_dict()}, text, [])
+
+
+def _compared(request: CommandRequest, model: jaxca.Model) -> Iterable[str]:
+    """The names of the schedules to compare."""
+    given = request.settings
+    # One schedule under [run] is for `jaxca run`; several can only be meant for a comparison.
+    listed = given["schedule"] if len(given.get("schedule", ())) > 1 else None
+    return given.get("schedules") or request.swept or listed or default_schedules(model)
+
+
 def _study(options: Options, line: str, run: Any, kind: Any, takes: tuple[str, ...]) -> None:
     request = CommandRequest(options)
     model = request.one_model()
-    given = request.settings
     stem = f"{request.name}-{run.__name__}"
     kind.check_folder(options["out"] or unused(stem, ""), options["overwrite"])
     if options["report"]:
         storage.check_named(options["report"], options["overwrite"], ".html", ".htm")
-    # One schedule under [run] is for `jaxca run`; several can only be meant for a comparison.
-    listed = given["schedule"] if len(given.get("schedule", ())) > 1 else None
-    named = given.get("schedules") or request.swept or listed or default_schedules(model)
+    named = _compared(request, model)
     arguments = request.arguments(*takes)
     if "stop_when" in arguments:
         # What is then judged by default is the stopping time, for a pattern too.

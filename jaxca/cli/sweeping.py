@@ -21,6 +21,7 @@ from jaxca.cli.settings import CommandRequest
 from jaxca.cli.study_file import RUN_KEYS
 from jaxca.errors import InputError, NotSupportedError, spelling, unknown
 from jaxca.io import storage
+from jaxca.rules import BooleanNetwork
 from jaxca.schedules import Schedule
 from jaxca.simulation import interrupts
 from jaxca.sweeping.forecast import Forecast
@@ -173,7 +174,8 @@ def _tables(final: xr.Dataset) -> dict[str, xr.Dataset]:
     columns: dict[str, list[Hashable]] = defaultdict(list)
     for name, array in final.data_vars.items():
         own = [str(dim) for dim in array.dims if dim not in swept]
-        if named_axes.issuperset(own):
+        of_network = own == ["node"] and str(name).startswith(BooleanNetwork.headline)
+        if named_axes.issuperset(own) or of_network:
             columns["-".join(["summary", *own]) + ".csv"].append(name)
     return {file: final[names] for file, names in columns.items()}
 

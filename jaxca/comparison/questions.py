@@ -18,7 +18,9 @@ from jaxca.observables import Observable
 from jaxca.observables.base import TOLERANCE
 from jaxca.observables.claims import Claim
 from jaxca.observables.time_mean import TimeMean
+from jaxca.rules import BooleanNetwork
 from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME, Outcome
+from jaxca.spaces import Graph
 
 # A symmetry or a conservation law often fixes the density, whatever the schedule does to the
 # pattern and to its motion. Agreement stands in for the correlation where that has no value.
@@ -110,7 +112,7 @@ def pose(
         allowed = item.tolerance if tolerance is None and parsed is None else tolerance
         questions.append(Question(key, item.limits or UNLIMITED, allowed, parsed, when))
     posed = Posed(name, observed, questions, main.bounds(model), ending)
-    axes = main.axes(model)
+    axes = _axes(main, model)
     return _along_axis(posed, axes) if len(axes) == 1 else posed
 
 
@@ -138,13 +140,30 @@ def own_axes(model: Model, observe: object) -> list[str]:
     """The names of the axes that what is observed brings with it."""
     if observe is None or _name_of_ending(observe):
         return []
-    return list(observables.coordinates(observables.resolve(observe, model), model))
+    observed = observables.resolve(observe, model).values()
+    return list(dict.fromkeys(axis for item in observed for axis in _axes(item, model)))
+
+
+def scalar_headline(model: Model) -> str:
+    """The rule's headline, or density in place of one that has a value at each node."""
+    return "density" if isinstance(model.rule, BooleanNetwork) else model.rule.headline
+
+
+def _axes(observable: Observable, model: Model) -> Mapping[str, object]:
+    """Its own axes, or the nodes of a graph if it has a value at each."""
+    space, axes = model.space, observable.axes(model)
+    if axes or not isinstance(space, Graph) or observable.shape(model) != space.shape:
+        return axes
+    return {"node": list(map(space.site_name, range(space.size)))}
 
 
 def _default_names(model: Model) -> list[str]:
+    headline = scalar_headline(model)
+    if headline != model.rule.headline and model.space.size <= _MOST_COORDINATES:
+        return [model.rule.headline]
     # A result that lies in a field must not pass for one that persists.
     fields = [f"mean_{field}" for field in model.rule.fields]
-    names = list(dict.fromkeys([model.rule.headline, *_BY_DEFAULT, *fields]))
+    names = list(dict.fromkeys([headline, *_BY_DEFAULT, *fields]))
     if model.rule.states > observables.Correlation.most_states and names[0] != "correlation":
         names.remove("correlation")
     return names

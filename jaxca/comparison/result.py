@@ -10,6 +10,7 @@ import xarray as xr
 
 from jaxca.comparison.variance import LEVELS
 from jaxca.io import storage
+from jaxca.markov.attractor_table import AttractorTable
 from jaxca.reporting import comparison_text
 from jaxca.reporting.contents import ComparisonContents, ComparisonInputs
 
@@ -46,6 +47,8 @@ class Comparison:
     #: If runs may stop early, each one's absorption_time or stopping_time and whether it is
     #: `censored`, along (schedule, initial, order, noise).
     endings: xr.Dataset | None = None
+    #: For a Boolean network, its attractors under the schedules for which they are quick to find.
+    attractors: AttractorTable | None = None
 
     def __repr__(self) -> str:
         return comparison_text.as_text(contents_of(self))
@@ -117,6 +120,7 @@ def contents_of(study: Comparison) -> ComparisonContents:
         ending_times=ending_times,
         notes=study.notes,
         source=study.source,
+        attractors=None if study.attractors is None else study.attractors.dataset,
     )
 
 

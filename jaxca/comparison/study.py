@@ -1,5 +1,6 @@
 """`compare`: run one model under several schedules, in a nested design."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from functools import partial
@@ -16,10 +17,12 @@ from jaxca.comparison.questions import Posed
 from jaxca.comparison.result import Comparison
 from jaxca.engines import Engine
 from jaxca.errors import InputError
+from jaxca.markov.attractor_table import quick_attractors
 from jaxca.model import Model
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.reporting.contents import ComparisonInputs
+from jaxca.rules import BooleanNetwork
 from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.progress import bars
@@ -69,7 +72,8 @@ def compare(
     `claim` such as "density > 0.1". With neither `observe` nor a claim, density, correlation and
     activity are judged together. The curves and the variance split are then those of the rule's
     `headline`, which is judged too and is "density" for most rules. An observable with an axis of
-    its own is judged at all its coordinates together.
+    its own is judged at all its coordinates together. For a Boolean network the default is each
+    node's probability of being on, and a small network has its attractors listed too.
 
     `observe="absorption_time"` judges how long the runs last, and so does `stop_when`, unless it
     comes with another observable, which is then taken at the stop. Such a time T is judged by its
@@ -174,7 +178,10 @@ def compare(
     }
     digests = {label: planned.code_digests() for label, planned in plans.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
-    return analyse(posed, arms, record_times, judgements, finals, further, facts, source)
+    study = analyse(posed, arms, record_times, judgements, finals, further, facts, source)
+    if isinstance(model.rule, BooleanNetwork):
+        return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
+    return study
 
 
 def _check_one_number(posed: Posed, simulator: ComparisonSimulator) -> None:

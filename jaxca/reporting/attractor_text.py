@@ -65,7 +65,7 @@ def tables(found: xr.Dataset) -> list[tuple[str, Rows]]:
         (title, listed),
         ("Probability of ending in each (- where it is no attractor)", probabilities),
         (
-            f"Basins: how many of the {found.configurations:,} configurations must / can end in each",
+            f"Basins: how many of {found.configurations:,} configurations must / can end in each",
             basins,
         ),
     ]

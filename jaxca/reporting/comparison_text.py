@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from jaxca.reporting import attractor_text
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 from jaxca.reporting.tables import Rows, table
 
@@ -18,6 +19,7 @@ Record = dict[str, Any]
 
 
 def as_dict(study: ComparisonContents) -> dict[str, object]:
+    found = study.attractors
     return {
         **study.summary.attrs,
         "schedules": study.summary["schedule"].values.tolist(),
@@ -25,6 +27,7 @@ def as_dict(study: ComparisonContents) -> dict[str, object]:
         "shifts": _rows(study.shifts),
         "judged": {name: _judged(study, name) for name in _observables(study)},
         "notes": list(study.notes),
+        **({} if found is None else {"attractors": attractor_text.as_dict(found)}),
     }
 
 
@@ -85,6 +88,7 @@ def as_text(study: ComparisonContents) -> str:
         textwrap.fill(f"{facts['model']}; seed {facts['seed']}", _WIDTH),
         *(table(*content) for content in tables(study).values()),
         *(_paragraph(f"Note: {note}") for note in study.notes),
+        "" if study.attractors is None else attractor_text.as_text(study.attractors),
         _paragraph(f"Verdict: {study.verdict}. {study.reason}"),
     ]
     return "\n\n".join(filter(None, sections))

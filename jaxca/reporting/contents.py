@@ -44,6 +44,7 @@ class ComparisonContents(NamedTuple):
     ending_times: dict[str, np.ndarray]
     notes: tuple[str, ...]
     source: ComparisonInputs
+    attractors: xr.Dataset | None = None
 
 
 class AuditContents(NamedTuple):

@@ -13,7 +13,7 @@ from jaxca import pictures
 from jaxca.errors import NotSupportedError
 from jaxca.io import storage
 from jaxca.pictures.views import is_line
-from jaxca.reporting import comparison_figure, comparison_text
+from jaxca.reporting import attractor_text, comparison_figure, comparison_text
 from jaxca.reporting.contents import AuditContents, ComparisonContents
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.repeating import script_of
@@ -61,7 +61,10 @@ def fragment(study: ComparisonContents, audit: AuditContents | None) -> str:
 
 
 def _content(study: ComparisonContents, audit: AuditContents | None) -> dict[str, object]:
+    found = study.attractors
     return {
+        "attractors": [] if found is None else attractor_text.tables(found),
+        "attractor_notes": [] if found is None else attractor_text.notes(found),
         "facts": study.summary.attrs,
         "verdict": audit.verdict if audit else study.verdict,
         "reason": audit.statement if audit else study.reason,

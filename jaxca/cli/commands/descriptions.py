@@ -1,4 +1,4 @@
-"""The commands that show a model: draw and odd."""
+"""The commands that show a model: attractors, draw and odd."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,27 @@ import typer
 from typer import Option
 
 from jaxca.cli import options
+
+
+def attractors(
+    context: typer.Context,
+    model: options.ModelName,
+    schedules: options.Schedules = None,
+    size: options.Size = None,
+    neighborhood: options.Neighborhood = None,
+    radius: options.Radius = None,
+    boundary: options.Boundary = None,
+    graph: options.Graph = None,
+    directed: options.Directed = None,
+    weights: options.Weights = None,
+    initial: options.Initial = None,
+    parameters: options.Parameters = None,
+    json: options.Json = False,
+) -> None:
+    """List the attractors of a small model under each schedule, with their basins."""
+    from jaxca.cli import studies
+
+    studies.attractors(options.parsed(context))
 
 
 def draw(
