@@ -40,9 +40,10 @@ def test_clusters_and_pairs_go_around_a_cylinder_but_not_over_its_ends():
             [[1, 0, 0, 0], [1, 0, 0, 1], [0, 0, 0, 1]],
         ]
     )
-    names = ["largest_cluster", "spanning:axis=x", "spanning:axis=y", "pair_correlation:1"]
+    observe = ["largest_cluster", "spanning:axis=x", "spanning:axis=y", "pair_correlation:1"]
     model = jaxca.Model(rules.Voter(), CYLINDER, 0)
-    largest, around, along, pairs = map(observed(model, names, states).get, names)
+    found = observed(model, {f"measure_{n}": name for n, name in enumerate(observe)}, states)
+    largest, around, along, pairs = found.values()
     assert largest.tolist() == [2, 4, 4]
     assert around.tolist() == [False, True, False]
     assert along.tolist() == [False, False, True]

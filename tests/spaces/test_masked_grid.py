@@ -61,7 +61,7 @@ def test_a_seed_goes_by_its_place_on_the_map():
 
 def test_structure_is_measured_between_sites():
     states = np.array([[1] * 9, [0, 1, 1, 0, 1, 1, 0, 1, 1], [1, 1, 0, 1, 1, 0, 1, 1, 1]])
-    names = [
+    observe = [
         "largest_cluster",
         "spanning:axis=y",
         "spanning:axis=x",
@@ -69,7 +69,8 @@ def test_structure_is_measured_between_sites():
         "spread",
     ]
     model = jaxca.Model(rules.Voter(), COAST, initial.SingleSeed(at=(1, 1)))
-    largest, down, across, pairs, spread = map(observed(model, names, states).get, names)
+    found = observed(model, {f"measure_{n}": name for n, name in enumerate(observe)}, states)
+    largest, down, across, pairs, spread = found.values()
     assert largest.tolist() == [9, 4, 4]
     assert down.tolist() == [True, True, False]
     assert across.tolist() == [True, False, False]
