@@ -1,11 +1,14 @@
 """Run every file of Golly's collection for 100 generations, here and in `bgolly`.
 
 python -m benchmarks.golly_collection /usr/share/golly/Patterns
+
+The rule files are taken from the folder Rules beside it.
 """
 
 import re
 import subprocess
 import sys
+import tempfile
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -14,64 +17,101 @@ import jax
 import numpy as np
 
 import jaxca
+from jaxca import rules
+from jaxca.io.patterns.files import read_drawing
+from jaxca.rules import notation
 
 GENERATIONS, _STRETCH = 100, 4
+_SIDE = 256
 _REASONS = {
-    "format, which is not supported": "format",
-    "no pattern|not a run of cells": "format",
+    "format, which is not supported": "archive or script",
+    "no pattern|not a run of cells": "archive or script",
     "topology": "topology",
-    "The rule .* not supported": "rule",
+    "The rule .* not (supported|built in)": "rule",
     "range|no neighbours": "range or B0",
     "limit|memory": "size",
 }
 
 
-def population_in_bgolly(path: Path, text: str) -> int:
-    algorithm = (
-        "Larger than Life"
-        if text[0] == "R"
-        else "Generations"
-        if text.count("/") == 2
-        else "QuickLife"
+def cells_in_bgolly(path: Path, pattern: jaxca.Pattern, rule_folder: Path) -> np.ndarray:
+    if isinstance(pattern.rule, rules.RuleTree | rules.WireWorld):
+        algorithm = "RuleLoader"
+    elif notation.is_larger_than_life(pattern.text):
+        algorithm = "Larger than Life"
+    elif pattern.text.count("/") == 2:
+        algorithm = "Generations"
+    else:
+        algorithm = "HashLife" if ".mc" in path.suffixes else "QuickLife"
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result.rle")
+        words = ["bgolly", "-a", algorithm, "-s", f"{rule_folder}/", "-q", "-o", str(result)]
+        # A file may have been saved at a later generation, from which bgolly counts on.
+        end = read_drawing(path).generation + GENERATIONS
+        subprocess.run([*words, "-m", str(end), str(path)], capture_output=True, check=True)
+        cells = read_drawing(result).cells
+    # Golly keeps the history of an elementary rule.
+    return cells[-1] if isinstance(pattern.rule, rules.Elementary) else cells
+
+
+def with_cells(pattern: jaxca.Pattern, cells: np.ndarray) -> jaxca.Pattern:
+    tree = pattern.rule if isinstance(pattern.rule, rules.RuleTree) else None
+    return jaxca.Pattern(cells, pattern.text, tree=tree)
+
+
+def padded(pattern: jaxca.Pattern) -> jaxca.Pattern:
+    """With dead cells added, so that small patterns have few shapes and share compiled code."""
+    if ":" in pattern.text or isinstance(pattern.rule, rules.Elementary):
+        return pattern
+    if max(pattern.cells.shape) > 4 * _SIDE:
+        return pattern
+    return with_cells(
+        pattern, np.pad(pattern.cells, [(0, -n % _SIDE) for n in pattern.cells.shape])
     )
-    words = ["bgolly", "-a", algorithm, "-m", str(GENERATIONS), "-i", "1", str(path)]
-    printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
-    return int(re.findall(rf"^{GENERATIONS}: ([\d,]+)", printed, re.MULTILINE)[-1].replace(",", ""))
 
 
-def population_in_stretches(pattern: jaxca.Pattern) -> int:
+def cells_after(pattern: jaxca.Pattern, time: int) -> np.ndarray | None:
+    """None if the pattern outgrows its room."""
+    model = pattern.model(time=time)
+    run = jaxca.simulate(model, "synchronous", time, seed=0, observe="state", every=None)
+    return None if "warning" in run.attrs else run["state"].values[0, -1]
+
+
+def cells_in_stretches(pattern: jaxca.Pattern) -> np.ndarray:
     """With the room moved after every few generations, which it always suffices for."""
     for _ in range(GENERATIONS // _STRETCH):
-        model = pattern.model(time=_STRETCH)
-        run = jaxca.simulate(model, "synchronous", _STRETCH, seed=0, observe="state", every=None)
-        pattern = jaxca.Pattern(np.trim_zeros(run["state"].values[0, -1]), pattern.text)
-    return np.count_nonzero(pattern.cells)
+        cells = cells_after(padded(pattern), _STRETCH)
+        assert cells is not None
+        pattern = with_cells(pattern, np.trim_zeros(cells))
+    return pattern.cells
 
 
-def outcome(path: Path) -> str:
+def outcome(path: Path, rule_folder: Path) -> str:
     try:
-        pattern = jaxca.read_pattern(path)
-        model = pattern.model(time=GENERATIONS)
-        run = jaxca.simulate(
-            model, "synchronous", GENERATIONS, seed=0, observe="population", every=None
-        )
+        try:
+            # Golly has a file for WireWorld too, but the built-in rule should be the one to run.
+            pattern = jaxca.read_pattern(path)
+        except jaxca.NotSupportedError:
+            pattern = jaxca.read_pattern(path, rule_folder=rule_folder)
+        ours = cells_after(padded(pattern), GENERATIONS)
     except jaxca.InputError as error:
         reasons = (name for sign, name in _REASONS.items() if re.search(sign, str(error)))
         return f"refused: {next(reasons, error)}"
-    ours, theirs = run["population"].values[0, -1], population_in_bgolly(path, pattern.text)
-    if outgrew := "warning" in run.attrs:
-        ours = population_in_stretches(pattern)
-    way = ", in stretches after it outgrew its room" * outgrew
-    return ("the same" if ours == theirs else f"DIFFERENT, {ours} and {theirs}") + way
+    way = ""
+    if ours is None:
+        ours, way = cells_in_stretches(pattern), ", in stretches after it outgrew its room"
+    theirs = cells_in_bgolly(path, pattern, rule_folder)
+    if np.array_equal(np.trim_zeros(ours), np.trim_zeros(theirs)):
+        return f"the same{way}"
+    return f"DIFFERENT, with {np.count_nonzero(ours)} and {np.count_nonzero(theirs)} cells{way}"
 
 
-def main(folder: str) -> int:
+def main(folder: Path) -> int:
     counts: Counter[str] = Counter()
     warnings.simplefilter("ignore", UserWarning)
-    for path in sorted(Path(folder).rglob("*.*")):
-        counts[found := outcome(path)] += 1
+    for path in sorted(folder.rglob("*.*")):
+        counts[found := outcome(path, folder.parent / "Rules")] += 1
         print(f"{path.relative_to(folder)}: {found}", flush=True)
-        # Nearly every file has a shape of its own, and compiled code holds memory.
+        # Compiled code holds memory.
         if counts.total() % 32 == 0:
             jax.clear_caches()
     print(*(f"{count} {found}" for found, count in counts.most_common()), sep="\n")
@@ -79,4 +119,4 @@ def main(folder: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(Path(sys.argv[1]).resolve()))

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from jaxca.io.patterns.files import read_pattern as read_pattern
     from jaxca.io.patterns.files import write_pattern as write_pattern
     from jaxca.io.patterns.pattern import Pattern as Pattern
+    from jaxca.io.rule_files.files import read_rule as read_rule
     from jaxca.io.storage import save as save
     from jaxca.markov.chain import Chain as Chain
     from jaxca.markov.chain import exact as exact

@@ -28,11 +28,13 @@ from jaxca.rules.notation import parse as parse
 from jaxca.rules.nowak_may import NowakMay as NowakMay
 from jaxca.rules.potts import Potts as Potts
 from jaxca.rules.queue import Queue as Queue
+from jaxca.rules.rule_tree import RuleTree as RuleTree
 from jaxca.rules.sandpile import Sandpile as Sandpile
 from jaxca.rules.schelling import Schelling as Schelling
 from jaxca.rules.sir import SIR as SIR
 from jaxca.rules.threshold import Threshold as Threshold
 from jaxca.rules.voter import Voter as Voter
+from jaxca.rules.wireworld import WireWorld as WireWorld
 
 # Type checkers read the imports above. The submodules are the only other names that are bound here.
 if not typing.TYPE_CHECKING:

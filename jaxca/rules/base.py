@@ -126,6 +126,10 @@ class Rule(eqx.Module):
     def built_in(self) -> bool:
         return type(self).__module__.startswith("jaxca.rules.")
 
+    def unlabelled(self) -> Self:
+        """This rule as compiled code takes it: with no name of its own to key that code."""
+        return self
+
     def parameter_values(self) -> dict[str, Any]:
         """The arguments of its constructor, as far as it keeps them under their own names."""
         names = list(inspect.signature(type(self).__init__).parameters)[1:]

@@ -11,6 +11,8 @@ from jaxca.rules.elementary import Elementary
 from jaxca.rules.generations import Generations
 from jaxca.rules.isotropic import Isotropic
 from jaxca.rules.life import NEIGHBORHOODS, Life, birth_and_survival
+from jaxca.rules.rule_tree import RuleTree
+from jaxca.rules.wireworld import WireWorld
 from jaxca.spaces import Grid
 
 MAX_RANGE = 150
@@ -33,14 +35,14 @@ class Notation(NamedTuple):
 
     @property
     def dimensions(self) -> int:
-        return 1 if isinstance(self.rule, Elementary) else 2
+        return len(self.sides)
 
     @property
     def range(self) -> int:
         """How many cells away, along an axis, the furthest neighbour is."""
         if isinstance(self.neighborhood, str):
             return self.radius
-        return max(map(max, self.neighborhood))
+        return max(abs(step) for offset in self.neighborhood for step in offset)
 
     def grid(self, shape: int | Sequence[int], boundary: str | None = None, **more: Any) -> Grid:
         return Grid(
@@ -54,20 +56,35 @@ def is_notation(text: str) -> bool:
     return bool(_LIFE_LIKE.fullmatch(body) or re.match(r"[wr]\d", body))
 
 
+def is_name(text: str) -> bool:
+    """Whether the text can stand for a rule file. A rule string never does."""
+    if not re.fullmatch(r"[!-9;-~]+", text):
+        return False
+    try:
+        return not (is_notation(text) and parse(text))
+    except InputError:
+        return True
+
+
 def is_larger_than_life(text: str) -> bool:
     return bool(re.match(r"r\d|\d+(,\d+){4}(:|$)", "".join(str(text).lower().split())))
 
 
-def parse(text: str) -> Notation:
+def parse(text: str, tree: RuleTree | None = None) -> Notation:
     """A rule such as B3/S23, 23/3, B2/S34H, /2/3, B2-a/S12, R5,C0,M1,S34..58,B34..45,NM or W110.
 
     :T30,20 after it is a torus 30 wide and 20 high, and :P30,20 a plane with dead cells outside.
+    If the text begins with the name of a rule file, `tree` is the rule in that file.
     """
     body, colon, suffix = "".join(str(text).lower().split()).partition(":")
     body = "b3/s23" if body == "life" else body
     if len(body) > 500:
         raise InputError(f"The rule {str(text)[:40]!r}… is too long to be one that jaxca reads.")
-    if match := re.fullmatch(r"w(\d+)", body):
+    if tree is not None:
+        found = Notation(tree, tree.neighborhood, sides=(0,) * len(tree.offsets[0]))
+    elif body == "wireworld":
+        found = Notation(WireWorld())
+    elif match := re.fullmatch(r"w(\d+)", body):
         found = Notation(Elementary(int(match[1])), sides=(0,))
     elif match := re.fullmatch(r"(\d+),(\d+),(\d+),(\d+),(\d+)", body):
         found = _larger(match[1], "0", "1", match[4], match[5], match[2], match[3], "m")
@@ -78,12 +95,13 @@ def parse(text: str) -> Notation:
     else:
         raise NotSupportedError(
             f"The rule {text.partition(':')[0].strip()} is not supported. jaxca reads Life-like, "
-            "Generations, isotropic non-totalistic, Larger than Life and elementary rules."
+            "Generations, isotropic non-totalistic, Larger than Life and elementary rules, "
+            "WireWorld, and rule files."
         )
     if not colon:
         return found
     found = _bounded(found, suffix)
-    if is_larger_than_life(body) and min(found.sides) < 2 * found.range:
+    if tree is None and is_larger_than_life(body) and min(found.sides) < 2 * found.range:
         raise InputError(
             f"The grid :{suffix.upper()} is too narrow for Larger than Life with range "
             f"{found.range}: Golly widens a shorter side, even one of 0, to {2 * found.range}. "
@@ -157,6 +175,10 @@ def text_of(rule: Rule, grid: Grid | None = None) -> str:
     life = getattr(rule, "life", rule)
     if isinstance(rule, Elementary):
         text = f"W{rule.number}"
+    elif isinstance(rule, WireWorld) and (name, radius) == ("moore", 1):
+        text = "WireWorld"
+    elif isinstance(rule, RuleTree) and is_name(rule.name or ""):
+        text = str(rule.name)
     elif (
         isinstance(life, Life)
         and radius > 1
@@ -177,7 +199,9 @@ def text_of(rule: Rule, grid: Grid | None = None) -> str:
     if grid is None or all(grid.unbounded):
         return text
     has_notation = grid.boundary in ("periodic", "fixed", "open")
-    if not has_notation or grid.outside or len(grid.shape) != 2 - text.startswith("W"):
+    dimensions = len(rule.offsets[0]) if isinstance(rule, RuleTree) else 2
+    dimensions = 1 if isinstance(rule, Elementary) else dimensions
+    if not has_notation or grid.outside or len(grid.shape) != dimensions or dimensions > 2:
         raise NotSupportedError(f"A pattern file cannot describe the {grid.describe()}.")
     sides = [0 if free else side for side, free in zip(grid.shape, grid.unbounded, strict=True)]
     height, width = [0, *sides][-2:]

@@ -178,7 +178,7 @@ def test_arrays_and_images(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("x = 3, y = 3, rule = WireWorld\nA!", "rule WireWorld is not supported"),
+        ("x = 3, y = 3, rule = Unknown\nA!", "no Unknown.rule in"),
         ("x = 3, y = 3, rule = B3/S23:K20*,20\no!", "Klein bottle"),
         ("x = 3, y = 3, rule = B3/S23:T20+1,20\no!", "torus with a shift"),
         ("x = 5, y = 1, rule = B3/S23:T4,9\n5o!", "1x5 .* larger than its grid of 9x4"),
@@ -199,7 +199,7 @@ def test_arrays_and_images(tmp_path):
         ("x = 1, y = 1, rule = B02-a/S18:T8,8\no!", "black/white reversal"),
         ("#CXRLE Pos=0,0 Gen=7\nx = 1, y = 1, rule = B03/S23:T8,8\no!", "odd generation"),
         ("x = 1, y = 1, rule = B03/S23:P8,8\no!", "outside the plane"),
-        ("[M2] (golly 2.0)\n$$..*$", "macrocell"),
+        ("PK\x03\x04", "zip format"),
         ("", "no pattern"),
         (" O\n  O\nOOO", "different numbers of spaces"),
         ("x = 2000000000, y = 2000000000\no!", "2,000,000,000 wide"),

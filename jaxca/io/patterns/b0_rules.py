@@ -6,7 +6,7 @@ states, and a file does not say which it holds.
 """
 
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.rules import Elementary, Generations, Isotropic, Life, Rule, notation
+from jaxca.rules import Elementary, Generations, Isotropic, Life, Rule, RuleTree, notation
 from jaxca.rules.life import birth_and_survival
 
 _NEIGHBOR_COUNTS = {"moore": 8, "hexagonal": 6, "von-neumann": 4}
@@ -15,6 +15,8 @@ _NEIGHBOR_COUNTS = {"moore": 8, "hexagonal": 6, "von-neumann": 4}
 def has_b0(rule: Rule) -> bool:
     if isinstance(rule, Elementary):
         return bool(rule.number & 1)
+    if isinstance(rule, RuleTree):
+        return not rule.keeps_empty_space
     if isinstance(rule, Isotropic):
         return "0" in birth_and_survival(rule.text)[0]
     return isinstance(rule, Life | Generations) and rule.text.startswith("B0")

@@ -1,7 +1,7 @@
 """Reading a pattern from a file, and writing one."""
 
 import gzip
-import zlib
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,58 +10,62 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxca._support import checks
-from jaxca.errors import InputError, NotSupportedError, first_line, reworded
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
-from jaxca.io.patterns import b0_rules, text_formats
+from jaxca.io.lines import naming_errors, numbered, text_in
+from jaxca.io.patterns import b0_rules, macrocell, mcell, named_rules, text_formats
+from jaxca.io.patterns.drawing import Drawing
 from jaxca.io.patterns.pattern import Pattern
-from jaxca.io.patterns.text_formats import Drawing
 from jaxca.model import Model
-from jaxca.rules import Rule, notation
+from jaxca.rules import Rule, RuleTree, notation
 from jaxca.spaces import Grid
 
-#: The most text in a file, once it is unzipped.
-MAX_CHARACTERS = 2**25
 # The weights of red, green and blue in brightness (ITU-R 601), unrounded so that shades stay apart.
 _LUMA = np.array([299, 587, 114], np.int32)
 
 
-def read_pattern(path: str | PathLike[str], rule: str | None = None) -> Pattern:
-    """RLE, plaintext, Life 1.05 or 1.06, each also as .gz; or a .npy array or a PNG image.
+def read_pattern(
+    path: str | PathLike[str],
+    rule: str | PathLike[str] | None = None,
+    rule_folder: named_rules.Folders = (),
+) -> Pattern:
+    """RLE, macrocell, MCell, plaintext, Life 1.05 or 1.06, each also as .gz; or .npy or PNG.
 
-    `rule` takes the place of the file's own, and is Life where neither names one.
+    `rule` takes the place of the file's own, and is Life where neither names one. It is a rule
+    string, a name, or the path of a .rule file. For a name, NAME.rule is looked for beside the
+    pattern and then in `rule_folder`, which may be a list of folders.
     """
+    path = Path(path).expanduser()
+    folders = [path.parent, *named_rules.checked_folders(rule_folder)]
     drawing = read_drawing(path)
-    try:
+    with naming_errors(path):
         if rule is None:
-            rule = drawing.rule or "B3/S23"
-            b0_rules.check_readable(rule, drawing.generation)
-        return Pattern(drawing.cells, rule, drawing.position, Path(path).name.split(".")[0])
-    except InputError as error:
-        raise reworded(error, f"{path}: {error}") from error
+            text = drawing.rule or "B3/S23"
+            tree = named_rules.named(text, folders, drawing.rule_lines)
+            if tree is None:
+                b0_rules.check_readable(text, drawing.generation)
+        else:
+            text, tree = named_rules.chosen(str(rule), folders, drawing.rule_lines)
+        return Pattern(drawing.cells, text, drawing.position, path.name.split(".")[0], tree=tree)
 
 
 def read_drawing(path: str | PathLike[str]) -> Drawing:
     """The cells, whatever the rule."""
     path = Path(path).expanduser()
     suffix = path.suffix.lower()
-    try:
+    with naming_errors(path):
         if suffix in (".npy", ".png"):
             return Drawing(
                 _image(path) if suffix == ".png" else checks.states("A state", np.load(path))
             )
-        with path.open("rb") as raw:
-            # Browsers unzip files without renaming them, so the name is no guide.
-            opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else open
-        # Only comments can hold anything but ASCII, so their encoding does not matter.
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-        if text[:4] != "[M2]" and len(text) > MAX_CHARACTERS:
-            raise NotSupportedError(f"It has more than the limit of {MAX_CHARACTERS:,} characters.")
+        text = text_in(path)
+        if text.startswith("PK\x03\x04"):
+            raise NotSupportedError("This is the zip format, which is not supported. Unpack it.")
+        if re.search(r"(?im)^[ \t]*\[M2\]", text):
+            return macrocell.read(numbered(text))
+        if re.search(r"(?im)^[ \t]*#MCell\s+\d", text) and re.search(r"(?im)^[ \t]*#L\s", text):
+            return mcell.read(numbered(text))
         return text_formats.read(text)
-    except InputError as error:
-        raise reworded(error, f"{path}: {error}") from error
-    except (OSError, ValueError, EOFError, zlib.error, MemoryError) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
 
 def _image(path: Path) -> np.ndarray:
@@ -113,7 +117,7 @@ def write_pattern(
     """Write RLE, zipped if the name ends in .gz. A Model as `rule` also gives the grid's edges."""
     target = storage.check_named(path, overwrite, ".rle", ".gz")
     text = rule_text(rule)
-    states = notation.parse(text).rule.states
+    states = notation.parse(text, _tree_of(rule)).rule.states
     cells = np.atleast_2d(checks.states("A state", cells, states - 1))
     if cells.ndim > 2 or not cells.size:
         raise InputError(f"A pattern has one or two dimensions, not the shape {cells.shape}.")
@@ -135,5 +139,11 @@ def rule_text(rule: str | Rule | Model) -> str:
         text = notation.text_of(rule)
     else:
         text = "".join(str(rule).split())
-    b0_rules.check_writable(text)
+    if _tree_of(rule) is None:
+        b0_rules.check_writable(text)
     return text
+
+
+def _tree_of(given: str | Rule | Model) -> RuleTree | None:
+    rule = given.rule if isinstance(given, Model) else given
+    return rule if isinstance(rule, RuleTree) else None

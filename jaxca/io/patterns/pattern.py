@@ -10,14 +10,17 @@ from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.io.patterns.b0_rules import has_b0
 from jaxca.model import Model
-from jaxca.rules import notation
+from jaxca.rules import RuleTree, notation
 
 #: The most room on each side, in neighbourhood steps.
 MAX_ROOM = 256
 
 
 class Pattern:
-    """`cells` is an array of states, `rule` a Rule, and `text` that rule as the file spells it."""
+    """`cells` is an array of states, `rule` a Rule, and `text` that rule as the file spells it.
+
+    If the text is the name of a rule file, `tree` is the rule in that file.
+    """
 
     def __init__(
         self,
@@ -25,8 +28,10 @@ class Pattern:
         text: str,
         position: tuple[int, int] | None = None,
         name: str | None = None,
+        *,
+        tree: RuleTree | None = None,
     ) -> None:
-        self._notation = notation.parse(text)
+        self._notation = notation.parse(text, tree and _on_rows(tree))
         self.rule = self._notation.rule
         self.text = text.strip()
         self.name = name
@@ -105,6 +110,13 @@ class Pattern:
             at + side // 2 if side and at is not None else None
             for at, side in zip(position, sides, strict=True)
         ]
+
+
+def _on_rows(tree: RuleTree) -> RuleTree:
+    """In a pattern, a one-dimensional table applies to each row."""
+    if len(tree.offsets[0]) > 1:
+        return tree
+    return tree.with_parameters(offsets=[(0, *offset) for offset in tree.offsets])
 
 
 def corner_for(

@@ -1,80 +1,27 @@
-"""The text formats. Each gives runs of cells, so that a size is known before anything is drawn."""
+"""RLE, plaintext, and Life 1.05 and 1.06."""
 
+import itertools
 import re
-from array import array
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from jaxca.errors import InputError, NotSupportedError
+from jaxca.errors import InputError
+from jaxca.io.lines import Lines, numbered
+from jaxca.io.patterns.drawing import Canvas, Drawing, check_size, count_in
 
-MAX_CELLS = 2**30
 _LINE_LENGTH = 70
-_MAX_LINES = 2**21
 # Past this, a header that claims far more than the cells use is not believed.
 _MAX_EMPTY = 2**24
 _HEADER = re.compile(
     r"x\s*=\s*(\d+)\s*,?\s*y\s*=\s*(\d+)\s*,?\s*(?:rule\s*[=:]\s*(.*))?", re.IGNORECASE
 )
 _TOKEN = re.compile(r"(\d*)([p-y][A-X]|\D|$)")
-_OTHER_FORMATS = {"[M2]": "Golly's macrocell", "#MCell": "MCell's", "PK\x03\x04": "the zip"}
-Lines = list[tuple[int, str]]
-
-
-class Drawing(NamedTuple):
-    cells: np.ndarray
-    rule: str | None = None
-    #: The (y, x) of its first cell, if the file gives one.
-    position: tuple[int, int] | None = None
-    #: The generation at which Golly saved it.
-    generation: int = 0
-
-
-class _Canvas:
-    def __init__(self) -> None:
-        self._runs = array("q")
-        #: Top, left, bottom and right, the last two exclusive.
-        self._box: list[int] = []
-
-    @property
-    def area(self) -> int:
-        top, left, bottom, right = self._box
-        return (bottom - top) * (right - left)
-
-    def add(self, y: int, x: int, length: int, state: int) -> None:
-        top, left, bottom, right = self._box or (y, x, y, x)
-        self._box = [min(top, y), min(left, x), max(bottom, y + 1), max(right, x + length)]
-        _check_size(self._box[2] - self._box[0], self._box[3] - self._box[1])
-        if state:
-            self._runs.extend((y, x, length, state))
-
-    def drawn(self) -> tuple[np.ndarray, tuple[int, int]]:
-        top, left, bottom, right = self._box or (0, 0, 1, 1)
-        cells = np.zeros((max(bottom - top, 1), max(right - left, 1)), np.uint8)
-        for y, x, length, state in np.array(self._runs).reshape(-1, 4).tolist():
-            cells[y - top, x - left : x - left + length] = state
-        return cells, (top, left)
-
-
-def _check_size(height: int, width: int) -> None:
-    if max(height, 1) * max(width, 1) > MAX_CELLS:
-        raise NotSupportedError(
-            f"The pattern is at least {width:,} wide and {height:,} high, and the limit is "
-            "2^30 cells."
-        )
 
 
 def read(text: str) -> Drawing:
-    for mark, name in _OTHER_FORMATS.items():
-        if text.lstrip().startswith(mark):
-            raise NotSupportedError(
-                f"This is {name} format, which is not supported. Save it as RLE."
-            )
-    if text.count("\n") > _MAX_LINES:
-        raise NotSupportedError(f"It has more than the limit of {_MAX_LINES:,} lines.")
+    lines = numbered(text)
     every = text.split("\n")
-    lines = [(number, line.strip()) for number, line in enumerate(every, 1) if line.strip()]
     body = [line for _, line in lines if line[0] not in "#!"]
     if re.search(r"(?im)^\s*#life\s*1\.06", text):
         return _coordinates(lines)
@@ -92,12 +39,6 @@ def read(text: str) -> Drawing:
     return _blocks(lines) if re.search(r"(?im)^\s*#(life\s*1\.05|P\b)", text) else _plaintext(every)
 
 
-def _number(digits: str) -> int:
-    if len(digits) > 12:
-        raise NotSupportedError(f"The number {digits[:20]}… is far past the limit of 2^30 cells.")
-    return int(digits)
-
-
 def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
     generation = 0
     finished = False
@@ -109,7 +50,7 @@ def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
         if line.startswith("#"):
             rule = line[2:].strip() if line.startswith("#r ") else rule
             if line.startswith("#CXRLE") and (found := re.search(r"Pos=(-?\d+),(-?\d+)", line)):
-                position = _number(found[2]), _number(found[1])
+                position = count_in(found[2]), count_in(found[1])
             if line.startswith("#CXRLE") and (found := re.search(r"Gen=(\d{1,4000})", line)):
                 generation = int(found[1])
         elif line[0] == "!" and not body and claimed == (0, 0):
@@ -119,21 +60,21 @@ def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
                 raise InputError(
                     f"Line {number} is not a header such as: x = 3, y = 3, rule = B3/S23"
                 )
-            claimed = (_number(header[2]), _number(header[1]))
+            claimed = (count_in(header[2]), count_in(header[1]))
             rule = header[3] or rule
-            _check_size(*claimed)
+            check_size(*claimed)
         else:
             body.append((number, "".join(line.partition("!")[0].split())))
             if "!" in line:
                 finished = True
                 break
-    canvas = _Canvas()
+    canvas = Canvas()
     y = 0
     x = 0
     canvas.add(0, 0, 0, 0)
     # A count may be on one line and its letter on the next.
     for token in _TOKEN.finditer("".join(line for _, line in body)):
-        count = _number(token[1] or "1")
+        count = count_in(token[1] or "1")
         letter = token[2]
         if letter == "$":
             y, x = y + count, 0
@@ -158,7 +99,8 @@ def _run_lengths(lines: Lines, ends_with_newline: bool) -> Drawing:
         canvas.add(max(claimed[0] - 1, 0), 0, claimed[1], 0)
     elif position is None:
         position = -(claimed[0] // 2), -(claimed[1] // 2)
-    return Drawing(canvas.drawn()[0], rule, position, generation)
+    rule_lines = list(itertools.dropwhile(lambda item: not item[1].startswith("@RULE"), lines))
+    return Drawing(canvas.drawn()[0], rule, position, generation, rule_lines or None)
 
 
 def _seems_whole(
@@ -184,7 +126,7 @@ _STATES = {_letters(state): state for state in range(256)} | {"b": 0, "o": 1}
 _STATES |= dict.fromkeys("pqrstuvwxy", 1)
 
 
-def _row(canvas: _Canvas, number: int, line: str, y: int, x: int) -> None:
+def _row(canvas: Canvas, number: int, line: str, y: int, x: int) -> None:
     if wrong := re.search(r"[^.O*o]", line):
         raise InputError(f"Line {number} has {wrong[0]!r}, where a cell is '.', 'O' or '*'.")
     canvas.add(y, x, len(line), 0)
@@ -193,7 +135,7 @@ def _row(canvas: _Canvas, number: int, line: str, y: int, x: int) -> None:
 
 
 def _plaintext(every: list[str]) -> Drawing:
-    canvas = _Canvas()
+    canvas = Canvas()
     lines = enumerate(map(str.strip, every), 1)
     # Between two rows, an empty line is a row of dead cells.
     for y, (number, line) in enumerate(item for item in lines if item[1][:1] not in ("!", "#")):
@@ -203,7 +145,7 @@ def _plaintext(every: list[str]) -> Drawing:
 
 
 def _blocks(lines: Lines) -> Drawing:
-    canvas = _Canvas()
+    canvas = Canvas()
     y = 0
     x = 0
     for number, line in lines:
@@ -217,7 +159,7 @@ def _blocks(lines: Lines) -> Drawing:
 
 
 def _coordinates(lines: Lines) -> Drawing:
-    canvas = _Canvas()
+    canvas = Canvas()
     for x, y in (_pair(number, line) for number, line in lines if line[0] != "#"):
         canvas.add(y, x, 1, 1)
     cells, corner = canvas.drawn()
@@ -231,7 +173,7 @@ def _rule_line(lines: Lines) -> str | None:
 def _pair(number: int, text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([-+]?\d+)\s+([-+]?\d+)", text)):
         raise InputError(f"Line {number} must be two whole numbers, x and y, not {text[:40]!r}.")
-    return _number(match[1]), _number(match[2])
+    return count_in(match[1]), count_in(match[2])
 
 
 def run_lengths(cells: np.ndarray, rule: str, two_states: bool) -> Iterator[str]:

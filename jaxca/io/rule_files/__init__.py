@@ -1,0 +1,1 @@
+"""Golly's rule files: transition tables and rule trees."""
