@@ -14,6 +14,7 @@ from jaxca._support import checks
 from jaxca._support.arguments import literal as literal
 from jaxca.cli import networks
 from jaxca.errors import InputError, choice, first_line
+from jaxca.io.patterns import named_rules
 from jaxca.io.patterns.files import read_drawing, read_pattern
 from jaxca.io.patterns.pattern import placed
 from jaxca.model import Model
@@ -59,12 +60,17 @@ IMAGE = re.compile(r".+\.(?:png|npy)", re.IGNORECASE)
 
 def name_of(text: str) -> str:
     """A name for the output files of a model."""
+    if rule_file := named_rules.RULE_FILE.fullmatch(text):
+        return Path(rule_file[1]).stem
     return "life" if notation.is_notation(text) else choice("model", text.partition(":")[0], MODELS)
 
 
 def build(described: dict[str, Any]) -> Model:
     """A model from `rule`, the keys of `_DEFAULTS`, and the rule's parameters."""
     text = described["rule"]
+    if named_rules.RULE_FILE.fullmatch(text):
+        known_rule = rules.parse(*named_rules.chosen(text))
+        return _from_notation(known_rule, described, initial="uniform")
     name = name_of(text)
     value = text.partition(":")[2]
     if notation.is_notation(text):
@@ -100,15 +106,17 @@ def without_alternatives(
 
 def from_pattern(described: dict[str, Any], time: float) -> Model:
     """A model from `pattern`, with any other `rule`, and a `size` or the `room` around it."""
-    keys = ("pattern", "rule", "size", "boundary", "room")
+    keys = ("pattern", "rule", "rule_folder", "size", "boundary", "room")
     given = {choice("setting of a pattern", key, keys): item for key, item in described.items()}
-    pattern = read_pattern(given["pattern"], given.get("rule"))
+    pattern = read_pattern(given["pattern"], given.get("rule"), given.get("rule_folder", ()))
     return pattern.model(
         checks.sides(given.get("size")), given.get("boundary"), time=time, room=given.get("room")
     )
 
 
-def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model:
+def _from_notation(
+    known: notation.Notation, described: dict[str, Any], **defaults: object
+) -> Model:
     given = {
         choice(
             f"setting of {known.rule.describe()}", key, ["rule", *_DEFAULTS, *networks.KEYS]
@@ -124,7 +132,9 @@ def _from_notation(known: notation.Notation, described: dict[str, Any]) -> Model
     if bounded := any(known.sides):
         own["size"] = [side or 64 for side in known.sides]
     graph = networks.graph_of(given)
-    return _assembled(known.rule, _DEFAULTS | own | given, graph, sized=bounded or "size" in given)
+    return _assembled(
+        known.rule, _DEFAULTS | defaults | own | given, graph, sized=bounded or "size" in given
+    )
 
 
 def _assembled(

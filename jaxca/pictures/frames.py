@@ -17,6 +17,7 @@ from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
+from jaxca.rules import Rule, RuleTree
 from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import check_model, plan
@@ -102,7 +103,7 @@ def film(
     labels = streams.labels([checks.whole("realization", realization)])
     if space.size > checks.INT32_MAX:
         raise NotSupportedError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
-    palette = _palette(model.rule.states) if field == "state" else None
+    palette = _palette(model.rule) if field == "state" else None
     shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space)).shape
     block = math.ceil(max(shape) / pixels)
     thumbnail = {"image": Thumbnail(field, block, palette)}
@@ -120,7 +121,7 @@ def film(
                 warnings.warn(remark, stacklevel=3)
     box = [slice(0, math.ceil(side / block)) for side in shape]
     if palette is not None and len(space.shape) == 2 and all(getattr(space, "unbounded", [False])):
-        box = _used_part(images)
+        box = _used_part(images, palette[0])
         images = {label: image[:, box[0], box[1]] for label, image in images.items()}
     rows, columns = (
         Span(label, part.start * block - 0.5, min(part.stop * block, side) - 0.5)
@@ -144,8 +145,11 @@ def film(
     return Film(timeline.times(), images, None, limits, seed, names, rows, columns)
 
 
-def _palette(states: int) -> np.ndarray | None:
+def _palette(rule: Rule) -> np.ndarray | None:
     """A colour for each state, or None if there are too many."""
+    if isinstance(rule, RuleTree) and rule.colors:
+        return np.array(rule.colors, np.float32) / 255
+    states = rule.states
     if states <= len(_STATE_COLOURS):
         return colors.to_rgba_array(_STATE_COLOURS)[:states, :3].astype(np.float32)
     if states > 256:
@@ -165,9 +169,10 @@ def _axis_labels(space: Space) -> tuple[str, str]:
     return "y", "x"
 
 
-def _used_part(images: dict[str, np.ndarray]) -> list[slice]:
+def _used_part(images: dict[str, np.ndarray], background: np.ndarray) -> list[slice]:
     """The rows and columns that a pattern reaches in any of the images, with a margin."""
-    used = np.any([(image < 255).any((0, 3)) for image in images.values()], axis=0)
+    empty = np.round(255 * background)
+    used = np.any([(image != empty).any((0, 3)) for image in images.values()], axis=0)
     places = np.argwhere(used) if used.any() else np.array([[0, 0], used.shape])
     return [
         slice(max(low - 3, 0), high + 4)

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
@@ -207,7 +207,8 @@ def _draw(
             keys, shot.state_names, loc="outside lower center", ncols=min(len(keys), fitting)
         )
     else:
-        # With a palette, state 0 is white and the scale is for the others.
+        # With a palette, state 0 is the background and the scale is for the others.
         scale = Normalize(shot.limits[0] + (shot.palette is not None), shot.limits[1])
-        figure.colorbar(ScalarMappable(scale, "cividis"), ax=figure.axes, label=field, shrink=0.7)
+        shades = "cividis" if shot.palette is None else ListedColormap(shot.palette[1:])
+        figure.colorbar(ScalarMappable(scale, shades), ax=figure.axes, label=field, shrink=0.7)
     return figure

@@ -14,6 +14,7 @@ from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule, checked_names
 from jaxca.spaces import Grid, Neighbors, Space
+from jaxca_kernels.executors import read
 from jaxca_kernels.halo import Offset
 
 Color = tuple[int, ...]
@@ -66,11 +67,14 @@ class RuleTree(DeterministicRule):
         return sorted(offset for offset in self.offsets if any(offset))
 
     def update(self, cell: Array, neighbors: Neighbors) -> Array:
+        entries = jnp.ravel(self.nodes)
         entry = jnp.int32(0)
+        # Clipping changes nothing, but proves all in range, so that no faults are tracked.
         for offset in self.offsets:
             state = neighbors.at(*offset) if any(offset) else cell
-            entry = jnp.asarray(self.nodes).at[entry, state].get(mode="clip")
-        # This changes nothing, but proves the result a state, so that no faults are tracked.
+            node = jnp.clip(entry, 0, len(self.nodes) - 1)
+            # Plain indexing uses its index three times, and XLA would compile 3^9 lookups.
+            entry = read(entries, node * self.states + state)
         return jnp.clip(entry, 0, self.states - 1)
 
     @property

@@ -108,7 +108,8 @@ class Transition(eqx.Module):
         def flat(values: Array | np.ndarray) -> PerSite:
             return PerSite(model.space.per_site("A per-site parameter", values))
 
-        rule = parameters.substitute(model.rule, Series, lambda series: Forcing(series, clock()))
+        rule = model.rule.unlabelled()
+        rule = parameters.substitute(rule, Series, lambda series: Forcing(series, clock()))
         rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
         self.conversion, self.thinned_from, self.acceptance = process.opportunity
         self.bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else None

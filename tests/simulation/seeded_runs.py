@@ -48,6 +48,8 @@ MODELS = {
 LATER_MODELS = {
     "Metropolis": (rules.Metropolis(0.4, 0.1), SQUARE, HALF),
     "Potts": (rules.Potts(0.8), SQUARE, initial.Uniform()),
+    "WireWorld": (rules.WireWorld(), MOORE, initial.Uniform()),
+    "RuleTree": (rules.RuleTree([[1, 2], [0, 1], [1, 0]], [(-1,), (1,)]), RING, HALF),
     "Adsorption": (rules.Adsorption(), SQUARE, 0),
 }
 

@@ -48,7 +48,7 @@ def named(text: str, folders: Sequence[Path], appended: Lines | None) -> RuleTre
 
 
 def chosen(
-    text: str, folders: Sequence[Path], appended: Lines | None
+    text: str, folders: Sequence[Path] = (), appended: Lines | None = None
 ) -> tuple[str, RuleTree | None]:
     """The text and the rule that the user asks for, who may also give the path of a file."""
     if match := RULE_FILE.fullmatch(text):

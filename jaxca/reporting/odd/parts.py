@@ -14,7 +14,7 @@ from jaxca.parameters import PerSite, Series
 from jaxca.reporting.odd import code
 from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, inline, table
-from jaxca.rules import DeterministicRule, Generations, RateRule, Rule
+from jaxca.rules import DeterministicRule, Generations, RateRule, Rule, RuleTree
 from jaxca.rules.custom import FunctionRule
 from jaxca.simulation.planning import Plan
 from jaxca.spaces import Graph, Grid, Space
@@ -132,6 +132,8 @@ def submodel(say: Wording, model: Model, random: bool) -> list[str]:
 def _parameters(rule: Rule) -> Mapping[str, object]:
     if isinstance(rule, FunctionRule):
         return rule.parameters
+    if isinstance(rule, RuleTree):
+        return {"nodes": rule.nodes, "offsets": rule.offsets}
     if isinstance(rule, Generations):
         return {**_parameters(rule.life), "states": rule.states}
     values = {field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)}
