@@ -34,7 +34,8 @@ OVERFLOW = -23
 _ARITHMETIC = {
     BAD_INDEX: "used an index that is outside its array. Make the array longer, or limit the "
     "index with jnp.clip.",
-    NOT_WHOLE: "made a whole number of a value that is NaN, infinite or too large.",
+    NOT_WHOLE: "made a whole number of a value that is NaN, infinite or too large, or drew "
+    "one from a distribution with impossible parameters.",
     DIVISION_BY_ZERO: "divided a whole number by zero. Give that case a value with jnp.where.",
     OVERFLOW: "computed a whole number that is too large for its type. Use real numbers, as in "
     "x.astype(float) or a field whose default is a float. For arithmetic that should wrap around, "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxca import cells
-from jaxca.auditing.findings import Basis, Finding, counted, listed
+from jaxca.auditing.findings import DRAWS, Basis, Finding, counted, listed, not_examined
 from jaxca.model import Model
 from jaxca.simulation.replay import History, allows, cell_text, pick, same
 from jaxca.transitions.outcomes import NOBODY, Lister, Outcomes
@@ -74,6 +74,12 @@ def between_schedules(
 def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding:
     """Whether another program's events could have come from this rule, in some order."""
     model, log = lister.model, history.log
+    if model.rule.draws:
+        return not_examined("log", DRAWS)
+    if lister.rule_info.pairs:
+        return not_examined(
+            "log", "A log of sites and states does not show which changes make one pair event."
+        )
     scope = f"all {counted(len(history.rows), 'event')} of the log"
     explained = {
         view: _explained(lister, history, horizons, view != "current")

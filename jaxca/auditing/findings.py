@@ -6,6 +6,9 @@ from typing import Literal
 
 Basis = Literal["proved", "observed", "not examined"]
 
+#: Why a check that lists a rule's outcomes was left out.
+DRAWS = "The rule draws random numbers of its own, so its outcomes cannot be listed."
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:

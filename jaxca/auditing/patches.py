@@ -100,10 +100,12 @@ class Patches:
                 np.arange(len(rows)),
                 np.searchsorted(patch, np.where(partner < 0, site, partner)),
             )
-            news = jax.tree.leaves(pick(found.cell, (rows, columns)))
-            for array, new in zip(jax.tree.leaves(values), news, strict=True):
-                array[:, here] = array[there]
-                array[there] = new
+            index = rows, columns
+            _, *ends = found.both_ends(index, pick(found.cell, index), pick(values, there))
+            # With no partner, `there` is the site itself, so that is written last.
+            for array, own, other in zip(*map(jax.tree.leaves, (values, *ends)), strict=True):
+                array[:, here] = own
+                array[there] = other
         return Branches(source, chance, values)
 
     def smallest(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca.auditing.findings import Finding, counted, not_examined
+from jaxca.auditing.findings import DRAWS, Finding, counted, not_examined
 from jaxca.errors import NotSupportedError
 from jaxca.simulation.planning import Plan
 from jaxca.simulation.replay import History, allows, pick, same
@@ -33,6 +33,8 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     assert log.time is not None and log.acted is not None
     observation, execution, own_state_is_current = planned.schedule.delay
     rule = lister.model.rule
+    if rule.draws:
+        return None
     if execution and (lister.rule_info.moves or rule.fields or rule.counters):
         return None
     rows = np.flatnonzero(~log.acted if execution else log.acted)[:_MOST_EVENTS]
@@ -51,6 +53,8 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
 
 
 def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -> Finding:
+    if lister.model.rule.draws:
+        return not_examined("reads", DRAWS)
     if decided is None:
         return not_examined("reads", "The log of this run does not show what was decided.")
     (rows, found, view), log, space = decided, history.log, lister.model.space
@@ -69,6 +73,8 @@ def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -
     unit_began = history.before_time(np.ceil(log.time[rows]) - 1 + 2e-9)
     other = history.outcomes(lister, rows, unit_began if view == "current" else rows)
     alike = np.isclose(found.chance, other.chance, atol=1e-6) & (found.partner == other.partner)
+    if found.pairs is not None:
+        alike &= same(found.pairs, other.pairs)  # type: ignore[arg-type]
     matters = ~(alike & (same(found.cell, other.cell) | (found.chance == 0))).all(1)
     otherwise = _OTHERWISE.get(view, _OTHERWISE["old"])
     return Finding(

@@ -1,6 +1,6 @@
 """Snapshots or a log as cases: what a site saw, and what it then did or for how long it did not."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from jaxca.calibration import orders
 from jaxca.calibration.data import Snapshots
 from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.cells import CellsLike
-from jaxca.errors import NotSupportedError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.schedules.intensities import EventCounts
 from jaxca.schedules.order_probability import OrderProbability
 from jaxca.simulation.planning import Analysis
@@ -28,6 +28,8 @@ class Cases(NamedTuple):
     #: What the site then held, or where it moved.
     after: CellsLike
     partner: np.ndarray
+    #: What the partner then held. None unless the rule has pair events.
+    partner_after: CellsLike | None
     #: How often that happened, and in continuous time how long such a view lasted.
     repeats: np.ndarray
     duration: np.ndarray
@@ -59,7 +61,7 @@ def of_snapshots(data: Snapshots, planned: Analysis, fits_alpha: bool) -> Observ
     acting = np.arange(model.space.size)
     sites = model.space.around(acting, model.rule.reach)
     ticks = [np.searchsorted(np.sort(own), own, "right") / len(own) for own in order.ranks]
-    once = np.full(len(acting), NOBODY), np.ones(len(acting)), np.zeros(len(acting))
+    once = np.full(len(acting), NOBODY), None, np.ones(len(acting)), np.zeros(len(acting))
     parts = []
     for run in data.states:
         for old, new, time in zip(run, run[1:], times, strict=False):
@@ -107,7 +109,7 @@ def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
         horizons: np.ndarray,
         time: np.ndarray,
         after: CellsLike,
-        *rest: np.ndarray,
+        *rest: Any,
     ) -> Cases:
         memory.require(
             64 * len(acting) * (space.max_degree + 1) ** model.rule.reach, "The log", "Shorten it."
@@ -117,17 +119,34 @@ def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
         return _merged(Cases(acting, sites, seen, time, after, *rest), planned)
 
     ones, after = np.ones(len(rows)), pick(log.after, rows)
-    events = cases(log.site[rows], horizons, times[rows], after, partner[rows], ones, 0 * ones)
+    has_pairs = transition.rule_info.pairs
+    if has_pairs and log.partner is not None:
+        _check_both_rows(log, rows[partner[rows] >= 0])
+    theirs = pick(log.after, rows + (partner[rows] >= 0)) if has_pairs else None
+    events = cases(
+        log.site[rows], horizons, times[rows], after, partner[rows], theirs, ones, 0 * ones
+    )
     if order is None:
         acting, since, duration = _spells(history, planned)
         zeros, nobody = np.zeros(len(acting)), np.full(len(acting), NOBODY)
-        waits = cases(acting, since, zeros, history.held(acting, since), nobody, zeros, duration)
+        held = history.held(acting, since)
+        theirs = held if has_pairs else None
+        waits = cases(acting, since, zeros, held, nobody, theirs, zeros, duration)
         return ObservedEvents(_joined([events, waits]), "the changes and their times", True)
     # A log's times are those of its own steps, whatever α is tried.
     step = np.diff(np.unique(np.append(times, 0))).min(initial=np.inf)
     each = np.bincount(log.site[rows], minlength=space.size)
     counts = EventCounts(each, space.size, float(times[-1]), round(times[-1] / step))
     return ObservedEvents(events, orders.subject(order, planned), order=order, counts=counts)
+
+
+def _check_both_rows(log: Log, rows: np.ndarray) -> None:
+    assert log.partner is not None
+    following = np.append(log.site, NOBODY)[rows + 1]
+    for row in rows[following != log.partner[rows]][:1]:
+        raise InputError(
+            f"Event {row} of the log has a partner, so the partner's own row must come next."
+        )
 
 
 def _spells(history: History, planned: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -158,7 +177,8 @@ def _merged(cases: Cases, planned: Analysis) -> Cases:
         and not parameters.find(rule, parameters.PerSite)
     )
     way = np.where(cases.partner < 0, -1, np.argmax(cases.sites == cases.partner[:, None], axis=1))
-    columns = [*jax.tree.leaves((cases.seen, cases.after)), way, cases.acting * (not alike)]
+    written = cases.after, cases.partner_after
+    columns = [*jax.tree.leaves((cases.seen, written)), way, cases.acting * (not alike)]
     if parameters.find(rule, parameters.Series):
         columns.append(cases.time)
     table = np.ascontiguousarray(np.column_stack(columns), float)

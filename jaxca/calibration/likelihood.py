@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from jaxca import cells
 from jaxca.calibration.bounds import FARTHEST, Bounds
-from jaxca.calibration.cases import ObservedEvents
+from jaxca.calibration.cases import Cases, ObservedEvents
 from jaxca.calibration.objective import (
     MOST_FOR_CURVATURE,
     Conclusion,
@@ -22,7 +22,7 @@ from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Setup
 from jaxca.schedules.intensities import Numbers, Terms
-from jaxca.transitions.outcomes import NOBODY, Lister
+from jaxca.transitions.outcomes import NOBODY, Lister, Outcomes, check_listable
 
 #: By so much the log likelihood falls at the ends of a 95% interval.
 _DROP = stats.chi2.isf(0.05, 1) / 2
@@ -40,6 +40,7 @@ class Likelihood(Objective):
         self.bounds = bounds
         self.subject = record.subject
         self._record = record
+        check_listable(bounds.setup.model.rule, "A likelihood")
         self._lister = Lister(bounds.setup.model)
         #: The schedule's own number, if that is being fitted.
         self._of_schedule = next((p for p in bounds.params if p.kind == "schedule"), None)
@@ -67,8 +68,7 @@ class Likelihood(Objective):
         found = self._lister.differentiable(
             setup.model.rule, cases.acting, cases.sites, cases.seen, cases.time
         )
-        differs = cells.differ(found.cell, jax.tree.map(lambda array: array[:, None], cases.after))
-        matches = (found.partner == cases.partner[:, None]) & ((found.partner != NOBODY) | ~differs)
+        matches = _matches(found, cases)
         options = jnp.asarray(found.rate if self._record.continuous else found.chance)
         chance = self._record.chance
         if chance is not None and (chance < 1 or self._of_schedule is not None):
@@ -181,3 +181,21 @@ class Likelihood(Objective):
             "data": ("group", made[kept] / tried[kept]),
             "trials": ("group", tried[kept]),
         }
+
+
+def _matches(found: Outcomes, cases: Cases) -> Array:
+    """Along (case, outcome): whether the outcome is what happened."""
+
+    def gives(outcomes: cells.Cells, held: cells.CellsLike | None) -> Array:
+        return ~cells.differ(outcomes, jax.tree.map(lambda array: array[:, None], held))
+
+    with_partner: Array | bool = True
+    if found.pairs is not None:
+        is_pair, own, other = found.pairs
+        as_pair = gives(own, cases.after) & gives(other, cases.partner_after)
+        place = np.argmax(cases.sites == cases.partner[:, None], axis=1)
+        displaced = jax.tree.map(lambda seen: seen[np.arange(len(seen)), place], cases.seen)
+        swapped = ~cells.differ(displaced, cases.after)[:, None]
+        with_partner = jnp.where(is_pair, as_pair, swapped & gives(found.cell, cases.partner_after))
+    written = jnp.where(found.partner == NOBODY, gives(found.cell, cases.after), with_partner)
+    return (found.partner == cases.partner[:, None]) & written

@@ -16,6 +16,7 @@ from jaxca.moves import Move
 from jaxca.rules import Rule
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions import answering
+from jaxca.transitions.drawing import BLANK_KEY
 
 Names = frozenset[str]
 # A rule's probabilities or rates, and the fields of each cell that it can give.
@@ -115,11 +116,12 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
         for outcome in outcomes:
             fields |= {name: fields[name] | reached for name, reached in outcome.items()}
     smooth = frozenset[str]().union(*weights, *fields.values())
-    has_reals = any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank))
+    has_reals = rule.draws or any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank))
     for parameter in params:
         if parameter not in own and parameter.kind != "field":
             continue
-        # Among finitely many states, jumps lie at single values. Among real ones they are all over.
+        # Among finitely many states, jumps lie at single values. Among real ones, or with random
+        # draws, they are all over.
         if parameter.name not in smooth or (has_reals and parameter.name in jumps):
             raise _too_hard(parameter.name, rule, parameter.name in smooth, parameter.name in jumps)
     return {name for name, reached in fields.items() if reached}
@@ -139,12 +141,15 @@ def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> NotSupportedE
 
 def _spelt_out(rule: Rule, cell: cells.Cells, view: Neighbors) -> _Answer:
     """The rule's probabilities or rates, and the cells that it can give."""
-    ask = answering.method_of(rule)
+    found = answering.ask(rule, cell, view, BLANK_KEY)
     weights: list[object] = []
     outcomes = []
-    for part in jax.tree.leaves(ask(cell, view), lambda x: isinstance(x, Move | cells.Cell)):
+    for part in jax.tree.leaves(found, lambda x: isinstance(x, Move | cells.Cell)):
         if isinstance(part, Move):
             weights.append(part.chance(cell, view) if callable(part.chance) else part.chance)
+            if part.function is not None:
+                ends = part.function(cell, cell)
+                outcomes += [cells.by_name(end) for end in ends if isinstance(end, cells.Cell)]
             part = part.becoming
         if isinstance(part, cells.Cell):
             outcomes.append(cells.by_name(part))

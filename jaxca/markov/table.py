@@ -9,7 +9,7 @@ import numpy as np
 from jaxca import parameters
 from jaxca.errors import NotSupportedError, RunError
 from jaxca.model import Model
-from jaxca.transitions.outcomes import Lister, Outcomes, spread_over_vacancies
+from jaxca.transitions.outcomes import Lister, Outcomes, check_listable, spread_over_vacancies
 
 MAX_CONFIGURATIONS = 2**20
 
@@ -17,6 +17,7 @@ MAX_CONFIGURATIONS = 2**20
 def check_size(model: Model) -> int:
     """The number of configurations, if they can be listed."""
     states, sites = model.rule.states, model.space.size
+    check_listable(model.rule, "exact")
     if model.rule.fields:
         raise NotSupportedError(
             f"exact lists the states of the sites, but cannot list the values of the fields "
@@ -66,6 +67,9 @@ class OutcomeTable:
             found = found._replace(
                 cell=found.cell.astype(states.dtype), partner=found.partner.astype(np.int8)
             )
+            if found.pairs is not None:
+                own, other = (end.astype(states.dtype) for end in found.pairs[1:])
+                found = found._replace(pairs=found.pairs._replace(own=own, other=other))
             listed.append(spread_over_vacancies(found, sites, states))
         return listed
 

@@ -39,9 +39,10 @@ def of_site(table: OutcomeTable, site: int, weights: np.ndarray) -> BlockUpdate:
     own, partner = found.cell[rows, columns].astype(int), found.partner[rows, columns]
     moved = (partner >= 0) & (partner != site)
     other = states[rows, partner * moved]
-    targets = rows + (np.where(moved, other, own) - states[rows, site]) * table.places[site]
-    targets += moved * (own - other) * table.places[partner * moved]
-    moves = moved[:, None] * _exchanges(table, site, partner, own, other)
+    exchanged, here, there = found.both_ends((rows, columns), own, other.astype(int))
+    targets = rows + (np.where(moved, here, own) - states[rows, site]) * table.places[site]
+    targets += moved * (there - other) * table.places[partner * moved]
+    moves = (moved & exchanged)[:, None] * _exchanges(table, site, partner, own, other)
     return _collect(table.size, rows, targets, weights[rows, columns], moves)
 
 
@@ -139,23 +140,52 @@ def _with_moves(
         states[:, site], partners[:, site] = found.cell[rows, pick], found.partner[rows, pick]
         needs_vacancy[:, site] = found.needs_vacancy[rows, pick]
 
-    kept, granted, shares = _resolve(partners, conflicts, _ranks(table, conflicts, rows))
+    mirrored = _mirrored(table, sites, rows, picks, partners)
+    kept, granted, shares = _resolve(partners, mirrored, conflicts, _ranks(table, conflicts, rows))
     states, partners, rows = states[kept], partners[kept], rows[kept]
     moves = np.zeros((len(kept), _columns(table)), np.int16)
-    for site in sites:
+    for site, pick in zip(sites, picks.T, strict=True):
         (at,) = np.nonzero(granted[:, site])
         partner = partners[at, site]
         own, other = states[at, site], states[at, partner]
-        goes = (own != other) & ((other == 0) | ~needs_vacancy[kept[at], site])
-        states[at[goes], site], states[at[goes], partner[goes]] = other[goes], own[goes]
-        moves[at] += goes[:, None] * _exchanges(table, site, partner, own, other)
+        exchanged, here, there = table.outcomes[site].both_ends(
+            (rows[at], pick[kept[at]]), own, other
+        )
+        moving = exchanged & (own != other) & ((other == 0) | ~needs_vacancy[kept[at], site])
+        # A pair event fails if the partner has just changed its own cell.
+        goes = moving | (~exchanged & (other == table.configurations[rows[at], partner]))
+        states[at[goes], site], states[at[goes], partner[goes]] = here[goes], there[goes]
+        moves[at] += moving[:, None] * _exchanges(table, site, partner, own, other)
     return _collect(table.size, rows, states @ table.places, weights[kept] * shares, moves)
+
+
+def _mirrored(
+    table: OutcomeTable,
+    sites: np.ndarray,
+    rows: np.ndarray,
+    picks: np.ndarray,
+    partners: np.ndarray,
+) -> np.ndarray:
+    """Along (branch, site): whether the site's partner proposes the same event in return."""
+
+    def of_partner(values: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(values, np.maximum(partners, 0), 1)
+
+    mirrored = of_partner(partners) == np.arange(table.sites)
+    if not table.lister.rule_info.pairs:
+        return mirrored
+    # All exchanges are alike, and get a state that no pair event writes.
+    here, there = np.full((2, *partners.shape), -1, table.configurations.dtype)
+    for site, pick in zip(sites, picks.T, strict=True):
+        ends = table.outcomes[site].both_ends((rows, pick), here[:, site], there[:, site])
+        _, here[:, site], there[:, site] = ends
+    return mirrored & (here == of_partner(there)) & (there == of_partner(here))
 
 
 def _columns(table: OutcomeTable) -> int:
     """How many totals `BlockUpdate.moves` has."""
     grid = grid_of(table.model.space)
-    return 1 + len(grid.shape) if table.lister.rule_info.moves and grid is not None else 1
+    return 1 + len(grid.shape) if table.lister.rule_info.exchanges and grid is not None else 1
 
 
 def _exchanges(
@@ -185,14 +215,13 @@ def _ranks(table: OutcomeTable, conflicts: ConflictOrder, rows: np.ndarray) -> n
 
 
 def _resolve(
-    partners: np.ndarray, conflicts: ConflictOrder, ranks: np.ndarray | None
+    partners: np.ndarray, mirrored: np.ndarray, conflicts: ConflictOrder, ranks: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
     """The ways that conflicts can end: a row of `partners`, its granted moves, a probability."""
     sites = np.arange(partners.shape[1], dtype=np.int32)
     # The two sites of each move, as bits.
     ends = np.where(partners >= 0, (1 << sites) | (1 << np.maximum(partners, 0).astype("i4")), 0)
     if conflicts.policy == "all-lose":
-        mirrored = np.take_along_axis(partners, np.maximum(partners, 0), 1) == sites
         ends[mirrored & (sites >= partners)] = 0
     rows, shares, granted = np.arange(len(ends)), np.ones(len(ends)), np.zeros(ends.shape, bool)
     finished = []

@@ -65,7 +65,7 @@ class Displacement(Accumulator):
 
     def update(self, value: Array, events: Events) -> Array:
         # Each end of an exchange has a row, so both agents of a swap count and a vacancy does not.
-        arrived = (events.partner >= 0) & (cells.state_of(events.after) != 0)
+        arrived = events.exchanged & (cells.state_of(events.after) != 0)
         steps = jnp.stack(displacement.between(events.space, events.partner, events.site), -1)
         more = jnp.where(arrived[:, None], steps, 0).sum(0, dtype=jnp.int32)
         words = (more >> 31).astype(jnp.uint32), more.astype(jnp.uint32)

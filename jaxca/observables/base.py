@@ -199,7 +199,11 @@ class Observable(eqx.Module):
     def check(self, name: str, transition: Transition) -> None:
         """Raise InputError if this has no meaning for `transition.rule` on `transition.space`."""
         accumulator = self.accumulator
-        if accumulator is not None and accumulator.needs_moves and not transition.rule_info.moves:
+        if (
+            accumulator is not None
+            and accumulator.needs_moves
+            and not transition.rule_info.exchanges
+        ):
             raise InputError(
                 f"{name} follows moves, but {transition.rule.describe()} moves no agents."
             )

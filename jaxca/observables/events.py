@@ -39,6 +39,7 @@ class EventLog(NamedTuple):
     partner: Array | None = None
     score_term: ScoreTerm | None = None
     picks: Picks | None = None
+    exchanged: Array | None = None
 
     @classmethod
     def of(cls, rows: Rows) -> "EventLog":
@@ -51,6 +52,7 @@ class EventLog(NamedTuple):
             moved=rows.moved,
             partner=rows.partner,
             score_term=rows.score_term,
+            exchanged=rows.exchanged,
         )
 
 
@@ -125,8 +127,13 @@ class Events:
         return jnp.zeros_like(self.log.acted) if self.log.moved is None else self.log.moved
 
     @property
+    def exchanged(self) -> Array:
+        """Whether the row is one of the two ends of a move."""
+        return jnp.zeros_like(self.log.acted) if self.log.exchanged is None else self.log.exchanged
+
+    @property
     def partner(self) -> Array:
-        """The other site of a move, or -1."""
+        """The other site of a move or of a pair event, or -1."""
         return jnp.full_like(self.site, -1) if self.log.partner is None else self.log.partner
 
     @property

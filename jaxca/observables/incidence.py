@@ -33,9 +33,9 @@ class Entries(Accumulator):
         if events.log.partner is not None:
             # An agent that moves starts in one row and ends in another. The rows of either kind
             # come in the order of the moves.
-            arrived = (events.partner >= 0) & ~events.moved
+            arrived = events.exchanged & ~events.moved
             from_outside = _gathered(~was, events.moved) & _gathered(now, arrived)
-            entered = jnp.concatenate([entered & (events.partner < 0), from_outside])
+            entered = jnp.concatenate([entered & ~events.exchanged, from_outside])
         more = jnp.uint32(0), entered.sum(dtype=jnp.uint32)
         return jnp.stack(wide.add((value[0], value[1]), more))
 

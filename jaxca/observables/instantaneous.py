@@ -133,8 +133,8 @@ class Activity(Observable):
 class Mean(Observable):
     """The mean of the state or of a field over the sites.
 
-    In a rule that moves, a field belongs to the agents. Its mean is then over those, and is NaN if
-    there are none.
+    In a rule with vacancies, a field belongs to the agents. Its mean is then over those, and is NaN
+    if there are none.
     """
 
     field: str = eqx.field(static=True, default="state")
@@ -168,7 +168,7 @@ class Mean(Observable):
 
     def definition(self, transition: Transition) -> int:
         # The first definition took in the vacancies too.
-        return 2 if self._is_over_agents(transition.rule_info.moves) else 1
+        return 2 if self._is_over_agents(transition.rule_info.has_vacancies) else 1
 
     def relaxed(self, sample: RelaxedSample) -> Array:
         return State(self.field).relaxed(sample).mean()

@@ -33,7 +33,7 @@ def sample_of(
         occupied,
         lambda: lattice.survey(transition.change_chance, transition, state, step, just_after),
         lambda function: lattice.everywhere(function, inner, 1, links, cells.state_of(state)),
-        transition.rule_info.moves,
+        transition.rule_info.has_vacancies,
         step,
     )
 

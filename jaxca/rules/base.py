@@ -1,13 +1,14 @@
 """The three kinds of rule. None knows of schedules, engines or batches.
 
 An outcome is a next state, a whole next `Cell` for a rule with fields, or one of `jaxca.moves`.
+The method that gives it may take `rng` after `neighbors`, to draw random numbers of its own.
 """
 
 import dataclasses
 import inspect
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -80,6 +81,9 @@ class Rule(eqx.Module):
     uses_weights: ClassVar[bool] = False
     #: Whether, under an execution delay, a decision is dropped if its site has changed since.
     drops_stale_decisions: ClassVar[bool] = False
+    #: Whether a rule that draws gives only outcomes that change something, with weights that no
+    #: draw affects. Its activity and its absorption are then known.
+    draws_only_changes: ClassVar[bool] = False
     #: What to use for gradients if a parameter acts through a threshold.
     smooth_alternative: ClassVar[str] = (
         "a rule that gives a probability, such as jax.nn.sigmoid(sharpness * margin)"
@@ -118,6 +122,11 @@ class Rule(eqx.Module):
     @property
     def has_energy(self) -> bool:
         return type(self).site_energy is not Rule.site_energy
+
+    @property
+    def draws(self) -> bool:
+        """Whether it draws random numbers of its own."""
+        return takes_rng(method_of(self))
 
     def checked_counters(self) -> tuple[str, ...]:
         return counter_names(() if self.counters is None else self.counters, self.fields)
@@ -186,6 +195,20 @@ class RateRule(Rule):
     def bound_on(self, space: Space) -> ArrayLike | None:
         """`bound` on a space, for a rule whose rates grow with the number of neighbours."""
         return self.bound
+
+
+def method_of(rule: Rule) -> Callable[..., Any]:
+    """The one that gives the rule's answer."""
+    if isinstance(rule, DeterministicRule):
+        return rule.update
+    assert isinstance(rule, StochasticRule | RateRule)
+    return rule.rates if isinstance(rule, RateRule) else rule.probabilities
+
+
+def takes_rng(function: Callable[..., object]) -> bool:
+    """Whether the third argument is `rng`. With a default, that is a parameter like any other."""
+    arguments = list(inspect.signature(function).parameters.values())[2:3]
+    return any(third.name == "rng" and third.default is third.empty for third in arguments)
 
 
 def check_not_signed(rule: Rule, space: Space) -> None:

@@ -26,7 +26,9 @@ from jaxca.rules.base import (
     checked_names,
     counter_names,
     signature,
+    takes_rng,
 )
+from jaxca.rules.generator import Generator
 from jaxca.spaces import Neighbors
 
 
@@ -50,6 +52,10 @@ class FunctionRule(Rule):
     @property
     def built_in(self) -> bool:
         return False
+
+    @property
+    def draws(self) -> bool:
+        return takes_rng(self.function)
 
     def parameter_values(self) -> dict[str, Any]:
         return dict(self.parameters)
@@ -84,8 +90,8 @@ class FunctionRule(Rule):
         assert self.energy_function is not None
         return self.energy_function(cell, neighbors, **self.energy_parameters)
 
-    def _answer(self, cell: Cells, neighbors: Neighbors) -> Any:
-        return self.function(cell, neighbors, **self.parameters)
+    def _answer(self, cell: Cells, neighbors: Neighbors, *rng: Generator) -> Any:
+        return self.function(cell, neighbors, *rng, **self.parameters)
 
 
 class _Deterministic(FunctionRule, DeterministicRule):
@@ -125,8 +131,9 @@ def local_rule(
     `states` is their number, or a list of their names from state 0 on. The names label results and
     figures, and the function still works with the numbers.
 
-    It returns an outcome; or, if `stochastic`, probabilities; or `rates`. Further arguments need
-    defaults; they are the rule's parameters, which `with_parameters` changes.
+    It returns an outcome; or, if `stochastic`, probabilities; or `rates`. A third argument `rng`
+    with no default gives it random numbers of its own. Further arguments need defaults; they are
+    the rule's parameters, which `with_parameters` changes.
 
     `bound` is the most that a site's rates add up to: a number, or a function of some parameters,
     which gets the largest value of each. `fields` gives each further field a default or a type.
@@ -162,13 +169,14 @@ def local_rule(
 
     def decorate(function: Callable[..., object]) -> FunctionRule:
         arguments = list(inspect.signature(function).parameters.values())
-        if len(arguments) < 2 or any(extra.default is extra.empty for extra in arguments[2:]):
+        extras = arguments[2 + takes_rng(function) :]
+        if len(arguments) < 2 or any(extra.default is extra.empty for extra in extras):
             raise InputError(
                 f"The rule {name_of(function)} must take (cell, neighbors), and a default for "
-                "every further argument."
+                "every further argument. Only a third one called rng needs none."
             )
         _refuse_comparison_with_name(function, names)
-        values = {extra.name: _as_parameter(extra.name, extra.default) for extra in arguments[2:]}
+        values = {extra.name: _as_parameter(extra.name, extra.default) for extra in extras}
         if energy is not None:
             _check_energy(energy, function, values)
         return kind(function, values, count, reach, defaults, limit, counted, names, energy)

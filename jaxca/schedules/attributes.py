@@ -102,11 +102,17 @@ class Conflicts(eqx.Module):
         return eqx.tree_at(lambda conflicts: conflicts.priority, self, ranks.astype(np.uint32))
 
     def winners(
-        self, ends: Array, wanted: Array, movers: Cells, tie_breaks: Array, sites: int
+        self,
+        ends: Array,
+        wanted: Array,
+        movers: Cells,
+        tie_breaks: Array,
+        sites: int,
+        mirrors: Callable[[Array], Array | bool],
     ) -> Array:
         """Which of the wanted moves happen, given the movers' cells and a random word for each."""
         if self.policy == "all-lose":
-            return matching.uncontested(ends, wanted, sites)
+            return matching.uncontested(ends, wanted, sites, mirrors)
         return matching.by_rank(ends, wanted, self.ranks(ends[0], movers, tie_breaks), sites)
 
     def ranks(self, sites: Array, movers: Cells, tie_breaks: Array) -> Wide:

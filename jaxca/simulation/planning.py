@@ -328,6 +328,8 @@ def analyze(
             "No state is known to be absorbing while a series drives the rule: a later value could "
             "set it going again. Drop stop_at_absorption."
         )
+    if stop_at_absorption:
+        transition.check_changes_are_known("Absorption", "Use stop_when, with a condition.")
     timed |= transition.needs_ticks or transition.rule_info.moves_anywhere
     clock = partial(chosen.clock, space)
     condition = None
@@ -392,8 +394,8 @@ def _check_meaning(transition: Transition, process: EventProcess, delays: Delays
         return
     if transition.rule_info.moves:
         raise NotSupportedError(
-            "An agent that moves must see its own state as it is, or it could act for one that has "
-            "left. Drop own_state='delayed'."
+            "An agent that moves, or that changes a neighbour, must see its own state as it is, or "
+            "it could act for one that has left. Drop own_state='delayed'."
         )
     if isinstance(transition.rule, RateRule) or transition.conversion != "exponential":
         raise NotSupportedError(

@@ -95,11 +95,13 @@ def start_of(analysis: Analysis, seed: int) -> CellsLike:
 def allows(
     found: Outcomes, after: CellsLike, partner: np.ndarray | int, moves_may_fail: bool = False
 ) -> np.ndarray:
-    """Whether each case could move to `partner`, or with NOBODY could stay put and hold `after`."""
+    """Whether each case could have an event with `partner`, or with NOBODY, that leaves `after`."""
     partner = np.broadcast_to(partner, len(found.chance))[:, None]
     holds = same(found.cell, pick(after, np.s_[:, None]), roughly=True)
     stays = holds & ((found.partner == NOBODY) | moves_may_fail)
     goes = (found.partner == partner) | (found.partner == ANY_VACANCY)
+    if found.pairs is not None:
+        goes &= ~found.pairs.is_pair | same(found.pairs.own, pick(after, np.s_[:, None]), True)
     return ((found.chance > 0) & np.where(partner == NOBODY, stays, goes)).any(1)
 
 

@@ -18,6 +18,7 @@ from jaxca._support import checks
 from jaxca.cells import Cells
 from jaxca.errors import InputError, reworded
 from jaxca.spaces.labels import Labels, Positions
+from jaxca_kernels import sampling, wide
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -110,6 +111,22 @@ class Neighbors(ABC):
             jnp.int32(0),
         )
 
+    def pick(self, rng: Any) -> Any:
+        """The cell of a neighbour picked uniformly or by weight, or with none the site's own."""
+        raise InputError("neighbors.pick needs a rule that takes (cell, neighbors, rng).")
+
+    def _pick(self, word: Array, otherwise: Cells) -> Cells:
+        """`pick`, given a random word."""
+        if self.weighted:
+            return weighted_choice(self, lambda _, weight: weight, word, otherwise)
+        place = wide.multiply(word, self.degree)[0].astype(jnp.int32)
+
+        def visit(carry: tuple[Array, Cells], cell: Cells, _: Neighbors) -> tuple[Array, Cells]:
+            passed, chosen = carry
+            return passed + 1, cells.where(passed == place, cell, chosen)
+
+        return self.fold(visit, (jnp.int32(0), otherwise))[1]
+
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
         raise NotImplementedError
@@ -154,6 +171,9 @@ class WrappedNeighbors(Neighbors):
     def weight(self) -> Array:
         return self._view.weight
 
+    def _pick(self, word: Array, otherwise: Cells) -> Cells:
+        return self._view._pick(word, otherwise)
+
     def _index(self) -> Array:
         return self._view._index()
 
@@ -169,6 +189,20 @@ def weighted_total(neighbors: Neighbors, term_of: Callable[..., Array]) -> Array
         return raised, (raised - total) - term
 
     return neighbors.fold(add, (jnp.asarray(0.0), jnp.asarray(0.0)))[0]
+
+
+def weighted_choice(
+    neighbors: Neighbors, term_of: Callable[..., Array], word: Array, otherwise: Cells
+) -> Cells:
+    """The cell of a neighbour picked in proportion to `term_of(cell, weight)`, if any has one."""
+    target = sampling.uniform(word) * weighted_total(neighbors, term_of)
+
+    def visit(carry: tuple[Array, Cells], cell: Cells, view: Neighbors) -> tuple[Array, Cells]:
+        passed, chosen = carry
+        term = term_of(cell, view.weight)
+        return passed + term, cells.where((term > 0) & (passed <= target), cell, chosen)
+
+    return neighbors.fold(visit, (jnp.zeros_like(target), otherwise))[1]
 
 
 def _no_directions(what: str) -> InputError:

@@ -14,40 +14,51 @@ from jaxca import cells
 from jaxca._support import checks, user_code
 from jaxca._support.user_code.interpreter import Interpreter
 from jaxca._support.user_code.ranges import Range
-from jaxca.cells import Cells, Tree
+from jaxca.cells import Cells, CellsLike, Tree
 from jaxca.errors import InputError
 from jaxca.moves import Move
-from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
+from jaxca.rules import DeterministicRule, Rule
+from jaxca.rules.base import method_of
 from jaxca.spaces import Neighbors, Space
 from jaxca.spaces.base import WrappedNeighbors
+from jaxca.transitions import drawing
 from jaxca.transitions.destinations import Destinations
+from jaxca.transitions.pairs import Partners
+from jaxca_kernels.wide import Wide
 
 
-def method_of(rule: Rule) -> Callable[[Cells, Neighbors], Any]:
-    if isinstance(rule, DeterministicRule):
-        return rule.update
-    assert isinstance(rule, StochasticRule | RateRule)
-    return rule.rates if isinstance(rule, RateRule) else rule.probabilities
+def ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
+    """What the rule returns. With no `key`, one that draws gives its weights and no changes."""
+    if not rule.draws:
+        return method_of(rule)(cell, neighbors)
+    found = drawing.ask(method_of(rule), cell, neighbors, key or drawing.BLANK_KEY)
+    if key is None and _listed_outcomes(found):
+        return [(item[0], cell) if isinstance(item, list | tuple) else item for item in found]
+    return found
 
 
-def answer(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_code.Checked:
-    """What the rule returns, and any fault in the arithmetic that led to it."""
-    ask = method_of(rule)
+def answer(
+    rule: Rule, space: Space, cell: Cells, neighbors: Neighbors, key: Wide | None
+) -> user_code.Checked:
+    """`ask`, and any fault in the arithmetic that led to the answer."""
     if rule.built_in:
-        return user_code.Checked(ask(cell, neighbors), None)
+        return user_code.Checked(ask(rule, cell, neighbors, key), None)
     view = _TrustedView(neighbors, space, rule.states)
     # A rule may seed random numbers of its own from its fields, which can differ between runs.
     fields = {name: value for name, value in cells.by_name(cell).items() if name != "state"}
     found, fault = user_code.call(
         "The rule",
-        lambda fields: ask(view.bounded(cells.make(cells.state_of(cell), fields)), view),
+        lambda fields, key: ask(
+            rule, view.bounded(cells.make(cells.state_of(cell), fields)), view, key
+        ),
         fields,
+        key,
         used=lambda result: _used(result, cell, view),
     )
     if any(map(callable, jax.tree.leaves(found))):
-        # A move's chance can be a function, whose closure holds values of a trace that has ended.
+        # A move can hold functions, whose closures hold values of a trace that has ended.
         with user_code.present_code():
-            found = jax.tree.map(_callable_from, found, ask(cell, neighbors))
+            found = jax.tree.map(_callable_from, found, ask(rule, cell, neighbors, key))
     return user_code.Checked(found, fault)
 
 
@@ -94,21 +105,23 @@ def _callable_from(checked: object, plain: object) -> object:
     if not callable(plain):
         return checked
 
-    def chance(other: Cells, around: Neighbors) -> object:
+    def function(*arguments: object) -> object:
         with user_code.present_code():
-            return plain(other, around)
+            return plain(*arguments)
 
-    return chance
+    return function
 
 
 def _used(answer: object, cell: Cells, view: Neighbors) -> object:
     """The parts of an answer that can affect the run. An outcome that has no weight cannot."""
     if isinstance(answer, Move):
-        own = cell if answer.becoming is None else jax.tree.map(jnp.asarray, answer.becoming)
-        if isinstance(cell, cells.Cell) and not isinstance(own, cells.Cell):
-            own = cells.with_state(cell, own)
+        own = cell if answer.becoming is None else _as_cell(answer.becoming, cell)
         if callable(answer.chance):
             answer = dataclasses.replace(answer, chance=_in_checked_scope(answer.chance))
+        if answer.function is not None:
+            answer = dataclasses.replace(answer, function=_in_checked_scope(answer.function))
+            partners = Partners(answer, own, view, _as_cell)
+            return partners.success, partners.all_results()
         return answer.becoming, Destinations(answer, own, view, True).success
     if not isinstance(answer, list | tuple):
         return answer
@@ -121,6 +134,13 @@ def _used(answer: object, cell: Cells, view: Neighbors) -> object:
         else:
             parts.append(item)
     return parts
+
+
+def _as_cell(outcome: CellsLike, old: Cells) -> Cells:
+    """An outcome that is not checked yet. One of the wrong form is refused when it is."""
+    if not isinstance(outcome, cells.Cell):
+        outcome = cells.with_state(old, outcome) if _is_number(outcome) else old
+    return jax.tree.map(jnp.asarray, outcome)
 
 
 def _is_number(value: object) -> bool:

@@ -13,12 +13,14 @@ from jaxca._support import faults
 from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
-from jaxca.rules import DeterministicRule, RateRule, Rule
+from jaxca.rules import DeterministicRule, RateRule, Rule, StochasticRule
 from jaxca.rules.base import MAX_OUTCOMES
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions import answering
 from jaxca.transitions.destinations import Destinations
+from jaxca.transitions.pairs import Partners
 from jaxca_kernels import sampling
+from jaxca_kernels.wide import Wide
 
 #: What an event means for rates: a time unit of them, a candidate to thin, or a certain change.
 Conversion = Literal["exponential", "thinned", "forced"]
@@ -29,7 +31,8 @@ _ROUNDING = 1e-6
 
 
 class Channel(NamedTuple):
-    #: The probability or the rate of this change. An outcome that changes nothing has none.
+    #: The probability or the rate of this change. An outcome that changes nothing has none,
+    #: unless the rule draws.
     weight: Array
     #: An impossible outcome has the code of its fault in place of the state. It is never written.
     cell: Cells
@@ -37,7 +40,12 @@ class Channel(NamedTuple):
 
 
 class LocalTransitions:
-    """What may happen when a site acts. `has_vacancy` says whether there is a vacancy anywhere."""
+    """What may happen when a site acts. `has_vacancy` says whether there is a vacancy anywhere.
+
+    For a rule that draws, it is what may happen given the draws of `key`. Every outcome is then an
+    event, even one that changes nothing, so that `total` is the same for all draws. With no `key`
+    only the weights have a meaning.
+    """
 
     def __init__(
         self,
@@ -48,6 +56,7 @@ class LocalTransitions:
         bound: ArrayLike | None = None,
         thinned_from: ArrayLike | None = None,
         has_vacancy: Array | bool = True,
+        key: Wide | None = None,
     ) -> None:
         self._rule = rule
         self._cell = cell
@@ -56,15 +65,19 @@ class LocalTransitions:
         self.has_rates = isinstance(rule, RateRule)
         #: The probability of each state, if the rule gave its answer in that form.
         self.by_state: list[Array] | None = None
-        answer, self._arithmetic = answering.answer(rule, space, cell, neighbors)
+        answer, self._arithmetic = answering.answer(rule, space, cell, neighbors, key)
+        self._keeps_idle = rule.draws
         self.fault: Array = jnp.int32(0) if self._arithmetic is None else self._arithmetic
         self.channels: list[Channel] = []
         self._idle: list[Channel] = []
-        for weight, outcome in self._weighted_outcomes(answer):
+        outcomes = self._weighted_outcomes(answer)
+        for weight, outcome in outcomes:
             if isinstance(outcome, Move):
                 self._add_move(weight, outcome, neighbors, has_vacancy)
             else:
                 self._add(weight, self._checked(outcome))
+        if rule.draws and isinstance(rule, StochasticRule) and not rule.draws_only_changes:
+            self._add(jnp.maximum(1 - sum(weight for weight, _ in outcomes), 0), cell)
         #: The probability or the rate of any change.
         self.total: Array = reduce(jnp.add, (channel.weight for channel in self.channels))
         for limit in (bound, thinned_from):
@@ -170,16 +183,18 @@ class LocalTransitions:
         least = reduce(jnp.minimum, weights)
         if self.has_rates:
             self._flag(~((least >= 0) & jnp.isfinite(total)), faults.BAD_RATE)
+            # The rate of going to the state that a site is in means nothing.
+            self._keeps_idle &= paired
         else:
             complete = paired or total >= 1 - _SUM_TOLERANCE
             valid = (least >= -_ROUNDING) & (total <= 1 + _SUM_TOLERANCE) & complete
             self._flag(~valid, faults.BAD_PROBABILITY)
-            self.by_state = None if paired else weights
+            self.by_state = None if paired or rule.draws else weights
         outcomes = [item[1] for item in items] if paired else range(rule.states)
         return [(jnp.maximum(w, 0), outcome) for w, outcome in zip(weights, outcomes, strict=True)]
 
     def _add(self, weight: Array, new: Cells) -> None:
-        differs = cells.differ(new, self._cell)
+        differs = self._keeps_idle or cells.differ(new, self._cell)
         self.channels.append(Channel(jnp.where(differs, weight, 0), new))
         self._idle.append(Channel(jnp.where(differs, 0, weight), new))
 
@@ -187,20 +202,28 @@ class LocalTransitions:
         self, weight: Array, move: Move, neighbors: Neighbors, has_vacancy: Array | bool
     ) -> None:
         own = self._cell if move.becoming is None else self._checked(move.becoming)
-        ways = Destinations(move, own, neighbors, has_vacancy)
+        if move.function is None:
+            ways = Destinations(move, own, neighbors, has_vacancy)
+        else:
+            ways = Partners(move, own, neighbors, self._checked)
+            lowest = ways.lowest_state().astype(jnp.int32)
+            self._flag((weight > 0) & (lowest < 0), lowest)
         self._flag((weight > 0) & (ways.fault < 0), ways.fault)
         success = jnp.where(weight > 0, ways.success, 0)
         self.channels.append(Channel(weight * success, own, ways))
-        if move.becoming is not None:
+        if move.becoming is not None or self._keeps_idle:
             self._add(weight * jnp.maximum(1 - success, 0), own)
 
     def _flag(self, wrong: Array, fault: Array | int) -> None:
         self.fault = jnp.where(wrong & (self.fault == 0), fault, self.fault)
 
-    def _checked(self, outcome: CellsLike) -> Cells:
-        """The outcome as a cell, whose state is a fault if it is impossible."""
+    def _checked(self, outcome: CellsLike, replaced: Cells | None = None) -> Cells:
+        """The outcome as a cell, whose state is a fault if it is impossible.
+
+        A bare state keeps the fields of the cell that it replaces, by default the site's own.
+        """
         given = cells.by_name(outcome)
-        old = cells.by_name(self._cell)
+        old = cells.by_name(self._cell if replaced is None else replaced)
         new = {name: self._value(name, given.get(name, old[name]), old[name].dtype) for name in old}
         state = new.pop("state")
         state = jnp.where(

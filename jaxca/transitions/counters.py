@@ -42,7 +42,7 @@ def computed_from_themselves(transition: Transition) -> set[str]:
 
     def outcomes(own: Cells, other: Cells, site: Array) -> tuple[list[Cells], list[Array]]:
         neighbors = transition.space.neighbors(site, lambda _: other, transition.rule.reach)
-        found = transition.local_transitions(own, neighbors, transition.at_moment(site, site))
+        found = transition.local_transitions(own, neighbors, transition.any_event(site))
         weights = [channel.weight for channel in found.channels]
         return [channel.cell for channel in found.channels], weights
 

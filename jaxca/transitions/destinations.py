@@ -1,7 +1,8 @@
 """Where a move leads, how likely it is to get there, and what it does to the two sites."""
 
+from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks, faults
-from jaxca.cells import Cells
+from jaxca.cells import Cells, Tree
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors
@@ -34,6 +35,9 @@ class Interaction(Protocol):
     def between(self, own: Cells, other: Cells) -> Pair:
         """Given the cells as they are when the event takes effect, which may be after a delay."""
 
+    def mirrors(self, reverse: Self) -> Array | bool:
+        """Whether the partner's own event with this site would do the same to the two."""
+
 
 class Exchange(NamedTuple):
     """The interaction of every move: the two sites trade all that they hold."""
@@ -43,6 +47,9 @@ class Exchange(NamedTuple):
     def between(self, own: Cells, other: Cells) -> Pair:
         allowed = (cells.state_of(other) == 0) | ~self.needs_vacancy
         return Pair(other, own, allowed & cells.differ(own, other), moves_agent=True)
+
+    def mirrors(self, reverse: "Exchange") -> bool:
+        return True
 
 
 class Vacancies(NamedTuple):
@@ -98,17 +105,23 @@ class Destinations:
         if self.move.among == "vacancies":
             assert word is not None and vacancies is not None
             return jnp.where(vacancies.number > 0, vacancies.pick(word), -1)
+        return self._pick_neighbor(word, lambda _, around: around._index(), jnp.int32(-1))
+
+    def _pick_neighbor(
+        self, word: Array | None, note: Callable[[Cells, Neighbors], Tree], nobody: Tree
+    ) -> Tree:
+        """What `note` gives for the neighbour that the word picks."""
         target = 0 if word is None else sampling.uniform(word) * self._total
 
-        def consider(carry: tuple[Array, Array], other: Cells, around: Neighbors) -> tuple:
+        def consider(carry: tuple[Array, Tree], other: Cells, around: Neighbors) -> tuple:
             passed, chosen = carry
             if self._is_elsewhere(around):
                 return carry
             weight = self._weight(other, around)
             wins = (weight > 0) & (passed <= target)
-            return passed + weight, jnp.where(wins, around._index(), chosen)
+            return passed + weight, cells.where(wins, note(other, around), chosen)
 
-        return self._neighbors.fold(consider, (self._zero, jnp.int32(-1)))[1]
+        return self._neighbors.fold(consider, (self._zero, nobody))[1]
 
     def shares(self, most: int) -> tuple[Array, Array]:
         """Up to `most` neighbours, and the probability that a successful move leads to each."""

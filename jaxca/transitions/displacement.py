@@ -73,8 +73,10 @@ def _axes_in_use(transition: Transition, grid: Grid) -> tuple[list[str], list[st
 
     def look(site: Array, cell: Array) -> None:
         neighbors = grid.neighbors(site, lambda _: cell, transition.rule.reach)
-        event = transition.at_moment(site, site)
+        event = transition.any_event(site)
         for ways in transition.local_transitions(cell, neighbors, event).moves:
+            if ways.move.function is not None:
+                continue
             if ways.move.offset:
                 # An offset that the rule computes may be other than zero.
                 named[:] |= [checks.is_traced(step) or bool(step) for step in ways.move.offset]

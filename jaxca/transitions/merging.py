@@ -45,9 +45,9 @@ class Merging(NamedTuple):
         counters = frozenset(rule.checked_counters())
         if counters and moves:
             raise NotSupportedError(
-                f"Under an execution delay an agent of {rule.describe()} may have moved before a "
-                "change of its counters arrives. Use an observation delay, or give counters=[] to "
-                "have such decisions dropped."
+                f"Under an execution delay an agent of {rule.describe()} may have moved, or been "
+                "changed by a neighbour, before a change of its counters arrives. "
+                "Use an observation delay, or give counters=[] to have such decisions dropped."
             )
         if counters and delays.to_sight is not None and not delays.own_state_is_current:
             raise NotSupportedError(

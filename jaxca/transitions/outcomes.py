@@ -12,13 +12,15 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxca import cells, parameters
 from jaxca._support import caching, faults
 from jaxca._support.user_code import Fingerprint
-from jaxca.cells import Cells, CellsLike
+from jaxca.cells import Cells, CellsLike, Tree
+from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import RateRule, Rule
 from jaxca.spaces import Space
-from jaxca.spaces.base import WrappedNeighbors
+from jaxca.spaces.base import Reader, WrappedNeighbors
 from jaxca.transitions.channels import LocalTransitions
+from jaxca.transitions.pairs import Partners
 from jaxca.transitions.probing import probe
 from jaxca.transitions.transition import as_32_bits
 
@@ -27,18 +29,44 @@ NOBODY, ANY_VACANCY = -1, -2
 _ROWS_A_CALL = 2048
 
 
+class PairOutcomes(NamedTuple):
+    """Which outcomes are pair events, and what those write. The rest have the site's old cell."""
+
+    is_pair: np.ndarray
+    own: Any
+    other: Any
+
+
 class Outcomes(NamedTuple):
     """Arrays with the axes (case, outcome). In the last outcome nothing changes."""
 
     chance: np.ndarray
     #: The rate in continuous time. A rule that gives probabilities has rate-1 clocks.
     rate: np.ndarray
-    #: What the site's own cell becomes, before any move.
+    #: What the site's own cell becomes, before any move or pair event.
     cell: Any
     partner: np.ndarray
     needs_vacancy: np.ndarray
+    #: None if the rule has no pair events.
+    pairs: PairOutcomes | None
     #: One of `faults`, or 0, along the first axis alone.
     fault: np.ndarray
+
+    def both_ends(self, index: tuple, own: Tree, other: Tree) -> tuple[np.ndarray, Tree, Tree]:
+        """Whether some outcomes with a partner are exchanges, and what the two sites then hold."""
+        if self.pairs is None:
+            return np.ones(len(index[0]), bool), other, own
+        is_pair, *written = jax.tree.map(lambda array: array[index], self.pairs)
+        ends = jax.tree.map(lambda a, b: np.where(is_pair, a, b), written, [other, own])
+        return ~is_pair, ends[0], ends[1]
+
+
+def check_listable(rule: Rule, who: str) -> None:
+    if rule.draws:
+        raise NotSupportedError(
+            f"{who} needs a rule's outcomes with their probabilities, but {rule.describe()} draws "
+            "random numbers of its own, so they cannot be listed."
+        )
 
 
 class Lister:
@@ -85,6 +113,8 @@ class Lister:
             # The rule itself asks for 32 bits, in the value that it carries through a loop.
             return plain
         same = np.isclose(precise.rate, plain.rate, 1e-4, 1e-6) & (precise.cell == plain.cell)
+        for mine, theirs in zip(*map(jax.tree.leaves, (precise.pairs, plain.pairs)), strict=True):
+            same &= mine == theirs
         same = (same & (precise.partner == plain.partner)).all(1, keepdims=True)
         return plain._replace(
             chance=np.where(same, precise.chance, plain.chance),
@@ -156,6 +186,7 @@ def _list(
     has_vacancy: ArrayLike,
 ) -> Outcomes:
     rule, bound, space, fingerprint = fixed
+    check_listable(rule, "This")
     if not rule.built_in:
         fingerprint.verify()
 
@@ -170,13 +201,15 @@ def _list(
         precise = cells.real_type(cell) == np.float64
         view = _Wide(view) if precise else view
         local_transitions = LocalTransitions(own, space, cell, view, bound, None, has_vacancy)
-        return _spell_out(local_transitions, cell, space.max_degree)
+        return _spell_out(local_transitions, cell, read, space.max_degree)
 
     cases = jax.tree.map(jnp.asarray, (acting, sites, values, has_vacancy))
     return jax.vmap(one)(jnp.arange(len(cases[0])), *cases)
 
 
-def _spell_out(local_transitions: LocalTransitions, cell: Cells, degree: int) -> Outcomes:
+def _spell_out(
+    local_transitions: LocalTransitions, cell: Cells, read: Reader, degree: int
+) -> Outcomes:
     *chances, stay = local_transitions.chances("exponential")
     if local_transitions.by_state is not None:
         stay = jnp.stack(local_transitions.by_state)[cells.state_of(cell)]
@@ -186,6 +219,8 @@ def _spell_out(local_transitions: LocalTransitions, cell: Cells, degree: int) ->
     else:
         # What is left of 1 after the rule's probabilities may be nothing but rounding.
         stay = jnp.where(stay > 8 * jnp.finfo(stay.dtype).eps, stay, 0)
+    has_pairs = any(isinstance(ways, Partners) for ways in local_transitions.moves)
+    no_pair = PairOutcomes(np.False_, cell, cell) if has_pairs else None  # type: ignore[arg-type]
     rows, fault = [], local_transitions.fault
     for chance, (rate, new, ways) in zip(chances, local_transitions.channels, strict=True):
         leads: Iterable[tuple[Array | int, Array | int]] = [
@@ -194,10 +229,15 @@ def _spell_out(local_transitions: LocalTransitions, cell: Cells, degree: int) ->
         if ways is not None and ways.move.among != "vacancies":
             leads = zip(*ways.shares(1 if ways.move.offset else degree), strict=True)
         needs = ways is not None and ways.move.needs_vacancy
-        rows += [(chance * share, rate * share, new, site, needs) for site, share in leads]
+        for site, share in leads:
+            pair = no_pair
+            if isinstance(ways, Partners):
+                _, own, other = ways.rewrite(read(jnp.asarray(site)))
+                pair = cells.where(share > 0, PairOutcomes(np.True_, own, other), no_pair)  # type: ignore[arg-type]
+            rows.append((chance * share, rate * share, new, site, needs, pair))
         state = cells.state_of(new)
         fault = jnp.where((fault == 0) & (rate > 0) & (state < 0), state, fault)
-    rows.append((jnp.maximum(stay, 0), 0 * stay, cell, NOBODY, False))
+    rows.append((jnp.maximum(stay, 0), 0 * stay, cell, NOBODY, False, no_pair))
     chance, *rest = jax.tree.map(lambda *column: jnp.stack(column), *rows)
     return Outcomes(chance / chance.sum(), *rest, fault)  # type: ignore[call-arg]
 

@@ -15,15 +15,20 @@ from jax import Array
 from jaxca import cells, parameters
 from jaxca._support import caching, user_code
 from jaxca.cells import Cells
+from jaxca.errors import InputError, NotSupportedError
+from jaxca.moves import Move
 from jaxca.parameters import Forcing, PerSite
-from jaxca.rules import DeterministicRule, Rule
+from jaxca.rules import DeterministicRule, RateRule, Rule
+from jaxca.rules.base import method_of
 from jaxca.spaces import Grid, Neighbors, Space
 from jaxca.spaces.base import WrappedNeighbors
 from jaxca.spaces.grid import GridNeighbors
-from jaxca.transitions import answering
+from jaxca.transitions import answering, drawing
 from jaxca.transitions.channels import LocalTransitions
+from jaxca.transitions.pairs import Partners
 from jaxca.transitions.queries import Answers, Query, Unlisted, table_size
 from jaxca_kernels.halo import Offset
+from jaxca_kernels.wide import Wide
 
 _TABLE_LIMIT = 1 << 16
 
@@ -37,6 +42,12 @@ class RuleInfo(NamedTuple):
     #: Whether it writes two sites, and whether the second can be anywhere.
     moves: bool
     moves_anywhere: bool
+    #: Whether any such event is an exchange, in which an agent travels, and whether any is a pair
+    #: event, which changes the two cells in some other way.
+    exchanges: bool
+    pairs: bool
+    #: Whether state 0 is a vacancy, so that the other states are agents.
+    has_vacancies: bool
     #: The offsets that it reads, if it stays put on a grid where these are fixed and few.
     footprint: tuple[Offset, ...] | None
     #: All that it asks, if that makes a small table.
@@ -79,9 +90,20 @@ def remembering() -> Iterator[None]:
         _REMEMBERED.reset(token)
 
 
+class _MoveInfo(NamedTuple):
+    among: str
+    random: bool
+    is_pair: bool
+    has_vacancies: bool
+
+    @classmethod
+    def of(cls, move: Move, random: bool) -> "_MoveInfo":
+        return cls(move.among, random, move.function is not None, move.has_vacancies)
+
+
 def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     offsets: set[Offset] = set()
-    moves: list[tuple[str, bool]] = []
+    moves: list[_MoveInfo] = []
     forms: set[bool] = set()
     reads: set[str] = set()
     stencil = isinstance(space, Grid) and space.unrolls(rule.reach)
@@ -116,12 +138,12 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
             view = _NotingWeights(view, reads)
         return rule, space, cell(value), view
 
-    def on_sites(arrays: list[Array], value: Array) -> tuple:
-        local_transitions = LocalTransitions(*at_one_site(arrays, value))
+    def on_sites(arrays: list[Array], value: Array, key: Wide | None) -> tuple:
+        local_transitions = LocalTransitions(*at_one_site(arrays, value), key=key)
         forms.add(local_transitions.by_state is not None)
-        moves.extend((ways.move.among, ways.random) for ways in local_transitions.moves)
+        moves.extend(_MoveInfo.of(ways.move, ways.random) for ways in local_transitions.moves)
         near = [
-            ways.pick(None, None)
+            ways.pick_with_rewrite(None) if isinstance(ways, Partners) else ways.pick(None, None)
             for ways in local_transitions.moves
             if ways.move.among != "vacancies"
         ]
@@ -140,14 +162,22 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     canonical = jax.dtypes.canonicalize_dtype
     shapes = [jax.ShapeDtypeStruct(leaf.shape, canonical(leaf.dtype)) for leaf in leaves]
     what = f"The rule {rule.describe()}"
-    source = answering.method_of(rule)
-    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), source=source)
+    key = drawing.BLANK_KEY if rule.draws else None
+    source = method_of(rule)
+    fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), key, source=source)
+    if "pick" in reads and getattr(space, "signed", False):
+        raise InputError(f"{what} picks a neighbour by weight, but some weights are negative.")
+    if rule.draws and isinstance(rule, RateRule):
+        eqx.filter_eval_shape(
+            lambda *inputs: _check_rates(what, *at_one_site(*inputs)), shapes, np.int32(0)
+        )
     varying: list[PerSite | Forcing] = parameters.find(rule, PerSite | Forcing)
-    plain = not (moves or rule.fields or varying)
+    plain = not (moves or rule.fields or varying or rule.draws)
     asked = _queries(rule, space) if plain else None
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
     # Weights are only ever proved sound in a table, so without one this proof would be wasted.
-    provable = not moves and (isinstance(rule, DeterministicRule) or asked is not None)
+    certain = isinstance(rule, DeterministicRule) and not rule.draws
+    provable = not moves and (certain or asked is not None)
 
     def prove() -> bool:
         return eqx.filter_eval_shape(
@@ -160,16 +190,34 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     case = "proof", str(fingerprint), rule.states, space.max_degree, space.regular
     return RuleInfo(
         fingerprint,
-        stochastic=not isinstance(rule, DeterministicRule) or any(random for _, random in moves),
+        stochastic=not certain or any(move.random for move in moves),
         by_state=any(forms),
         moves=bool(moves),
-        moves_anywhere=any(among == "vacancies" for among, _ in moves),
+        moves_anywhere=any(move.among == "vacancies" for move in moves),
+        exchanges=any(not move.is_pair for move in moves),
+        pairs=any(move.is_pair for move in moves),
+        has_vacancies=any(move.has_vacancies for move in moves),
         footprint=tuple(sorted(offsets)) if stencil and not moves else None,
         queries=asked if asked is not None and table_size(asked) <= _TABLE_LIMIT else None,
         wide_counts=asked if counts and not stencil else None,
         ignores_weights=space.weighted and "weight" not in reads,
         outcomes_are_possible=provable and caching.cached(case, prove),
     )
+
+
+def _check_rates(what: str, rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> None:
+    def rates(key: Wide) -> object:
+        with user_code.present_code():
+            found = answering.ask(rule, cell, neighbors, key)
+        if not isinstance(found, list | tuple):
+            return found
+        return [item[0] if isinstance(item, list | tuple) else item for item in found]
+
+    if drawing.depends_on_draws(rates):
+        raise NotSupportedError(
+            f"{what} works out a rate from its random draws. Those belong to one event, whereas a "
+            "rate holds between events. Use the draws in the outcomes, or keep one in a field."
+        )
 
 
 class _NotingWeights(WrappedNeighbors):
@@ -181,6 +229,10 @@ class _NotingWeights(WrappedNeighbors):
     def weight(self) -> Array:
         self._reads.add("weight")
         return self._view.weight
+
+    def _pick(self, word: Array, otherwise: Cells) -> Cells:
+        self._reads.update(["weight", "pick"])
+        return self._view._pick(word, otherwise)
 
 
 def _queries(rule: Rule, space: Space) -> tuple[Query, ...] | None:

@@ -28,6 +28,8 @@ from jaxca.schedules.random_sequential import FunctionOfTime
 from jaxca.spaces import Neighbors, Space
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
+from jaxca.transitions.drawing import BLANK_KEY
+from jaxca.transitions.pairs import Partners, Rewrite, RewriteOrExchange
 from jaxca.transitions.probing import RuleInfo, probe
 from jaxca.transitions.queries import Answers, table_index, table_size
 from jaxca.transitions.scoring import Scorer, ScoreTerm
@@ -38,6 +40,8 @@ from jaxca_kernels.wide import Wide
 
 # A faulty site gets this rate, so that it is the next to act and its fault comes to light.
 AT_ONCE = np.float32(1e25)
+# The label of the subkeys of the noise streams from which a rule's own draws come: "rng" in ASCII.
+_OWN_DRAWS = 0x726E67
 
 
 class Event(NamedTuple):
@@ -49,6 +53,8 @@ class Event(NamedTuple):
     word: Array | None = None
     spare: Array | None = None
     acceptance_draw: Array | None = None
+    #: The key of the rule's own draws.
+    key: Wide | None = None
 
 
 class Decision(NamedTuple):
@@ -163,7 +169,20 @@ class Transition(eqx.Module):
     def uses_noise(self) -> bool:
         # Once a change is settled on, a bare two-state site has only one way to go.
         one_way = self.rule.states == 2 and not self.rule.fields and not self.rule_info.moves
-        return self.rule_info.stochastic and not (one_way and self.conversion != "exponential")
+        settled = one_way and self.conversion != "exponential" and not self.rule.draws
+        return self.rule_info.stochastic and not settled
+
+    def check_changes_are_known(self, what: str, instead: str) -> None:
+        """For what rests on the probability that a site changes."""
+        if self._changes_are_unknown:
+            raise NotSupportedError(
+                f"{what} rests on each site's probability of a change, which is not known for "
+                f"{self.rule.describe()}: it depends on the rule's own random draws. {instead}"
+            )
+
+    @property
+    def _changes_are_unknown(self) -> bool:
+        return self.rule.draws and not self.rule.draws_only_changes
 
     @property
     def needs_ticks(self) -> bool:
@@ -200,6 +219,9 @@ class Transition(eqx.Module):
             acceptance_draw=draw(subkey(step_keys.keys.order[0], 1, 0))
             if self.acceptance or self.conversion == "thinned"
             else None,
+            key=tuple(draw(subkey(stream, _OWN_DRAWS, 0)) for stream in noise)
+            if self.rule.draws
+            else None,
         )
 
     def sweep_events(self, process: BlockSequential, step_keys: StepKeys) -> Event:
@@ -216,12 +238,18 @@ class Transition(eqx.Module):
         )
         return Event(sites, instant if self.forcings else None)
 
+    def any_event(self, site: Array) -> Event:
+        """For tracing the rule, to learn the form of its outcomes."""
+        return self.at_moment(site, site)._replace(key=BLANK_KEY)
+
     def idle_decision(self) -> Decision:
         """One that does nothing, with the types of those that wait in a delay queue."""
         idle = Decision(self.blank, acted=jnp.asarray(False))
         if not self.rule_info.moves:
             return idle
-        return idle._replace(partner=jnp.int32(-1), interaction=Exchange(jnp.asarray(False)))
+        never, rewrite = jnp.asarray(False), Rewrite(self.blank, self.blank, self.blank)
+        interaction = self._interaction(never, rewrite, Exchange(never))
+        return idle._replace(partner=jnp.int32(-1), interaction=interaction)
 
     def decide(
         self,
@@ -238,8 +266,8 @@ class Transition(eqx.Module):
         if not local_transitions.certain:
             chosen, fault = self.choose(local_transitions, cell, neighbors, event)
             if self.rule_info.moves:
-                partner, exchange = _move(local_transitions, chosen, event, vacancies)
-                decision = decision._replace(partner=partner, interaction=exchange)
+                partner, interaction = self._move(local_transitions, chosen, event, vacancies)
+                decision = decision._replace(partner=partner, interaction=interaction)
             if self.scorer is not None and self.scorer.blank is not None:
                 mark = self._mark(cell, neighbors, event, has_vacancy, chosen, decision.partner)
                 if choices := self._scored_choices:
@@ -259,8 +287,8 @@ class Transition(eqx.Module):
         for attribute in self.attributes:
             wrong = attribute.evaluated(cell, self.rule.states).fault
             if wrong is not None:
-                # Where agents move, a vacancy has no attributes to speak of.
-                counts = cells.state_of(cell) != 0 if self.rule_info.moves else True
+                # A vacancy has no attributes to speak of.
+                counts = cells.state_of(cell) != 0 if self.rule_info.has_vacancies else True
                 fault = jnp.where((wrong < 0) & counts, faults.BAD_ATTRIBUTE, fault)
 
         if self.can_fault:
@@ -282,6 +310,9 @@ class Transition(eqx.Module):
     ) -> ScoreTerm:
         """The direct method's score term for a wait in which this site did not change."""
         assert self.scorer is not None
+        if self._acts_at_rate_one:
+            nothing = jnp.zeros(self.scorer.width + len(self.scorer.per_site), jnp.float32)
+            return self.scorer.score_term(nothing, event.site, 0.0)
         last = len(self.local_transitions(cell, neighbors, event).channels)
         mark = self._mark(cell, neighbors, event, True, jnp.int32(last), None)
         return self.scorer.score_term(mark, event.site, -exposure).only_if(exposure > 0)
@@ -289,6 +320,7 @@ class Transition(eqx.Module):
     def could_change(
         self, cell: Cells, neighbors: Neighbors, event: Event | None, has_vacancy: Array | bool
     ) -> Array:
+        self.check_changes_are_known("Absorption", "Use stop_when.")
         local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
         can_act = (
             self.acceptance is None
@@ -300,9 +332,12 @@ class Transition(eqx.Module):
     def change_chance(
         self, cell: Cells, neighbors: Neighbors, event: Event, has_vacancy: Array | bool
     ) -> Array:
+        self.check_changes_are_known("Activity", "Observe changes, which counts them.")
         return self.local_transitions(cell, neighbors, event, has_vacancy).change_chance()
 
     def change_rate(self, cell: Cells, neighbors: Neighbors, event: Event) -> Array:
+        if self._acts_at_rate_one:
+            return jnp.float32(1)
         local_transitions = self.local_transitions(cell, neighbors, event)
         rate = jnp.minimum(local_transitions.total, 2.0**31)
         if self.scorer is not None and self.scorer.blank is not None:
@@ -318,14 +353,55 @@ class Transition(eqx.Module):
         event: Event | None,
         has_vacancy: Array | bool = True,
     ) -> LocalTransitions:
-        return self._transitions_of(self._rule_at(event), cell, neighbors, has_vacancy)
+        key = None if event is None else event.key
+        return self._transitions_of(self._rule_at(event), cell, neighbors, has_vacancy, key)
 
     def _transitions_of(
-        self, rule: Rule, cell: Cells, neighbors: Neighbors, has_vacancy: Array | bool
+        self,
+        rule: Rule,
+        cell: Cells,
+        neighbors: Neighbors,
+        has_vacancy: Array | bool,
+        key: Wide | None = None,
     ) -> LocalTransitions:
         return LocalTransitions(
-            rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy
+            rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy, key
         )
+
+    @property
+    def _acts_at_rate_one(self) -> bool:
+        """Whether the direct method must give a site all its opportunities, idle ones too."""
+        return self._changes_are_unknown and not isinstance(self.rule, RateRule)
+
+    def _move(
+        self,
+        local_transitions: LocalTransitions,
+        chosen: Array,
+        event: Event,
+        vacancies: Vacancies | None,
+    ) -> tuple[Array, Interaction]:
+        """The partner of the chosen channel, which is -1 if it has none, and their interaction."""
+        partner, rewrite = jnp.int32(-1), None
+        needs_vacancy = is_rewrite = jnp.asarray(False)
+        for index, (_, _, ways) in enumerate(local_transitions.channels):
+            if isinstance(ways, Partners):
+                site, found = ways.pick_with_rewrite(event.spare)
+                partner = jnp.where(chosen == index, site, partner)
+                rewrite = found if rewrite is None else cells.where(chosen == index, found, rewrite)
+                is_rewrite |= chosen == index
+            elif ways is not None:
+                partner = jnp.where(chosen == index, ways.pick(event.spare, vacancies), partner)
+                needs_vacancy |= (chosen == index) & ways.move.needs_vacancy
+        if rewrite is None:
+            return partner, Exchange(needs_vacancy)
+        stored = Rewrite(*(cells.as_type(c, cells.state_of(self.blank).dtype) for c in rewrite))
+        return partner, self._interaction(is_rewrite, stored, Exchange(needs_vacancy))
+
+    def _interaction(self, is_rewrite: Array, rewrite: Rewrite, exchange: Exchange) -> Interaction:
+        """In the smallest form that holds all the rule's interactions."""
+        if self.rule_info.pairs and self.rule_info.exchanges:
+            return RewriteOrExchange(is_rewrite, rewrite, exchange)
+        return rewrite if self.rule_info.pairs else exchange
 
     @property
     def _scored_choices(self) -> int | None:
@@ -350,7 +426,7 @@ class Transition(eqx.Module):
             return 1 + table_index(queries, cells.state_of(cell), neighbors) * choices + chosen
 
         def weights(rule: Rule) -> Array:
-            local_transitions = self._transitions_of(rule, cell, neighbors, has_vacancy)
+            local_transitions = self._transitions_of(rule, cell, neighbors, has_vacancy, event.key)
             found = local_transitions.weights(self.conversion)
             for index, (_, _, ways) in enumerate(local_transitions.channels):
                 if partner is not None and ways is not None and callable(ways.move.chance):
@@ -440,19 +516,6 @@ def _unless_faulty(decision: Decision, fault: Array, cell: Cells) -> Decision:
     return decision.alone_unless(fault == 0)._replace(
         cell=cells.where(fault == 0, decision.cell, cell), fault=fault.astype(jnp.int8)
     )
-
-
-def _move(
-    local_transitions: LocalTransitions, chosen: Array, event: Event, vacancies: Vacancies | None
-) -> tuple[Array, Exchange]:
-    """The partner of the chosen channel, which is -1 unless it is a move, and the exchange."""
-    partner = jnp.int32(-1)
-    needs_vacancy = jnp.asarray(False)
-    for index, (_, _, ways) in enumerate(local_transitions.channels):
-        if ways is not None:
-            partner = jnp.where(chosen == index, ways.pick(event.spare, vacancies), partner)
-            needs_vacancy |= (chosen == index) & ways.move.needs_vacancy
-    return partner, Exchange(needs_vacancy)
 
 
 def as_32_bits(leaf: ArrayLike) -> ArrayLike:

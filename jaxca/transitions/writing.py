@@ -67,6 +67,8 @@ class Rows(NamedTuple):
     before: Cells
     after: Cells
     ticks: Wide | None
+    #: Whether the row is one of the two ends of a move.
+    exchanged: Array
     #: Of all the events, in any order.
     score_term: ScoreTerm | None = None
 
@@ -148,12 +150,12 @@ def as_rows(sites: Array, log: Change, ticks: Wide | None) -> Rows:
     The rows of a block's own sites come first, and then those of the other sites that it wrote.
     """
     never, nobody = jnp.zeros_like(log.acted), jnp.full_like(sites, -1)
+    moved = never if log.moved is None else log.moved
     partner, others = nobody, []
     for write, replaced in zip(log.others, log.replaced, strict=True):
         partner = jnp.where(write.happens & (partner < 0), write.site, partner)
         writer = jnp.where(write.happens, sites, nobody)
-        others.append(Rows(write.site, never, never, writer, replaced, write.cell, ticks))
-    moved = never if log.moved is None else log.moved
-    own = Rows(sites, log.acted, moved, partner, log.before, log.after, ticks)
+        others.append(Rows(write.site, never, never, writer, replaced, write.cell, ticks, moved))
+    own = Rows(sites, log.acted, moved, partner, log.before, log.after, ticks, moved)
     rows = jax.tree.map(lambda *parts: jnp.stack(parts, 2).reshape(len(sites), -1), own, *others)
     return rows._replace(score_term=log.score_term)

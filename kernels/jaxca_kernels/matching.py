@@ -3,6 +3,8 @@
 `ends` has the shape (2, moves), and holds the two sites of each move, all under `sites`.
 """
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -28,11 +30,22 @@ def by_rank(ends: Array, wanted: Array, ranks: Wide, sites: int) -> Array:
     return lax.while_loop(lambda carry: carry[1].any(), grant_leaders, start)[0]
 
 
-def uncontested(ends: Array, wanted: Array, sites: int) -> Array:
-    """The moves that share a site with no other. Two that mirror each other count as one."""
+def uncontested(
+    ends: Array,
+    wanted: Array,
+    sites: int,
+    mirrors: Callable[[Array], Array | bool] = lambda reverse: True,
+) -> Array:
+    """The moves that share a site with no other. Two that mirror each other count as one.
+
+    `mirrors` gets for each move the number of the one in the reverse direction, and says whether
+    the two would do the same.
+    """
     source, target = ends
-    targets = jnp.full(sites, -1, jnp.int32).at[source].max(jnp.where(wanted, target, -1))
-    wanted &= (targets[target] != source) | (source < target)
+    numbers = jnp.where(wanted, jnp.arange(len(source), dtype=jnp.int32), -1)
+    reverse = jnp.full(sites, -1, jnp.int32).at[source].max(numbers)[target]
+    mutual = (reverse >= 0) & (target[reverse] == source)
+    wanted &= ~(mutual & mirrors(reverse)) | (source < target)
     return wanted & (_uses(ends, wanted, sites)[ends] == 1).all(0)
 
 

@@ -88,7 +88,7 @@ def _accumulated(plain, time, stop):
         step = row.site % side - row.partner % side
         return (step + 1) % side - 1 if getattr(space, "boundary", "") == "periodic" else step
 
-    arrivals = [row for row in rows if row.partner >= 0 and row.after["state"]]
+    arrivals = [row for row in plain.exchanges if row.time <= last and row.after["state"]]
     totals["current_x"] = float(sum(map(step_along_x, arrivals)) / time / space.size)
     return totals
 

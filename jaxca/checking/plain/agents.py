@@ -1,7 +1,8 @@
 """A plain simulator with fields, moves, conflicts, rates and delays. A cell is a dict.
 
 A rule is `(space, cells, site, time)` to a list of (weight, own new cell, PlainMove or None). The
-weights are probabilities, unless the rule has the attribute `rates`.
+weights are probabilities, unless the rule has the attribute `rates`. With the attribute `draws` it
+takes its random numbers as a fifth argument.
 """
 
 import itertools
@@ -11,7 +12,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from jaxca.checking.plain import clocks
-from jaxca.checking.plain.bits import Streams, threefry
+from jaxca.checking.plain.bits import Draws, Streams, threefry
 from jaxca.checking.plain.loop import pick
 from jaxca.checking.plain.rules import StateRule
 from jaxca.checking.plain.schedules import StepEvents
@@ -21,14 +22,25 @@ _AN_INSTANT = Fraction(1, 2**80)
 
 PlainCell = dict[str, Any]
 PlainCells = list[PlainCell]
-#: A site's own new cell, its partner or None, and whether the partner must be vacant.
-Choice = tuple[PlainCell, int | None, bool]
+
+
+class Choice(NamedTuple):
+    """A site's own new cell, and what it means to do with a partner."""
+
+    own: PlainCell
+    partner: int | None = None
+    needs_vacancy: bool = False
+    #: Of a pair event: the partner's cell as it was seen, and the two new cells.
+    seen: PlainCell | None = None
+    written: tuple[PlainCell, PlainCell] | None = None
 
 
 class PlainMove(NamedTuple):
     to: Any  # an offset, "neighbor", "near" or "anywhere"
     needs_vacancy: bool
     chance: Any = lambda other: 1
+    #: Of a pair event: from the two cells to the two new ones.
+    function: Any = None
 
 
 class PlainSchedule(NamedTuple):
@@ -59,7 +71,7 @@ class PlainChannel(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A change of one site. Each end of a move has one."""
+    """A change of one site. Each end of a move or of a pair event has one."""
 
     time: Any
     site: int
@@ -103,17 +115,30 @@ def _destinations(
     place = space.place(site)
     places = space.around(place) if isinstance(move.to, str) else [space.step(place, move.to)]
     real = [space.site(other) for other in places if space.inside(other)]
-    fit = [o for o in real if (seen[o]["state"] == 0 if move.needs_vacancy else seen[o] != own)]
+    if move.function:
+        fit = [o for o in real if o != site and move.function(own, seen[o]) != (own, seen[o])]
+    else:
+        fit = [o for o in real if (not seen[o]["state"] if move.needs_vacancy else seen[o] != own)]
     return [(o, move.chance(seen[o]) / len(fit if move.to == "near" else places)) for o in fit]
 
 
 def _granted(
-    moves: dict[int, int], setup: PlainSchedule, cells: PlainCells, lots: dict[int, int]
+    orders: dict[int, Choice], setup: PlainSchedule, cells: PlainCells, lots: dict[int, int]
 ) -> set[int]:
+    moves = {site: order.partner for site, order in orders.items() if order.partner is not None}
+
+    def is_disputed(site: int) -> bool:
+        """Whether the partner picks this site in return, with another result."""
+        if moves.get(moves[site]) != site:
+            return False
+        theirs = orders[moves[site]].written
+        return orders[site].written != (theirs and theirs[::-1])
+
     if setup.policy == "all-lose":
         pairs = {frozenset(move) for move in moves.items()}
         alone = [pair for pair in pairs if not any(pair & other for other in pairs - {pair})]
-        return {min(s for s in pair if {s, moves.get(s)} == pair) for pair in alone}
+        firsts = {min(s for s in pair if {s, moves.get(s)} == pair) for pair in alone}
+        return {site for site in firsts if not is_disputed(site)}
     rank = lots if setup.policy == "random" else {s: -setup.priority(s, cells[s]) for s in moves}
     granted, taken = set[int](), set[int]()
     for site in sorted(moves, key=lambda site: (rank[site], site)):
@@ -146,6 +171,8 @@ class PlainRun:
         self.opportunities: list[tuple[Fraction, int]] = []
         self.moves: list[tuple[Fraction, int]] = []
         self.rows: list[Row] = []
+        #: Those of the rows that are ends of moves.
+        self.exchanges: list[Row] = []
         #: When delayed decisions have come due, and when changes come into sight.
         self.landings: list[Fraction] = []
         self.sightings: list[Fraction] = []
@@ -209,14 +236,24 @@ class PlainRun:
         return seen
 
     def _channels(
-        self, seen: PlainCells, site: int, time: Fraction, vacancies: Sequence[Any]
+        self,
+        seen: PlainCells,
+        site: int,
+        time: Fraction,
+        vacancies: Sequence[Any],
+        rng: Draws | None = None,
     ) -> list[PlainChannel]:
-        channels = []
-        for weight, own, move in self.rule(self.space, seen, site, time):
+        channels, draws = [], getattr(self.rule, "draws", False)
+        outcomes = self.rule(self.space, seen, site, time, *[rng or Draws((0, 0))] * draws)
+        if draws and not getattr(self.rule, "rates", False):
+            outcomes.append((1 - sum(weight for weight, _, _ in outcomes), seen[site], None))
+        for weight, own, move in outcomes:
             ways = _destinations(self.space, seen, vacancies, site, own, move) if move else []
             success = sum(p for _, p in ways)
             channels += [PlainChannel(weight * success, own, move, ways)] * bool(move)
-            channels.append(PlainChannel(weight * max(1 - success, 0) * (own != seen[site]), own))
+            # In a rule that draws, an outcome is an event even if it changes nothing.
+            counts = draws or own != seen[site]
+            channels.append(PlainChannel(weight * max(1 - success, 0) * counts, own))
         return channels
 
     def _accepts(self, probability: float, step: int, index: int) -> bool:
@@ -228,12 +265,13 @@ class PlainRun:
         word, forced = self.streams.word(6, step, index), setup.turns is None
         if getattr(self.rule, "by_state", False) and not forced and not setup.thinned_from:
             outcomes = self.rule(self.space, seen, site, time)
-            return outcomes[pick([outcome[0] for outcome in outcomes], word)][1], None, False
+            return Choice(outcomes[pick([outcome[0] for outcome in outcomes], word)][1])
 
-        channels = self._channels(seen, site, time, self._vacancies() or [None] * forced)
+        rng = self.streams.draws(step, index) if getattr(self.rule, "draws", False) else None
+        channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng)
         total = sum(channel.weight for channel in channels)
         if setup.thinned_from and not self._accepts(total / setup.thinned_from, step, index):
-            return seen[site], None, False
+            return Choice(seen[site])
         scale = 1.0
         if forced or setup.thinned_from:
             scale = 1 / total
@@ -242,11 +280,14 @@ class PlainRun:
         chosen = pick([channel.weight * scale for channel in channels] + [None], word)
         _, own, move, ways = [*channels, PlainChannel(0, seen[site])][chosen]
         if not move:
-            return own, None, False
+            return Choice(own)
         target = self.streams.word(7, step, index) / 2**32 * sum(p for _, p in ways)
         passed = [0, *itertools.accumulate(p for _, p in ways)]
         reached = [o for (o, p), p0 in zip(ways, passed, strict=False) if p and p0 <= target]
-        return own, reached[-1], move.needs_vacancy
+        other = reached[-1]
+        if move.function:
+            return Choice(own, other, False, seen[other], move.function(own, seen[other]))
+        return Choice(own, other, move.needs_vacancy)
 
     def _turn(self, time: Fraction, events: list[tuple[int, int, int]]) -> None:
         setup, orders, lots = self.setup, {}, {}
@@ -258,9 +299,8 @@ class PlainRun:
             orders[site] = self._decide(time, site, step, index)
             lots[site] = self.streams.word(5, step, index)
             self.opportunities.append((time, site))
-        moves = {site: order[1] for site, order in orders.items() if order[1] is not None}
-        for site in moves.keys() - _granted(moves, setup, self.cells, lots):
-            orders[site] = (orders[site][0], None, False)
+        for site in orders.keys() - _granted(orders, setup, self.cells, lots):
+            orders[site] = Choice(orders[site].own)
         orders = {s: o for s, o in orders.items() if o[0] != self.cells[s] or o[1] is not None}
         if orders:
             self.pending.append((time + setup.execution, orders, list(self.cells)))
@@ -280,22 +320,28 @@ class PlainRun:
         cells, own_rows, partner_rows = self.cells, {}, []
         if getattr(self.rule, "moves", False):
             orders = {site: order for site, order in orders.items() if cells[site] == then[site]}
-        for site, (own, _, _) in orders.items():
+        for site, (own, *_) in orders.items():
             changes = {k: v for k, v in own.items() if v != then[site][k]}
             for name in changes.keys() & getattr(self.rule, "counters", ()):
                 changes[name] += cells[site][name] - then[site][name]
             if changes.get("state", 0) >= 0:
                 own_rows[site] = Row(time, site, cells[site], cells[site] | changes)
                 cells[site] = own_rows[site].after
-        for site, (_, other, needs_vacancy) in orders.items():
-            if other is None or cells[site] == cells[other]:
+        for site, (_, other, needs_vacancy, seen, written) in orders.items():
+            if other is None:
                 continue
-            if not (needs_vacancy and cells[other]["state"]):
+            if written:
+                if cells[other] == seen:
+                    own_rows[site] = own_rows[site]._replace(after=written[0], partner=other)
+                    partner_rows.append(Row(time, other, cells[other], written[1], site))
+                    cells[site], cells[other] = written
+            elif cells[site] != cells[other] and not (needs_vacancy and cells[other]["state"]):
                 own_rows[site] = own_rows[site]._replace(after=cells[other], partner=other)
                 partner_rows.append(Row(time, other, cells[other], cells[site], site))
                 cells[site], cells[other] = cells[other], cells[site]
                 agents = self.agent_at
                 agents[site], agents[other] = agents[other], agents[site]
                 self.moves.append((time, site))
+                self.exchanges += [own_rows[site], partner_rows[-1]]
         changed = [row for row in own_rows.values() if row.before != row.after or row.partner >= 0]
         return changed + partner_rows

@@ -1,5 +1,6 @@
 """The random streams as docs/reproducibility.md defines them, in Python integers."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -34,6 +35,12 @@ class Streams:
     def word(self, stream: int, step: int, index: int) -> int:
         return threefry(self.keys[stream], (index // 2, step), 13)[index % 2]
 
+    def draws(self, step: int, index: int) -> "Draws":
+        """The rule's own random numbers in an event."""
+        keys = (threefry(key, (0x726E67, 0), 20) for key in self.keys[6:])
+        first, second = (threefry(key, (index // 2, step), 13)[index % 2] for key in keys)
+        return Draws((first, second))
+
     def long_word(self, stream: int, step: int, index: int) -> int:
         return self.word(stream, step, index) << 32 | self.word(stream + 1, step, index)
 
@@ -48,3 +55,38 @@ class Streams:
             p for k in range(32) for p in threefry(self.keys[stream], (32 * word + k, step), 13)
         )
         return int("".join(str(plane >> lane & 1) for plane in planes), 2)
+
+
+class Draws:
+    """A rule's `rng`. Each call takes the next block of its key."""
+
+    def __init__(self, key: Words) -> None:
+        self.key, self.taken = key, 0
+
+    def words(self, entry: int = 0) -> Words:
+        self.taken += 1
+        return threefry(self.key, (self.taken - 1, entry), 13)
+
+    def children(self, count: int) -> list["Draws"]:
+        """One for each neighbour of a fold, or one for a function of a move."""
+        self.taken += 1
+        return [Draws(threefry(self.key, (self.taken - 1, n), 13)) for n in range(count)]
+
+    def random(self) -> float:
+        return (self.words()[0] >> 8) / 2**24
+
+    def bernoulli(self, p: float) -> bool:
+        return self.words()[0] >> 1 < round(p * 2**31)
+
+    def integers(self, low: int, high: int) -> int:
+        first, second = self.words()
+        return low + ((first << 32 | second) * (high - low) >> 64)
+
+    def normal(self) -> float:
+        first, second = self.words()
+        fraction = (first + ((second << 24 & MASK) + 0.5) / 2**32) / 2**32
+        return math.sqrt(-2 * math.log1p(-fraction)) * math.cos(math.tau * (second >> 8) / 2**24)
+
+    def pick(self, count: int) -> int:
+        """Which of so many neighbours, on a space with no weights."""
+        return self.words()[0] * count >> 32

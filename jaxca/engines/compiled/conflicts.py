@@ -12,6 +12,9 @@ from jaxca_kernels.compiler.memory import scratch
 from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, when
 from jaxca_kernels.scalar.sorting import merge_sort
 
+#: Whether the events of two lanes, each with the other's site, would do the same.
+Mirrors = Callable[[Array, Array], Array | bool]
+
 
 class ConflictResolver(eqx.Module):
     conflicts: Conflicts
@@ -22,15 +25,15 @@ class ConflictResolver(eqx.Module):
     ranks: Refs
     order: Refs
     spare: Refs
-    #: For each site, the moves that use it, and where its own move leads.
+    #: For each site, the moves that use it, and its own move, or -1.
     uses: Refs
-    targets: Refs
+    own_moves: Refs
 
     def __init__(self, conflicts: Conflicts, width: int, size: int) -> None:
         self.conflicts, self.count = conflicts, scratch(np.int32)
         self.lanes = self.order = self.spare = scratch(np.int32, width)
         self.ends, self.ranks = (scratch(np.int32, width),) * 2, (scratch(np.uint32, width),) * 2
-        self.uses = self.targets = scratch(np.int32, size)
+        self.uses = self.own_moves = scratch(np.int32, size)
 
     def clear(self) -> None:
         put(self.count, 0)
@@ -42,13 +45,13 @@ class ConflictResolver(eqx.Module):
             ranks = self.conflicts.rank_of(site, mover, word)  # type: ignore[arg-type]
             put(self.ranks, (ranks[0], ranks[-1]), move)
         for end in (site, partner):
-            put((self.uses, self.targets), (0, -1), end)
+            put((self.uses, self.own_moves), (0, -1), end)
         add(self.count, 1)
 
-    def settle(self, refuse: Callable[[Array], None]) -> None:
+    def settle(self, refuse: Callable[[Array], None], mirrors: Mirrors) -> None:
         """Call `refuse(lane)` for each move that loses."""
         if self.conflicts.policy == "all-lose":
-            self._refuse_contested(refuse)
+            self._refuse_contested(refuse, mirrors)
             return
 
         def grant_if_free(place: Array) -> None:
@@ -62,24 +65,25 @@ class ConflictResolver(eqx.Module):
         merge_sort(self.order, self.spare, get(self.count), lambda move: get(self.ranks, move))
         for_each(0, get(self.count), grant_if_free)
 
-    def _refuse_contested(self, refuse: Callable[[Array], None]) -> None:
-        def counts(site: Array, partner: Array) -> Array:
+    def _refuse_contested(self, refuse: Callable[[Array], None], mirrors: Mirrors) -> None:
+        def counts(move: Array) -> Array:
             # Two moves that mirror each other count as one.
-            return (self.targets[partner] != site) | (site < partner)
-
-        def note_target(move: Array) -> None:
             site, partner = get(self.ends, move)
-            self.targets[site] = partner
+            reverse = jnp.maximum(self.own_moves[partner], 0)
+            mutual = (self.own_moves[partner] >= 0) & (self.ends[1][reverse] == site)
+            return ~(mutual & mirrors(self.lanes[move], self.lanes[reverse])) | (site < partner)
+
+        def note_move(move: Array) -> None:
+            self.own_moves[self.ends[0][move]] = move
 
         def note_uses(move: Array) -> None:
-            ends = get(self.ends, move)
-            for end in ends:
-                add(self.uses, jnp.int32(counts(*ends)), end)
+            for end in get(self.ends, move):
+                add(self.uses, jnp.int32(counts(move)), end)
 
         def judge(move: Array) -> None:
             site, partner = get(self.ends, move)
-            alone = counts(site, partner) & (self.uses[site] == 1) & (self.uses[partner] == 1)
+            alone = counts(move) & (self.uses[site] == 1) & (self.uses[partner] == 1)
             when(~alone, lambda: refuse(self.lanes[move]))
 
-        for each_move in (note_target, note_uses, judge):
+        for each_move in (note_move, note_uses, judge):
             for_each(0, get(self.count), each_move)

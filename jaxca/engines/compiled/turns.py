@@ -168,7 +168,11 @@ class TurnLoop(eqx.Module):
             self.resolver.clear()
         source.take(step, now, visit)
         if self.resolver is not None:
-            self.resolver.settle(lambda lane: put(self.lanes.decision.partner, -1, lane))
+            partners, interactions = self.lanes.decision.partner, self.lanes.decision.interaction
+            self.resolver.settle(
+                lambda lane: put(partners, -1, lane),
+                lambda lane, other: get(interactions, lane).mirrors(get(interactions, other)),
+            )
 
     def _log_decision(
         self, inputs: PassInputs, row: Array, wanted: Array, before: Cells, decision: Decision

@@ -272,7 +272,15 @@ class NextEventDriver(Driver):
                 turn.draw(step_keys.keys.order[3]),
             )
             conflicts = self.process.conflicts  # type: ignore[attr-defined]
-            won = conflicts.winners(ends, proposed, before, tie_breaks, self.process.size)
+            interactions = decision.interaction
+            assert interactions is not None
+
+            def mirrors(reverse: Array) -> Array | bool:
+                return jax.vmap(type(interactions).mirrors)(
+                    interactions, cells.read(interactions, reverse)
+                )
+
+            won = conflicts.winners(ends, proposed, before, tie_breaks, self.process.size, mirrors)
             decision = decision.alone_unless(won)
         return PendingWrite(turn.instant, turn.sites, wanted, before, decision)
 

@@ -20,6 +20,7 @@ from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import Plan, analyze, check_model, plan
 from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping.loading import axes_of
+from jaxca.transitions.probing import RuleInfo
 from jaxca.version import __version__
 
 #: What only a model's author knows.
@@ -171,7 +172,7 @@ class _Writer:
         elements = {
             "purpose": [answer("purpose"), answer("patterns")],
             "entities": [
-                say("entities.movers" if self._rule_info.moves else "entities.sites"),
+                say(f"entities.{_entities(self._rule_info)}"),
                 parts.variables(say, model.rule),
                 answer("states"),
                 parts.space(say, model.space),
@@ -235,12 +236,14 @@ class _Writer:
         say = self._say
         rule_info = self._rule_info
         reach = "far" if rule_info.moves_anywhere else "swaps" if rule_info.moves else "reads"
+        kinds = [reach] if rule_info.exchanges or not rule_info.pairs else []
+        kinds += ["pairs"] if rule_info.pairs else []
         steps = self._model.rule.reach
         derived = {
             "sensing": say(
                 "concepts.sensing_near" if steps == 1 else "concepts.sensing_far", steps=steps
             ),
-            "interaction": say(f"concepts.{reach}"),
+            "interaction": " ".join(say(f"concepts.{kind}") for kind in kinds),
             "stochasticity": self._stochasticity(),
             "observation": observation,
         }
@@ -281,6 +284,12 @@ class _Writer:
 
     def _remark(self, key: str) -> list[str]:
         return [self._known[key]] if key in self._known else []
+
+
+def _entities(rule_info: RuleInfo) -> str:
+    if rule_info.exchanges:
+        return "movers"
+    return "occupants" if rule_info.has_vacancies else "sites"
 
 
 def _built_in(say: Wording, model: Model) -> dict[str, str]:

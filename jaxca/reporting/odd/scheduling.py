@@ -110,4 +110,11 @@ def _conflicts(say: Wording, planned: Plan) -> str:
         text = say("conflicts.attribute", by=inline(conflicts.priority.describe()))
     else:
         text = say("conflicts.ranks", ranks=amount(say, conflicts.priority))
-    return f"{text} {say('conflicts.late')}" if planned.schedule.delay.execution else text
+    rule_info = planned.program.transition.rule_info
+    if rule_info.exchanges and planned.schedule.delay.execution:
+        text += f" {say('conflicts.late')}"
+    if rule_info.pairs:
+        text += f" {say('conflicts.pairs')}"
+    if rule_info.pairs and conflicts is not None and conflicts.policy == "all-lose":
+        text += f" {say('conflicts.mutual')}"
+    return text
