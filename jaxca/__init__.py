@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from jaxca.io.patterns.pattern import Pattern as Pattern
     from jaxca.io.rule_files.files import read_rule as read_rule
     from jaxca.io.storage import save as save
+    from jaxca.markov.attractor_table import compare_attractors as compare_attractors
     from jaxca.markov.chain import Chain as Chain
     from jaxca.markov.chain import exact as exact
     from jaxca.model import Model as Model

@@ -14,6 +14,7 @@ from jaxca._support import checks
 from jaxca._support.arguments import literal as literal
 from jaxca.cli import networks
 from jaxca.errors import InputError, choice, first_line
+from jaxca.io.bnet import read_bnet
 from jaxca.io.patterns import named_rules
 from jaxca.io.patterns.files import read_drawing, read_pattern
 from jaxca.io.patterns.pattern import placed
@@ -55,11 +56,14 @@ FILE = re.compile(
     re.IGNORECASE,
 )
 PATTERN = re.compile(r".+\.(?:rle|cells|life?|l|txt|mcl?|zip)(?:\.gz)?", re.IGNORECASE)
+BNET = re.compile(r".+\.bnet", re.IGNORECASE)
 IMAGE = re.compile(r".+\.(?:png|npy)", re.IGNORECASE)
 
 
 def name_of(text: str) -> str:
     """A name for the output files of a model."""
+    if BNET.fullmatch(text):
+        return Path(text).stem
     if rule_file := named_rules.RULE_FILE.fullmatch(text):
         return Path(rule_file[1]).stem
     return "life" if notation.is_notation(text) else choice("model", text.partition(":")[0], MODELS)
@@ -68,6 +72,8 @@ def name_of(text: str) -> str:
 def build(described: dict[str, Any]) -> Model:
     """A model from `rule`, the keys of `_DEFAULTS`, and the rule's parameters."""
     text = described["rule"]
+    if BNET.fullmatch(text):
+        return _from_bnet(described)
     if named_rules.RULE_FILE.fullmatch(text):
         known_rule = rules.parse(*named_rules.chosen(text))
         return _from_notation(known_rule, described, initial="uniform")
@@ -112,6 +118,15 @@ def from_pattern(described: dict[str, Any], time: float) -> Model:
     return pattern.model(
         checks.sides(given.get("size")), given.get("boundary"), time=time, room=given.get("room")
     )
+
+
+def _from_bnet(described: dict[str, Any]) -> Model:
+    keys = ("rule", "initial", "knock_out", "overexpress")
+    given = {choice("setting of a Boolean network", k, keys): v for k, v in described.items()}
+    path, start = given.pop("rule"), given.pop("initial", "uniform")
+    model = read_bnet(path, **given)
+    assert isinstance(model.space, Graph)
+    return Model(model.rule, model.space, _start(start, model.space, model.rule), model.name)
 
 
 def _from_notation(

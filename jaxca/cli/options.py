@@ -43,8 +43,8 @@ ModelName = Annotated[
     Argument(
         metavar="MODEL",
         help="A built-in model ($models), with any main parameter after a colon (elementary:30); "
-        "a rule (B36/S23, /2/3, W110, Codd.rule); a pattern (glider.rle); a study file "
-        "(study.toml); or file.py:model.",
+        "a rule (B36/S23, /2/3, W110, Codd.rule); a pattern (glider.rle); a Boolean network "
+        "(genes.bnet); a study file (study.toml); or file.py:model.",
     ),
 ]
 Size = Annotated[str | None, Option(help="Grid sides, such as 64x64.")]

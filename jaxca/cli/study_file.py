@@ -10,7 +10,7 @@ import pydantic
 
 from jaxca.cli import record_times
 from jaxca.cli.calibrate_table import CalibrateTable
-from jaxca.cli.catalog import FILE, IMAGE, PATTERN
+from jaxca.cli.catalog import BNET, FILE, IMAGE, PATTERN
 from jaxca.cli.networks import names_nodes
 from jaxca.errors import InputError, choice, reworded, spelling
 from jaxca.io.patterns.named_rules import RULE_FILE
@@ -168,7 +168,7 @@ def _located(value: object, folder: Path, name: str = "") -> object:
     if name in ("schedule", "observe", "stop_when") and PART_SCRIPT.fullmatch(value):
         return _Located(value, folder)
     # The file of a graph may have any name.
-    kinds = (FILE, IMAGE, PATTERN, RULE_FILE, SCRIPT)
+    kinds = (BNET, FILE, IMAGE, PATTERN, RULE_FILE, SCRIPT)
     is_path = spelling(name) in ("graph", "rule-folder") or any(k.fullmatch(value) for k in kinds)
     return _Located(value, folder) if is_path else value
 

@@ -64,9 +64,10 @@ class Thumbnail(Observable):
     field: str = eqx.field(static=True)
     block: int = eqx.field(static=True)
     palette: np.ndarray | None
+    in_a_row: bool = eqx.field(static=True, default=False)
 
     def measure(self, sample: Sample) -> Array:
-        values = _plane(cells.field(sample.cells, self.field), sample.space)
+        values = _plane(cells.field(sample.cells, self.field), sample.space, self.in_a_row)
         window = (min(self.block, len(values)), self.block)
         ends = [(0, -side % size) for side, size in zip(values.shape, window, strict=True)]
 
@@ -93,8 +94,12 @@ def film(
     field: str,
     pixels: int,
     progress: bool,
+    in_a_row: bool = False,
 ) -> Film:
-    """One realization under each schedule, in images of at most `pixels` a side."""
+    """One realization under each schedule, in images of at most `pixels` a side.
+
+    `in_a_row` puts the nodes of a graph side by side.
+    """
     space = check_model(model).space
     cells.field(model.blank, field)
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
@@ -104,9 +109,9 @@ def film(
     if space.size > checks.INT32_MAX:
         raise NotSupportedError(f"A picture takes fewer than 2^31 sites, not {space.size:,}.")
     palette = _palette(model.rule) if field == "state" else None
-    shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space)).shape
+    shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space, in_a_row)).shape
     block = math.ceil(max(shape) / pixels)
-    thumbnail = {"image": Thumbnail(field, block, palette)}
+    thumbnail = {"image": Thumbnail(field, block, palette, in_a_row)}
     runners = {}
     for label, schedule in labelled.items():
         observed = room.watch(model, schedule, timeline.end) | thumbnail
@@ -180,10 +185,10 @@ def _used_part(images: dict[str, np.ndarray], background: np.ndarray) -> list[sl
     ]
 
 
-def _plane(values: Array, space: Space) -> Array:
+def _plane(values: Array, space: Space, in_a_row: bool) -> Array:
     """A line is one row, a volume shows its middle layer, and a graph's nodes fill a square."""
     if not isinstance(space, Grid):
-        width = math.ceil(math.sqrt(space.size))
+        width = space.size if in_a_row else math.ceil(math.sqrt(space.size))
         return jnp.pad(values, (0, -space.size % width)).reshape(-1, width)
     shaped = values.reshape(space.shape)
     return shaped[len(shaped) // 2] if shaped.ndim == 3 else jnp.atleast_2d(shaped)

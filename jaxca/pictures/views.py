@@ -22,6 +22,7 @@ from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.pictures.frames import Film, Span, film
 from jaxca.reporting import plotting
+from jaxca.rules import BooleanNetwork
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
@@ -31,6 +32,8 @@ _PANELS_A_ROW = 6
 _PANEL_INCHES = 2.6
 _USUAL_FRAMES = 100
 _MOST_FRAMES = 2000
+# The nodes that a space-time diagram can name.
+_MOST_COLUMNS = 40
 
 
 def snapshot(
@@ -70,14 +73,20 @@ def spacetime(
     pixels: int = 1024,
     progress: bool = False,
 ) -> Figure:
-    """A one-dimensional run, with time going down. By default it has at most `pixels` rows."""
+    """A run of a line or of a small Boolean network, with time going down.
+
+    By default it has at most `pixels` rows.
+    """
     if not is_line(check_model(model)):
         raise InputError(
-            f"A space-time diagram needs a one-dimensional grid, not the {model.space.describe()}. "
-            "Use a snapshot or an animation."
+            f"A space-time diagram needs a one-dimensional grid, or a Boolean network of at most "
+            f"{_MOST_COLUMNS} nodes, not the {model.space.describe()}. Use a snapshot or an "
+            "animation."
         )
     timeline = _timeline(time, every, checks.whole("pixels", pixels, 1))
-    shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
+    shot = film(
+        model, schedules, timeline, seed, realization, field, pixels, progress, in_a_row=True
+    )
     panels = [(label, images[:, 0]) for label, images in shot.images.items()]
     half = float(timeline.every) / 2
     times = Span("time", -half, (len(shot.times) - 0.5) * 2 * half)
@@ -135,6 +144,9 @@ def animation(
 
 
 def is_line(model: Model) -> bool:
+    """Whether its sites are best drawn in one row, against time."""
+    if isinstance(model.rule, BooleanNetwork):
+        return model.space.size <= _MOST_COLUMNS
     return isinstance(model.space, Grid) and len(model.space.shape) == 1
 
 
@@ -193,11 +205,16 @@ def _draw(
     for number, (label, image) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1, title=label)
         axes.imshow(image, extent=extent, aspect="auto" if times or height == 1 else "equal")
-        _write_names(axes, shot.names, width, inches)
         axes.spines[:].set(visible=True, color="#999999")
         axes.set(xlabel=shot.columns.label, ylabel=down.label)
         axes.yaxis.set_visible(bool(down.label))
         axes.locator_params(integer=True, nbins=5, min_n_ticks=1)
+        if times and shot.names:
+            points = min(9, 55 * inches / width)
+            axes.set_xticks(range(width), shot.names, rotation=90, fontsize=points)
+            axes.set_xlabel("")
+        else:
+            _write_names(axes, shot.names, width, inches)
     figure.suptitle(_wrapped(title, figure))
     if shot.palette is not None and len(shot.palette) <= 8:
         keys = [Patch(facecolor=tuple(colour), edgecolor="#999999") for colour in shot.palette]
