@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from jaxca.io.patterns.files import read_pattern as read_pattern
     from jaxca.io.patterns.files import write_pattern as write_pattern
     from jaxca.io.patterns.pattern import Pattern as Pattern
+    from jaxca.io.raster import read_raster as read_raster
     from jaxca.io.rule_files.files import read_rule as read_rule
     from jaxca.io.storage import save as save
     from jaxca.markov.attractor_table import compare_attractors as compare_attractors
@@ -50,6 +51,8 @@ if TYPE_CHECKING:
     from jaxca.simulation.tracing import trace as trace
     from jaxca.spaces import Graph as Graph
     from jaxca.spaces import Grid as Grid
+    from jaxca.spaces import MaskedGrid as MaskedGrid
+    from jaxca.spaces import WellMixed as WellMixed
     from jaxca.sweeping.loading import load as load
     from jaxca.sweeping.run import sweep as sweep
 

@@ -24,10 +24,12 @@ from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
-from jaxca.spaces import Grid, Space
+from jaxca.spaces import Grid, MaskedGrid, Space, grid_of
 
 # State 0 is the paper. Two states are white and dark blue, and more take Okabe and Ito's colours.
 _STATE_COLOURS = ("#FFFFFF", "#0B3C6F", COLOURS[1], COLOURS[3], *COLOURS[4:])
+#: For the positions of a masked grid that are not sites.
+NO_SITE_COLOUR = "#C4C4C4"
 _MOST_NAMED = 144
 
 
@@ -56,6 +58,8 @@ class Film(NamedTuple):
     columns: Span
     #: For the legend, if there is a palette.
     state_names: tuple[str, ...] = ()
+    #: Whether a mask leaves some positions out.
+    has_gaps: bool = False
 
 
 class Thumbnail(Observable):
@@ -79,9 +83,17 @@ class Thumbnail(Observable):
             np.diff([*range(0, n, size), n]) for n, size in zip(values.shape, window, strict=True)
         )
         area = np.outer(rows, columns).astype(np.float32)
-        if self.palette is None:
+        palette = self.palette
+        if isinstance(sample.space, MaskedGrid):
+            is_site = _plane(jnp.ones(sample.space.size, bool), sample.space)
+            if palette is None:
+                # This is NaN for a square that holds no site.
+                return total(values) / total(is_site)
+            values = jnp.where(is_site, values.astype(jnp.int32), len(palette))
+            palette = jnp.vstack([palette, np.float32(colors.to_rgb(NO_SITE_COLOUR))])
+        if palette is None:
             return total(values) / area
-        channels = [total(jnp.asarray(column)[values]) / area for column in self.palette.T]
+        channels = [total(jnp.asarray(column)[values]) / area for column in palette.T]
         return jnp.round(255 * jnp.stack(channels, -1)).astype(jnp.uint8)
 
 
@@ -132,18 +144,21 @@ def film(
         Span(label, part.start * block - 0.5, min(part.stop * block, side) - 0.5)
         for label, part, side in zip(_axis_labels(space), box, shape, strict=True)
     )
-    legible = not isinstance(space, Grid) and space.size <= _MOST_NAMED and max(shape) <= pixels
+    has_gaps = isinstance(space, MaskedGrid) and space.size < space.grid.size
+    legible = grid_of(space) is None and space.size <= _MOST_NAMED and max(shape) <= pixels
     names = tuple(map(space.site_name, range(space.size))) if legible else ()
     if palette is not None:
         states = (0, len(palette) - 1)
         legend = tuple(model.rule.state_names) or tuple(f"state {n}" for n in range(len(palette)))
-        return Film(timeline.times(), images, palette, states, seed, names, rows, columns, legend)
-    low, high = (float(end([end(image) for image in images.values()])) for end in (np.min, np.max))
+        return Film(
+            timeline.times(), images, palette, states, seed, names, rows, columns, legend, has_gaps
+        )
+    shown = np.concatenate([image[~np.isnan(image)] for image in images.values()])
+    low, high = (float(shown.min()), float(shown.max())) if shown.size else (0.0, 0.0)
+    shades = colormaps["cividis"].with_extremes(bad=NO_SITE_COLOUR)
     scale = colors.Normalize(low, high if high > low else low + 1)
     images = {
-        label: colormaps["cividis"](scale(image.ravel()), bytes=True)[:, :3].reshape(
-            *image.shape, 3
-        )
+        label: shades(scale(image.ravel()), bytes=True)[:, :3].reshape(*image.shape, 3)
         for label, image in images.items()
     }
     limits = (low, float(scale.vmax or 0))
@@ -165,12 +180,13 @@ def _palette(rule: Rule) -> np.ndarray | None:
 
 def _axis_labels(space: Space) -> tuple[str, str]:
     """For the rows and the columns of `_plane`."""
-    if not isinstance(space, Grid):
-        return "row of nodes", "column of nodes"
-    if len(space.shape) == 1:
-        return "", "site"
-    if len(space.shape) == 3:
-        return "y", f"x, in the layer z = {space.shape[0] // 2}"
+    grid = grid_of(space)
+    if grid is None:
+        return f"row of {space.dims[0]}s", f"column of {space.dims[0]}s"
+    if len(grid.shape) == 1:
+        return "", "site" if grid is space else "x"
+    if len(grid.shape) == 3:
+        return "y", f"x, in the layer z = {grid.shape[0] // 2}"
     return "y", "x"
 
 
@@ -187,6 +203,10 @@ def _used_part(images: dict[str, np.ndarray], background: np.ndarray) -> list[sl
 
 def _plane(values: Array, space: Space, in_a_row: bool) -> Array:
     """A line is one row, a volume shows its middle layer, and a graph's nodes fill a square."""
+    if isinstance(space, MaskedGrid):
+        numbers = jnp.asarray(space.numbers)
+        spread = jnp.where(numbers >= 0, values[numbers], jnp.zeros((), values.dtype))
+        return _plane(spread, space.grid)
     if not isinstance(space, Grid):
         width = space.size if in_a_row else math.ceil(math.sqrt(space.size))
         return jnp.pad(values, (0, -space.size % width)).reshape(-1, width)

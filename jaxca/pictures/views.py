@@ -20,13 +20,13 @@ from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
 from jaxca.model import Model
-from jaxca.pictures.frames import Film, Span, film
+from jaxca.pictures.frames import NO_SITE_COLOUR, Film, Span, film
 from jaxca.reporting import plotting
 from jaxca.rules import BooleanNetwork
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
-from jaxca.spaces import Grid
+from jaxca.spaces import grid_of
 
 _PANELS_A_ROW = 6
 _PANEL_INCHES = 2.6
@@ -147,7 +147,8 @@ def is_line(model: Model) -> bool:
     """Whether its sites are best drawn in one row, against time."""
     if isinstance(model.rule, BooleanNetwork):
         return model.space.size <= _MOST_COLUMNS
-    return isinstance(model.space, Grid) and len(model.space.shape) == 1
+    grid = grid_of(model.space)
+    return grid is not None and len(grid.shape) == 1
 
 
 def _timeline(time: float, every: float | None, most: int) -> Timeline:
@@ -157,9 +158,8 @@ def _timeline(time: float, every: float | None, most: int) -> Timeline:
 
 
 def _name(model: Model, shot: Film) -> str:
-    return (
-        f"{model.descriptions()['name']}, {'×'.join(map(str, model.space.shape))}, seed {shot.seed}"
-    )
+    sides = "×".join(map(str, (grid_of(model.space) or model.space).shape))
+    return f"{model.descriptions()['name']}, {sides}, seed {shot.seed}"
 
 
 def _wrapped(title: str, figure: Figure) -> str:
@@ -218,11 +218,13 @@ def _draw(
     figure.suptitle(_wrapped(title, figure))
     if shot.palette is not None and len(shot.palette) <= 8:
         keys = [Patch(facecolor=tuple(colour), edgecolor="#999999") for colour in shot.palette]
+        names = list(shot.state_names)
+        if shot.has_gaps:
+            keys.append(Patch(facecolor=NO_SITE_COLOUR, edgecolor="#999999"))
+            names.append("no site")
         # About twelve characters go in an inch, and a key takes as much room as six.
-        fitting = max(int(12 * figure.get_figwidth()) // (max(map(len, shot.state_names)) + 6), 1)
-        figure.legend(
-            keys, shot.state_names, loc="outside lower center", ncols=min(len(keys), fitting)
-        )
+        fitting = max(int(12 * figure.get_figwidth()) // (max(map(len, names)) + 6), 1)
+        figure.legend(keys, names, loc="outside lower center", ncols=min(len(keys), fitting))
     else:
         # With a palette, state 0 is the background and the scale is for the others.
         scale = Normalize(shot.limits[0] + (shot.palette is not None), shot.limits[1])
