@@ -27,10 +27,12 @@ from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.replay import History, Log, start_of
 from jaxca.simulation.tracing import trace
+from jaxca.spaces import WellMixed
 from jaxca.transitions.outcomes import Lister
 
 # One run is followed event by event for about so many events, within these times.
 _TRACED_EVENTS, _TRACED_TIMES = 2**17, (2, 128)
+_MOST_MIXED_SITES = 100
 
 
 @caching.keeping()
@@ -57,6 +59,12 @@ def audit(
         schedule_lists.labelled(schedules, check_model(model)),
         streams.resolve_seed(seed),
     )
+    if isinstance(model.space, WellMixed) and model.space.size > _MOST_MIXED_SITES:
+        raise NotSupportedError(
+            "An audit goes through all that each event reads, which in a well-mixed population is "
+            f"every site. It takes at most {_MOST_MIXED_SITES} of them, not {model.space.size:,}. "
+            "Audit a smaller population, or use compare."
+        )
     if absorption_time is not None:
         absorption_time = float(checks.parameter("absorption_time", absorption_time, 0))
     if axes := own_axes(model, options.get("observe")):

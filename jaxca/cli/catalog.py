@@ -12,17 +12,18 @@ import numpy as np
 from jaxca import initial, rules
 from jaxca._support import checks
 from jaxca._support.arguments import literal as literal
-from jaxca.cli import networks
+from jaxca.cli import networks, spaces
 from jaxca.errors import InputError, choice, first_line
 from jaxca.io.bnet import read_bnet
 from jaxca.io.patterns import named_rules
 from jaxca.io.patterns.files import read_drawing, read_pattern
 from jaxca.io.patterns.pattern import placed
+from jaxca.io.raster import read_raster
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import notation
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Graph, Grid
+from jaxca.spaces import Graph, grid_of
 
 
 class Entry(NamedTuple):
@@ -85,7 +86,7 @@ def build(described: dict[str, Any]) -> Model:
         return _from_notation(rules.parse(value), described)
     kind, preset = MODELS[name]
     accepted = list(inspect.signature(kind.__init__).parameters)[1:]
-    known = ["rule", *_DEFAULTS, *networks.KEYS, *accepted]
+    known = ["rule", *_DEFAULTS, *networks.KEYS, *spaces.KEYS, *accepted]
     given = {choice(f"setting of {name}", key, known): item for key, item in described.items()}
     settings = _grid_and_start(preset) | given
 
@@ -98,7 +99,7 @@ def build(described: dict[str, Any]) -> Model:
     rule = kind(**without_alternatives(preset.parameters, parameters) | parameters)
     if callable(settings["initial"]):
         settings["initial"] = settings["initial"](rule)
-    return _assembled(rule, settings, graph, sized="size" in given)
+    return _assembled(rule, settings, given, graph, sized="size" in given)
 
 
 def without_alternatives(
@@ -115,8 +116,9 @@ def from_pattern(described: dict[str, Any], time: float) -> Model:
     keys = ("pattern", "rule", "rule_folder", "size", "boundary", "room")
     given = {choice("setting of a pattern", key, keys): item for key, item in described.items()}
     pattern = read_pattern(given["pattern"], given.get("rule"), given.get("rule_folder", ()))
+    boundary = spaces.boundaries(given.get("boundary"))
     return pattern.model(
-        checks.sides(given.get("size")), given.get("boundary"), time=time, room=given.get("room")
+        checks.sides(given.get("size")), boundary, time=time, room=given.get("room")
     )
 
 
@@ -134,7 +136,9 @@ def _from_notation(
 ) -> Model:
     given = {
         choice(
-            f"setting of {known.rule.describe()}", key, ["rule", *_DEFAULTS, *networks.KEYS]
+            f"setting of {known.rule.describe()}",
+            key,
+            ["rule", *_DEFAULTS, *networks.KEYS, *spaces.KEYS],
         ): item
         for key, item in described.items()
     }
@@ -147,30 +151,34 @@ def _from_notation(
     if bounded := any(known.sides):
         own["size"] = [side or 64 for side in known.sides]
     graph = networks.graph_of(given)
-    return _assembled(
-        known.rule, _DEFAULTS | defaults | own | given, graph, sized=bounded or "size" in given
-    )
+    settings = _DEFAULTS | defaults | own | given
+    return _assembled(known.rule, settings, given, graph, sized=bounded or "size" in given)
 
 
 def _assembled(
-    rule: rules.Rule, settings: dict[str, Any], graph: Graph | None, sized: bool
+    rule: rules.Rule,
+    settings: dict[str, Any],
+    given: Mapping[str, object],
+    graph: Graph | None,
+    sized: bool,
 ) -> Model:
     start = _start(settings["initial"], graph, rule)
     if graph is not None:
         return Model(rule, graph, start)
-    if isinstance(start, np.ndarray) and start.ndim:
-        is_pattern = PATTERN.fullmatch(str(settings["initial"]))
-        if is_pattern:
-            sides = tuple(np.atleast_1d(checks.sides(settings["size"])).tolist())
-            start = placed(start[-1] if len(sides) == 1 else start, sides)
-        elif not sized:
-            settings["size"] = start.shape
-    geometry = (settings[key] for key in ("neighborhood", "radius", "boundary", "outside"))
-    return Model(rule, Grid(checks.sides(settings["size"]), *geometry), start)
+    is_pattern = PATTERN.fullmatch(str(settings["initial"]))
+    if getattr(start, "ndim", 0) and not is_pattern and not sized:
+        settings["size"] = np.shape(start)  # type: ignore[arg-type]
+    space = spaces.space_of(settings, given)
+    if is_pattern and isinstance(start, np.ndarray) and start.ndim:
+        sides = (grid_of(space) or space).shape
+        start = placed(start[-1] if len(sides) == 1 else start, sides)
+    return Model(rule, space, start)
 
 
 def from_file(value: object) -> object:
-    """A series for FILE.csv[:COLUMN][:time=HEADING], and a per-site parameter for FILE.npy."""
+    """A series for FILE.csv[:COLUMN][:time=HEADING], and a per-site parameter for .npy or .asc."""
+    if isinstance(value, str) and spaces.RASTER.fullmatch(value):
+        return PerSite(read_raster(value))
     match = FILE.fullmatch(value) if isinstance(value, str) else None
     if not match:
         return value
@@ -199,6 +207,8 @@ def _start(start: object, graph: Graph | None, rule: rules.Rule) -> object:
         return initial.Given(networks.by_label(start, graph))
     if not isinstance(start, str):
         return initial.Given(start).cells
+    if spaces.RASTER.fullmatch(start):
+        return read_raster(start)
     if start.lower().endswith((".npy", ".png")) or PATTERN.fullmatch(start):
         return read_drawing(start).cells
     if start.strip().isdigit():

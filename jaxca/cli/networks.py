@@ -11,7 +11,7 @@ from jaxca.io.graph_files import read_graph
 from jaxca.spaces import Graph
 
 KEYS = ("graph", "directed", "weights")
-_GRID_KEYS = ("size", "neighborhood", "radius", "boundary", "outside")
+_GRID_KEYS = ("size", "neighborhood", "radius", "boundary", "outside", "mask")
 
 
 def graph_of(given: Mapping[str, object]) -> Graph | None:

@@ -48,9 +48,21 @@ ModelName = Annotated[
     ),
 ]
 Size = Annotated[str | None, Option(help="Grid sides, such as 64x64.")]
-Neighborhood = Annotated[str | None, Option(help="One of $neighborhoods.")]
+Neighborhood = Annotated[
+    str | None, Option(help="One of $neighborhoods, or well-mixed for all others.")
+]
 Radius = Annotated[int | None, Option(help="Radius of the neighbourhood.")]
-Boundary = Annotated[str | None, Option(help="One of $boundaries.")]
+Boundary = Annotated[
+    str | None, Option(help="One of $boundaries, or one for each axis: open,periodic.")
+]
+Mask = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        help="A raster (.asc), .npy or .png that marks the sites. FILE.asc:data keeps its zeros, "
+        "and FILE.asc:nonzero does not.",
+    ),
+]
 Graph = Annotated[
     str | None,
     Option(metavar="FILE", help="A network in place of the grid: an edge list, GraphML or GML."),
@@ -66,7 +78,7 @@ Initial = Annotated[
     str | None,
     Option(
         help="bernoulli:P, count:N, single-seed, node:LABEL, uniform, one state, or a file: .npy, "
-        ".png or .rle."
+        ".asc, .png or .rle."
     ),
 ]
 Parameters = Annotated[

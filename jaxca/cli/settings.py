@@ -20,7 +20,7 @@ from jaxca.model import Model
 from jaxca.observables.names import Source
 from jaxca.schedules import Delayed, Schedule
 
-_MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "initial", "graph")
+_MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "mask", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
 # An option for one of these replaces all of them in a study file.
 _ALTERNATIVES = ({"claim", "tolerance"}, {"stop_at_absorption", "stop_when"})
@@ -186,7 +186,7 @@ def _imported(path: Path) -> ModuleType:
 
 def _may_hold_anything(value: object) -> bool:
     """Whether it is a text file with no column named, which a model function reads for itself."""
-    return str(value).lower().endswith((".tsv", ".txt", ".dat"))
+    return str(value).lower().endswith((".tsv", ".txt", ".dat", ".asc", ".asc.gz"))
 
 
 def _from_script(source: str, model: object, described: dict[str, object]) -> Model:
@@ -194,7 +194,7 @@ def _from_script(source: str, model: object, described: dict[str, object]) -> Mo
     parameters = dict(described)
     for key, value in described.items():
         # A function gets the path of a graph, even if that is a CSV file.
-        if key != "graph" and not (callable(model) and _may_hold_anything(value)):
+        if key not in ("graph", "mask") and not (callable(model) and _may_hold_anything(value)):
             parameters[key] = catalog.from_file(value)
     if callable(model):
         with user_code.explained(source):

@@ -12,6 +12,7 @@ from jaxca.cli import record_times
 from jaxca.cli.calibrate_table import CalibrateTable
 from jaxca.cli.catalog import BNET, FILE, IMAGE, PATTERN
 from jaxca.cli.networks import names_nodes
+from jaxca.cli.spaces import RASTER
 from jaxca.errors import InputError, choice, reworded, spelling
 from jaxca.io.patterns.named_rules import RULE_FILE
 

@@ -47,7 +47,7 @@ _SETTINGS = (
     "checkpoint_seconds",
     "chunk_runs",
 )
-_MODEL_KEYS = ("neighborhood", "radius", "boundary", "outside", "pattern", "room")
+_MODEL_KEYS = ("neighborhood", "radius", "boundary", "outside", "mask", "pattern", "room")
 
 
 @interrupts.sigterm_as_ctrl_c()

@@ -127,6 +127,14 @@ class Neighbors(ABC):
 
         return self.fold(visit, (jnp.int32(0), otherwise))[1]
 
+    def _meeting(self, word: Array) -> "Neighbors":
+        """This view in an event whose partner is drawn first, if the space does it that way."""
+        return self
+
+    def _partners(self) -> "Neighbors":
+        """The neighbours among whom a move picks uniformly: all, or the one drawn already."""
+        return self
+
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
         raise NotImplementedError
@@ -173,6 +181,12 @@ class WrappedNeighbors(Neighbors):
 
     def _pick(self, word: Array, otherwise: Cells) -> Cells:
         return self._view._pick(word, otherwise)
+
+    def _meeting(self, word: Array) -> Neighbors:
+        return self._around(self._view._meeting(word))
+
+    def _partners(self) -> Neighbors:
+        return self._around(self._view._partners())
 
     def _index(self) -> Array:
         return self._view._index()

@@ -81,7 +81,7 @@ class Destinations:
     ) -> None:
         self.move = move
         self._own = own
-        self._neighbors = neighbors
+        self._neighbors = neighbors._partners() if move.among == "neighbors" else neighbors
         self._zero = jnp.zeros((), cells.real_type(own))
         #: Whether noise decides where it leads, or whether it happens.
         self.random = move.among != "offset"
@@ -95,7 +95,7 @@ class Destinations:
             self._total = self._chance(move.chance) * has_vacancy
             among = jnp.int32(1)
         else:
-            self._total, among = neighbors.fold(self._add_up, (self._zero, jnp.int32(0)))
+            self._total, among = self._neighbors.fold(self._add_up, (self._zero, jnp.int32(0)))
             among = jnp.int32(1) if move.among == "offset" else among
         self.success = able * self._total / jnp.maximum(among, 1).astype(self._zero.dtype)
         self.fault = jnp.where(jnp.isnan(self._total), faults.BAD_PROBABILITY, self.fault)

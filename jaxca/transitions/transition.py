@@ -260,7 +260,10 @@ class Transition(eqx.Module):
     ) -> Decision:
         # The direct method has settled on a change before it looks for the vacancy.
         has_vacancy = vacancies is None or self.conversion == "forced" or vacancies.number > 0
-        local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
+        seen = neighbors
+        if event.spare is not None and self._can_draw_partner_first:
+            seen = neighbors._meeting(event.spare)
+        local_transitions = self.local_transitions(cell, seen, event, has_vacancy)
         decision = Decision(local_transitions.channels[0].cell)
         fault = jnp.int32(0)
         if not local_transitions.certain:
@@ -367,6 +370,13 @@ class Transition(eqx.Module):
         return LocalTransitions(
             rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy, key
         )
+
+    @property
+    def _can_draw_partner_first(self) -> bool:
+        """Whether each outcome's probability is the mean of those with each partner alone."""
+        if self.conversion == "exponential":
+            return not isinstance(self.rule, RateRule)
+        return self.conversion == "thinned"
 
     @property
     def _acts_at_rate_one(self) -> bool:

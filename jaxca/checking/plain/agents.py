@@ -16,7 +16,7 @@ from jaxca.checking.plain.bits import Draws, Streams, threefry
 from jaxca.checking.plain.loop import pick
 from jaxca.checking.plain.rules import StateRule
 from jaxca.checking.plain.schedules import StepEvents
-from jaxca.checking.plain.spaces import PlainSpace
+from jaxca.checking.plain.spaces import PlainSpace, Population
 
 _AN_INSTANT = Fraction(1, 2**80)
 
@@ -106,14 +106,16 @@ def _destinations(
     site: int,
     own: PlainCell,
     move: PlainMove,
+    met: int | None = None,
 ) -> list[tuple[int, float]]:
-    """Each site that the move can lead to, with its probability."""
+    """Each site that the move can lead to, with its probability, given any partner it has `met`."""
     if move.needs_vacancy and own["state"] == 0:
         return []
     if move.to == "anywhere":
         return [(other, move.chance(None) / len(vacancies)) for other in vacancies]
     place = space.place(site)
     places = space.around(place) if isinstance(move.to, str) else [space.step(place, move.to)]
+    places = [met] if met is not None and move.to == "neighbor" else places
     real = [space.site(other) for other in places if space.inside(other)]
     if move.function:
         fit = [o for o in real if o != site and move.function(own, seen[o]) != (own, seen[o])]
@@ -242,13 +244,14 @@ class PlainRun:
         time: Fraction,
         vacancies: Sequence[Any],
         rng: Draws | None = None,
+        met: int | None = None,
     ) -> list[PlainChannel]:
         channels, draws = [], getattr(self.rule, "draws", False)
         outcomes = self.rule(self.space, seen, site, time, *[rng or Draws((0, 0))] * draws)
         if draws and not getattr(self.rule, "rates", False):
             outcomes.append((1 - sum(weight for weight, _, _ in outcomes), seen[site], None))
         for weight, own, move in outcomes:
-            ways = _destinations(self.space, seen, vacancies, site, own, move) if move else []
+            ways = _destinations(self.space, seen, vacancies, site, own, move, met) if move else []
             success = sum(p for _, p in ways)
             channels += [PlainChannel(weight * success, own, move, ways)] * bool(move)
             # In a rule that draws, an outcome is an event even if it changes nothing.
@@ -268,7 +271,12 @@ class PlainRun:
             return Choice(outcomes[pick([outcome[0] for outcome in outcomes], word)][1])
 
         rng = self.streams.draws(step, index) if getattr(self.rule, "draws", False) else None
-        channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng)
+        met = None
+        is_linear = setup.thinned_from or not (forced or getattr(self.rule, "rates", False))
+        if isinstance(self.space, Population) and is_linear:
+            others = self.space.around(site)
+            met = others[self.streams.word(7, step, index) * len(others) >> 32]
+        channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng, met)
         total = sum(channel.weight for channel in channels)
         if setup.thinned_from and not self._accepts(total / setup.thinned_from, step, index):
             return Choice(seen[site])
