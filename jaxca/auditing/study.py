@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxca import cells, parameters, streams
+from jaxca import cells, observables, parameters, streams
 from jaxca._support import caching, checks
 from jaxca.auditing import attractors, divergence, reads, rule_checks, symmetry
 from jaxca.auditing.findings import Finding
@@ -17,7 +17,7 @@ from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
-from jaxca.comparison.questions import own_axes
+from jaxca.comparison.stops import Stops
 from jaxca.comparison.study import compare
 from jaxca.errors import InputError, NotSupportedError, RunError, reworded
 from jaxca.io.log_file import read_log
@@ -59,7 +59,10 @@ def audit(
     )
     if absorption_time is not None:
         absorption_time = float(checks.parameter("absorption_time", absorption_time, 0))
-    if axes := own_axes(model, options.get("observe")):
+    stops = Stops.of(
+        options.get("observe"), options.get("stop_at_absorption", False), options.get("stop_when")
+    )
+    if axes := observables.coordinates(observables.resolve(stops.observe or [], model), model):
         raise NotSupportedError(
             f"An audit compares distributions of one number a run, but the observable has a value "
             f"at each {' and '.join(axes)}. Use compare, or give a function that reduces the state."

@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     data: str | None
     fit: list[str]
     steps: int | None
+    interval: str | None
+    columns: list[str]
     realizations: int | None
     lang: str
     result: str | None

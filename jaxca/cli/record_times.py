@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from jaxca._support import checks
-from jaxca.errors import InputError
+from jaxca.errors import InputError, spelling
 from jaxca.simulation.timeline import log_times
 from jaxca.sweeping.design import listed_or_spaced
 
@@ -13,8 +13,9 @@ def parse(given: object) -> list[float]:
     """From a list, a range as in [sweep], or text: "1,2,5", or "log:FIRST:LAST:NUMBER"."""
     if isinstance(given, str):
         given = _from_text(given)
-    if given == []:
-        raise InputError("times is empty.")
+    is_range = isinstance(given, dict) and "start" in map(spelling, given)
+    if given == [] or (isinstance(given, bool | dict) and not is_range):
+        raise InputError(f"times is a list, or a range with a start and a stop, not {given!r}.")
     return checks.numbers("Each of the times", listed_or_spaced("times", given), 0).ravel().tolist()
 
 

@@ -8,12 +8,13 @@ from jaxca.cli.options import Options
 from jaxca.cli.output import deliver, unused
 from jaxca.cli.settings import CommandRequest
 from jaxca.cli.studies import read_result
+from jaxca.comparison.stops import Stops
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.io.patterns.files import rule_text
 from jaxca.simulation.schedule_lists import usual_schedule
 
-_SETTINGS = ("engine", "batch_size", "realizations", "times", "stop_at_absorption", "stop_when")
+_SETTINGS = ("engine", "batch_size", "realizations", "times", "stop_when")
 
 
 def run(options: Options) -> None:
@@ -22,7 +23,6 @@ def run(options: Options) -> None:
     model = request.one_model()
     given = request.settings
     schedules = request.schedules(given.get("schedule") or request.swept or [usual_schedule(model)])
-    given.setdefault("observe", [model.rule.headline])
     if len(schedules) != 1:
         raise InputError(f"run takes one schedule, not {len(schedules)}. Use compare for several.")
     as_pattern = str(options["out"]).lower().endswith((".rle", ".rle.gz"))
@@ -37,6 +37,11 @@ def run(options: Options) -> None:
         storage.check_target(unused(f"{name}-run", ".nc"), overwrite=False)
 
     arguments = request.arguments(*_SETTINGS, "keep_state")
+    stops = Stops.of(
+        arguments.get("observe"), given.get("stop_at_absorption", False), given.get("stop_when")
+    )
+    arguments["observe"] = stops.observe or [model.rule.headline]
+    arguments["stop_at_absorption"] = stops.at_absorption
     if options["continue_from"]:
         earlier = Path(options["continue_from"]).expanduser()
         if earlier.suffix.lower() != ".nc":

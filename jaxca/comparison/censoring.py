@@ -36,7 +36,7 @@ def quantile(ending_times: np.ndarray, share: float) -> np.ndarray:
     return ordered[..., int(np.ceil(share * ordered.shape[-1])) - 1]
 
 
-def quantile_interval(ending_times: np.ndarray, share: float, certain: bool = False) -> Estimate:
+def quantile_interval(ending_times: np.ndarray, share: float) -> Estimate:
     """`quantile`, with the times at which the survival curve's interval passes that share.
 
     The runs lie along (initial, order, noise). A limit that is not reached by the end is infinite.
@@ -44,7 +44,7 @@ def quantile_interval(ending_times: np.ndarray, share: float, certain: bool = Fa
     seen = np.unique(np.append(ending_times[np.isfinite(ending_times)], 0))
 
     def stopped_by(time: float) -> Estimate:
-        return mean_interval(independent_units(1.0 * (ending_times <= time)), (0, 1), 1, certain)
+        return mean_interval(independent_units(1.0 * (ending_times <= time)), (0, 1))
 
     first = bisect_left(seen, True, key=lambda time: stopped_by(time).high >= share)
     last = bisect_left(seen, True, key=lambda time: stopped_by(time).low >= share)

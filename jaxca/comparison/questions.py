@@ -11,14 +11,16 @@ from jaxca.comparison import censoring
 from jaxca.comparison.censoring import CENSORED
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.final_records import FinalOnly
+from jaxca.comparison.stops import Stops
 from jaxca.comparison.verdict import Judgement, Question
 from jaxca.errors import InputError, NotSupportedError, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.base import TOLERANCE
 from jaxca.observables.claims import Claim
+from jaxca.observables.names import Observed
 from jaxca.observables.time_mean import TimeMean
-from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME, Outcome
+from jaxca.simulation.simulator import STOPPING_TIME, Outcome
 
 # A symmetry or a conservation law often fixes the density, whatever the schedule does to the
 # pattern and to its motion. Agreement stands in for the correlation where that has no value.
@@ -71,13 +73,14 @@ class Posed(NamedTuple):
 
 def pose(
     model: Model,
-    observe: object,
+    observe: Observed | None,
     tolerance: float | None,
     claim: str | None,
-    ending: str | None,
     end: float,
+    stop_at_absorption: bool = False,
+    stop_when: object = None,
 ) -> Posed:
-    """`ending` names the time at which the runs were asked to stop, if they were."""
+    """From the arguments of `compare`."""
     parsed = None if claim is None else Claim.parse(claim)
     if tolerance is not None:
         if parsed:
@@ -85,12 +88,15 @@ def pose(
         tolerance = float(checks.parameter("tolerance", tolerance, 0))
     if observe is None and parsed:
         observe = parsed.observable
-    elif observe is None and ending == STOPPING_TIME:
+    elif observe is None and stop_when is not None:
         observe = STOPPING_TIME
 
-    if name := _name_of_ending(observe):
-        _check_claim(parsed, name, observe)
-        return _about_ending(name, tolerance, parsed, ending, end)
+    names, others, _, ending = Stops.of(observe, stop_at_absorption, stop_when)
+    if names:
+        if (count := len(names) + len(observables.resolve(others or [], model))) > 1:
+            raise InputError(f"compare takes one observable, not {count}.")
+        _check_claim(parsed, names[0], observe)
+        return _about_ending(names[0], tolerance, parsed, ending, end)
     if observe is None:
         observed = observables.resolve(_default_names(model), model)
     else:
@@ -134,13 +140,6 @@ def judge(
     }
 
 
-def own_axes(model: Model, observe: object) -> list[str]:
-    """The names of the axes that what is observed brings with it."""
-    if observe is None or _name_of_ending(observe):
-        return []
-    return list(observables.coordinates(observables.resolve(observe, model), model))
-
-
 def _default_names(model: Model) -> list[str]:
     # A result that lies in a field must not pass for one that persists.
     fields = [f"mean_{field}" for field in model.rule.fields]
@@ -158,29 +157,9 @@ def _check_claim(claim: Claim | None, name: str, observe: object) -> None:
         raise InputError(f"The claim is about {claim.observable}, but the observable is {name}.")
 
 
-def _name_of_ending(observe: object) -> str | None:
-    """The name, if what is observed is how or when a run ends."""
-    given = observe if isinstance(observe, list | tuple) else [observe]
-    spelt = [spelling(item) for item in given if isinstance(item, str)]
-    names = (ABSORPTION_TIME, STOPPING_TIME, CENSORED)
-    name = next((name for name in names if spelling(name) in spelt), None)
-    if name and len(given) > 1:
-        raise InputError(f"compare takes one observable, not {len(given)}.")
-    return name
-
-
 def _about_ending(
     name: str, tolerance: float | None, claim: Claim | None, ending: str | None, end: float
 ) -> Posed:
-    if name == ABSORPTION_TIME and ending is None:
-        ending = name
-    if ending is None or name not in (ending, CENSORED):
-        needs = {
-            ABSORPTION_TIME: "Runs that stop on a condition have a stopping_time in its place.",
-            STOPPING_TIME: "Give the condition as stop_when, or observe absorption_time.",
-            CENSORED: "Give stop_when or stop_at_absorption.",
-        }
-        raise InputError(f"These runs have no value of {name}. {needs[name]}")
     if name == CENSORED:
         allowed = TOLERANCE if tolerance is None and claim is None else tolerance
         return Posed(name, {}, [Question(name, (0, 1), allowed, claim)], (0, 1), ending)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxca import streams
-from jaxca._support import checks, memory
+from jaxca._support import memory
 from jaxca.comparison import design, questions, verdict
 from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.final_records import ComparisonSimulator
@@ -24,13 +24,15 @@ from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner, compile_together
-from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME
+from jaxca.simulation.simulator import ABSORPTION_TIME
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions import probing
 
 #: The replicates of the start, the order and the noise.
 Shape = tuple[int, ...]
-USUAL_TIME = 100
+_USUAL_TIME = 100
+# By default, the curves of an ending time have at most so many intervals.
+_CURVE_POINTS = 200
 
 # If rare outcomes could decide the verdict, so many more replicates are run, as far as they take
 # no more runs than the design, or no more site updates than this.
@@ -78,14 +80,18 @@ def compare(
     check_model(model)
     labelled = schedule_lists.labelled(schedules, model)
     if time is None and times is None:
-        time = USUAL_TIME
+        time = _USUAL_TIME
     timeline, seed = Timeline.of(time, every, times), streams.resolve_seed(seed)
-    ending = ABSORPTION_TIME if checks.flag("stop_at_absorption", stop_at_absorption) else None
-    ending = ending if stop_when is None else STOPPING_TIME
-    posed = questions.pose(model, observe, tolerance, claim, ending, float(timeline.end))
+    posed = questions.pose(
+        model, observe, tolerance, claim, float(timeline.end), stop_at_absorption, stop_when
+    )
     ends_only = Timeline.of(float(timeline.end))
-    if posed.axis and every == 1 and times is None:
+    if every == 1 and times is None and posed.axis:
         timeline = ends_only
+    elif every == 1 and times is None and not posed.observed:
+        timeline = Timeline.of(time, max(math.ceil(timeline.end / _CURVE_POINTS), 1))
+    # The curves of an ending time follow from that time alone.
+    simulated = timeline if posed.observed else ends_only
 
     # Set up every schedule first, so that bad input is refused before any long work.
     plans: dict[str, Plan] = {}
@@ -96,7 +102,7 @@ def compare(
         absorbing = stop_at_absorption or posed.ending == ABSORPTION_TIME
         planned = plan(model, schedule, engine, watched, absorbing, stop_when=stop_when)
         shape = design.shape_of(planned, initials, orders, noises)
-        simulator = ComparisonSimulator(planned, timeline)
+        simulator = ComparisonSimulator(planned, simulated)
         _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
         plans[label] = planned
@@ -123,7 +129,7 @@ def compare(
             if outcome.ending_times is not None:
                 ending_times = outcome.ending_times.reshape(shape)
                 censored[label] = np.isnan(ending_times).astype(float)
-            history = posed.history(outcome, runner.simulator.timeline.times())
+            history = posed.history(outcome, record_times)
             return Arm(
                 history.reshape(*shape, *history.shape[1:]),
                 runner.simulator.method,

@@ -81,7 +81,7 @@ def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split, shifts = figure.subplots(1, 2)
     facts = study.summary.attrs
     _split(split, study.summary)
-    split.set(xlabel=f"variance of {facts['quantity']}", ylabel="schedule")
+    split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
     _shifts(shifts, study.shifts, facts.get("tolerance"))
     shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
     shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 50))

@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from jaxca import pictures
-from jaxca.errors import NotSupportedError
+from jaxca.errors import NotSupportedError, RunError
 from jaxca.io import storage
 from jaxca.pictures.views import is_line
 from jaxca.reporting import comparison_figure, comparison_text
@@ -40,8 +40,9 @@ def write(
     view = pictures.spacetime if is_line(source.model) else pictures.snapshot
     try:
         snapshots = _image(view(source.model, source.schedules, facts["time"], facts["seed"]))
-    except NotSupportedError:
-        # The grid is too large to unpack, and the rest of the page still stands.
+    except (NotSupportedError, RunError):
+        # The grid is too large to unpack, or the rule fails once a run has gone past its stop. The
+        # rest of the page still stands.
         snapshots = None
     content = _content(study, audit) | {
         "snapshots": snapshots,

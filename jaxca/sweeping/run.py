@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import checks
+from jaxca.comparison.stops import Stops
 from jaxca.engines import Engine
 from jaxca.errors import InputError, RunError
 from jaxca.observables.names import Observed
@@ -85,6 +86,7 @@ def sweep(
     if seed is None and not begun and (parts > 1 or jax.process_count() > 1):
         raise InputError("Several processes must all be given the same seed.")
     seed = store.manifest["study"]["seed"] if seed is None and begun else streams.resolve_seed(seed)
+    stops = Stops.of(observe, stop_at_absorption, stop_when)
     settings = SweepSettings(
         time,
         every,
@@ -93,7 +95,7 @@ def sweep(
         keep,
         orders,
         noises,
-        stop_at_absorption,
+        stops.at_absorption,
         times,
         stop_when,
     )
@@ -103,7 +105,7 @@ def sweep(
     maker = Maker(model, schedule, layout.values.get("schedule", []), list(layout.dims))
 
     with probing.remembering():
-        study = Study(layout, maker, settings.checked(), observe, engine, sample=dry_run)
+        study = Study(layout, maker, settings.checked(), stops.observe, engine, sample=dry_run)
         context = Context(study, store, batch_size, interval, bool, lambda updates: None)
         manifest.settle(context, realizations, chunk_runs, write=not dry_run)
         if dry_run:

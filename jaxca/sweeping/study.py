@@ -95,8 +95,6 @@ class Group(NamedTuple):
     output: int
     #: The bounds of each observable and the random levels, as the manifest holds them.
     outcomes: GroupOutcomes
-    #: Its observables, whose own axes may be shorter than those of the sweep.
-    variables: dict[str, Variable]
 
 
 class Study:
@@ -129,6 +127,7 @@ class Study:
         #: The stopping condition in its usual spelling, or the name of its function.
         self.condition: str | None = None
         self._observed: list[dict[str, observables.Observable]] = []
+        self._variables: list[dict[str, Variable]] = []
         self._code: list[dict[str, str]] = []
         self._fingerprints: list[list[Fingerprint]] = []
         #: The most runs of points side by side that memory allows.
@@ -182,6 +181,10 @@ class Study:
     def group(self, number: int) -> Group:
         return self.groups[self.group_of[number]]
 
+    def variables_at(self, number: int) -> dict[str, Variable]:
+        """Those of one point, whose own axes may be shorter than the sweep's."""
+        return self._variables[self.group_of[number]]
+
     def describe(self, number: int) -> dict[str, str]:
         """All that a point runs, part by part."""
         return self._describe(number, *self._maker(self.design.point(number)))
@@ -228,8 +231,8 @@ class Study:
         steps = planned.clock.steps_covering(self.timeline.end) + 1
         work = float(steps * max(planned.clock.events, model.space.size))
         output = simulator.output_bytes
-        known = outcomes.noted(planned)
-        self.groups.append(Group(model.space.size, levels, work, output, known, own))
+        self.groups.append(Group(model.space.size, levels, work, output, outcomes.noted(planned)))
+        self._variables.append(own)
         self._observed.append(observed)
         usual = observables.named(model)
         meanings = {

@@ -76,7 +76,9 @@ class Task:
             own: tuple[str, ...] = ("time",) if array.ndim > 2 else ()
             if name in study.variables:
                 own += tuple(study.variables[name]["dims"])
-                array = padded(array, self._group.variables[name], study.variables[name])
+                array = padded(
+                    array, study.variables_at(chunk.points[0])[name], study.variables[name]
+                )
             runs = array.reshape(len(array), -1, *levels, *array.shape[2:])
             variables[name] = ("point", "realization", "order", "noise", *own), runs
             if study.settings.keep == "moments":

@@ -1,6 +1,7 @@
 """The observables of a sweep: their axes, which may be longer at some points than at others."""
 
 from collections.abc import Collection
+from types import EllipsisType
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def padded(values: np.ndarray, own: Variable, whole: Variable) -> np.ndarray:
         place_of = {_key(label): place for place, label in enumerate(along)}
         places.append([place_of[_key(label)] for label in own["coordinates"][axis]])
     wide = np.full((*values.shape[: -len(places)], *whole["shape"]), np.nan, whole["type"])
-    wide[..., *np.ix_(*places)] = values
+    index: tuple[EllipsisType | np.ndarray, ...] = (..., *np.ix_(*places))
+    wide[index] = values
     return wide
 
 

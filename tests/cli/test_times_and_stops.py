@@ -10,6 +10,7 @@ import xarray as xr
 
 from jaxca.cli import record_times
 from jaxca.cli.settings import CommandRequest
+from jaxca.errors import InputError
 
 STUDY = """
 [model]
@@ -48,6 +49,12 @@ def study(tmp_path):
 )
 def test_the_spellings_of_times(given, times):
     assert record_times.parse(given) == times
+
+
+@pytest.mark.parametrize("given", [[], True, {"first": 1, "last": 9}])
+def test_a_slip_does_not_pass_for_times(given):
+    with pytest.raises(InputError, match="a range with a start and a stop"):
+        record_times.parse(given)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +111,14 @@ def test_values_along_an_axis_get_a_table_of_their_own(jaxca_command):
     assert pd.read_csv("ring-sweep/summary.csv")["time_mean_density_mean"].notna().all()
     table = pd.read_csv("ring-sweep/summary-r.csv").set_index(["size", "r"])
     assert table["pair_correlation_mean"].isna().tolist() == [False] * 3 + [True] + [False] * 4
+
+
+def test_to_observe_the_absorption_time_is_to_stop_at_absorption(jaxca_command):
+    line = "run threshold:1 --size 7 --initial single-seed --observe absorption_time --json"
+    summary = json.loads(jaxca_command(line).out)
+    # The seed spreads by one site a step on each side.
+    assert summary["absorption_time_restricted"]["mean"] == 3
+    assert summary["observables"]["density"]["mean"] == 1
 
 
 def test_a_continued_run_equals_an_unbroken_one(jaxca_command):

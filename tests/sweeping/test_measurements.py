@@ -64,7 +64,7 @@ def test_moments_give_what_the_runs_give(store, tmp_path):
 
 
 def test_older_moments_give_a_restricted_mean_only_where_no_run_is_censored(tmp_path):
-    options = {"stop_when": None, "stop_at_absorption": True, "times": [0.1, 0.25, 2.5]}
+    options = {"stop_when": None, "observe": "absorption_time", "times": [0.1, 0.25, 2.5]}
     new = stopped(tmp_path, keep="moments", **options)
     older = Store(tmp_path)
     older.read()

@@ -10,6 +10,7 @@ from jaxca import observables
 from jaxca._support import checks, user_code
 from jaxca.auditing.result import Audit
 from jaxca.comparison.result import Comparison
+from jaxca.comparison.stops import Stops
 from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.observables.names import Observed
@@ -95,7 +96,7 @@ def odd(
     """
     say = Wording(choice("language", lang, LANGUAGES))
     data = None
-    stop_at_absorption = checks.flag("stop_at_absorption", stop_at_absorption)
+    _, observe, stop_at_absorption, _ = Stops.of(observe, stop_at_absorption, stop_when)
     known = _built_in(say, check_model(model)) | _given(answers or {})
     if result is None:
         observed = observables.resolve(observe or model.rule.headline, model)
