@@ -35,9 +35,9 @@ class Design(NamedTuple):
 
 
 DESIGNS = (
-    Design("Poisson", 16, ("infection", "recovery", "reporting"), 1024, 50),
-    Design("negative binomial", 16, ("infection", "reporting", "dispersion"), 256, 50),
-    Design("one outbreak", 1, ("infection", "reporting"), 256, 40),
+    Design("Poisson", 16, ("infection", "recovery", "reporting"), 576, 40),
+    Design("negative binomial", 16, ("infection", "reporting", "dispersion"), 192, 30),
+    Design("one outbreak", 1, ("infection", "reporting"), 192, 30),
 )
 
 
@@ -72,7 +72,7 @@ def fitted(design: Design, seed: int) -> jaxca.Calibration:
         columns={"cases": "incidence_infected"},
         interval=1,
         realizations=design.realizations,
-        steps=10,
+        steps=18,
     )
 
 
@@ -81,7 +81,7 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     figure, rows = Figure((4 * len(designs), 3.5), layout="constrained"), []
     for number, design in enumerate(designs, 1):
         axes, count = figure.add_subplot(1, len(designs), number), design.data_sets
-        fits = [fitted(design, 1000 * number + seed) for seed in range(count)]
+        fits = [fitted(design, 10_000 * number + seed) for seed in range(count)]
         fits[0].plot().savefig(folder / f"fit-{number}.png", dpi=130)
         for index, name in enumerate(design.fitted, 1):
             estimate, low, high = np.array(

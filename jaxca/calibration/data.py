@@ -134,7 +134,7 @@ def _check_same_start(first: str | None, model: Model) -> None:
         raise InputError(
             f"The data begin on {first}, but the model's series counts days from {start}. If the "
             f"run begins on {first}, give the series start={first!r}. If not, give the data's "
-            f"times as days since {start}."
+            f"times as days since {start}, or for a series give calibrate start={start!r}."
         )
 
 

@@ -248,7 +248,7 @@ def _identity(every: dict[str, Bounds], given: observed.Data, *settings: object)
             ],
         )
         digest.update(repr(words).encode())
-        arrays += [item.state for item, _ in columns.values() if isinstance(item, Incidence)]
+        arrays += [int(item.state) for item, _ in columns.values() if isinstance(item, Incidence)]
         arrays += [bounds.low, bounds.high]
     for array in arrays:
         digest.update(np.ascontiguousarray(array).tobytes())

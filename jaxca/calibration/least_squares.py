@@ -116,7 +116,7 @@ class LeastSquares(Objective):
             correlation_of(covariance),
             figures,
             shown,
-            tuple(self._notes(figures, extra.any())),
+            tuple(self._notes(figures, bool(extra.any()))),
             self._lacks_runs(both, curvature, noise, variance, blind),
         )
 

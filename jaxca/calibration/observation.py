@@ -43,8 +43,8 @@ class Observation(NamedTuple):
 
     def at(self, values: Mapping[str, float], columns: np.ndarray) -> "Noise":
         """For cells in these columns, with these values of the fitted parameters."""
-        known = {None: 1.0, REPORTING: 1.0, DISPERSION: np.inf, **self.fixed, **values}
-        fractions = np.array([known[name] for name in self.fractions])
+        known = {REPORTING: 1.0, DISPERSION: np.inf, **self.fixed, **values}
+        fractions = np.array([known[name] if name else 1.0 for name in self.fractions])
         counted = np.array([name is not None for name in self.fractions])
         return Noise(self.noise, counted[columns], fractions[columns], 1 / known[DISPERSION])
 

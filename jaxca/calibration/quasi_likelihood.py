@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize, stats
 
-from jaxca import streams
+from jaxca.calibration.bootstrap import Bootstrap
 from jaxca.calibration.bounds import Bounds
 from jaxca.calibration.curves import Curves
 from jaxca.calibration.dispersion import DispersionEquation
@@ -19,26 +19,25 @@ from jaxca.calibration.objective import (
     inverse,
 )
 from jaxca.calibration.observation import DISPERSION, Noise, Observation
+from jaxca.calibration.ridges import Ridges
 from jaxca.calibration.sampling import Runs
 
-# The parametric bootstrap makes so many data sets, from at least so many runs of the fitted model.
-_DATA_SETS, _BOOTSTRAP_RUNS = 2000, 512
-# Its seed is a child of the fit's, like those of the steps, which never get this far.
-_BOOTSTRAP_CHILD = 2**31 - 1
 # No count is weighted as if its variance were less, or one stray case would decide the fit.
 _LEAST_VARIANCE = 0.25
+# With so many runs for each replicate, their mean has a quarter of the error of the data's.
+_RUNS_A_REPLICATE = 16
 # A run with less than this share of the mean number of cases has died out early.
 _MINOR_OUTBREAK = 0.1
 
 
-class _Half(NamedTuple):
-    """The moments of half a step's runs, before they are observed."""
+class _Moments(NamedTuple):
+    """Of some runs, before they are observed."""
 
     mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, batches: list[Runs]) -> "_Half":
+    def of(cls, batches: list[Runs]) -> "_Moments":
         runs = np.concatenate([batch.values for batch in batches])
         return cls(runs.mean(0), np.atleast_2d(np.cov(runs.T)))
 
@@ -64,7 +63,7 @@ class QuasiLikelihood(LeastSquares):
         seed: int,
     ) -> None:
         super().__init__(bounds, data, realizations, relaxed)
-        self._observation, self._seed = observation, streams.child_seed(seed, _BOOTSTRAP_CHILD)
+        self._observation, self._seed = observation, seed
         self._replicates = data.values[:, self._when, self._column]
         self._dispersion = bounds.extras.get(DISPERSION)
         if self._dispersion is not None:
@@ -77,16 +76,16 @@ class QuasiLikelihood(LeastSquares):
     def _noise(self, values: np.ndarray) -> Noise:
         return self._observation.at(self.bounds.extra_values(values), self._column)
 
-    def _floor(self, noise: Noise, moments: _Half, runs: int) -> np.ndarray:
+    def _floor(self, noise: Noise, moments: _Moments, runs: int) -> np.ndarray:
         """What keeps weights finite where few runs, or none of them, show a variance."""
         blurred = np.diag(noise.scaled(moments.covariance)) * min(len(self._target) / runs, 1)
         return np.where(noise.counted, _LEAST_VARIANCE, (RESOLUTION * self._scale) ** 2 + blurred)
 
-    def _of_one_run(self, noise: Noise, moments: _Half) -> np.ndarray:
+    def _of_one_run(self, noise: Noise, moments: _Moments) -> np.ndarray:
         """The covariance of one replicate's reported values."""
         return noise.scaled(moments.covariance) + np.diag(noise.variance(*moments))
 
-    def _working(self, noise: Noise, moments: _Half, runs: int) -> np.ndarray:
+    def _working(self, noise: Noise, moments: _Moments, runs: int) -> np.ndarray:
         """The same for the weights, where it must have an inverse."""
         # Binomial noise vanishes as all cases are reported, and the runs alone are too few.
         rough = noise._replace(kind="poisson") if noise.kind == "binomial" else noise
@@ -112,7 +111,7 @@ class QuasiLikelihood(LeastSquares):
 
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation:
         noise, batches = self._noise(values), self._halves(values, seed)
-        halves = [_Half.of(half) for half in batches]
+        halves = [_Moments.of(half) for half in batches]
         gaps = [noise.fraction * half.mean - self._target for half in halves]
         working = []
         for half in halves:
@@ -146,31 +145,35 @@ class QuasiLikelihood(LeastSquares):
                 _symmetric(pooled["weighted"].T @ pooled["slopes"]), pooled["noise"]
             )
         if self._dispersion is not None:
-            score = information = 0.0
-            for own, other in ((0, 1), (1, 0)):
-                equation = DispersionEquation(
-                    self._present, working[own], noise.squares(*halves[own]), slopes[own]
-                )
-                residuals = self._replicates - noise.fraction * halves[other].mean
-                expected = self._of_one_run(noise, halves[other])
-                score += equation.score(residuals, expected) / 2
-                information += equation.information / 2
+            score, information = np.mean(
+                [
+                    self._scatter(noise, halves[n], halves[1 - n], working[n], slopes[n])
+                    for n in (0, 1)
+                ],
+                0,
+            )
             # The equation is for the excess, which is one over the dispersion.
             gradient[self._dispersion] = score * noise.excess**2
             if curvature is not None:
                 curvature[self._dispersion, self._dispersion] = information * noise.excess**4
         return Evaluation(float(self._weights @ (gaps[0] * gaps[1])), gradient, curvature, pooled)
 
+    def _scatter(
+        self, noise: Noise, own: _Moments, other: _Moments, working: np.ndarray, slopes: np.ndarray
+    ) -> tuple[float, float]:
+        """The score and the information of the excess, with the weights from `own` half."""
+        equation = DispersionEquation(self._present, working, noise.squares(*own), slopes)
+        residuals = self._replicates - noise.fraction * other.mean
+        return equation.score(residuals, self._of_one_run(noise, other)), equation.information
+
     def conclude(self, values: np.ndarray, pooled: dict[str, np.ndarray], count: int) -> Conclusion:
-        noise, moments = self._noise(values), _Half(pooled["mean"], pooled["covariance"])
+        noise, moments = self._noise(values), _Moments(pooled["mean"], pooled["covariance"])
         mean, runs = noise.fraction * moments.mean, self.realizations * count
         of_one_run = self._of_one_run(noise, moments)
-        fresh = self._fresh_runs(values)
-        generator = np.random.default_rng(self._seed)
-        drawn = noise.draw(fresh[generator.integers(len(fresh), size=_DATA_SETS)], generator)
+        bootstrap = Bootstrap(self._sampler, values, noise, self._seed)
         shown = self._shown(mean, np.diag(of_one_run))
         for name, level in (("fit_low", 0.025), ("fit_high", 0.975)):
-            shown[name] = self._by_time(np.quantile(drawn, level, axis=0))
+            shown[name] = self._by_time(np.quantile(bootstrap.reports, level, axis=0))
         if "slopes" not in pooled:
             return Conclusion.without_intervals(len(values), {}, shown)
 
@@ -183,8 +186,9 @@ class QuasiLikelihood(LeastSquares):
         response = np.linalg.solve(skew, solver @ weighted.T)
 
         working = self._working(noise, moments, runs)
-        residuals = drawn - drawn.mean(0)
-        figures = self._test(mean, working, slopes, residuals, generator)
+        figures = bootstrap.goodness_of_fit(
+            self._target - mean, self._present, working * self._shared, slopes
+        )
         # Data that fail the test get the variance that would have made them typical.
         widened = figures["p_value"] < LEVEL
         factor = max(figures["chi_square"] / figures["degrees_of_freedom"], 1) if widened else 1
@@ -197,23 +201,34 @@ class QuasiLikelihood(LeastSquares):
         if self._dispersion is not None:
             squares, place = noise.squares(*moments), self._dispersion
             equation = DispersionEquation(self._present, working, squares, slopes)
-            found = equation.conclude(noise.excess, self._replicates - mean, of_one_run, residuals)
+            found = equation.conclude(
+                noise.excess, self._replicates - mean, of_one_run, bootstrap.residuals
+            )
             low[place], high[place], remaining[place], allowed[place] = found.of_dispersion
             # Satterthwaite's degrees of freedom, for variances that rest on an estimate.
             spread = (response**2 @ (squares / self._counts)) ** 2 * found.variance
             freedom = np.maximum(2 * variances**2 / np.maximum(spread, 1e-300), 1)
         own, errors = values[self._in_mean], np.sqrt(variances)
         half = stats.t.isf(0.025, freedom) * errors
-        low[self._in_mean] = own - half
-        high[self._in_mean] = upper_limits(own, half, self.bounds.low[self._in_mean] >= 0)
+        down, up = -half, upper_limits(own, half, self.bounds.low[self._in_mean] >= 0) - own
+        among_all = np.eye(len(values))[self._in_mean]
+
+        def estimated(move: np.ndarray) -> np.ndarray:
+            there = values + move @ among_all
+            found = bootstrap.runs_at(there, min(_RUNS_A_REPLICATE * len(self._present), runs))
+            return response @ (self._noise(there).fraction * found.mean(0) - mean)
+
+        ridges = Ridges(np.array([self.bounds.low, self.bounds.high])[:, self._in_mean] - own)
         for direction in blind / influence(curvature - blur, blur):
-            down, up = self._along(direction, own)
-            low[self._in_mean] += down
-            high[self._in_mean] += up
+            down, up = np.add((down, up), ridges.flat(direction))
+        # The means are linear in the fractions, so those alone make no bend.
+        if self.bounds.params and not len(blind):
+            least, most = ridges.curved(covariance, estimated)
+            down, up = np.minimum(down, least), np.maximum(up, most)
+        low[self._in_mean], high[self._in_mean] = own + down, own + up
         remaining[self._in_mean] = response @ (mean - self._target)
         chance = np.sqrt(np.abs(np.diag(sampling)))
         allowed[self._in_mean] = 0.5 * errors + 3 * chance + 1e-4 * np.abs(own)
-        among_all = np.eye(len(values))[self._in_mean]
         return Conclusion(
             low,
             high,
@@ -223,54 +238,9 @@ class QuasiLikelihood(LeastSquares):
             among_all.T @ correlation_of(covariance) @ among_all,
             figures,
             shown,
-            (*self._notes(figures, widened), *self._minor_outbreaks(fresh)),
+            (*self._notes(figures, widened), *self._minor_outbreaks(bootstrap.runs)),
             bool(len(blind)) and self._lacks_runs(slopes, curvature, blur, 1.0, blind),
         )
-
-    def _along(self, direction: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far down and up each parameter goes along a line, within the bounds.
-
-        The data say nothing along that line, so even a small part in it widens an interval.
-        """
-        room = np.array([self.bounds.low, self.bounds.high])[:, self._in_mean] - own
-        moving = direction != 0
-        steps = np.sort(room[:, moving] / direction[moving], axis=0)
-        moves = np.outer([steps[0].max(), steps[1].min()], direction)
-        return moves.min(0), moves.max(0)
-
-    def _fresh_runs(self, values: np.ndarray) -> np.ndarray:
-        parts: list[np.ndarray] = []
-        while sum(map(len, parts)) < _BOOTSTRAP_RUNS:
-            seed = streams.child_seed(self._seed, len(parts))
-            parts.append(self._sampler.sample(values, seed).values)
-        return np.concatenate(parts)
-
-    def _test(
-        self,
-        mean: np.ndarray,
-        working: np.ndarray,
-        slopes: np.ndarray,
-        residuals: np.ndarray,
-        generator: np.random.Generator,
-    ) -> dict[str, float]:
-        """The goodness of fit, against data sets made of `residuals` of the fitted model.
-
-        Small counts and the timing of outbreaks are far from normal, so a table would reject the
-        true model too often.
-        """
-        gaps = np.zeros((_DATA_SETS, len(mean)))
-        for present in self._present:
-            gaps += present * residuals[generator.integers(len(residuals), size=_DATA_SETS)]
-        gaps = np.vstack([self._target - mean, gaps / self._counts])
-        root = linalg.cholesky(working * self._shared, lower=True)
-        gaps, moves = (linalg.solve_triangular(root, part, lower=True) for part in (gaps.T, slopes))
-        left = gaps - moves @ np.linalg.lstsq(moves, gaps, rcond=None)[0]
-        squares = np.sum(left**2, axis=0)
-        return {
-            "chi_square": float(squares[0]),
-            "degrees_of_freedom": max(float(squares[1:].mean()), 1.0),
-            "p_value": float(np.mean(squares >= squares[0] - 1e-9)),
-        }
 
     def _minor_outbreaks(self, runs: np.ndarray) -> list[str]:
         if self._data.begins is None:

@@ -12,7 +12,10 @@ from jaxca.cli.settings import CommandRequest
 from jaxca.errors import InputError, choice
 from jaxca.simulation.schedule_lists import usual_schedule
 
-_OPTIONS = ("data", "steps", "realizations", "start", "reporting", "noise", "dispersion")
+_OPTIONS = (
+    *("data", "columns", "steps", "realizations"),
+    *("interval", "start", "reporting", "noise", "dispersion"),
+)
 _OPTIMIZERS = ("adam", "adabelief", "adagrad", "amsgrad", "lion", "rmsprop", "sgd", "yogi")
 
 
@@ -21,11 +24,16 @@ def calibrate(options: Options) -> None:
     model = request.one_model()
     given = request.settings
     own = given.get("calibrate", {})
-    own |= {key: value for key, value in options.items() if key in _OPTIONS and value is not None}
-    if options["interval"] is not None:
-        own["interval"] = catalog.literal(options["interval"])
-    if options["columns"]:
-        own["columns"] = dict(map(_column, options["columns"]))
+    own |= {
+        key: value
+        for key, value in options.items()
+        if key in _OPTIONS and value not in (None, (), [])
+    }
+    # On the command line these two are typed as text.
+    if isinstance(own.get("interval"), str):
+        own["interval"] = catalog.literal(own["interval"])
+    if isinstance(own.get("columns"), list | tuple):
+        own["columns"] = dict(map(_column, own["columns"]))
     own["fit"] = dict(map(_bounds, options["fit"])) if options["fit"] else own.get("fit")
     for key, example in (("data", 'data = "cases.csv"'), ("fit", "fit = { beta = [0, 1] }")):
         if not own.get(key):
