@@ -46,8 +46,8 @@ def quantile_interval(ending_times: np.ndarray, share: float) -> Estimate:
     def stopped_by(time: float) -> Estimate:
         return mean_interval(independent_units(1.0 * (ending_times <= time)), (0, 1))
 
-    first = bisect_left(seen, True, key=lambda time: stopped_by(time).high >= share)
-    last = bisect_left(seen, True, key=lambda time: stopped_by(time).low >= share)
+    first = bisect_left(seen, True, key=lambda time: bool(stopped_by(time).high >= share))
+    last = bisect_left(seen, True, key=lambda time: bool(stopped_by(time).low >= share))
     low = seen[min(first, len(seen) - 1)]
     high = seen[last] if last < len(seen) else np.inf
     return Estimate(quantile(ending_times.ravel(), share), np.array(low), np.array(high))
