@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from jaxca import pictures as pictures
     from jaxca import rules as rules
     from jaxca import schedules as schedules
+    from jaxca import statistics as statistics
     from jaxca.auditing.result import Audit as Audit
     from jaxca.auditing.study import audit as audit
     from jaxca.calibration.fitting import calibrate as calibrate
     from jaxca.calibration.result import Calibration as Calibration
     from jaxca.comparison.result import Comparison as Comparison
     from jaxca.comparison.study import compare as compare
+    from jaxca.criticality.result import CriticalPoint as CriticalPoint
+    from jaxca.criticality.study import critical_point as critical_point
     from jaxca.errors import InputError as InputError
     from jaxca.errors import NotSupportedError as NotSupportedError
     from jaxca.errors import RunError as RunError
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
     from jaxca.simulation.cluster import join_cluster as join_cluster
     from jaxca.simulation.ensemble import simulate as simulate
     from jaxca.simulation.stepper import Stepper as Stepper
+    from jaxca.simulation.timeline import log_times as log_times
     from jaxca.simulation.tracing import trace as trace
     from jaxca.spaces import Graph as Graph
     from jaxca.spaces import Grid as Grid

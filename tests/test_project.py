@@ -21,6 +21,8 @@ SOURCES = sorted([*(ROOT / "jaxca").rglob("*.py"), *(ROOT / "kernels/jaxca_kerne
 LAYERS = [
     {"cli", "__main__", "__init__"},
     {"reporting.odd", "reporting.sweep_figure"},
+    {"criticality"},
+    {"statistics"},
     {"calibration", "gradients", "sweeping", "auditing", "comparison", "markov", "checking"},
     {"reporting", "pictures"},
     {"io"},

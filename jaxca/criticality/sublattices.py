@@ -1,0 +1,49 @@
+"""The order parameter of spins that are updated synchronously on a bipartite grid.
+
+Each site then reads only the other sublattice, so the two may form independent systems that order
+in different states. The magnetization of the whole grid would mix the two.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxca.model import Model
+from jaxca.observables.base import Frame, Observable, Sample
+from jaxca.observables.spins import Magnetization
+from jaxca.schedules import Schedule
+from jaxca.schedules.base import checked_process
+from jaxca.spaces import Grid
+from jaxca.transitions.transition import Transition
+
+NAME = "sublattice_magnetization"
+NOTE = (
+    "The order parameter is the magnetization of one sublattice, because under synchronous "
+    "updating the two sublattices can order independently."
+)
+
+
+def may_decouple(model: Model, schedule: Schedule) -> bool:
+    grid = model.space
+    if not isinstance(grid, Grid) or not checked_process(schedule, grid).synchronous:
+        return False
+    wraps_evenly = grid.boundary != "periodic" or not any(side % 2 for side in grid.shape)
+    return wraps_evenly and all(sum(offset) % 2 for offset in grid.offsets)
+
+
+class SublatticeMagnetization(Observable):
+    """The absolute magnetization of the sites whose coordinates have an even sum."""
+
+    limits = (0, 1)
+
+    def check(self, name: str, transition: Transition) -> None:
+        Magnetization().check(name, transition)
+
+    def measure(self, sample: Sample) -> Array:
+        even = np.indices(sample.space.shape).sum(0).ravel() % 2 == 0
+        in_state = sample.state[None] == np.arange(sample.states)[:, None]
+        return jnp.sum(in_state & even[None], axis=1, dtype=jnp.int32)
+
+    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
+        states = measured.shape[-1]
+        return (states * (measured.max(-1) / measured.sum(-1)) - 1) / (states - 1)

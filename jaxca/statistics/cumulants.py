@@ -1,0 +1,139 @@
+"""The mean, the susceptibility, the specific heat and the Binder cumulant of a steady state."""
+
+import math
+import re
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxca._support import checks
+from jaxca.errors import InputError
+from jaxca.statistics import autocorrelation, burn_in, jackknife, records
+from jaxca.statistics.records import Named, Result
+from jaxca.statistics.reporting import ShortRunWarning, as_dataset
+
+#: One number, or one for each point of a sweep.
+Factor = float | xr.DataArray
+
+
+class Powers(NamedTuple):
+    """The jackknife's replicates of the mean of some powers, and what `as_dataset` needs."""
+
+    means: list[np.ndarray]
+    runs: xr.DataArray
+    name: str
+    problems: dict[str, np.ndarray]
+
+
+def mean(
+    result: Result, observable: Named = "density", *, after: float | None = None
+) -> xr.Dataset:
+    """The mean over time and runs, from the time `after` on."""
+    (first,), *rest = _powers(result, observable, (1,), after)
+    return as_dataset(first, *rest)
+
+
+def susceptibility(
+    result: Result,
+    observable: Named = "abs_magnetization",
+    *,
+    after: float | None = None,
+    sites: Factor | None = None,
+    beta: Factor = 1,
+) -> xr.Dataset:
+    """β N (<m²> - <m>²), for an order parameter m on N `sites`.
+
+    A result of `simulate` knows its sites. For a sweep give them, as in `result["size"] ** 2`.
+    """
+    (first, second), runs, *rest = _powers(result, observable, (1, 2), after)
+    factor = _spread("beta", beta, runs) * _spread("sites", _sites(result, sites), runs)
+    return as_dataset(factor * (second - first**2), runs, *rest)
+
+
+def specific_heat(
+    result: Result,
+    observable: Named = "energy",
+    *,
+    beta: Factor,
+    after: float | None = None,
+    sites: Factor | None = None,
+) -> xr.Dataset:
+    """β² N (<e²> - <e>²), for the energy e for each of N `sites`."""
+    (first, second), runs, *rest = _powers(result, observable, (1, 2), after)
+    factor = _spread("beta", beta, runs) ** 2 * _spread("sites", _sites(result, sites), runs)
+    return as_dataset(factor * (second - first**2), runs, *rest)
+
+
+def binder_cumulant(
+    result: Result, observable: Named = "abs_magnetization", *, after: float | None = None
+) -> xr.Dataset:
+    """1 - <m⁴> / (3 <m²>²), which is 2/3 in an ordered phase and 0 for a centred normal m."""
+    (second, fourth), *rest = _powers(result, observable, (2, 4), after)
+    return as_dataset(binder(second, fourth), *rest)
+
+
+def binder(second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 1 - fourth / (3 * second**2)
+
+
+def _powers(result: Result, name: Named, powers: tuple[int, ...], after: float | None) -> Powers:
+    problems = {}
+    if records.has_series(result, name):
+        runs = records.series(result, str(name), after)
+        label = str(runs.name)
+        of_runs = [(runs.values**power).mean(-1) for power in powers]
+        # A signed order parameter has a mean of 0 throughout, and only its square drifts.
+        watched = np.stack([runs.values**power for power in powers if power <= 2], 1)
+        drifts = burn_in.series_drifts
+        if (even := autocorrelation.evenly_spaced(runs)) is not None:
+            slowest = autocorrelation.integrated_time(even.values ** powers[0])
+            problems["series_too_short"] = slowest.too_short
+    else:
+        assert isinstance(result, xr.Dataset)
+        means = records.time_means(result, name, powers, after)
+        runs = means[0]
+        label = name if isinstance(name, str) else str(runs.name)
+        of_runs = [running.values[..., -1] for running in means]
+        begun = runs.notnull().any([dim for dim in runs.dims if dim != "time"]).values
+        watched = np.stack([running.values[..., begun] for running in means], 1)
+        drifts = burn_in.time_mean_drifts
+    if watched.shape[-1] > 1:
+        problems["burn_in_too_short"] = drifts(watched).any(0)
+    else:
+        warnings.warn(
+            f"The burn-in of {label} cannot be checked without at least two records after it.",
+            ShortRunWarning,
+            stacklevel=3,
+        )
+    return Powers(list(map(jackknife.replicates, of_runs)), runs, label, problems)
+
+
+def _sites(result: Result, given: Factor | None) -> Factor:
+    if given is not None:
+        return given
+    # The points of a sweep may differ in size, and it describes only the space of the first.
+    space = str(result.attrs.get("space", ""))
+    if match := re.match(r"([\dx]+) grid|\w+ graph \((\d+) nodes", space):
+        return math.prod(map(int, (match[1] or match[2]).split("x")))
+    raise InputError(
+        "This result does not say how many sites it has. Give sites=, as a number or as in "
+        "sites=result['size'] ** 2."
+    )
+
+
+def _spread(name: str, factor: Factor, runs: xr.DataArray) -> np.ndarray:
+    """The factor at each point that a statistic of these runs has."""
+    if not isinstance(factor, xr.DataArray):
+        return checks.parameter(name, factor, 0)
+    points = runs.isel(realization=0, time=0, drop=True)
+    try:
+        factor, _ = xr.align(factor, points, join="right")
+        spread = factor.broadcast_like(points).transpose(*points.dims)
+    except ValueError as error:
+        raise InputError(
+            f"{name} must lie along some of {points.dims}, not {factor.dims}."
+        ) from error
+    return checks.numbers(name, spread.values, 0)
