@@ -139,6 +139,11 @@ class EventProcess(eqx.Module):
         return None
 
     @property
+    def uniformly_shuffled(self) -> bool:
+        """Whether a step takes the sites one by one, in a uniformly random order."""
+        return False
+
+    @property
     def has_changing_ranks(self) -> bool:
         """Whether a step's order comes from new ranks, other than a shuffle of the sites."""
         return False
