@@ -139,11 +139,6 @@ class EventProcess(eqx.Module):
         return None
 
     @property
-    def uniformly_shuffled(self) -> bool:
-        """Whether a step takes the sites one by one, in a uniformly random order."""
-        return False
-
-    @property
     def has_changing_ranks(self) -> bool:
         """Whether a step's order comes from new ranks, other than a shuffle of the sites."""
         return False
@@ -212,6 +207,11 @@ class EventProcess(eqx.Module):
     @property
     def once_a_step(self) -> bool:
         """Whether a step has one event for each site, so that its result shows all their writes."""
+        return False
+
+    @property
+    def uniformly_shuffled(self) -> bool:
+        """Whether each step is a sweep of the sites in a uniformly random order."""
         return False
 
     @property
