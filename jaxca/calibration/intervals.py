@@ -52,12 +52,15 @@ def inferred(name: str, times: np.ndarray, counts: np.ndarray) -> Interval:
 
 def lead(name: str, counts: np.ndarray, interval: Interval) -> float:
     """How long before the first date the run must start, for the first row to have its interval."""
-    if interval == "cumulative" or np.isnan(counts[:, 0]).all():
+    is_empty = np.isnan(counts[:, 0]).all()
+    if interval == "cumulative" or (interval == "previous" and is_empty):
         return 0
-    if interval == "previous":
+    # An empty cell may be a count that is missing, or the day on which the run starts.
+    if interval == "previous" or is_empty:
+        reason = "is empty" if is_empty else "has no previous row"
         raise InputError(
-            f"The first count under {name} has no previous row. Give the date on which the run "
-            "starts, as in start='2020-03-01', or leave that count empty."
+            f"The first count under {name} {reason}, so it is not clear when the run starts. Give "
+            "that date, as in start='2020-03-01'."
         )
     return interval
 

@@ -45,7 +45,8 @@ def test_with_dates_the_run_starts_one_interval_before_the_first_count():
     assert intervals(table) == ([(0, 7, 4), (7, 14, 1), (14, 21, 2)], "2020-03-01")
     later = [(3, 10, 4), (10, 17, 1), (17, 24, 2)], "2020-02-27"
     assert intervals(table, start=datetime.date(2020, 2, 27)) == later
-    assert intervals(table | {"cases": [GAP, 3, 2]}) == ([(0, 7, 3), (7, 14, 2)], "2020-03-08")
+    opening = intervals(table | {"cases": [GAP, 3, 2]}, interval="previous")
+    assert opening == ([(0, 7, 3), (7, 14, 2)], "2020-03-08")
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,7 @@ def test_with_dates_the_run_starts_one_interval_before_the_first_count():
         ({"cases": [4, -1, 2]}, {}, "reach -1"),
         ({"time": [1, 2, 2], "run": [1, 1, 2]}, {"interval": "previous"}, "the same rows"),
         ({"time": DATES}, {"interval": "previous"}, "no previous row"),
+        ({"time": DATES, "cases": [GAP, 3, 2]}, {}, "not clear when the run starts"),
         ({"time": DATES}, {"start": "2020-03-09"}, "before the start"),
         ({}, {"start": "2020-03-01"}, "not dates"),
         ({}, {"start": 3}, "start is a date"),
