@@ -7,5 +7,5 @@ import experiments
 from experiments import harness
 
 for module in pkgutil.iter_modules(experiments.__path__):
-    if module.name not in ("__main__", "harness", "critical"):
+    if module.name not in ("__main__", "harness"):
         harness.main(importlib.import_module(f"experiments.{module.name}").run, module.name)

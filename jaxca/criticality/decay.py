@@ -91,7 +91,7 @@ class PowerLawDecay(ScalingMethod):
         if exponent is not None:
             self.criterion = f"{self._name} goes as t^{-exponent:g}"
         if self._from_seed:
-            self.first_runs, self.most_runs, self.lenient_side = 512, 8192, -1
+            self.first_runs, self.most_runs, self.lenient_side = 128, 8192, -1
         else:
             self.first_runs = int(np.clip(2**16 // model.space.size, 8, 512))
             self.most_runs = int(np.clip(2**21 // model.space.size, 32, 16384))

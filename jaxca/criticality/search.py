@@ -49,9 +49,9 @@ class Search:
         self._whole = Window((low + high) / 2, (high - low) / 2)
         self._window = self._whole
         self._direction = 1
-        #: The runs that a requested precision needs.
-        self._sharp_runs = 0
-        self._runs = self._first_runs()
+        self._first_runs = min(method.first_runs, runs or method.first_runs)
+        #: The runs at each value, and those that a new window begins with.
+        self._runs = self._fewest_runs = self._first_runs
         #: The latest scan.
         self.scan: Scan
 
@@ -67,19 +67,24 @@ class Search:
             elif self.method.on_last_scale:
                 if root is None:
                     raise self._why_not()
-                return root
+                return self._refit(root, self._set_runs or 0)
             else:
                 self.method.advance()
-                failures, self._runs = 0, self._first_runs()
+                failures, self._runs = 0, self._fewest_runs
                 located = root is not None and self._follow(root)
 
     def sharpen(self, root: Root, error: float) -> Root:
         """Add the runs that should bring the standard error of this root down to `error`."""
         if root.plain.error <= error:
             return root
+        return self._refit(root, _rounded_up(self._runs * (root.plain.error / error) ** 2))
+
+    def _refit(self, root: Root, runs: int) -> Root:
+        if runs <= self._runs:
+            return root
         before = self._runs
-        self._runs = self._sharp_runs = _rounded_up(before * (root.plain.error / error) ** 2)
-        if self._runs > 3 * before:
+        self._runs = self._fewest_runs = runs
+        if runs > 3 * before:
             # Few runs are lost, and the fit depends least on the parabola's shape in the middle.
             self._move(root.plain.value, self._window.half)
         sharper = self._fit()
@@ -224,23 +229,17 @@ class Search:
             self._window = window
         if moved:
             # The window may have to move again, and runs that are added later are not wasted.
-            self._runs = max(self._first_runs(), self._runs // 4)
+            self._runs = max(self._fewest_runs, self._runs // 4)
         return moved
 
     def _adapt(self, near: slice) -> bool:
         changed = self.method.adapt(near)
         if changed:
-            self._runs = self._first_runs()
+            self._runs = self._fewest_runs
         return changed
 
-    def _first_runs(self) -> int:
-        is_set = self._set_runs is not None and self.method.on_last_scale
-        return max(self._sharp_runs, (is_set and self._set_runs) or self.method.first_runs)
-
     def _add_runs(self, factor: float) -> bool:
-        most = self.method.most_runs
-        if self._set_runs is not None:
-            most = self._set_runs * (1 if self.method.on_last_scale else 2)
+        most = self._set_runs or self.method.most_runs
         if self._runs >= most:
             return False
         self._runs = min(_rounded_up(self._runs * max(factor, 1.25)), most)
@@ -248,7 +247,7 @@ class Search:
 
     def _why_not(self) -> NoEstimate:
         if self._window != self._whole or len(self.scan.values) != len(_EVEN):
-            self._window, self._runs = self._whole, self._first_runs()
+            self._window, self._runs = self._whole, self._first_runs
             self._scan(_EVEN)
         method, scores = self.method, self.scan.scores[:: self.scan.direction]
         for phase, name, end in zip((-1, 1), method.phases, scores[[-1, 0]], strict=True):

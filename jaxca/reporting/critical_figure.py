@@ -20,15 +20,18 @@ def draw(summary: xr.Dataset, curves: dict[str, xr.Dataset]) -> Figure:
     rows = -(-panels // columns)
     figure = Figure((4.6 * columns, 3.6 * rows), layout="constrained")
     for number, (label, own) in enumerate(curves.items(), 1):
-        axes, row = figure.add_subplot(rows, columns, number), summary.sel(schedule=label)
-        (_crossing if "cumulant" in own else _decay)(axes, own, row, parameter)
-        found = (
-            f"{parameter} = {row['estimate']:.5g}" if row["found"] else "no critical point found"
-        )
-        axes.set_title(f"{label}: {found}")
+        panel(figure.add_subplot(rows, columns, number), label, own, summary.sel(schedule=label))
     if len(curves) > 1:
         _estimates(figure.add_subplot(rows, columns, panels), summary, parameter)
     return figure
+
+
+def panel(axes: Axes, title: str, curves: xr.Dataset, row: xr.Dataset) -> None:
+    """The curves of one schedule, with its row of the summary."""
+    parameter = row.attrs["parameter"]
+    (_crossing if "cumulant" in curves else _decay)(axes, curves, row, parameter)
+    found = f"{parameter} = {row['estimate']:.5g}" if row["found"] else "no critical point found"
+    axes.set_title(f"{title}: {found}")
 
 
 def _crossing(axes: Axes, curves: xr.Dataset, row: xr.Dataset, parameter: str) -> None:

@@ -129,11 +129,7 @@ def _spread(name: str, factor: Factor, runs: xr.DataArray) -> np.ndarray:
     if not isinstance(factor, xr.DataArray):
         return checks.parameter(name, factor, 0)
     points = runs.isel(realization=0, time=0, drop=True)
-    try:
-        factor, _ = xr.align(factor, points, join="right")
-        spread = factor.broadcast_like(points).transpose(*points.dims)
-    except ValueError as error:
-        raise InputError(
-            f"{name} must lie along some of {points.dims}, not {factor.dims}."
-        ) from error
+    if not set(factor.dims) <= set(points.dims):
+        raise InputError(f"{name} must lie along some of {points.dims}, not {factor.dims}.")
+    spread = factor.reindex_like(points).broadcast_like(points).transpose(*points.dims)
     return checks.numbers(name, spread.values, 0)

@@ -1,6 +1,5 @@
 """The records of an observable in a result: its series, or the time means of its powers."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,12 +12,17 @@ Result = xr.Dataset | xr.DataArray
 #: The name of an observable, or for each power the variable that holds its time mean.
 Named = str | Mapping[int, str]
 
-_TIME_MEAN = re.compile(r"time[ _-]mean:(.+?)((?::(?:after|every|power)=[^:]+)*)", re.IGNORECASE)
+_TIME_MEAN = "time_mean_"
 
 
 def series(result: Result, name: str, after: float | None) -> xr.DataArray:
     """The records from the time `after` on, along (realization, …, time)."""
     runs = _runs(result, name)
+    if str(runs.name).startswith(_TIME_MEAN):
+        raise InputError(
+            f"{runs.name} is a running mean and not a series. Give the whole result, and name the "
+            "observable that it is the mean of."
+        )
     if after is None:
         raise InputError(
             "Give the burn-in as after=, the time from which the records count. It is 0 only if "
@@ -34,7 +38,7 @@ def series(result: Result, name: str, after: float | None) -> xr.DataArray:
 def has_series(result: Result, name: Named) -> bool:
     if not isinstance(result, xr.Dataset):
         return True
-    return isinstance(name, str) and name in result and not _TIME_MEAN.fullmatch(name)
+    return isinstance(name, str) and name in result
 
 
 def time_means(
@@ -42,40 +46,26 @@ def time_means(
 ) -> list[xr.DataArray]:
     """The running time mean of each power, along (realization, …, time)."""
     if isinstance(name, str):
-        name = _named_time_means(result, name, powers, after)
-    elif after is not None:
-        raise InputError("These time means have their own burn-in, so leave out after.")
+        name = _usual_names(result, name, powers)
     if missing := set(powers) - name.keys():
         raise InputError(f"This statistic needs the time mean of the power {min(missing)} too.")
-    return [_runs(result, name[power]) for power in powers]
+    if after is not None:
+        raise InputError("Time means have their own burn-in, so leave out after.")
+    means = [_runs(result, name[power]) for power in powers]
+    if any((running.isnull() != means[0].isnull()).any() for running in means):
+        raise InputError("The time means of the powers must all have the same burn-in.")
+    return means
 
 
-def _named_time_means(
-    result: xr.Dataset, name: str, powers: tuple[int, ...], after: float | None
-) -> dict[int, str]:
-    """The variables such as time_mean:NAME:after=100:power=2, all with one burn-in and spacing."""
-    if _TIME_MEAN.fullmatch(name):
-        raise InputError(f"Name the observable itself, and not its time mean {name!r}.")
-    found: dict[tuple[float, float], dict[int, str]] = {}
-    for variable in map(str, result.data_vars):
-        match = _TIME_MEAN.fullmatch(variable)
-        if match and match[1] == name and "realization" in result[variable].dims:
-            given = dict(option.lower().split("=") for option in match[2].split(":")[1:])
-            timing = float(given.get("after", 0)), float(given.get("every", 1))
-            if after in (None, timing[0]):
-                found.setdefault(timing, {})[int(given.get("power", 1))] = variable
-    complete = [means for means in found.values() if means.keys() >= set(powers)]
-    if len(complete) > 1:
-        raise InputError(f"The result has several time means of {name}. Choose one with after=.")
-    if complete:
-        return complete[0]
+def _usual_names(result: xr.Dataset, name: str, powers: tuple[int, ...]) -> dict[int, str]:
+    names = {power: _TIME_MEAN + (name if power == 1 else f"{name}_{power}") for power in powers}
+    if all(variable in result for variable in names.values()):
+        return names
     _check_has_runs(result)
-    wanted = [
-        f"time_mean:{name}:after={100 if after is None else after:g}:power={p}" for p in powers
-    ]
+    wanted = [f"time_mean:{name}:after=100:power={power}" for power in powers]
     raise InputError(
         f"The result has neither {name} nor the time means that this statistic needs. Observe "
-        f"{name!r}, or {' and '.join(map(repr, wanted))}."
+        f"{name!r}, or {' and '.join(map(repr, wanted))} with a burn-in that suits the model."
     )
 
 

@@ -23,7 +23,7 @@ def assert_close(found, expected, name=""):
 def random_states(shape, states, number):
     """From nearly empty to full, so that some span and some do not."""
     rng = np.random.default_rng(0)
-    filled = rng.random((number, *shape)).T < np.linspace(0, 1, number)
+    filled = np.linspace(0, 1, number) > rng.random((number, *shape)).T
     kinds = np.where(rng.random(filled.T.shape) < 0.8, 1, rng.integers(1, states, filled.T.shape))
     return filled.T * kinds
 
