@@ -5,7 +5,6 @@ At the threshold the mean number of infected sites grows as a power of time. No 
 
 from pathlib import Path
 
-from jax import Array
 from matplotlib.figure import Figure
 
 import jaxca
@@ -15,18 +14,13 @@ from jaxca import initial, rules
 PUBLISHED = 4.66571
 
 
-def infected(state: Array) -> Array:
-    return (state == 1).sum()
-
-
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    side, time, runs = (96, 32, 256) if quick else (192, 96, 6144)
+    side, time, runs = (96, 32, 64) if quick else (128, 64, 4096)
     grid = jaxca.Grid((side, side), "von-neumann")
     result = jaxca.critical_point(
         jaxca.Model(rules.SIR(4.0), grid, initial.SingleSeed()),
         "gillespie",
         {"infection": (3, 7)},
-        observe=infected,
         time=time,
         realizations=runs,
         seed=0,

@@ -135,8 +135,8 @@ class BinderCrossing(ScalingMethod):
                 sign = f"the autocorrelation time is at least {found.time * interval:,.0f}"
                 notes.append(
                     f"The burn-in of {_BURN_IN * interval:,} is too short at size {size}, where "
-                    f"{'the runs still drift after it' if found.drifts else sign}. The interval "
-                    f"does not allow for that, so give a time above {RECORDS * interval:,}."
+                    f"{'the runs still drift after it' if found.drifts else sign}. That biases "
+                    f"the cumulant, so give a time above {RECORDS * interval:,}."
                 )
         return notes
 

@@ -17,6 +17,7 @@ from jaxca.initial import SingleSeed
 from jaxca.model import Model
 from jaxca.observables.base import Observable, Sample
 from jaxca.observables.names import Source
+from jaxca.rules.sir import INFECTED, SIR
 from jaxca.simulation.timeline import log_times
 from jaxca.spaces import Grid
 from jaxca.statistics import jackknife
@@ -51,6 +52,17 @@ class AtFarEdge(Observable):
             planes = (first + np.arange(-depth, depth)) % side
             found.append((state.take(planes, axis) != self.background).any())
         return sum(found[1:], found[0])
+
+
+class Infected(Observable):
+    """The infected sites of SIR, which are far quicker to count than its activity is to measure."""
+
+    def measure(self, sample: Sample) -> Array:
+        return (sample.state == INFECTED).sum()
+
+
+def usual_order_parameter(model: Model) -> dict[str, Source]:
+    return {"infected": Infected()} if isinstance(model.rule, SIR) else {"activity": "activity"}
 
 
 def edge_watch(model: Model) -> dict[str, Source]:

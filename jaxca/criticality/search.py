@@ -246,21 +246,31 @@ class Search:
         return True
 
     def _why_not(self) -> NoEstimate:
-        if self._window != self._whole or len(self.scan.values) != len(_EVEN):
+        method, was_fit = self.method, len(self.scan.values) == len(_CLUSTERED)
+        biases = self.biases() if was_fit else []
+        if was_fit or self._window != self._whole:
             self._window, self._runs = self._whole, self._first_runs
             self._scan(_EVEN)
-        method, scores = self.method, self.scan.scores[:: self.scan.direction]
-        for phase, name, end in zip((-1, 1), method.phases, scores[[-1, 0]], strict=True):
-            # The end that is nearest to the other phase must be surely in this one too.
-            if end == phase and -phase not in scores:
-                return NoTransition(
-                    f"There is no transition in the range: at {method.scale} the model is {name} "
-                    "throughout."
-                )
-        return NoEstimate(
-            f"At {method.scale}, no value was found in the range at which {method.criterion}. "
+        points = np.arange(len(_EVEN))[:: self.scan.direction]
+        scores = self.scan.scores[points]
+        # The end that is nearest to the other phase must be surely in this one too.
+        only_disordered = scores[-1] == -1 and 1 not in scores
+        only_ordered = scores[0] == 1 and -1 not in scores
+        if only_disordered:
+            # Runs that have had no time to order look the same.
+            biases = method.biases(slice(points[-1], points[-1] + 1))
+        if only_ordered or (only_disordered and not biases):
+            return NoTransition(
+                f"There is no transition in the range: at {method.scale} the model is "
+                f"{method.phases[bool(only_ordered)]} throughout."
+            )
+        causes = " ".join(biases) or (
             "There may be a crossover and no critical point, or the point may lie at an end of "
             "the range, or need more realizations."
+        )
+        return NoEstimate(
+            f"At {method.scale}, no value was found in the range at which {method.criterion}. "
+            f"{causes}"
         )
 
 

@@ -129,7 +129,7 @@ class Recipe(NamedTuple):
         if self.observe is not None:
             return self.observe
         if self.method == "decay":
-            return {"activity": "activity"}
+            return decay.usual_order_parameter(self.model)
         if all(sublattices.may_decouple(*corner) for corner in self._corners(family)):
             return {sublattices.NAME: sublattices.SublatticeMagnetization()}
         return {"abs_magnetization": "abs_magnetization"}

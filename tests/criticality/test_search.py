@@ -86,9 +86,13 @@ def test_runs_are_lengthened_until_they_relax_and_a_short_time_is_said():
     assert stores.asked[-1][2] / 5 > 4 * 2 * 32**2
     assert search.biases() == []
     search, stores = crossing(landau(slowness=0.2), 0, time=1600, runs=32)
-    search.find()
+    try:
+        search.find()
+        (said,) = search.biases()
+    except NoEstimate as reason:
+        said = str(reason)
     assert stores.asked[-1][2] == 1600
-    assert "burn-in of 320 is too short at size 32" in search.biases()[0]
+    assert "burn-in of 320 is too short at size 32" in said
 
 
 def test_the_decay_ends_before_runs_die_out():
