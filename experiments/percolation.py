@@ -79,6 +79,7 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
 
     curves.axvline(THRESHOLD, color="k", linestyle="--", linewidth=1, label=f"{THRESHOLD}")
     curves.set(xlabel="share of occupied sites", ylabel="probability of wrapping along x")
+    curves.set_xticks(np.linspace(0.5, 0.7, 5))
     masses.plot(lengths, means, "o", label="at the estimated threshold")
     line = means[0] * (np.array(lengths) / lengths[0]) ** DIMENSION
     masses.plot(lengths, line, "k--", linewidth=1, label="slope 91/48")
