@@ -29,8 +29,8 @@ class OfClusters(FinishedOnHost):
     in any of them. The direction and the weight of a link play no part.
     """
 
-    states: States = eqx.field(static=True)
-    together: bool = eqx.field(static=True)
+    states: States = eqx.field(static=True, default=None)
+    together: bool = eqx.field(static=True, default=False)
 
     def __init__(self, states: StatesLike = None, *, together: bool = False) -> None:
         self.states = options.checked_states(states)
@@ -88,8 +88,8 @@ class ClusterSizes(OfClusters):
     those below the next. With `up_to` they end there, and the last takes in all larger clusters.
     """
 
-    binned: bool = eqx.field(static=True)
-    up_to: int | None = eqx.field(static=True)
+    binned: bool = eqx.field(static=True, default=False)
+    up_to: int | None = eqx.field(static=True, default=None)
     is_count = True
 
     def __init__(
@@ -132,11 +132,11 @@ class Spanning(OfClusters):
     With `source` and `target` it is whether some cluster holds a node of each. A graph needs them.
     """
 
-    axis: str | None = eqx.field(static=True)
-    source: tuple[Hashable, ...] | None = eqx.field(static=True)
-    target: tuple[Hashable, ...] | None = eqx.field(static=True)
+    axis: str | None = eqx.field(static=True, default=None)
+    source: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
+    target: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
     #: The flat indices of the source and of the target, once the model is known.
-    ends: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+    ends: tuple[tuple[int, ...], ...] = eqx.field(static=True, default=())
     limits = (0, 1)
 
     def __init__(

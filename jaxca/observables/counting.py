@@ -1,7 +1,8 @@
 """Counts of sites and of links that are quick enough to take after every step of a time mean.
 
 On a CPU, XLA makes vector code of work on flat bytes and of sums over 32 of them. It adds up longer
-rows, and rolls the short rows of a grid, one entry at a time.
+rows, and rolls the short rows of a grid, one entry at a time. It also repeats a count for each
+use of it, so a caller should use each count once.
 """
 
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxca import cells
 from jaxca._support import checks
@@ -34,9 +35,9 @@ def count_true(flags: Sequence[Array]) -> Array:
     total = jnp.int32(0)
     for first in range(0, len(flags), _FLAGS_IN_A_BYTE):
         added = sum(flag.astype(jnp.uint8) for flag in flags[first : first + _FLAGS_IN_A_BYTE])
-        padded = jnp.pad(added, (0, -flags[0].size % _BYTES_IN_A_SUM))
-        rows = lax.optimization_barrier(padded).reshape(-1, _BYTES_IN_A_SUM)
-        total += lax.optimization_barrier(rows.sum(1, dtype=jnp.uint8)).sum(dtype=jnp.int32)
+        rows, rest = jnp.split(added, [flags[0].size // _BYTES_IN_A_SUM * _BYTES_IN_A_SUM])
+        sums = rows.reshape(-1, _BYTES_IN_A_SUM).sum(1, dtype=jnp.uint8)
+        total += sums.sum(dtype=jnp.int32) + rest.sum(dtype=jnp.int32)
     return total
 
 
@@ -76,7 +77,7 @@ def _rolled(state: Array, grid: Grid, offsets: Sequence[Offset]) -> list[Array]:
         return [jnp.roll(shaped, [-step for step in offset], axes).ravel() for offset in offsets]
     distances = [_flat_distances(grid, offset) for offset in offsets]
     margin = max(1, *(int(np.abs(distance).max()) for distance in distances))
-    padded = lax.optimization_barrier(jnp.concatenate([state[-margin:], state, state[:margin]]))
+    padded = jnp.concatenate([state[-margin:], state, state[:margin]])
     rolled = []
     for distance in distances:
         first, *others = np.unique(distance).tolist()

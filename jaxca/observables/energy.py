@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import parameters
+from jaxca import cells, parameters
 from jaxca._support import faults, user_code
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
@@ -101,7 +101,7 @@ class Energy(WithOptions):
                 "The energy depends on a series that changes in the middle of a step, and is then "
                 f"known only at the end of a step. Record at multiples of {frame.period:g}."
             )
-        products = measured.amounts.astype(float) * measured.energies
+        products = np.multiply(measured.amounts, measured.energies, dtype=float)
         return products.sum(-1) / frame.space.size
 
     def value(self, sample: Sample) -> WithFault:
@@ -135,15 +135,15 @@ def _follows_from_counts(rule: Rule, space: Space) -> bool:
 
 def _from_counts(rule: SpinRule, sample: Sample) -> _Terms:
     space, unequal = sample.space, counting.count_unequal(sample)
-    equal = space.size * space.max_degree - unequal
     # Only a rule with two states has a field. An engine that counts links counts sites cheaply.
     up = sample.occupied.sum(dtype=jnp.int32)
     if sample.unequal_links is None:
         ones = partial(counting.count_true, [cells.state_of(sample.cells) == 1])
         up = lax.cond(rule.external_field != 0, ones, lambda: jnp.int32(0))
     # Each link is counted from both of its ends.
-    energies = [energy / 2 for energy in rule.link_energies] + [-rule.external_field]
-    amounts = jnp.stack([equal, unequal, up - (space.size - up)])
+    if_equal, if_unequal = (energy / 2 for energy in rule.link_energies)
+    energies = [if_equal, if_unequal - if_equal, -rule.external_field]
+    amounts = jnp.stack([space.size * space.max_degree, unequal, 2 * up - space.size])
     return _Terms(amounts, jnp.array(energies, jnp.float32), jnp.int32(0))
 
 

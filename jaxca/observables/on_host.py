@@ -40,7 +40,7 @@ class FinishedOnHost(WithOptions):
         """The shape and the type of one value."""
 
     @abstractmethod
-    def evaluator(self, space: Space) -> Callable[[Cells], np.ndarray]:
+    def evaluator(self, space: Space) -> Callable[..., np.ndarray]:
         """The function from some results of `sites`, along a first axis, to their values."""
 
     def measure(self, sample: Sample) -> tuple[Cells, Array]:

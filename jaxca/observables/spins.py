@@ -53,31 +53,29 @@ class Magnetization(Observable):
         return Counts().measure(sample)
 
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        return self._of(Counts().finish(measured, frame), frame.space.size)
+        counts, sites = Counts().finish(measured, frame), frame.space.size
+        states = counts.shape[-1]
+        if states == 2 and not self.absolute:
+            return (counts[..., 1] - counts[..., 0]) / sites
+        return (states * counts.max(-1) - sites) / ((states - 1) * sites)
 
     def value(self, sample: Sample) -> Array | None:
         if not counting.can_count(sample.space):
             return None
         state, sites = cells.state_of(sample.cells), sample.space.size
         if sample.states == 2:
-            others = sample.occupied.sum(dtype=jnp.int32)[None]
-        elif sample.states <= _MOST_STATES_ONE_BY_ONE:
-            others = jnp.stack([counting.count_true([state == s]) for s in range(1, sample.states)])
+            mean = (2 * sample.occupied.sum(dtype=jnp.int32) - sites) / np.float32(sites)
+            return jnp.abs(mean) if self.absolute else mean
+        if sample.states <= _MOST_STATES_ONE_BY_ONE:
+            counts = jnp.stack([counting.count_true([state == s]) for s in range(sample.states)])
         else:
-            others = self.measure(sample)[1:, 0]
-        counts = jnp.append(sites - others.sum(dtype=jnp.int32), others)
-        return self._of(counts.astype(jnp.float32), sites)
+            counts = self.measure(sample)
+        return spin_product(counts.max() / np.float32(sites), sample.states)
 
     def relaxed(self, sample: RelaxedSample) -> Array:
         if self.absolute or sample.states != 2:
             return super().relaxed(sample)
         return 2 * Density().relaxed(sample)
-
-    def _of(self, counts: Numbers, sites: int) -> Numbers:
-        states = counts.shape[-1]
-        if states == 2 and not self.absolute:
-            return (counts[..., 1] - counts[..., 0]) / float(sites)
-        return (states * counts.max(-1) - float(sites)) / float((states - 1) * sites)
 
 
 class InterfaceDensity(Observable):

@@ -24,7 +24,7 @@ from jaxca.spaces.labels import replaced
 class OfActivity(WithOptions):
     """`states` are the active ones: by default all but state 0, and for SIR the infected state."""
 
-    states: States = eqx.field(static=True)
+    states: States = eqx.field(static=True, default=None)
 
     def __init__(self, states: StatesLike = None) -> None:
         self.states = options.checked_states(states)
@@ -64,10 +64,10 @@ class Spread(OfActivity):
     `SingleSeed`, or else the only site that is active at the start of a run.
     """
 
-    at: tuple[Hashable, ...] | None = eqx.field(static=True)
-    total: bool = eqx.field(static=True)
+    at: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
+    total: bool = eqx.field(static=True, default=False)
     #: The flat index of the seed, if the model tells it.
-    seed: int | None = eqx.field(static=True)
+    seed: int | None = eqx.field(static=True, default=None)
 
     def __init__(
         self, states: StatesLike = None, *, at: object = None, total: bool = False
