@@ -169,8 +169,9 @@ def _located(value: object, folder: Path, name: str = "") -> object:
     if name in ("schedule", "observe", "stop_when") and PART_SCRIPT.fullmatch(value):
         return _Located(value, folder)
     # The file of a graph may have any name.
-    kinds = (BNET, FILE, IMAGE, PATTERN, RULE_FILE, SCRIPT)
-    is_path = spelling(name) in ("graph", "rule-folder") or any(k.fullmatch(value) for k in kinds)
+    kinds = (BNET, FILE, IMAGE, PATTERN, RASTER, RULE_FILE, SCRIPT)
+    names_file = spelling(name) in ("graph", "mask", "rule-folder")
+    is_path = names_file or any(kind.fullmatch(value) for kind in kinds)
     return _Located(value, folder) if is_path else value
 
 
