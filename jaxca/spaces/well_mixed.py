@@ -21,6 +21,7 @@ from jaxca.spaces.base import (
     Visitor,
     past_reach,
 )
+from jaxca_kernels import wide
 
 _PAGE = 32
 
@@ -157,6 +158,9 @@ class _MixedNeighbors(Neighbors):
     def degree(self) -> Array:
         self._check_reach()
         return jnp.int32(self._size - 1)
+
+    def _pick(self, word: Array, otherwise: cells.Cells) -> cells.Cells:
+        return self._neighbor(wide.multiply(word, self.degree)[0].astype(jnp.int32))[0]
 
     def _index(self) -> Array:
         return self._site
