@@ -96,8 +96,9 @@ def _is_quick(chain: Chain) -> bool:
 def _table(
     model: Model, found: dict[str, Attractors], refusals: dict[str, list[str]], most: int
 ) -> AttractorTable:
-    notes = [
+    dataset = side_by_side(model, found, most)
+    notes = attractor_text.notes(dataset) + [
         f"No attractors are listed under {', '.join(labels)}. {reason}"
         for reason, labels in refusals.items()
     ]
-    return AttractorTable(side_by_side(model, found, most).assign_attrs(left_out="\n".join(notes)))
+    return AttractorTable(dataset.assign_attrs(notes="\n".join(notes)))

@@ -109,13 +109,12 @@ class Attractors(Sequence["Attractor"]):
         return {members: place for place, members in enumerate(self._others)}
 
     @cached_property
-    def _known_probabilities(self) -> np.ndarray:
-        """NaN if the distribution of the start is not known."""
+    def _probabilities_or_reason(self) -> tuple[np.ndarray, str]:
+        """A table can do without them: they are then NaN, and the text says why."""
         try:
-            self._start()
-        except NotSupportedError:
-            return np.full(len(self), np.nan)
-        return self.probabilities
+            return self.probabilities, ""
+        except NotSupportedError as error:
+            return np.full(len(self), np.nan), str(error)
 
 
 class Attractor:
@@ -210,8 +209,12 @@ def side_by_side(model: Model, found: Mapping[str, Attractors], most: int) -> "x
     import xarray as xr
 
     highest: dict[Attractor, float] = {}
-    for among in found.values():
-        known = np.nan_to_num(among._known_probabilities)
+    notes = []
+    for label, among in found.items():
+        probabilities, reason = among._probabilities_or_reason
+        if reason:
+            notes.append(f"The probabilities under {label} are unknown. {reason}")
+        known = np.nan_to_num(probabilities)
         for place in np.argsort(-known, kind="stable")[:most]:
             highest[among[place]] = max(highest.get(among[place], 0), known[place])
     chosen = sorted(highest, key=lambda attractor: -highest[attractor])[:most]
@@ -225,14 +228,14 @@ def side_by_side(model: Model, found: Mapping[str, Attractors], most: int) -> "x
         for column, among in enumerate(found.values()):
             if (own := among._place_of(attractor._members)) is not None:
                 exists[row, column] = True
-                probability[row, column] = among._known_probabilities[own]
+                probability[row, column] = among._probabilities_or_reason[0][own]
                 strong[row, column] = among._strong_basin(own).sum()
                 weak[row, column] = among._weak_basin(own).sum()
     space, rule, both = model.space, model.rule, ("attractor", "schedule")
     patterns = np.reshape([item._pattern for item in chosen], (-1, space.size))
     descriptions = [attractor_text.pattern_text(pattern, model) for pattern in patterns]
     size = max((among.table.size for among in found.values()), default=0)
-    facts: dict[str, object] = {"configurations": size, "left_out": ""}
+    facts: dict[str, object] = {"configurations": size, "notes": "\n".join(notes)}
     if not isinstance(space, Grid):
         facts["other_nodes"] = rule.state_names[0] if rule.state_names else "in state 0"
     return xr.Dataset(

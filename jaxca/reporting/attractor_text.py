@@ -72,7 +72,7 @@ def tables(found: xr.Dataset) -> list[tuple[str, Rows]]:
 
 
 def notes(found: xr.Dataset) -> list[str]:
-    return found.attrs["left_out"].splitlines()
+    return found.attrs["notes"].splitlines()
 
 
 def as_text(found: xr.Dataset) -> str:

@@ -9,6 +9,7 @@ from jaxca import observables
 from jaxca._support import checks
 from jaxca.model import Model
 from jaxca.observables import Observable
+from jaxca.observables.nodes import NodeState, NodeStates
 from jaxca.observables.options import WithOptions, options_of
 from jaxca.observables.time_mean import TimeMean
 from jaxca.reporting.odd.scheduling import amount
@@ -72,6 +73,9 @@ def _when(say: Wording, records: Records) -> str:
 def _meaning(say: Wording, model: Model, name: str, item: Observable | None) -> str:
     if isinstance(item, TimeMean):
         return _time_mean(say, model, item)
+    meant = observables.named(model).get(name) if item is None else item
+    if isinstance(meant, NodeState | NodeStates):
+        return say("network.one_node" if isinstance(meant, NodeState) else "network.each_node")
     # A field or an observable of the rule's may have taken a built-in name.
     if name in model.rule.fields or name in model.rule.observables:
         return ""

@@ -13,8 +13,8 @@ from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.reporting.odd import code
 from jaxca.reporting.odd.scheduling import amount
-from jaxca.reporting.odd.wording import Wording, inline, table
-from jaxca.rules import DeterministicRule, Generations, RateRule, Rule, RuleTree
+from jaxca.reporting.odd.wording import Wording, fenced, inline, table
+from jaxca.rules import BooleanNetwork, DeterministicRule, Generations, RateRule, Rule, RuleTree
 from jaxca.rules.custom import FunctionRule
 from jaxca.simulation.planning import Plan
 from jaxca.spaces import Graph, Grid, Space
@@ -124,11 +124,22 @@ def submodel(say: Wording, model: Model, random: bool) -> list[str]:
         text += f" {say('submodels.draws')}"
     if rule.built_in and model.space.weighted:
         text += f" {say('submodels.weighted')}"
+    if isinstance(rule, BooleanNetwork):
+        return [text, *_functions(say, rule)]
     rows = [[inline(name), _value(say, value)] for name, value in _parameters(rule).items()]
     listed = (
         table([say("words.parameter"), say("words.value")], rows) if rows else say("submodels.none")
     )
     return [text, listed, say("submodels.code"), code.of_rule(say, rule)]
+
+
+def _functions(say: Wording, rule: BooleanNetwork) -> list[str]:
+    lines = [f"{name}, {function}" for name, function in rule.functions.items()]
+    paragraphs = [say("network.functions"), fenced("\n".join(lines), "text")]
+    for key in ("inputs", "knock_out", "overexpress"):
+        if names := getattr(rule, key):
+            paragraphs.append(say(f"network.{key}", names=say.joined(list(map(inline, names)))))
+    return paragraphs
 
 
 def _parameters(rule: Rule) -> Mapping[str, object]:

@@ -294,8 +294,10 @@ def _entities(rule_info: RuleInfo) -> str:
 
 
 def _built_in(say: Wording, model: Model) -> dict[str, str]:
-    name = type(model.rule).__name__
-    return say.models["all"] | say.models[name] if model.rule.built_in else {}
+    if not model.rule.built_in:
+        return {}
+    answers = say.models["all"] | say.models[type(model.rule).__name__]
+    return {key: text for key, text in answers.items() if text}
 
 
 def _given(answers: Mapping[str, object]) -> dict[str, str]:
