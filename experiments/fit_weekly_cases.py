@@ -23,21 +23,20 @@ BOUNDS = {
     "reporting": (0, 1),
     "dispersion": (0.5, 500),
 }
-WEEKS = 8
+WEEKS, OUTBREAKS = 8, 16
 
 
 class Design(NamedTuple):
     title: str
-    outbreaks: int
     fitted: tuple[str, ...]
     realizations: int
     data_sets: int
+    steps: int = 18
 
 
 DESIGNS = (
-    Design("Poisson", 16, ("infection", "recovery", "reporting"), 576, 40),
-    Design("negative binomial", 16, ("infection", "reporting", "dispersion"), 192, 30),
-    Design("one outbreak", 1, ("infection", "reporting"), 192, 30),
+    Design("Poisson", ("infection", "recovery", "reporting"), 576, 40),
+    Design("negative binomial", ("infection", "reporting", "dispersion"), 192, 20),
 )
 
 
@@ -48,9 +47,7 @@ def epidemic(values: dict[str, float]) -> jaxca.Model:
 
 def weekly_cases(design: Design, seed: int) -> pd.DataFrame:
     """The cases are the fall in susceptibles, and NumPy makes the reports."""
-    runs = jaxca.simulate(
-        epidemic(TRUTH), "gillespie", WEEKS, design.outbreaks, seed, observe="counts"
-    )
+    runs = jaxca.simulate(epidemic(TRUTH), "gillespie", WEEKS, OUTBREAKS, seed, observe="counts")
     means = TRUTH["reporting"] * -np.diff(runs["counts"].values[..., 0])
     generator, size = np.random.default_rng(seed), TRUTH["dispersion"]
     if "dispersion" in design.fitted:
@@ -72,12 +69,12 @@ def fitted(design: Design, seed: int) -> jaxca.Calibration:
         columns={"cases": "incidence_infected"},
         interval=1,
         realizations=design.realizations,
-        steps=18,
+        steps=design.steps,
     )
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    designs = [DESIGNS[1]._replace(realizations=128, data_sets=1)] if quick else DESIGNS
+    designs = [DESIGNS[1]._replace(data_sets=1, steps=6)] if quick else DESIGNS
     figure, rows = Figure((4 * len(designs), 3.5), layout="constrained"), []
     for number, design in enumerate(designs, 1):
         axes, count = figure.add_subplot(1, len(designs), number), design.data_sets
