@@ -108,9 +108,11 @@ class PowerLawDecay(ScalingMethod):
             self.first_runs = int(np.clip(2**16 // model.space.size, 8, 512))
             self.most_runs = int(np.clip(2**21 // model.space.size, 32, 16384))
             self.lenient_side = 1
-        #: The record times of the last scan, and along (value, time) its runs that have felt the
-        #: finite size and those that could have.
-        self._times = self._affected = self._exposed = np.zeros(0)
+        #: The record times of the last scan.
+        self._times: np.ndarray
+        #: Along (value, time), its runs that have felt the finite size, and those that could have.
+        self._affected: np.ndarray
+        self._exposed: np.ndarray
 
     @property
     def on_last_scale(self) -> bool:

@@ -44,7 +44,7 @@ def root(scan: Scan, direction: int) -> Root | None:
     parabolas = polynomial.polyfit(places, scan.statistic.T, 2)
     # The slope is known best in the middle, which must do if it is not known at the zero.
     for start in (_rising_zero(parabolas[:, 0]), 0):
-        slopes = polynomial.polyval(start, polynomial.polyder(parabolas))
+        slopes = parabolas[1] + 2 * start * parabolas[2]
         if slopes[0] > SIGNIFICANT * jackknife.error(slopes):
             break
     else:
@@ -56,11 +56,12 @@ def root(scan: Scan, direction: int) -> Root | None:
         value = centre + direction * half * steps[0]
         return Zero(float(value), float(half * jackknife.error(steps)))
 
-    heights = polynomial.polyval(start, parabolas)
+    powers = start ** np.arange(3.0)
+    heights = powers @ parabolas
     plain = corrected = zero(heights, slopes)
     if scan.smaller is not None:
         statistic, factor, slope_ratio = scan.smaller
-        smaller = polynomial.polyval(start, polynomial.polyfit(places, statistic.T, 2))
+        smaller = powers @ polynomial.polyfit(places, statistic.T, 2)
         share = factor**-0.5
         corrected = zero(heights - share * smaller, slopes * (1 - share * slope_ratio))
     return Root(plain, corrected, len(scan.statistic) - 1)

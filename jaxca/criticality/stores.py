@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from jaxca import streams
+from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, first_line
 from jaxca.io import storage
@@ -23,7 +25,7 @@ from jaxca.sweeping.run import sweep
 #: The side of a grid, its sides, or None for the model as it is.
 Size = int | tuple[int, ...] | None
 
-_SEED_FILE = "seed.json"
+_QUESTION_FILE = "search.json"
 # A sweep of fewer site updates is over before its own progress line could say anything.
 _LONG_SWEEP = 2**32
 
@@ -90,20 +92,27 @@ class ScanStores(NamedTuple):
         return result.transpose("realization", family.parameter, "time", ...)
 
 
-def settled_seed(folder: Path, seed: int | None) -> int:
-    """The seed that the folder was begun with. A new folder takes this one, or a fresh one."""
-    path = folder / _SEED_FILE
+def claim_folder(folder: Path, question: Mapping[str, object], seed: int | None) -> int:
+    """Refuse a folder that holds another search, and give the seed.
+
+    With no `seed` that is the one with which the folder was begun, or else a fresh one. The rest of
+    the model is checked by each sweep, as it resumes.
+    """
+    path = folder / _QUESTION_FILE
     if not path.exists():
         seed = streams.resolve_seed(seed)
-        storage.write_json({"seed": seed}, storage.check_writable(path, False), False)
+        storage.write_json({**question, "seed": seed}, storage.check_writable(path, False), False)
         return seed
     try:
-        stored = streams.resolve_seed(int(json.loads(path.read_bytes())["seed"]))
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        stored = dict(json.loads(path.read_bytes()))
+        first_seed = checks.whole("The seed", stored["seed"], 0, 2**64 - 1)
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}") from error
-    if seed is not None and streams.resolve_seed(seed) != stored:
-        raise InputError(
-            f"{folder} holds a search with the seed {stored}, not {seed}. Use that seed, or choose "
-            "a new folder."
-        )
-    return stored
+    asked = {**question, "seed": first_seed if seed is None else streams.resolve_seed(seed)}
+    for key, now in asked.items():
+        if stored.get(key) != now:
+            raise InputError(
+                f"{folder} holds another search: the {key} was {stored.get(key)} and is now {now}. "
+                "Undo the change, or choose a new folder."
+            )
+    return first_seed

@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 
 from jaxca._support import caching, checks
-from jaxca.criticality import setup, shifts
+from jaxca.criticality import arguments, shifts
+from jaxca.criticality.arguments import ScheduleSources
 from jaxca.criticality.result import CriticalPoint, assemble
 from jaxca.criticality.roots import Root
 from jaxca.criticality.scans import NoEstimate
 from jaxca.criticality.search import Search
-from jaxca.criticality.setup import ScheduleSources
-from jaxca.criticality.stores import ScanStores, Size, settled_seed
+from jaxca.criticality.stores import ScanStores, Size, claim_folder
 from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.observables.names import Observed
@@ -54,7 +54,7 @@ def critical_point(
     With a list of schedules it also gives the shifts between them, and judges those by `tolerance`.
     With a folder `out`, the same call resumes.
     """
-    parameter, low, high = setup.checked_range(ranges)
+    parameter, low, high = arguments.checked_range(ranges)
     progress = checks.flag("progress", progress)
     if realizations is not None:
         if precision is not None:
@@ -69,11 +69,17 @@ def critical_point(
         tolerance = float(checks.parameter("tolerance", tolerance, 0))
 
     with caching.keeping(), _folder(out) as folder:
-        families = setup.families(model, schedule, parameter, low)
-        recipe = setup.Recipe.checked(
+        families = arguments.families(model, schedule, parameter, low)
+        recipe = arguments.Recipe.checked(
             list(families.values()), (low, high), method, sizes, observe, time, exponent, engine
         )
-        seed = settled_seed(folder, seed)
+        question: dict[str, object] = {
+            "parameter": parameter,
+            "range": [low, high],
+            "method": recipe.method,
+            "rule": recipe.model.rule.describe(),
+        }
+        seed = claim_folder(folder, question, seed)
         searches, found = {}, {}
         for label, family in families.items():
             stores = ScanStores(family, label, folder, seed, engine, batch_size, progress)
@@ -85,12 +91,12 @@ def critical_point(
             for label, root in _worth_sharpening(found, parameter, tolerance).items():
                 found[label] = _outcome(searches[label], root, root.plain.error / 2)
 
-    facts = {**model_facts(recipe.model, seed), "method": recipe.method, "parameter": parameter}
+    facts = question | model_facts(recipe.model, seed)
     # The model at one end of the range would be mistaken for the one that was studied.
     facts["model"] = f"{facts['model']}, at the lower end of the range"
     del facts["rule"]
     facts["name"] = recipe.model.name or str(facts["name"]).split("(")[0]
-    result = assemble(searches, found, tolerance, {**facts, "range": [low, high]})
+    result = assemble(searches, found, tolerance, facts)
     for label in shifts.roots_of(found):
         for bias in searches[label].biases():
             warnings.warn(f"Under {label}: {bias}", ShortRunWarning, stacklevel=2)

@@ -8,7 +8,7 @@ from scipy import fft
 
 from jaxca.errors import InputError
 from jaxca.statistics import burn_in, jackknife, records
-from jaxca.statistics.reporting import as_dataset
+from jaxca.statistics.reporting import Subject, as_dataset
 
 #: The sum over lags ends at the first lag that is this many autocorrelation times.
 _WINDOW = 6
@@ -44,7 +44,7 @@ def autocorrelation_time(
         # Records after every time unit are as close as those of a sweep can be.
         "records_too_sparse": (found.replicates[0] < 1) & (interval > 1),
     }
-    return as_dataset(found.replicates * interval, runs, str(runs.name), problems)
+    return as_dataset(found.replicates * interval, Subject.of(runs, str(runs.name), problems))
 
 
 def evenly_spaced(runs: xr.DataArray) -> xr.DataArray | None:

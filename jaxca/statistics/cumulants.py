@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -12,27 +12,18 @@ from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.statistics import autocorrelation, burn_in, jackknife, records
 from jaxca.statistics.records import Named, Result
-from jaxca.statistics.reporting import ShortRunWarning, as_dataset
+from jaxca.statistics.reporting import ShortRunWarning, Subject, as_dataset
 
 #: One number, or one for each point of a sweep.
 Factor = float | xr.DataArray
-
-
-class Powers(NamedTuple):
-    """The jackknife's replicates of the mean of some powers, and what `as_dataset` needs."""
-
-    means: list[np.ndarray]
-    runs: xr.DataArray
-    name: str
-    problems: dict[str, np.ndarray]
 
 
 def mean(
     result: Result, observable: Named = "density", *, after: float | None = None
 ) -> xr.Dataset:
     """The mean over time and runs, from the time `after` on."""
-    (first,), *rest = _powers(result, observable, (1,), after)
-    return as_dataset(first, *rest)
+    (first,), subject = _powers(result, observable, (1,), after)
+    return as_dataset(first, subject)
 
 
 def susceptibility(
@@ -47,9 +38,9 @@ def susceptibility(
 
     A result of `simulate` knows its sites. For a sweep give them, as in `result["size"] ** 2`.
     """
-    (first, second), runs, *rest = _powers(result, observable, (1, 2), after)
-    factor = _spread("beta", beta, runs) * _spread("sites", _sites(result, sites), runs)
-    return as_dataset(factor * (second - first**2), runs, *rest)
+    (first, second), subject = _powers(result, observable, (1, 2), after)
+    factor = _spread("beta", beta, subject) * _spread("sites", _sites(result, sites), subject)
+    return as_dataset(factor * (second - first**2), subject)
 
 
 def specific_heat(
@@ -61,17 +52,17 @@ def specific_heat(
     sites: Factor | None = None,
 ) -> xr.Dataset:
     """β² N (<e²> - <e>²), for the energy e for each of N `sites`."""
-    (first, second), runs, *rest = _powers(result, observable, (1, 2), after)
-    factor = _spread("beta", beta, runs) ** 2 * _spread("sites", _sites(result, sites), runs)
-    return as_dataset(factor * (second - first**2), runs, *rest)
+    (first, second), subject = _powers(result, observable, (1, 2), after)
+    factor = _spread("beta", beta, subject) ** 2 * _spread("sites", _sites(result, sites), subject)
+    return as_dataset(factor * (second - first**2), subject)
 
 
 def binder_cumulant(
     result: Result, observable: Named = "abs_magnetization", *, after: float | None = None
 ) -> xr.Dataset:
     """1 - <m⁴> / (3 <m²>²), which is 2/3 in an ordered phase and 0 for a centred normal m."""
-    (second, fourth), *rest = _powers(result, observable, (2, 4), after)
-    return as_dataset(binder(second, fourth), *rest)
+    (second, fourth), subject = _powers(result, observable, (2, 4), after)
+    return as_dataset(binder(second, fourth), subject)
 
 
 def binder(second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
@@ -79,8 +70,12 @@ def binder(second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
         return 1 - fourth / (3 * second**2)
 
 
-def _powers(result: Result, name: Named, powers: tuple[int, ...], after: float | None) -> Powers:
-    problems = {}
+def _powers(
+    result: Result, name: Named, powers: tuple[int, ...], after: float | None
+) -> tuple[list[np.ndarray], Subject]:
+    """The jackknife's replicates of the mean of each power."""
+    problems: dict[str, np.ndarray] = {}
+    drifts: Callable[[np.ndarray], np.ndarray]
     if records.has_series(result, name):
         runs = records.series(result, str(name), after)
         label = str(runs.name)
@@ -101,14 +96,14 @@ def _powers(result: Result, name: Named, powers: tuple[int, ...], after: float |
         watched = np.stack([running.values[..., begun] for running in means], 1)
         drifts = burn_in.time_mean_drifts
     if watched.shape[-1] > 1:
-        problems["burn_in_too_short"] = drifts(watched).any(0)
+        problems["burn_in_too_short"] = np.asarray(drifts(watched).any(0))
     else:
         warnings.warn(
             f"The burn-in of {label} cannot be checked without at least two records after it.",
             ShortRunWarning,
             stacklevel=3,
         )
-    return Powers(list(map(jackknife.replicates, of_runs)), runs, label, problems)
+    return list(map(jackknife.replicates, of_runs)), Subject.of(runs, label, problems)
 
 
 def _sites(result: Result, given: Factor | None) -> Factor:
@@ -124,11 +119,11 @@ def _sites(result: Result, given: Factor | None) -> Factor:
     )
 
 
-def _spread(name: str, factor: Factor, runs: xr.DataArray) -> np.ndarray:
-    """The factor at each point that a statistic of these runs has."""
+def _spread(name: str, factor: Factor, subject: Subject) -> np.ndarray:
+    """The factor at each point of a statistic."""
     if not isinstance(factor, xr.DataArray):
         return checks.parameter(name, factor, 0)
-    points = runs.isel(realization=0, time=0, drop=True)
+    points = subject.points
     if not set(factor.dims) <= set(points.dims):
         raise InputError(f"{name} must lie along some of {points.dims}, not {factor.dims}.")
     spread = factor.reindex_like(points).broadcast_like(points).transpose(*points.dims)

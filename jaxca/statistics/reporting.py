@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -22,11 +23,23 @@ class ShortRunWarning(UserWarning):
     """The runs or their records do not support the statistic that was asked for."""
 
 
-def as_dataset(
-    values: np.ndarray, runs: xr.DataArray, name: str, problems: Mapping[str, np.ndarray]
-) -> xr.Dataset:
-    """From the jackknife's replicates of a statistic of `runs`. It warns of each problem."""
-    kept = runs.isel(realization=0, time=0, drop=True)
+class Subject(NamedTuple):
+    """The runs that a statistic is of."""
+
+    #: Has the dimensions and the coordinates that the statistic keeps.
+    points: xr.DataArray
+    name: str
+    #: For each problem that was tested for, the points that have it.
+    problems: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(cls, runs: xr.DataArray, name: str, problems: Mapping[str, np.ndarray]) -> "Subject":
+        return cls(runs.isel(realization=0, time=0, drop=True), name, problems)
+
+
+def as_dataset(values: np.ndarray, subject: Subject) -> xr.Dataset:
+    """From the jackknife's replicates of a statistic. It warns of each problem."""
+    kept, name, problems = subject
     estimate, error = values[0], jackknife.error(values)
     margin = jackknife.student_factor(len(values) - 1) * error
     columns = {"estimate": estimate, "error": error, "low": estimate - margin}

@@ -54,7 +54,8 @@ def test_the_command_finds_an_alpha_from_a_study_file_and_resumes(
     assert 0.6 < row["low"] < 0.628 < row["high"] < 0.66
     saved = xr.load_dataset(tmp_path / "fifty-critical/critical.nc", engine="h5netcdf")
     assert saved["estimate"].item() == row["estimate"]
-    assert "the seed 0, not 1" in jaxca_command(line, "--seed", "1", status=2).err
+    assert "seed was 0 and is now 1" in jaxca_command(line, "--seed", "1", status=2).err
+    assert "range was" in jaxca_command(line, "--vary", "alpha=0.4:0.9", status=2).err
     assert "holds another study" in jaxca_command(line, "--initial", "bernoulli:0.4", status=2).err
 
 

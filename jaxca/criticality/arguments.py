@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxca import observables
-from jaxca._support import checks
+from jaxca._support import checks, user_code
 from jaxca.criticality import binder, decay, sublattices
 from jaxca.criticality.scans import ScalingMethod
 from jaxca.criticality.stores import Family, ScanStores, Size
@@ -36,7 +36,7 @@ def checked_range(ranges: object) -> tuple[str, float, float]:
     if name in ("size", "schedule", "rule", "initial") or not isinstance(name, str):
         raise InputError(f"A critical point needs a parameter that is a real number, not {name!r}.")
     ends = checks.numbers(f"The range of {name}", given)
-    if ends.shape != (2,) or np.isclose(*ends, rtol=1e-4, atol=0):
+    if ends.shape != (2,) or np.ptp(ends) <= 1e-4 * np.abs(ends).max():
         raise InputError(f"The range of {name} is two different numbers, not {given!r}.")
     return name, float(ends.min()), float(ends.max())
 
@@ -68,7 +68,7 @@ def families(
 def _label(schedule: object) -> str:
     if isinstance(schedule, Schedule):
         return schedule.name
-    return str(getattr(schedule, "__name__", schedule))
+    return user_code.name_of(schedule) if callable(schedule) else str(schedule)
 
 
 class Recipe(NamedTuple):
