@@ -19,7 +19,7 @@ from jaxca.errors import InputError, RunError, first_line
 from jaxca.model import Model
 from jaxca.observables.base import Frame, Observable, Sample
 from jaxca.observables.options import WithOptions
-from jaxca.observables.subclasses import _host_code
+from jaxca.observables.subclasses import host_code
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
 
@@ -114,7 +114,7 @@ class OnHost(FinishedOnHost):
         code = [
             user_code.name_of(library),
             repr(self.coordinates),
-            *_host_code(OnHost(self.function)),
+            *host_code(OnHost(self.function)),
         ]
         digest = user_code.fingerprint(what, lambda: code, source=self.function)
         return replaced(

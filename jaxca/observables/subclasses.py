@@ -230,7 +230,7 @@ class _Trial:
         self._blank = jax.tree.map(lambda x: np.zeros((1, 1, *x.shape), x.dtype), measured[0].value)
         own = [jnp.asarray(x) for x in jax.tree.leaves(self._observable) if eqx.is_array(x)]
         axes = [(n, np.asarray(x).tolist()) for n, x in self._observable.axes(self._model).items()]
-        return [running, measured, own, repr(axes), *_host_code(self._observable)]
+        return [running, measured, own, repr(axes), *host_code(self._observable)]
 
     def template(self) -> jax.ShapeDtypeStruct:
         """The shape and the type of one finished value."""
@@ -343,7 +343,7 @@ def _methods(observable: Observable) -> list[object]:
     return found
 
 
-def _host_code(observable: Observable) -> list[str]:
+def host_code(observable: Observable) -> list[str]:
     """JAX cannot trace `finish`, so it is known by its bytecode and the constants that it reads."""
     references = References([type(observable).finish, observable])
     # In a snapshot a bare integer is an object's id, which differs between processes.

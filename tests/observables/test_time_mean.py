@@ -77,6 +77,19 @@ def test_counts_that_are_taken_on_bit_planes(shape):
     np.testing.assert_allclose(runs["interface_density"], np.mean(unequal, (0, 3, 4)))
 
 
+@pytest.mark.parametrize("shape", [(3, 510), pytest.param((3, 257), marks=slow)])
+def test_counts_over_lines_too_long_for_a_sum_of_one_byte(shape):
+    start = np.ones(shape, int)
+    start[1] = 0
+    model = jaxca.Model(rules.Glauber(3.0), jaxca.Grid(shape), start)
+    observe = ["state", "population", "interface_density"]
+    runs = jaxca.simulate(model, "with-replacement", 1, 2, 0, observe=observe, engine="compiled")
+    states = runs["state"].values
+    np.testing.assert_array_equal(runs["population"], states.sum((2, 3)))
+    unequal = [states != np.roll(states, offset, (2, 3)) for offset in model.space.offsets]
+    np.testing.assert_allclose(runs["interface_density"], np.mean(unequal, (0, 3, 4)))
+
+
 def test_an_absorbed_run_goes_on_counting_with_its_last_value():
     model = jaxca.Model(rules.Voter(), jaxca.Grid(4), initial.Bernoulli(0.5))
     options = {"observe": ["density", "time_mean:density"], "stop_at_absorption": True}

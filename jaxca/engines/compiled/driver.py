@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import checks
@@ -16,12 +16,12 @@ from jaxca.cells import Cells
 from jaxca.engines.base import Problem
 from jaxca.engines.batch import Batch, Ending
 from jaxca.engines.chunks import ChunkedEngine, Cursor
+from jaxca.engines.compiled import counts
 from jaxca.engines.compiled.kernels import Parts, kernel_for
 from jaxca.engines.compiled.lists import SweepOrder
 from jaxca.engines.compiled.program import EventLoop, Goal, Position
 from jaxca.engines.compiled.realization import Columns
 from jaxca.engines.compiled.sources import EventSource
-from jaxca.engines.compiled.storage import Storage
 from jaxca.engines.compiled.turns import TurnLoop
 from jaxca.engines.xla.sequential import Sequential
 from jaxca.observables.events import EventLog, Picks
@@ -31,8 +31,8 @@ from jaxca.streams import BLANK_KEYS
 from jaxca.transitions.transition import Event, Transition
 from jaxca.transitions.writing import Rows, as_rows
 from jaxca_kernels.compiler.kernel import Kernel
-from jaxca_kernels.compiler.memory import lasting, zeros
-from jaxca_kernels.compiler.statements import Refs, put
+from jaxca_kernels.compiler.memory import zeros
+from jaxca_kernels.compiler.statements import Refs
 
 # About as many threads as the registers of a large GPU hold. Memory may allow only fewer.
 _RUNS_ON_A_GPU = 1 << 16
@@ -93,14 +93,12 @@ class CompiledDriver(ChunkedEngine):
     def occupied(self, layout: Any) -> Array:
         if self.on_cuda:
             return super().occupied(layout)
-        # XLA would first copy the cells out of their halo, and then count them on several threads.
-        states = cells.state_of(layout.cells)
-        storage = eqx.tree_at(lambda own: own.contents, self.loop.realization.storage, ())
-        counter = storage, self.process.size, lasting(np.uint32)
-        one_run = ShapeDtypeStruct(states.shape[1:], states.dtype)
-        kernel = kernel_for(_count_occupied, counter, one_run)
-        *_, counts = kernel(Parts.of(counter).arrays, states, jnp.zeros(len(states), jnp.uint32))
-        return counts[:, None]
+        return counts.occupied(self.loop.realization.storage, self.process.size, layout)[:, None]
+
+    def unequal_links(self, layout: Any) -> Array | None:
+        if self.on_cuda:
+            return None
+        return counts.unequal_links(self.loop.realization.storage, self.process.size, layout)
 
     def start(self, batch: Batch) -> Batch:
         if not self.on_cuda:
@@ -237,11 +235,6 @@ class CompiledDriver(ChunkedEngine):
             return column.reshape(len(column), -1, self.loop.rows_together, *column.shape[2:])
 
         return as_rows(*jax.tree.map(in_blocks, (log.site, log.change, log.ticks)))
-
-
-def _count_occupied(counter: tuple[Storage, int, Refs], states: Array) -> None:
-    storage, size, count = counter
-    put(count, storage.count_occupied(states, size))
 
 
 def _assembled(

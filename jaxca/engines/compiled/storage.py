@@ -30,7 +30,6 @@ from jaxca_kernels.compiler.statements import (
     for_each_ahead,
     get,
     put,
-    variable,
     when,
 )
 from jaxca_kernels.halo import Offset
@@ -87,20 +86,7 @@ class Storage(eqx.Module):
         levels = self.contents.vacancies
         return None if levels is None else Vacancies(get(levels))
 
-    def count_occupied(self, states: Array, size: int) -> Array:
-        """The number of sites that are not in state 0, from states that lie as its cells do."""
-        length, count = self._line_length(size), variable(np.uint32(0))
-
-        def one_line(line: Array) -> None:
-            first = self.locate(line * length).address.astype(jnp.uint32)
-            # With this clamp the loop needs none, and LLVM can vectorize it.
-            first = jnp.minimum(first, states.shape[0] - length).astype(jnp.int32)
-            for_each(0, length, lambda place: add(count, cells.read(states, first + place) != 0))
-
-        for_each(0, size // length, one_line)
-        return get(count)
-
-    def _line_length(self, size: int) -> int:
+    def line_length(self, size: int) -> int:
         """How many sites lie side by side in memory."""
         return size
 
@@ -170,7 +156,7 @@ class HaloStorage(Storage):
         if self.locations is None:
             return self._computed_location(site)
         entry = cells.read(jnp.asarray(self.locations), site.astype(jnp.uint32))
-        margin = self._distance(self.depths)
+        margin = self.distance(self.depths)
         # This changes no address. It shows LLVM that no read nearby needs a clamp of its own.
         address = jnp.minimum(entry >> 1, math.prod(self._sides) - 1 - 2 * margin) + margin
         has_copies = None if self.grid.halo_mode == "constant" else entry & 1 == 1
@@ -179,7 +165,7 @@ class HaloStorage(Storage):
     def _computed_location(self, site: Array) -> Location:
         # This changes no site. It shows LLVM that no read nearby needs a clamp of its own.
         bounded = jnp.minimum(site.astype(jnp.uint32), self.grid.size - 1)
-        address, stride = bounded + self._distance(self.depths), 1
+        address, stride = bounded + self.distance(self.depths), 1
         for axis in range(len(self.depths) - 1, 0, -1):
             # Each whole line, and each whole plane, before the site has its halo to be passed.
             stride *= self.grid.shape[axis]
@@ -198,7 +184,7 @@ class HaloStorage(Storage):
         seen = lattice.current(get(self.contents.cells))
 
         def read(offset: Offset) -> Cells:
-            return seen(location.address + self._distance(offset))
+            return seen(location.address + self.distance(offset))
 
         return self.grid.neighbors_in_halo(location.site, read, transition.rule.reach)
 
@@ -209,7 +195,7 @@ class HaloStorage(Storage):
             is_new = cells.has_real_fields(new) or cells.differ(old, new)
             when(location.has_copies & is_new, lambda: self._write_copies(location, new))
 
-    def _line_length(self, size: int) -> int:
+    def line_length(self, size: int) -> int:
         return self.grid.shape[-1]
 
     def _write_copies(self, location: Location, new: Cells) -> None:
@@ -222,13 +208,13 @@ class HaloStorage(Storage):
             shift = jnp.where(place < depth, low, jnp.where(place >= side - depth, high, 0))
             shifts.append((0, shift.astype(jnp.int32)))
         for steps in itertools.islice(itertools.product(*shifts), 1, None):
-            put(self.contents.cells, new, location.address + self._distance(steps))
+            put(self.contents.cells, new, location.address + self.distance(steps))
 
     @property
     def _sides(self) -> tuple[int, ...]:
         return _with_halo(self.grid, self.depths)
 
-    def _distance(self, steps: tuple | list) -> Array:
+    def distance(self, steps: tuple | list) -> Array:
         """How far in memory these steps along the axes lead."""
         total = steps[0]
         for step, side in zip(steps[1:], self._sides[1:], strict=True):
