@@ -30,7 +30,8 @@ LAYERS = [
     {"engines"},
     {"observables"},
     {"transitions"},
-    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
+    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"}
+    | {"pytrees", "fields"},
     {"_support", "errors", "version"},
 ]
 

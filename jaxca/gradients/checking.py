@@ -43,7 +43,8 @@ def check_gradient(
     """
     setup = Setup(check_model(model), schedules.resolve(schedule).on(model.space))
     seed = streams.resolve_seed(seed)
-    params = list(setup.named([parameters] if isinstance(parameters, str) else parameters).values())
+    names = setup.with_parts([parameters] if isinstance(parameters, str) else parameters)
+    params = list(setup.named(names).values())
     setup = setup.with_values(
         {parameter: np.asarray(setup.value(parameter), float) for parameter in params}
     )

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
+from jax.tree_util import keystr
 
 from jaxca.errors import choice
 from jaxca.model import Model
+from jaxca.parameters import Varying
 from jaxca.schedules import Schedule
 from jaxca.schedules.intensities import Intensity
 from jaxca.spaces import Space
@@ -25,9 +27,11 @@ class Setup(NamedTuple):
     def params(self) -> dict[str, "Parameter"]:
         """Every number in it, in the order of its leaves."""
         found: dict[str, Parameter] = {}
+        parts = jax.tree.leaves_with_path(self, lambda part: isinstance(part, Varying))
+        varying = {keystr(path) for path, part in parts if isinstance(part, Varying)}
         for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(self)):
             if eqx.is_array_like(leaf):
-                parameter = _parameter(place, jax.tree_util.keystr(path), self.schedule)
+                parameter = _parameter(place, keystr(path), self.schedule, varying)
                 if parameter.name in found:
                     found[f"{parameter.kind}_{parameter.name}"] = parameter
                 else:
@@ -41,6 +45,19 @@ class Setup(NamedTuple):
             if parameter.kind != "other"
         }
         return {name: known[name] for name in (choice("parameter", n, known) for n in names)}
+
+    def with_parts(self, names: Iterable[str]) -> list[str]:
+        """The names, with those of a pytree's real arrays in place of its own."""
+        reals = [
+            name
+            for name, parameter in self.params().items()
+            if np.issubdtype(np.result_type(self.value(parameter)), np.floating)
+        ]
+        return [
+            part
+            for name in names
+            for part in [own for own in reals if own.startswith((f"{name}.", f"{name}["))] or [name]
+        ]
 
     def value(self, parameter: "Parameter") -> Any:
         return jax.tree.leaves(self)[parameter.place]
@@ -70,15 +87,15 @@ class Parameter(NamedTuple):
         return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
 
 
-def _parameter(place: int, path: str, schedule: Schedule) -> Parameter:
-    if match := re.fullmatch(r"\.model\.rule(\.parameters\['(\w+)'\]|\.(\w+))(\.values)?", path):
-        name = match[2] or match[3]
-        if name != "stated_bound":
-            return Parameter(name, "per-site" if match[4] else "rule", place, match[1])
-    elif path.startswith(".model.rule") and not path.endswith(".times"):
-        return Parameter(
-            path.removeprefix(".model.rule."), "rule", place, path[len(".model.rule") :]
-        )
+def _parameter(place: int, path: str, schedule: Schedule, varying: set[str]) -> Parameter:
+    """`varying` has the paths of the per-site parameters and the series."""
+    owner, _, last = path.rpartition(".")
+    is_varying = owner in varying
+    in_rule = (owner if is_varying else path).removeprefix(".model.rule")
+    if path.startswith(".model.rule") and in_rule != ".stated_bound":
+        name = re.sub(r"^parameters\['(\w+)'\]", r"\1", in_rule.removeprefix("."))
+        if not is_varying or last == "values":
+            return Parameter(name, "per-site" if is_varying else "rule", place, in_rule)
     if re.fullmatch(r"\.model\.initial(\.starts\['state'\])?\.p", path):
         return Parameter("initial_density", "start", place)
     if match := re.fullmatch(r"\.model\.initial\.starts\['(?!state')(\w+)'\]\.cells", path):

@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -16,6 +16,7 @@ import equinox as eqx
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxca import pytrees
 from jaxca._support import checks, user_code
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cell
@@ -256,16 +257,18 @@ def counter_names(counters: object, fields: Iterable[str]) -> tuple[str, ...]:
     return tuple(choice("counter", name, ["state", *fields]) for name in names)
 
 
-def signature(name: str, values: Mapping[str, object]) -> str:
-    """`name(a=1, b=2)`, leaving out what is None."""
+def signature(name: str, values: Mapping[str, object], with_pytrees: Collection[str] = ()) -> str:
+    """`name(a=1, b=2)`, leaving out what is None. The values in `with_pytrees` get a checksum."""
 
-    def show(value: object) -> str:
+    def show(key: str, value: object) -> str:
         if isinstance(value, Varying):
             return value.describe()
+        if key in with_pytrees:
+            return pytrees.describe(value)
         if callable(value):
             return user_code.name_of(value)
         numeric = eqx.is_array_like(value) and not isinstance(value, bool)
         return checks.show(value) if numeric else repr(value)
 
-    shown = (f"{key}={show(value)}" for key, value in values.items() if value is not None)
+    shown = (f"{key}={show(key, value)}" for key, value in values.items() if value is not None)
     return f"{name}({', '.join(shown)})"

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import equinox as eqx
 import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
-from jaxca import parameters
+from jaxca import parameters, pytrees
 from jaxca._support import checks, user_code
 from jaxca._support.user_code import name_of
 from jaxca.cells import Cells
@@ -63,7 +62,7 @@ class FunctionRule(Rule):
     def with_parameters(self, **values: object) -> Self:
         """The same rule with other values for some of the function's keyword arguments.
 
-        A value may be a `PerSite` or a `Series`. A bare array reaches the function whole.
+        A value may be a `PerSite` or a `Series`. An array or a pytree reaches the function whole.
         """
         if stray := values.keys() - self.parameters.keys():
             raise unknown(f"parameter of {name_of(self.function)}", min(stray), self.parameters)
@@ -73,7 +72,8 @@ class FunctionRule(Rule):
     def describe(self) -> str:
         # Counters change a delayed run and not the traced code, so only this tells two apart.
         counters = {"counters": list(self.counters)} if self.counters else {}
-        return signature(name_of(self.function), self.parameters | counters)
+        trees = [name for name, value in self.parameters.items() if pytrees.is_pytree(value)]
+        return signature(name_of(self.function), self.parameters | counters, trees)
 
     @property
     def has_energy(self) -> bool:
@@ -205,7 +205,8 @@ def _refuse_comparison_with_name(function: Callable[..., object], names: tuple[s
             )
 
 
-def _as_parameter(name: str, value: object) -> Array | np.ndarray | parameters.Varying | str | None:
+def _as_parameter(name: str, value: object) -> object:
     if isinstance(value, parameters.Varying | str | None):
         return value
-    return parameters.as_array(f"The parameter {name}", value)
+    check = pytrees.checked if pytrees.is_pytree(value) else parameters.as_array
+    return check(f"The parameter {name}", value)

@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import dataclasses
 import enum
 import functools
 import inspect
@@ -15,12 +16,14 @@ from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from pathlib import Path, PurePath
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jaxca import pytrees
 from jaxca._support import checks
 from jaxca.reporting.listing import definitions
 from jaxca.reporting.listing.arguments import arguments
@@ -82,6 +85,9 @@ class Script:
             return self.call(functools.partial, value.func, *value.args, **value.keywords)
         if isinstance(value, FunctionRule):
             return self._function_rule(value)
+        if isinstance(value, eqx.Module) and not pytrees.is_piece_of_model(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            return self.call(pytrees.restored, type(value), **fields)
         if inspect.ismethod(value):
             return f"{self.expression(value.__self__)}.{value.__name__}"
         if offered := self._in_library(value):

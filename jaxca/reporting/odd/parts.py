@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import equinox as eqx
 import numpy as np
 
-from jaxca import initial, parameters
+from jaxca import initial, parameters, pytrees
 from jaxca._support import checks, user_code
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
@@ -108,6 +108,12 @@ def start(say: Wording, given: initial.Initial, sites: Space) -> str:
 
 def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
     named = [(name, v) for name, v in _parameters(model.rule).items() if isinstance(v, Series)]
+    named += [
+        (name, series)
+        for name, value in _parameters(model.rule).items()
+        if pytrees.has_arrays(value)
+        for series in parameters.find(value, Series)
+    ]
     named += [(p.schedule.name, v) for p in plans for v in parameters.find(p.schedule, Series)]
     lines = [f"- {inline(name)}: {_value(say, series)}." for name, series in named]
     return "\n".join([say("inputs.some"), "", *lines]) if lines else say("inputs.none")
@@ -159,6 +165,8 @@ def _value(say: Wording, value: object) -> str:
         return say(f"inputs.{value.between}", times=times, values=values)
     if isinstance(value, PerSite):
         return say("words.per_site", values=amount(say, value.values))
+    if pytrees.has_arrays(value):
+        return inline(pytrees.describe(value))
     if eqx.is_array_like(value) and not isinstance(value, bool):
         return amount(say, np.asarray(value))
     return inline(user_code.name_of(value) if callable(value) else value)
