@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxca import cells, parameters
 from jaxca.simulation.replay import History, cell_text, pick, same
-from jaxca.spaces import Grid
+from jaxca.spaces import Grid, WellMixed
 from jaxca.transitions.outcomes import Lister, Outcomes, spread_over_vacancies
 
 _MOST_LISTED, _SAMPLED = 2**16, 4096
@@ -37,11 +37,17 @@ class Patches:
         # Fields and counters hang together, so made-up values of them would mean nothing.
         self.from_runs = bool(self.rule.fields) or self.rule.states > 256
 
+    @property
+    def all_alike(self) -> bool:
+        """Whether any site, and any pair of sites, can stand for all the others."""
+        per_site: list[parameters.PerSite] = parameters.find(self.rule, parameters.PerSite)
+        return isinstance(self.space, WellMixed) and not per_site
+
     def representatives(self, steps: int) -> np.ndarray:
         """One site of each kind, as far as can be told within so many steps of it."""
         space = self.space
         if not isinstance(space, Grid) or parameters.find(self.rule, parameters.PerSite):
-            return np.arange(space.size)
+            return np.arange(1 if self.all_alike else space.size)
         axes = []
         for side, extent, wraps in zip(space.shape, space.extents, space.wraps, strict=True):
             margin = 0 if wraps else min(steps * extent, side)

@@ -179,6 +179,8 @@ def _sites(patches: Patches) -> _Survey:
 
 def _interacting(patches: Patches) -> list[tuple[int, ...]]:
     """Pairs in which one site can write what the other reads."""
+    if patches.all_alike:
+        return [(0, 1)]
     space, reach, moves = patches.space, patches.rule.reach, patches.lister.rule_info.moves
     sites = patches.representatives(2 * reach + moves)
     others = space.around(sites, reach + moves, either_way=moves)

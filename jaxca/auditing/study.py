@@ -33,7 +33,7 @@ from jaxca.transitions.outcomes import Lister
 
 # One run is followed event by event for about so many events, within these times.
 _TRACED_EVENTS, _TRACED_TIMES = 2**17, (2, 128)
-_MOST_MIXED_SITES = 100
+_MOST_MIXED_SITES = 50
 
 
 @caching.keeping()

@@ -17,7 +17,7 @@ from jaxca.reporting.odd.wording import Wording, fenced, inline, table
 from jaxca.rules import BooleanNetwork, DeterministicRule, Generations, RateRule, Rule, RuleTree
 from jaxca.rules.custom import FunctionRule
 from jaxca.simulation.planning import Plan
-from jaxca.spaces import Graph, Grid, Space
+from jaxca.spaces import Graph, Grid, MaskedGrid, Space, WellMixed, grid_of
 
 
 def space(say: Wording, given: Space) -> str:
@@ -28,12 +28,19 @@ def space(say: Wording, given: Space) -> str:
         key = "space.directed" if given.directed else "space.undirected"
         text = say(key, sites=given.size, links=links, low=given.min_degree, high=given.max_degree)
         return " ".join([text, *_weights(say, given), _links(say, given)])
-    assert isinstance(given, Grid)
-    name, radius = given.neighborhood
+    if isinstance(given, WellMixed):
+        return say("space.well_mixed", sites=given.size)
+    grid = grid_of(given)
+    assert grid is not None
+    name, radius = grid.neighborhood
     near = say(
-        f"space.{name or 'offsets'}", radius=radius, offsets=", ".join(map(str, given.offsets))
+        f"space.{name or 'offsets'}", radius=radius, offsets=", ".join(map(str, grid.offsets))
     )
-    sides, edges = " × ".join(map(str, given.shape)), _edges(say, given)
+    sides, edges = " × ".join(map(str, grid.shape)), _edges(say, grid)
+    if isinstance(given, MaskedGrid):
+        whole = say("space.masked_grid", sides=sides, count=grid.max_degree, near=near, edges=edges)
+        mask = say("space.mask", sites=given.size, digest=inline(checks.show(given.mask)))
+        return f"{whole} {mask}"
     return say(
         "space.grid", sides=sides, sites=given.size, count=given.max_degree, near=near, edges=edges
     )
