@@ -20,6 +20,7 @@ from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
 from jaxca.simulation.planning import plan
 from jaxca.simulation.schedule_lists import default_schedules
+from jaxca.spaces import WellMixed
 from jaxca.sweeping.points import ModelSource, ScheduleSource
 
 METHODS = ("binder", "decay")
@@ -105,6 +106,12 @@ class Recipe(NamedTuple):
         if method == "binder":
             if exponent is not None:
                 raise InputError("exponent goes with method='decay'. A crossing needs none.")
+            if isinstance(studied[0].model, Model) and isinstance(models[0].space, WellMixed):
+                raise InputError(
+                    "In a well-mixed population the number of neighbours grows with the size, so "
+                    "a crossing needs couplings that are scaled by it. Give the model as a "
+                    "function of size."
+                )
             used, shortest = _binder_sizes(given, models[0]), binder.RECORDS
         else:
             used, shortest = _decay_sizes(given, models[0]), decay.SHORTEST_TIME

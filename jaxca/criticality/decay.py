@@ -47,7 +47,7 @@ class AtFarEdge(Observable):
         assert isinstance(grid, Grid)
         state, found = sample.state.reshape(grid.shape), []
         for axis, side in enumerate(grid.shape):
-            first = self.seed[axis] + side // 2 if grid.boundary == "periodic" else 0
+            first = self.seed[axis] + side // 2 if grid.wraps[axis] else 0
             depth = grid.extents[axis] * sample.rule.reach
             planes = (first + np.arange(-depth, depth)) % side
             found.append((state.take(planes, axis) != self.background).any())
@@ -72,8 +72,8 @@ def edge_watch(model: Model) -> dict[str, Source]:
         return {}
     if not isinstance(space, Grid):
         raise NotSupportedError(
-            "The growth from one seed needs a Grid. A graph has no edge that would show when its "
-            "finite size begins to matter."
+            "The growth from one seed needs a Grid. A graph, a mask or a well-mixed population has "
+            "no far edge that would show when its finite size begins to matter."
         )
     seed = tuple(map(int, np.unravel_index(start.site(space), space.shape)))
     return {_AT_EDGE: AtFarEdge(seed, int(start.background))}

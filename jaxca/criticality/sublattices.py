@@ -13,7 +13,7 @@ from jaxca.observables.base import Frame, Observable, Sample
 from jaxca.observables.spins import Magnetization
 from jaxca.schedules import Schedule
 from jaxca.schedules.base import checked_process
-from jaxca.spaces import Grid
+from jaxca.spaces import grid_of
 from jaxca.transitions.transition import Transition
 
 NAME = "sublattice_magnetization"
@@ -24,10 +24,10 @@ NOTE = (
 
 
 def may_decouple(model: Model, schedule: Schedule) -> bool:
-    grid = model.space
-    if not isinstance(grid, Grid) or not checked_process(schedule, grid).synchronous:
+    grid = grid_of(model.space)
+    if grid is None or not checked_process(schedule, model.space).synchronous:
         return False
-    wraps_evenly = grid.boundary != "periodic" or not any(side % 2 for side in grid.shape)
+    wraps_evenly = not np.any(np.multiply(grid.shape, grid.wraps) % 2)
     return wraps_evenly and all(sum(offset) % 2 for offset in grid.offsets)
 
 
@@ -40,7 +40,8 @@ class SublatticeMagnetization(Observable):
         Magnetization().check(name, transition)
 
     def measure(self, sample: Sample) -> Array:
-        even = np.indices(sample.space.shape).sum(0).ravel() % 2 == 0
+        shape = (grid_of(sample.space) or sample.space).shape
+        even = sample.space.per_site("The sublattice", np.indices(shape).sum(0) % 2 == 0)
         in_state = sample.state[None] == np.arange(sample.states)[:, None]
         return jnp.sum(in_state & even[None], axis=1, dtype=jnp.int32)
 

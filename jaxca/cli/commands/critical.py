@@ -47,6 +47,7 @@ def critical(
     neighborhood: options.Neighborhood = None,
     radius: options.Radius = None,
     boundary: options.Boundary = None,
+    mask: options.Mask = None,
     graph: options.Graph = None,
     directed: options.Directed = None,
     weights: options.Weights = None,
