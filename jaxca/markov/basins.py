@@ -4,17 +4,14 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
-from jaxca.errors import NotSupportedError
 from jaxca.markov.classes import reach
+from jaxca.markov.exits import exit_distribution
 from jaxca.markov.steps import Step
-from jaxca.markov.visits import ACCURACY, expected_visits
 
 #: As the attractor of a state: none, or more than one.
 UNDECIDED = -1
-# The iterations in each of a few attempts, and the most states for the slower solver after them.
-_ITERATIONS, _ATTEMPTS, _MOST_FOR_SLOWER = 500, 3, 2**14
 
 
 class Basins:
@@ -48,46 +45,8 @@ class Basins:
         """The probability of ending in each attractor, from a distribution over the states."""
         # A run's end is settled once it is in a strong basin, which is often long before.
         undecided = self.destinies == UNDECIDED
-        settled, moving = start * ~undecided, start * undecided
-        if moving.any():
-            visits = self._visits(undecided, moving)
-            settled += self._step.forward(visits).distribution * ~undecided
+        settled = exit_distribution(self._step, undecided, start)
         return np.bincount(self.destinies[~undecided], settled[~undecided], self._count)
-
-    def _visits(self, inside: np.ndarray, source: np.ndarray) -> np.ndarray:
-        """`expected_visits`, but only as accurate as the probabilities of the exits need.
-
-        Those are out by no more than the sum of the residuals, however long a run stays inside.
-        """
-
-        def net(visits: np.ndarray) -> np.ndarray:
-            return visits - self._step.forward(visits).distribution * inside
-
-        size = len(source)
-        operator = linalg.LinearOperator((size, size), net, dtype=float)
-        visits, residual = np.zeros(size), source
-        for _ in range(_ATTEMPTS):
-            # SciPy's test for a breakdown takes the right side to have a length of about 1.
-            scale = np.linalg.norm(residual)
-            goal = 1e-3 * ACCURACY / np.abs(residual).sum()
-            with np.errstate(all="ignore"):
-                change, _ = linalg.bicgstab(
-                    operator, residual / scale, rtol=goal, maxiter=_ITERATIONS
-                )
-                left = source - net(visits + scale * change)
-            if not np.abs(left).sum() < np.abs(residual).sum() / 10:
-                break
-            visits, residual = visits + scale * change, left
-            if np.abs(residual).sum() + np.finfo(float).eps * np.abs(visits).sum() <= ACCURACY:
-                return np.maximum(visits, 0)
-        if inside.sum() > _MOST_FOR_SLOWER:
-            raise NotSupportedError(
-                f"Some of {inside.sum():,} configurations are left too rarely for the probability "
-                "of each attractor to be found in double precision."
-            )
-        support = self._step.support
-        reached = reach(lambda marked: support.forward(marked).distribution, source > 0)
-        return expected_visits(self._step, inside & reached, source)
 
     def _leading_to(self, marked: np.ndarray) -> np.ndarray:
         """The marked states, and all that have a path to one."""

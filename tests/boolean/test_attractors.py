@@ -10,7 +10,7 @@ import pytest
 
 import jaxca
 from jaxca import rules
-from jaxca.markov import steps
+from jaxca.markov import exits, steps
 from jaxca.rules import BooleanNetwork
 from tests.boolean import networks
 from tests.schedules import own_schedules
@@ -163,3 +163,14 @@ def test_basins_need_no_distribution_of_the_start():
     assert found[1].to_dataframe()["C"].tolist() == [0, 0, 1, 1]
     with pytest.raises(jaxca.NotSupportedError, match="is not known"):
         _ = found.probabilities
+
+
+@pytest.mark.parametrize("attempts", [3, 0])
+def test_an_oscillation_that_is_left_rarely(monkeypatch, attempts):
+    # A blinks. B and C each come on for good unless the other has, and they seldom act.
+    monkeypatch.setattr(exits, "_ATTEMPTS", attempts)
+    rule = BooleanNetwork({"A": "!A", "B": "B | !C", "C": "C | !B", "D": "A"})
+    model = jaxca.Model(rule, rule.graph(), 0)
+    found = jaxca.exact(model, jaxca.schedules.Poisson([1, 1e-4, 3e-4, 1])).attractors()
+    ends = {(end.steady["B"], end.steady["C"]): end.probability for end in found}
+    assert ends == pytest.approx({(1, 0): 0.25, (0, 1): 0.75, (1, 1): 0}, abs=1e-9)
