@@ -14,6 +14,7 @@ from jaxca._support import checks, memory
 from jaxca.comparison.censoring import CENSORED
 from jaxca.errors import InputError
 from jaxca.observables import state_names
+from jaxca.rules import BooleanNetwork
 from jaxca.spaces import labels
 from jaxca.sweeping import endings, moments, outcomes
 from jaxca.sweeping.coverage import Coverage, Piece
@@ -109,7 +110,9 @@ class _Collector:
         summed = {
             name: (count, 3 if self._split else 1, moments.MOMENTS, *own)
             for name, (dims, own, _) in self._variables.items()
-            if not self._has_runs or not set(dims) & {"x", "node", "site"}
+            if not self._has_runs
+            or not set(dims) & {"x", "node", "site"}
+            or BooleanNetwork.headline in name
         }
         sizes = [math.prod(s) * np.dtype(self._variables[n][2]).itemsize for n, s in kept.items()]
         memory.require(

@@ -32,7 +32,12 @@ def test_the_odd_lists_the_functions_and_asks_for_the_purpose(command):
     for fact in ("A, !B\nB, !A\nC, A", "fijos en 1: C", "A (si este nodo"):
         assert fact in text
     missing = command("odd study/switch.bnet --check", status=1).out.splitlines()
-    assert [line.split(":")[0] for line in missing] == ["purpose", "patterns", "version", "descends_from"]
+    assert [line.split(":")[0] for line in missing] == [
+        "purpose",
+        "patterns",
+        "version",
+        "descends_from",
+    ]
 
 
 @pytest.mark.slow
