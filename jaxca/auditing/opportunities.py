@@ -125,6 +125,12 @@ class UpdateCounts:
         if self._theory.fair:
             statement = "The schedule is fair: a site that can change will get its turn."
             return Finding("fairness", "fair", statement, "proved", scope)
+        if self._planned.transition.timing is not None:
+            return not_examined(
+                "fairness",
+                "A clock may never fire in some state, and a site that cannot change gets no "
+                "opportunity, so a run does not show who is passed over.",
+            )
         late = np.bincount(self._sites[self._times > self._time / 2], minlength=len(self._counts))
         if late.all():
             statement = "Every site was still acting in the second half of the run."

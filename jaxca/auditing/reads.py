@@ -35,15 +35,18 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     rule = lister.model.rule
     if rule.draws:
         return None
-    if execution and (lister.rule_info.moves or rule.fields or rule.counters):
+    is_late = execution.any()
+    if is_late and (lister.rule_info.moves or rule.fields or rule.counters or not execution.all()):
         return None
-    rows = np.flatnonzero(~log.acted if execution else log.acted)[:_MOST_EVENTS]
+    rows = np.flatnonzero(~log.acted if is_late else log.acted)[:_MOST_EVENTS]
     if not len(rows):
         return None
     alone = planned.process.one_at_a_time
-    decided = log.time[rows] - execution
-    own = rows if alone and not execution else history.before_time(decided)
-    others = history.before_time(decided - observation) if observation else own
+    size, sites = planned.model.space.size, log.site[rows]
+    age, lag = (np.broadcast_to(delay, size)[sites] for delay in (observation, execution))
+    decided = log.time[rows] - lag
+    own = rows if alone and not is_late else history.before_time(decided)
+    others = np.where(age > 0, history.before_time(decided - age), own)
     if not own_state_is_current:
         own = others
     view = "current" if alone else "old"

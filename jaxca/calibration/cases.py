@@ -81,6 +81,11 @@ def of_log(log: Log, planned: Analysis, seed: int) -> ObservedEvents:
         raise NotSupportedError(
             "A log is replayed from the model's start, so that must not be random."
         )
+    if transition.timing is not None:
+        raise NotSupportedError(
+            "The likelihood of a log is that of exponential waits, so it does not hold where "
+            "states have waiting times of their own. Fit the means of observables instead."
+        )
     if planned.delays or transition.acceptance or (continuous and transition.forcings):
         raise NotSupportedError(
             "Logs of runs with delays, varying clocks or rates in a series cannot be fitted."

@@ -21,6 +21,7 @@ from jaxca.schedules.sweeps import (
     Ranked,
     Synchronous,
 )
+from jaxca.schedules.waiting_times import WaitingTimes
 
 __all__ = [
     "NAMES",
@@ -45,6 +46,7 @@ __all__ = [
     "Schedule",
     "Synchronous",
     "Thinning",
+    "WaitingTimes",
     "Weibull",
     "WithReplacement",
     "in_order_of",

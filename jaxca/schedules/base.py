@@ -28,10 +28,13 @@ from jaxca.spaces.labels import Labels
 
 
 class Delay(NamedTuple):
-    """In time units: how old what an agent sees is, and how late its decision takes effect."""
+    """In time units: how old what an agent sees is, and how late its decision takes effect.
 
-    observation: float = 0
-    execution: float = 0
+    Each is one number, or one for each site if those differ.
+    """
+
+    observation: np.ndarray = np.zeros(())
+    execution: np.ndarray = np.zeros(())
     #: Whether an agent sees itself as it is, and not as it was.
     own_state_is_current: bool = True
 

@@ -23,7 +23,7 @@ from jaxca.spaces import Space, WellMixed
 from jaxca.spaces.labels import replaced
 
 # The time of a run grows with the square of the size, and here it is already seconds.
-_MOST_MIXED_SITES = 10_000
+MOST_MIXED_SITES = 10_000
 
 
 class Gillespie(Schedule):
@@ -44,10 +44,10 @@ class Gillespie(Schedule):
         return self if unknown else replaced(self, typical_rate=float(np.asarray(bound)))
 
     def event_process(self, space: Space) -> DirectMethod:
-        if isinstance(space, WellMixed) and space.size > _MOST_MIXED_SITES:
+        if isinstance(space, WellMixed) and space.size > MOST_MIXED_SITES:
             raise NotSupportedError(
                 "In a well-mixed population each change alters every rate, so gillespie takes at "
-                f"most {_MOST_MIXED_SITES:,} sites, not {space.size:,}. Use thinning, which "
+                f"most {MOST_MIXED_SITES:,} sites, not {space.size:,}. Use thinning, which "
                 "samples the same process with events whose cost does not grow with the size."
             )
         return DirectMethod(space.size, self.clock(space).length)

@@ -37,6 +37,7 @@ Procedure = Literal[
     "thinning",
     "gillespie",
     "renewal",
+    "waiting_times",
 ]
 
 

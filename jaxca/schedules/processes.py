@@ -54,6 +54,16 @@ class Opportunity(NamedTuple):
     acceptance: Acceptance | None = None
 
 
+class TimedState(NamedTuple):
+    """A state, by its number or name, in which an agent waits for a clock of its own."""
+
+    state: int | str
+    #: The one state to which the clock leads, if the others are reached at their rates.
+    target: int | str | None
+    #: False if the wait has no end.
+    fires: bool
+
+
 class EventProcess(eqx.Module):
     """A schedule's events on one space. It samples them, and where it can it lists them.
 
@@ -127,6 +137,10 @@ class EventProcess(eqx.Module):
     @property
     def opportunity(self) -> Opportunity:
         return Opportunity()
+
+    @property
+    def timed_states(self) -> tuple[TimedState, ...]:
+        return ()
 
     @property
     def conflict_policy(self) -> Conflicts | None:

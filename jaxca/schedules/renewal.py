@@ -4,7 +4,7 @@ import inspect
 import math
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import partial
 from typing import Any, TypedDict, Unpack
@@ -206,23 +206,27 @@ class Renewal(Schedule):
         return _TICKS
 
     def event_process(self, space: Space) -> RenewalProcess:
+        return self.process_on(space, self.clock(space))
+
+    def process_on(self, space: Space, clock: Clock) -> RenewalProcess:
+        """The event process, with its times in the ticks of this clock."""
         flat = {name: _flat(name, value, space) for name, value in self.parameters.items()}
         return RenewalProcess(
             space.size,
-            self.clock(space).length,
+            clock.length,
             self._wait_sampler(),
             self._fingerprint(),
             {name: np.array(value, np.float32) for name, value in flat.items()},
             self.ties,
             self.conflicts.on(space),
-            *self._exact_spans(flat),
+            *self._exact_spans(flat, int(clock.ticks)),
         )
 
     def _fingerprint(self) -> user_code.Fingerprint | None:
         return None
 
     def _exact_spans(
-        self, parameters: dict[str, np.ndarray]
+        self, parameters: dict[str, np.ndarray], ticks: int
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
         return None, None
 
@@ -267,6 +271,11 @@ class Periodic(Renewal):
     def distribution_name(self) -> str:
         return "periodic" if "phase" in self.parameters else "periodic with a uniform phase"
 
+    @property
+    def has_no_phase(self) -> bool:
+        phase = self.parameters.get("phase")
+        return isinstance(phase, np.ndarray) and not phase.any()
+
     def _wait_sampler(self) -> Sampler:
         return _uniform_phase
 
@@ -274,18 +283,12 @@ class Periodic(Renewal):
         return self.parameters["period"]
 
     def _ticks(self) -> int:
-        # A common denominator makes 3 × 0.1 and 0.3 the very same moment.
-        ticks = 1
-        for value in np.unique(np.concatenate([v.ravel() for v in self.parameters.values()])):
-            ticks = math.lcm(ticks, checks.rational(value).denominator)
-            if ticks > _TICKS:
-                return 720_720_000  # divisible by 1 to 16, and by 10,000
-        return ticks * (_TICKS // ticks)
+        return common_ticks(self.parameters.values())
 
     def _exact_spans(
-        self, parameters: dict[str, np.ndarray]
+        self, parameters: dict[str, np.ndarray], ticks: int
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        period, phase, ticks = parameters["period"], parameters.get("phase"), self._ticks()
+        period, phase = parameters["period"], parameters.get("phase")
         first = None if phase is None else _spans(np.where(phase > 0, phase, period), ticks)
         return first, _spans(period, ticks)
 
@@ -341,9 +344,9 @@ class Refractory(Renewal):
         if not any(isinstance(value, PerSite) for value in values.values()):
             self._check_periods()
 
-    def event_process(self, space: Space) -> RenewalProcess:
+    def process_on(self, space: Space, clock: Clock) -> RenewalProcess:
         self._check_periods()
-        return super().event_process(space)
+        return super().process_on(space, clock)
 
     def _check_periods(self) -> None:
         period, mean = (self.parameters[name].ravel() for name in ("period", "mean"))
@@ -424,6 +427,17 @@ class _Sampler(eqx.Module):
             return user_code.call(what, partial(self.sampler, **parameters), key).or_nan()
 
         return streams.with_jax_key(draw, key)
+
+
+def common_ticks(times: Iterable[np.ndarray]) -> int:
+    """Ticks in a time unit, of which these times are whole numbers if that can be."""
+    # A common denominator makes 3 × 0.1 and 0.3 the very same moment.
+    ticks = 1
+    for value in np.unique(np.concatenate([[1], *(values.ravel() for values in times)])):
+        ticks = math.lcm(ticks, checks.rational(value).denominator)
+        if ticks > _TICKS:
+            return 720_720_000  # divisible by 1 to 16, and by 10,000
+    return ticks * (_TICKS // ticks)
 
 
 def _uniform_phase(key: Array, period: Array, phase: Array | None = None) -> Array:

@@ -195,12 +195,10 @@ class Plan(Analysis):
 
     def with_larger_queues(self, error: QueueFull) -> "Plan":
         """The same runs with larger queues, unless the user has set their size."""
-        delays = self.delays
-        assert delays is not None
-        capacities = 8 * delays.capacities[0], 8 * delays.capacities[1]
-        if not delays.may_grow or max(capacities) > 2**30:
+        assert self.delays is not None
+        if (delays := self.delays.enlarged()) is None:
             raise error
-        problem = self.problem._replace(delays=replace(delays, capacities=capacities))
+        problem = self.problem._replace(delays=delays)
         program = replace(self.program, engine=_on_device(self.engine.prepare(problem)))
         return replace(self, problem=problem, program=program)
 

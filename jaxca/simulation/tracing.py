@@ -71,7 +71,7 @@ def trace(
             pieces, planned = [], planned.with_larger_queues(error)
 
     unused = [] if program.transition.rule_info.moves else ["partner"]
-    if unused and not planned.schedule.delay.execution:
+    if unused and not planned.schedule.delay.execution.any():
         unused.append("acted")
     columns = {
         name: ("event", np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]

@@ -28,7 +28,7 @@ def redefined(planned: Plan) -> list[str]:
         for name, item in program.observables.items()
         if item.definition(program.transition) > 1
     ]
-    if planned.schedule.delay.execution and (rule.counters or rule.drops_stale_decisions):
+    if planned.schedule.delay.execution.any() and (rule.counters or rule.drops_stale_decisions):
         names.append("an execution delay of this rule")
     return names
 

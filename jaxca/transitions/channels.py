@@ -70,6 +70,7 @@ class LocalTransitions:
         self.fault: Array = jnp.int32(0) if self._arithmetic is None else self._arithmetic
         self.channels: list[Channel] = []
         self._idle: list[Channel] = []
+        self._fired: Array | None = None
         outcomes = self._weighted_outcomes(answer)
         for weight, outcome in outcomes:
             if isinstance(outcome, Move):
@@ -98,6 +99,18 @@ class LocalTransitions:
     def _candidate_rate(self) -> ArrayLike:
         assert self._thinned_from is not None
         return self._thinned_from
+
+    def keep(self, kept: list[Array], fired: Array | None = None) -> None:
+        """Give only some channels their weights. `fired` says if the agent's own clock has fired.
+
+        Such a firing is an opportunity, and not a certain change, unless the rule gives rates.
+        """
+        self.channels = [
+            channel._replace(weight=jnp.where(keeps, channel.weight, 0))
+            for channel, keeps in zip(self.channels, kept, strict=True)
+        ]
+        self.total = reduce(jnp.add, (channel.weight for channel in self.channels))
+        self._fired = fired
 
     def thresholds(self, conversion: Conversion) -> list[Array]:
         """Limits between the channels, the last being to stay. A fault takes the place of each.
@@ -138,6 +151,9 @@ class LocalTransitions:
             scale, stay = jnp.where(some, -jnp.expm1(-total) / divisor, 1), jnp.exp(-total)
         else:
             scale, stay = jnp.ones_like(total), jnp.maximum(1 - total, 0)
+        if self._fired is not None and not self.has_rates:
+            scale = jnp.where(self._fired, 1, scale)
+            stay = jnp.where(self._fired, jnp.maximum(1 - total, 0), stay)
         return [*(channel.weight * scale for channel in self.channels), stay]
 
     def weights(self, conversion: Conversion) -> Array:
@@ -145,6 +161,10 @@ class LocalTransitions:
         if conversion == "exponential":
             return jnp.stack(self.by_state or self.chances(conversion))
         rates = jnp.stack([channel.weight for channel in self.channels])
+        if conversion == "forced" and self._fired is not None:
+            # A clock's firing has a probability for each outcome, and no rate.
+            chances = jnp.stack(self.chances(conversion))
+            return jnp.where(self._fired, chances, jnp.append(rates, self.total))
         if conversion == "forced":
             return jnp.append(rates, self.total)
         return jnp.append(rates, self._candidate_rate - self.total) / self._candidate_rate

@@ -33,6 +33,7 @@ from jaxca.transitions.pairs import Partners, Rewrite, RewriteOrExchange
 from jaxca.transitions.probing import RuleInfo, probe
 from jaxca.transitions.queries import Answers, table_index, table_size
 from jaxca.transitions.scoring import Scorer, ScoreTerm
+from jaxca.transitions.timed_states import StateTiming
 from jaxca_kernels import sampling, wide
 from jaxca_kernels.executors import read
 from jaxca_kernels.threefry import subkey
@@ -55,6 +56,8 @@ class Event(NamedTuple):
     acceptance_draw: Array | None = None
     #: The key of the rule's own draws.
     key: Wide | None = None
+    #: Where states have waiting times: whether this is a firing of the agent's clock.
+    fired: Array | None = None
 
 
 class Decision(NamedTuple):
@@ -94,6 +97,8 @@ class Transition(eqx.Module):
     bound: ArrayLike | None
     thinned_from: ArrayLike | None
     acceptance: Acceptance | None
+    #: None unless the schedule gives some states a waiting time.
+    timing: StateTiming | None = eqx.field(static=True)
     #: What the schedule reads from cells, for its order, its rates or its conflicts.
     attributes: tuple[Attribute, ...]
     #: Their digests, so that no code compiled for a transition outlives a change in one of them.
@@ -118,6 +123,8 @@ class Transition(eqx.Module):
         rule = parameters.substitute(rule, Series, lambda series: Forcing(series, clock()))
         rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
         self.conversion, self.thinned_from, self.acceptance = process.opportunity
+        timed = process.timed_states
+        self.timing = StateTiming.of(timed, model.rule) if timed else None
         self.bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else None
         self.rule, self.acceptance, self.bound, self.blank = jax.tree.map(
             as_32_bits, (rule, self.acceptance, self.bound, model.blank)
@@ -136,9 +143,8 @@ class Transition(eqx.Module):
             # Only `decide` reports such a fault, and a rule that has a table may never go there.
             self.rule_info = self.rule_info._replace(queries=None)
         self.thresholds = self.scorer = None
-        if (
-            self.rule_info.stochastic or self.conversion == "thinned"
-        ) and self.rule_info.queries is not None:
+        chooses = self.rule_info.stochastic or self.conversion == "thinned"
+        if chooses and self.rule_info.queries is not None and self.timing is None:
             self.thresholds = cast(list[Array], self.table())
         if scorer is not None and scorer.shared and self.thresholds is not None:
             scorer = dataclasses.replace(scorer, table=self._table_of_gradients(scorer))
@@ -170,6 +176,9 @@ class Transition(eqx.Module):
         # Once a change is settled on, a bare two-state site has only one way to go.
         one_way = self.rule.states == 2 and not self.rule.fields and not self.rule_info.moves
         settled = one_way and self.conversion != "exponential" and not self.rule.draws
+        if self.timing is not None and not isinstance(self.rule, RateRule):
+            # A clock gives an opportunity, at which the site may stay as it is.
+            settled = False
         return self.rule_info.stochastic and not settled
 
     def check_changes_are_known(self, what: str, instead: str) -> None:
@@ -264,6 +273,8 @@ class Transition(eqx.Module):
         if event.spare is not None and self._can_draw_partner_first:
             seen = neighbors._meeting(event.spare)
         local_transitions = self.local_transitions(cell, seen, event, has_vacancy)
+        if self.timing is not None:
+            self.timing.restrict(local_transitions, cell, event.fired)
         decision = Decision(local_transitions.channels[0].cell)
         fault = jnp.int32(0)
         if not local_transitions.certain:
@@ -325,6 +336,8 @@ class Transition(eqx.Module):
     ) -> Array:
         self.check_changes_are_known("Absorption", "Use stop_when.")
         local_transitions = self.local_transitions(cell, neighbors, event, has_vacancy)
+        if self.timing is not None:
+            self.timing.drop_endless(local_transitions, cell)
         can_act = (
             self.acceptance is None
             or self.acceptance.by is None
@@ -340,8 +353,10 @@ class Transition(eqx.Module):
 
     def change_rate(self, cell: Cells, neighbors: Neighbors, event: Event) -> Array:
         if self._acts_at_rate_one:
-            return jnp.float32(1)
+            return jnp.float32(1 if self.timing is None else ~self.timing.is_timed(cell))
         local_transitions = self.local_transitions(cell, neighbors, event)
+        if self.timing is not None:
+            self.timing.restrict(local_transitions, cell, None)
         rate = jnp.minimum(local_transitions.total, 2.0**31)
         if self.scorer is not None and self.scorer.blank is not None:
             # A site that a parameter would wake gets idle events, whose score term brings that out.
@@ -437,6 +452,8 @@ class Transition(eqx.Module):
 
         def weights(rule: Rule) -> Array:
             local_transitions = self._transitions_of(rule, cell, neighbors, has_vacancy, event.key)
+            if self.timing is not None:
+                self.timing.restrict(local_transitions, cell, event.fired)
             found = local_transitions.weights(self.conversion)
             for index, (_, _, ways) in enumerate(local_transitions.channels):
                 if partner is not None and ways is not None and callable(ways.move.chance):

@@ -16,6 +16,7 @@ from jaxca_kernels.wide import Wide
 
 #: Later than the end of any run.
 NEVER = cast(Wide, (np.uint32(0xFFFFFFFF),) * 3)
+_FIRST = cast(Wide, (np.uint32(0), np.uint32(0), np.uint32(1)))
 
 
 def later(instant: Wide, span: Wide, length: Array | np.ndarray) -> Wide:
@@ -26,6 +27,15 @@ def later(instant: Wide, span: Wide, length: Array | np.ndarray) -> Wide:
     ticks = wide.select(carry, wide.subtract(ticks, whole_step), ticks)
     step = instant[0] + span[0] + carry.astype(jnp.uint32) - borrow.astype(jnp.uint32)
     return step, *wide.select(borrow, whole_step, ticks)
+
+
+def earlier(instant: Wide, span: Wide, length: Array | np.ndarray) -> Wide:
+    """The inverse of `later`. In place of time 0 or before, it gives the first instant of a run."""
+    borrow = ~wide.less(span[1:], instant[1:])
+    ticks = wide.select(borrow, wide.add(instant[1:], tuple(length)), instant[1:])
+    steps = span[0] + borrow.astype(jnp.uint32)
+    found = instant[0] - steps, *wide.subtract(ticks, span[1:])
+    return wide.select(instant[0] < steps, _FIRST, found)
 
 
 def span_of(steps: Array, length: Array | np.ndarray) -> Wide:

@@ -51,6 +51,7 @@ class PlainSchedule(NamedTuple):
     period: Any = 1
     policy: str = "random"
     priority: Any = lambda site, cell: 0
+    #: Each delay is a number, or a list with one for each site.
     observation: Any = 0
     execution: Any = 0
     own_state_is_current: bool = True
@@ -59,6 +60,11 @@ class PlainSchedule(NamedTuple):
     #: The rate of the candidate events, under thinning.
     thinned_from: Any = None
     can_act: Any = lambda site, cell: True
+    #: Beside Gillespie's method: from a state to its wait, which is None if it has no end, and
+    #: from a state to the only one to which its clock leads.
+    waits: Any = None
+    targets: Any = None
+    ties: str = "random"
 
 
 class PlainChannel(NamedTuple):
@@ -150,6 +156,10 @@ def _granted(
     return granted
 
 
+def _of_site(delay: Any, site: int) -> Any:
+    return delay[site] if isinstance(delay, list) else delay
+
+
 class PlainRun:
     """A run up to the time `end`.
 
@@ -178,6 +188,11 @@ class PlainRun:
         #: When delayed decisions have come due, and when changes come into sight.
         self.landings: list[Fraction] = []
         self.sightings: list[Fraction] = []
+        self.shown = 0
+        self.clocks = clocks.PlainStateClocks(self.streams, setup.waits or {}, setup.ties)
+        #: Whether the present event is a firing of one of those clocks.
+        self.fired = False
+        self._set_clocks(Fraction(0))
         for step in range(math.ceil(self.end / setup.period)):
             self._land(lambda due, step=step: due <= step * setup.period)
             self.agent_at = list(range(space.size))
@@ -197,7 +212,9 @@ class PlainRun:
         """None if something is in transit at the end, or could still change."""
         last = max([Fraction(0), *(row.time for row in self.rows), *self.landings, *self.sightings])
         live = any(
-            channel.weight > 0 and self.setup.can_act(site, cell)
+            channel.weight > 0
+            and self.setup.can_act(site, cell)
+            and not (self._is_timed(cell, channel) and self.setup.waits[cell["state"]] is None)
             for site, cell in enumerate(self.cells)
             for channel in self._channels(self.cells, site, self.end, self._vacancies())
         )
@@ -209,29 +226,57 @@ class PlainRun:
         for number in itertools.count():
             rates = [self._rate(site, now + _AN_INSTANT) for site in range(self.space.size)]
             wait, site = clocks.next_change(self.streams, step, number, rates)
-            in_transit = [due for due, *_ in self.pending] + [t for t in self.sightings if t > now]
-            first_due = min(in_transit, default=end + 1)
-            if now + wait <= min(first_due, end):
-                now += wait
-                yield now, [(site, step, number)]
-            elif first_due <= end:
-                now = first_due
-                self._land(lambda due, now=now: due <= now)
-            else:
+            firing, fired_site = self.clocks.first() if self.setup.waits else (math.inf, 0)
+            self.fired = firing <= now + wait
+            time, site = (firing, fired_site) if self.fired else (now + wait, site)
+            landing = self.pending[0][0] if self.pending else math.inf
+            sighting = min(self.sightings[self.shown :], default=math.inf)
+            if min(time, landing, sighting) > end:
                 return
+            if time <= min(landing, sighting) and not self._lands_at_once():
+                now = time
+                if self.fired:
+                    self.clocks.spend(site)
+                yield now, [(site, step, number)]
+                self._set_clocks(now)
+            elif landing <= sighting:
+                now = self.pending[0][0]
+                self._land_next()
+            else:
+                now = self.sightings[self.shown]
+                self.shown += 1
+
+    def _lands_at_once(self) -> bool:
+        """Whether the first pending decisions are those of sites with no delay."""
+        sites = self.pending[0][1] if self.pending else ()
+        return any(_of_site(self.setup.execution, site) == 0 for site in sites)
+
+    def _set_clocks(self, now: Fraction) -> None:
+        if self.setup.waits:
+            self.clocks.refresh([cell["state"] for cell in self.cells], now)
+
+    def _is_timed(self, cell: PlainCell, channel: PlainChannel) -> bool:
+        """Whether the outcome waits for the agent's clock."""
+        state, new = cell["state"], channel.own["state"]
+        if state not in (self.setup.waits or ()):
+            return False
+        if not getattr(self.rule, "rates", False):
+            return True
+        return new != state and (self.setup.targets or {}).get(state, new) == new
 
     def _rate(self, site: int, time: Fraction) -> float:
         # This counts on a vacancy, and an event that then finds none changes nothing.
         channels = self._channels(self._seen(site, time), site, time, [None])
-        return sum(channel.weight for channel in channels)
+        return sum(c.weight for c in channels if not self._is_timed(self.cells[site], c))
 
     def _vacancies(self) -> list[Any]:
         return [site for site, cell in enumerate(self.cells) if cell["state"] == 0]
 
     def _seen(self, site: int, time: Fraction) -> PlainCells:
-        if not self.setup.observation:
+        age = _of_site(self.setup.observation, site)
+        if not age:
             return self.cells
-        cutoff = time - self.setup.observation
+        cutoff = time - age
         seen = list(next(c for then, c in reversed(self.history) if then < cutoff or then == 0))
         if self.setup.own_state_is_current:
             seen[site] = self.cells[site]
@@ -277,11 +322,14 @@ class PlainRun:
             others = self.space.around(site)
             met = others[self.streams.word(7, step, index) * len(others) >> 32]
         channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng, met)
+        channels = [c for c in channels if self._is_timed(seen[site], c) == self.fired]
         total = sum(channel.weight for channel in channels)
         if setup.thinned_from and not self._accepts(total / setup.thinned_from, step, index):
             return Choice(seen[site])
         scale = 1.0
-        if forced or setup.thinned_from:
+        if self.fired:
+            scale = 1 / total if total and getattr(self.rule, "rates", False) else 1
+        elif forced or setup.thinned_from:
             scale = 1 / total
         elif getattr(self.rule, "rates", False) and total:
             scale = -math.expm1(-total) / total
@@ -310,19 +358,28 @@ class PlainRun:
         for site in orders.keys() - _granted(orders, setup, self.cells, lots):
             orders[site] = Choice(orders[site].own)
         orders = {s: o for s, o in orders.items() if o[0] != self.cells[s] or o[1] is not None}
-        if orders:
-            self.pending.append((time + setup.execution, orders, list(self.cells)))
-        self._land(lambda due: not setup.execution)
+        for delay in {_of_site(setup.execution, site) for site in orders}:
+            own = {s: o for s, o in orders.items() if _of_site(setup.execution, s) == delay}
+            earlier = sum(due <= time + delay for due, *_ in self.pending) if delay else 0
+            self.pending.insert(earlier, (time + delay, own, list(self.cells)))
+        # Under Gillespie's method a fresh draw comes first, if any site has a delay.
+        if self._lands_at_once() and (setup.turns is not None or not setup.execution):
+            self._land_next()
 
     def _land(self, is_due: Callable[..., bool]) -> None:
         while self.pending and is_due(self.pending[0][0]):
-            time, orders, then = self.pending.pop(0)
-            rows = self._carry_out(time, orders, then)
-            self.rows += rows
-            self.history.append((time, list(self.cells)))
-            self.landings += [time] * bool(self.setup.execution)
-            if rows and self.setup.observation:
-                self.sightings.append(time + self.setup.observation)
+            self._land_next()
+
+    def _land_next(self) -> None:
+        time, orders, then = self.pending.pop(0)
+        rows = self._carry_out(time, orders, then)
+        self.rows += rows
+        self.history.append((time, list(self.cells)))
+        self.landings += [time] * bool(self.setup.execution)
+        if rows and self.setup.observation:
+            longest = max(_of_site(self.setup.observation, s) for s in range(self.space.size))
+            self.sightings.append(time + longest)
+        self._set_clocks(time)
 
     def _carry_out(self, time: Fraction, orders: dict[int, Choice], then: PlainCells) -> list[Row]:
         cells, own_rows, partner_rows = self.cells, {}, []
@@ -349,6 +406,8 @@ class PlainRun:
                 cells[site], cells[other] = cells[other], cells[site]
                 agents = self.agent_at
                 agents[site], agents[other] = agents[other], agents[site]
+                if self.setup.waits:
+                    self.clocks.exchange(site, other)
                 self.moves.append((time, site))
                 self.exchanges += [own_rows[site], partner_rows[-1]]
         changed = [row for row in own_rows.values() if row.before != row.after or row.partner >= 0]

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from fractions import Fraction
 from typing import Any
 
@@ -94,3 +95,36 @@ def next_change(
         limit = share if left <= right else 2**31 - share
         site = 2 * site + (words(1 + halving // 2)[halving % 2] >> 1 >= limit)
     return Fraction(float(exponential(*words(0)) / levels[0][0])), site
+
+
+class PlainStateClocks:
+    """A clock for each agent whose state has a waiting time."""
+
+    def __init__(self, streams: Streams, waits: Mapping[int, Wait | None], ties: str) -> None:
+        self.streams, self.waits, self.ties = streams, waits, ties
+        #: By site: the state for which its agent's clock was set, the firing, and its tie-break.
+        self.clocks: dict[int, tuple[int | None, Any, int]] = {}
+        self.settings = Counter[int]()
+
+    def first(self) -> tuple[Any, int]:
+        """The time and the site of the next firing."""
+        site = min(self.clocks, key=lambda site: (*self.clocks[site][1:], site))
+        return self.clocks[site][1], site
+
+    def spend(self, site: int) -> None:
+        self.clocks[site] = None, math.inf, 0
+
+    def exchange(self, site: int, other: int) -> None:
+        self.clocks[site], self.clocks[other] = self.clocks[other], self.clocks[site]
+
+    def refresh(self, states: Sequence[int], now: Fraction) -> None:
+        """Set each clock that is spent, or that was set for another state."""
+        for site, state in enumerate(states):
+            if site in self.clocks and self.clocks[site][0] == state:
+                continue
+            number, wait = self.settings[site], self.waits.get(state)
+            key = threefry(self.streams.keys[3], (site, number), 20)
+            span = wait(key, site, number) if wait else math.inf
+            lot = self.streams.word(4, number, site) if self.ties == "random" else 0
+            self.clocks[site] = state, (span if span == math.inf else now + Fraction(span)), lot
+            self.settings[site] += 1

@@ -8,10 +8,11 @@ from jax import Array
 from jaxca._support import faults
 from jaxca.engines.compiled.sources import EventSource, StepContext, Visit
 from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.processes import Draw
 from jaxca.schedules.renewal import RenewalProcess
 from jaxca.spaces.base import DependencyGraph
 from jaxca.transitions.scoring import ScoreTerm
-from jaxca.transitions.transition import Transition, is_too_fast
+from jaxca.transitions.transition import Event, Transition, is_too_fast
 from jaxca_kernels import trees, wide
 from jaxca_kernels.compiler.memory import hot, lasting
 from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, repeat, when
@@ -69,9 +70,17 @@ class RateTree(EventSource):
         return self.process.next_instant(self.tree.total, words, get(self.now))
 
     def take(self, step: StepContext, instant: Wide, visit: Visit) -> None:
+        event, draw = self.event_at(step, self.pick(), instant)
+        visit(event, True, draw)
+
+    def pick(self) -> Array:
+        """The site of the next event."""
         site = self.tree.pick(lambda level: self._word(self._first_word + level))
-        site, draw = jnp.minimum(site, self.process.size - 1), step.keys.words_at(get(self.done))
-        visit(step.transition.make_events(step.keys, site, draw, lambda: instant[1:]), True, draw)
+        return jnp.minimum(site, self.process.size - 1)
+
+    def event_at(self, step: StepContext, site: Array, instant: Wide) -> tuple[Event, Draw]:
+        draw = step.keys.words_at(get(self.done))
+        return step.transition.make_events(step.keys, site, draw, lambda: instant[1:]), draw
 
     def note_change(self, step: StepContext, site: Array) -> None:
         def refresh(number: Array) -> None:

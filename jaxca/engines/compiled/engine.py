@@ -17,12 +17,14 @@ from jaxca.engines.compiled.lists import ListSource, RandomSites, SweepOrder
 from jaxca.engines.compiled.program import EventLoop, Position
 from jaxca.engines.compiled.realization import Columns, Realization
 from jaxca.engines.compiled.sources import EventSource
+from jaxca.engines.compiled.state_clocks import RatesAndClocks
 from jaxca.engines.compiled.storage import storage_for
 from jaxca.engines.compiled.turns import TurnLoop
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
+from jaxca.schedules.waiting_times import DirectMethodWithClocks
 from jaxca.transitions.writing import empty_log
 from jaxca_kernels.compiler.code import CannotCompile
 from jaxca_kernels.compiler.memory import Declaration, hot, lasting, like
@@ -106,6 +108,8 @@ def _source(problem: Problem) -> EventSource:
         return RandomSites(process, transition, problem.on_cuda)
     if isinstance(process, RenewalProcess):
         return FiringTree(process)
+    if isinstance(process, DirectMethodWithClocks):
+        return RatesAndClocks(process, transition, problem.on_cuda)
     assert isinstance(process, DirectMethod)
     return RateTree(process, transition, problem.on_cuda)
 

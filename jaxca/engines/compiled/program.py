@@ -97,6 +97,7 @@ class EventLoop(eqx.Module):
             tuple(goal.limit),
             realization.transition,
             realization.storage.locate,
+            realization.state_at,
             partial(realization.rate_of, number),
             partial(realization.waiting, number),
             realization.note_fault,

@@ -13,6 +13,7 @@ from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.engines.compiled.storage import Location, Storage
 from jaxca.spaces import Neighbors
+from jaxca.spaces.base import Reader
 from jaxca.transitions import lattice
 from jaxca.transitions.queries import Answers
 from jaxca.transitions.scoring import ScoreTerm
@@ -43,12 +44,13 @@ class Realization(eqx.Module):
     #: The site that could last change, where the search for one begins.
     live_site: Refs
 
-    def view(self, location: Location) -> tuple[Cells, Neighbors]:
-        """What a site's rule gets."""
+    def view(self, location: Location, seen: Reader | None = None) -> tuple[Cells, Neighbors]:
+        """What a site's rule gets. `seen` is for a site with an observation delay of its own."""
         transition, site = self.transition, location.site
-        if self.visible is not None:
+        if seen is None and self.visible is not None:
             state = get(self.storage.contents.cells)
             seen = lattice.delayed(site, state, get(self.visible), self.own_state_is_current)
+        if seen is not None:
             return seen(site), transition.space.neighbors(site, seen, transition.rule.reach)
         cell = cells.as_type(self.storage.read(location), jnp.int32)
         neighbors = self.storage.neighbors(transition, location)
@@ -58,8 +60,11 @@ class Realization(eqx.Module):
             return cell, Answers(transition.space, 2, lambda query: query.ask(state, neighbors))
         return cell, neighbors
 
-    def decide(self, location: Location, event: Event) -> Decision:
-        return self.transition.decide(*self.view(location), event, self.storage.vacancies)
+    def decide(self, location: Location, event: Event, seen: Reader | None = None) -> Decision:
+        return self.transition.decide(*self.view(location, seen), event, self.storage.vacancies)
+
+    def state_at(self, site: Array) -> Array:
+        return cells.state_of(self.storage.read(self.storage.locate(site))).astype(jnp.int32)
 
     def rate_of(self, step: Array, site: Array) -> Array:
         event = self.transition.at_moment(site, step)

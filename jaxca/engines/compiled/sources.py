@@ -22,6 +22,7 @@ class StepContext(NamedTuple):
     limit: Wide
     transition: Transition
     locate: Callable[[Array], Location]
+    state_at: Callable[[Array], Array]
     #: `rate_of(site)`, and `waiting(site, exposure)` for the score term of a wait.
     rate_of: Callable[[Array], Array]
     waiting: Callable[[Array, Array], ScoreTerm]

@@ -1,7 +1,8 @@
 """Turns one after another: sites that act together, delays, and sources that follow the state.
 
 Each pass does the earliest of three things: sites decide, an earlier decision takes effect, or an
-earlier effect comes into sight. At one moment they go in that order.
+earlier effect comes into sight. At one moment they go in that order, except that the decisions of
+sites with no delay take effect before the next are made.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from jaxca._support import faults
 from jaxca.cells import Cells
 from jaxca.engines.base import Problem
 from jaxca.engines.compiled.conflicts import ConflictResolver
-from jaxca.engines.compiled.queues import TurnQueue
+from jaxca.engines.compiled.queues import ChangeRings, TurnHeap, TurnQueue
 from jaxca.engines.compiled.realization import Columns, Realization, write_columns
 from jaxca.engines.compiled.sources import EventSource, StepContext
 from jaxca.schedules.processes import Draw
@@ -72,8 +73,10 @@ class TurnLoop(eqx.Module):
     touched: Refs
     resolver: ConflictResolver | None
     #: Decisions yet to take effect, and pairs of a site and its cell yet to be seen.
-    writes: TurnQueue | None
+    writes: TurnQueue | TurnHeap | None
     observations: TurnQueue | None
+    #: None unless the observation delays differ. The queue then has the longest of them.
+    rings: ChangeRings | None
 
     def __init__(self, problem: Problem, width: int) -> None:
         transition, process, delays = problem.transition, problem.process, problem.delays
@@ -82,16 +85,19 @@ class TurnLoop(eqx.Module):
         self.width, self.merging = width, Merging.of(transition, delays)
         self.lanes = like(lane, scratch, width)
         self.touched = scratch(np.int32, width * (1 + moves))
-        self.resolver = self.writes = self.observations = None
+        self.resolver = self.writes = self.observations = self.rings = None
         if moves and not process.one_at_a_time:
             assert process.conflict_policy is not None
             self.resolver = ConflictResolver(process.conflict_policy, width, process.size)
         if delays is not None and delays.to_effect is not None:
             capacity, span = delays.capacities[0], delays.to_effect
-            self.writes = TurnQueue(lane, width, capacity, span, delays.length)
+            kind = TurnHeap if delays.effects_overtake else TurnQueue
+            self.writes = kind(lane, width, capacity, span, delays.length)
         if delays is not None and delays.to_sight is not None:
             entry, capacity, span = (site, transition.blank), delays.capacities[1], delays.to_sight
             self.observations = TurnQueue(entry, width * (1 + moves), capacity, span, delays.length)
+        if delays is not None and delays.ages is not None:
+            self.rings = ChangeRings(delays, transition.blank)
 
     @property
     def nothing_in_transit(self) -> Array | bool:
@@ -105,7 +111,7 @@ class TurnLoop(eqx.Module):
         now, stage = source.next_instant(step), jnp.int32(_DECIDES)
         for number, queue in ((_LANDS, self.writes), (_SHOWS, self.observations)):
             if queue is not None:
-                sooner = wide.less(due := queue.next_instant, now)
+                sooner = wide.less(due := queue.next_instant, now) | queue.is_immediate
                 now, stage = wide.select(sooner, due, now), jnp.where(sooner, number, stage)
         end = step.instant_at(step.limit)
         in_time = ~wide.less(end, now)
@@ -127,7 +133,7 @@ class TurnLoop(eqx.Module):
                 when(lands, lambda: self._recall(realization, lanes))
             when(lands, lambda: self._land(inputs, now, get(lanes), touch))
             if self.observations is not None:
-                when(lands, lambda: self._announce(realization, decided_at, get(touched)))
+                when(lands, lambda: self._announce(realization, decided_at, now, get(touched)))
                 when(stage == _SHOWS, lambda: self._show(realization, touch))
             for_each(0, get(touched), lambda n: source.note_change(step, self.touched[n]))
             source.note_time(step, now)
@@ -143,10 +149,11 @@ class TurnLoop(eqx.Module):
 
         def decide(event: Event, acts: Array | bool, draw: Draw) -> None:
             lane, location = get(lanes), step.locate(event.site)
-            before, decision = (
-                realization.storage.read(location),
-                realization.decide(location, event),
-            )
+            before, seen = realization.storage.read(location), None
+            if self.rings is not None:
+                state = get(realization.storage.contents.cells)
+                seen = self.rings.view(event.site, now, state, get(realization.visible))
+            decision = realization.decide(location, event, seen)
             wanted = jnp.asarray(decision.acted & acts)
             put(self.lanes, Lane(event.site, wanted, before, _bare(decision)), lane)
             add(lanes, 1)
@@ -257,11 +264,17 @@ class TurnLoop(eqx.Module):
             written = change._replace(acted=None, score_term=None)  # type: ignore[arg-type]
             write_columns(inputs.log, inputs.row + lane, Columns(site, written, now[1:], None))
 
-    def _announce(self, realization: Realization, decided_at: Wide, count: Array) -> None:
+    def _announce(
+        self, realization: Realization, decided_at: Wide, now: Wide, count: Array
+    ) -> None:
         def fill(append: Callable[[tuple[Array, Cells]], None]) -> None:
             def one_site(number: Array) -> None:
                 site = self.touched[number]
-                append((site, realization.storage.read(realization.storage.locate(site))))
+                cell = realization.storage.read(realization.storage.locate(site))
+                append((site, cell))
+                if self.rings is not None:
+                    full = self.rings.add(site, now, cell)
+                    realization.note_fault(jnp.where(full, faults.QUEUE_FULL, 0))
 
             for_each(0, count, one_site)
 

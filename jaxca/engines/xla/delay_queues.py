@@ -8,8 +8,10 @@ from jax import Array
 
 from jaxca import cells
 from jaxca.cells import Cells
+from jaxca.engines.xla.overtaking import WritesByDueTime
 from jaxca.schedules.delays import Delays
 from jaxca.transitions.merging import Merging, PendingWrite
+from jaxca.transitions.recent_changes import RecentChanges
 from jaxca.transitions.transition import Transition
 from jaxca.transitions.writing import Write, empty_log, made
 from jaxca_kernels import instants, wide
@@ -27,10 +29,12 @@ class PendingObservation(NamedTuple):
 class DelayQueues(NamedTuple):
     """Each part is None if its delay is zero."""
 
-    writes: RingBuffer[PendingWrite] | None = None
+    writes: RingBuffer[PendingWrite] | WritesByDueTime | None = None
     observations: RingBuffer[PendingObservation] | None = None
-    #: The state as others see it.
+    #: The state as others see it, or as those with the longest delay do.
     visible: Cells | None = None
+    #: None unless the observation delays differ.
+    recent: RecentChanges | None = None
 
     @classmethod
     def empty(
@@ -44,12 +48,15 @@ class DelayQueues(NamedTuple):
         if delays and delays.to_effect is not None:
             decision = jax.vmap(transition.idle_decision, axis_size=width)()
             pending = PendingWrite(start, sites, log.acted, log.before, decision)
-            queues = queues._replace(writes=RingBuffer.empty(pending, delays.capacities[0]))
+            kind = WritesByDueTime if delays.effects_overtake else RingBuffer
+            queues = queues._replace(writes=kind.empty(pending, delays.capacities[0]))
         if delays and delays.to_sight is not None:
             unseen = PendingObservation(start, made(state, sites, log))
             queues = queues._replace(
                 observations=RingBuffer.empty(unseen, delays.capacities[1]), visible=state
             )
+        if delays and delays.ages is not None:
+            queues = queues._replace(recent=RecentChanges.empty(delays, transition.blank))
         return queues
 
     @property
@@ -64,15 +71,21 @@ class DelayQueues(NamedTuple):
         if delays is None:
             return {}
         stages = {1: (self.writes, delays.to_effect), 2: (self.observations, delays.to_sight)}
-        return {
-            stage: wide.select(
-                queue.length > 0,
-                instants.later(queue.first.decided_at, tuple(jnp.asarray(span)), delays.length),
-                instants.NEVER,
-            )
-            for stage, (queue, span) in stages.items()
-            if queue is not None
-        }
+        times = {}
+        for stage, (queue, span) in stages.items():
+            if isinstance(queue, WritesByDueTime):
+                times[stage] = queue.next_instant
+            elif queue is not None:
+                due = instants.later(
+                    queue.first.decided_at, tuple(jnp.asarray(span)), delays.length
+                )
+                times[stage] = wide.select(queue.length > 0, due, instants.NEVER)
+        return times
+
+    @property
+    def lands_at_once(self) -> Array | None:
+        """Whether the last turn had a site with no delay. None if no site could be such."""
+        return self.writes.is_immediate if isinstance(self.writes, WritesByDueTime) else None
 
     def landing(
         self, decided: PendingWrite, lands: Array, state: Cells, merging: Merging
@@ -104,14 +117,21 @@ class DelayQueues(NamedTuple):
         observations: PendingObservation,
         showing: Write | None,
         shows: Array,
+        delays: Delays | None,
     ) -> tuple["DelayQueues", Array]:
         """The queues after a pass, and whether one was full."""
         queues, overflows = self, jnp.asarray(False)
         if self.writes is not None:
             # A decision to stay as one is must not undo what happens meanwhile.
             wanted = decided.wanted & decided.decision.changes(decided.before)
-            queue, overflows = self.writes.push(decided._replace(wanted=wanted), wanted.any())
-            queues = queues._replace(writes=queue.pop(lands))
+            pending = decided._replace(wanted=wanted)
+            if isinstance(self.writes, WritesByDueTime):
+                assert delays is not None
+                ordered, overflows = self.writes.after(pending, lands, delays)
+                queues = queues._replace(writes=ordered)
+            else:
+                queue, overflows = self.writes.push(pending, wanted.any())
+                queues = queues._replace(writes=queue.pop(lands))
         if self.observations is not None and showing is not None:
             assert self.visible is not None
             unseen, full = self.observations.push(observations, observations.writes.happens.any())
@@ -119,3 +139,15 @@ class DelayQueues(NamedTuple):
             queues = queues._replace(observations=unseen.pop(shows), visible=visible)
             overflows |= full
         return queues, overflows
+
+    def remembering(self, writes: Write, now: Wide, delays: Delays) -> tuple["DelayQueues", Array]:
+        """With these writes among their sites' recent changes, and whether a site has too many."""
+        recent, sites = self.recent, writes.site
+        assert recent is not None
+        entries = tuple(jnp.broadcast_to(word, sites.shape) for word in now), writes.cell
+        recent = RecentChanges(
+            *cells.write(recent[:2], recent.slot(sites), entries, writes.happens),
+            cells.write(recent.oldest, sites, recent.ring_place(sites, 1), writes.happens),
+        )
+        full = jnp.any(writes.happens & recent.is_full(sites, now, delays))
+        return self._replace(recent=recent), full

@@ -12,10 +12,12 @@ from jaxca.engines.xla.next_event import NextEventDriver
 from jaxca.engines.xla.packed import Packed
 from jaxca.engines.xla.sequential import Sequential
 from jaxca.engines.xla.split import Split
+from jaxca.engines.xla.state_clocks import StateClockSource
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.renewal import RenewalProcess
+from jaxca.schedules.waiting_times import DirectMethodWithClocks
 from jaxca.transitions.merging import Merging
 
 
@@ -62,7 +64,11 @@ def _source(problem: Problem) -> sources.Source:
         return sources.RenewalSource(process)
     assert isinstance(process, DirectMethod)
     dependency_graph = transition.space.dependency_graph(transition.rule.reach)
-    return sources.DirectMethodSource(process, dependency_graph, driven=bool(transition.forcings))
+    source = sources.DirectMethodSource(process, dependency_graph, driven=bool(transition.forcings))
+    if isinstance(process, DirectMethodWithClocks):
+        assert transition.timing is not None
+        return StateClockSource(process, source, transition.timing)
+    return source
 
 
 SEQUENTIAL = XlaEngine("sequential", Sequential)

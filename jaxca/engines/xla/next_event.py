@@ -1,7 +1,8 @@
 """Steps whose turns depend on what has happened so far. A position is a tick.
 
 Each pass of the loop does the earliest of three things: sites decide, an earlier decision takes
-effect, or an earlier effect comes into sight. At one moment they go in that order.
+effect, or an earlier effect comes into sight. At one moment they go in that order, except that the
+decisions of sites with no delay take effect before the next are made.
 
 Two habits keep a pass from costing O(N). The runs of a batch go round together with their writes
 masked, since `vmap` of a loop selects between whole arrays. And a pass makes the writes of the one
@@ -26,8 +27,6 @@ from jaxca.engines.xla.delay_queues import DelayQueues, PendingObservation
 from jaxca.engines.xla.drivers import Driver
 from jaxca.engines.xla.sources import (
     RUNS,
-    DirectMethodSource,
-    DirectMethodState,
     Progress,
     Rates,
     Source,
@@ -53,6 +52,7 @@ from jaxca.transitions.writing import (
     settle,
 )
 from jaxca_kernels import wide
+from jaxca_kernels.wide import Wide
 
 
 class World(NamedTuple):
@@ -110,7 +110,7 @@ class NextEventDriver(Driver):
             vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
             queues = DelayQueues.empty(self.delays, state, transition, self.source.width)
             world = World(state, jnp.int32(0), vacancies, queues)
-            kept, fault = self.source.start(step_keys, self._rates(world, step_keys))
+            kept, fault = self.source.start(step_keys, self._rates(world, step_keys), state)
             return Memory(world._replace(fault=jnp.int32(fault)).without_state(), kept)
 
         return batch._replace(memory=jax.vmap(one)(batch.layout, self.step_keys(batch)))
@@ -200,6 +200,8 @@ class NextEventDriver(Driver):
         now, stage = turn.instant, jnp.int32(0)
         for number, due in world.queues.next_times(self.delays).items():
             sooner = wide.less(due, now)
+            if number == 1 and world.queues.lands_at_once is not None:
+                sooner |= world.queues.lands_at_once
             now, stage = wide.select(sooner, due, now), jnp.where(sooner, number, stage)
         in_time = ~wide.less((step_keys.step.astype(jnp.uint32), *limit), now)
         happens = running & in_time & (world.fault == 0)
@@ -213,8 +215,8 @@ class NextEventDriver(Driver):
             fault = jnp.where(decided.wanted, fault, 0)
         if score_term is not None:
             score_term = jax.vmap(ScoreTerm.only_if)(score_term, decided.wanted)
-            if isinstance(self.source, DirectMethodSource):
-                assert isinstance(source, DirectMethodState)
+            scorer = self.executor.transition.scorer
+            if scorer is not None and scorer.waits:
                 until = wide.select(in_time, now, (now[0], *limit))
                 waiting = self._waiting(
                     world, step_keys, running, *self.source.exposure(source, step_keys, until)
@@ -240,8 +242,12 @@ class NextEventDriver(Driver):
         vacancies = None if world.vacancies is None else world.vacancies.refreshed(state, touched)
         observations = PendingObservation(found.landing.decided_at, writes)
         queues, overflows = world.queues.after(
-            decided, found.lands, observations, found.showing, found.shows
+            decided, found.lands, observations, found.showing, found.shows, self.delays
         )
+        if queues.recent is not None:
+            assert self.delays is not None
+            queues, full = queues.remembering(writes, progress.now, self.delays)
+            overflows |= full
         if found.showing is not None:
             touched = jnp.where(found.shows, found.showing.site, touched)
 
@@ -259,10 +265,12 @@ class NextEventDriver(Driver):
     def _decide(self, world: World, step_keys: StepKeys, turn: Turn, taken: Array) -> PendingWrite:
         executor, wanted = self.executor, turn.active & taken
         decision = executor.each_lane(
-            lambda event: executor.decide(self._view(world, event.site), event, world.vacancies),
+            lambda event: executor.decide(
+                self._view(world, event.site, turn.instant), event, world.vacancies
+            ),
             executor.transition.make_events(
                 step_keys, turn.sites, turn.draw, lambda: turn.instant[1:]
-            ),
+            )._replace(fired=turn.fired),
         )
         before, wanted = cells.read(world.state, turn.sites), wanted & decision.acted
         if decision.partner is not None and not self.process.one_at_a_time:
@@ -292,9 +300,14 @@ class NextEventDriver(Driver):
         event = transition.at_moment(site, step_keys.step)
         return transition.waiting(seen(site), neighbors, event, exposure * running)
 
-    def _view(self, world: World, site: Array) -> Reader:
+    def _view(self, world: World, site: Array, now: Wide | None = None) -> Reader:
         if world.queues.visible is None or self.delays is None:
             return lattice.current(world.state)
+        if world.queues.recent is not None:
+            assert now is not None
+            return world.queues.recent.view(
+                site, now, world.state, world.queues.visible, self.delays
+            )
         own_is_current = self.delays.own_state_is_current
         return lattice.delayed(site, world.state, world.queues.visible, own_is_current)
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxca import cells
 from jaxca._support import faults
+from jaxca.cells import Cells
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.processes import EventOrder, StepKeys
@@ -44,6 +45,8 @@ class Turn(NamedTuple):
     #: Each lane's random words are those at `indices` of the steps `counters`.
     counters: Array
     indices: Array
+    #: Where states have waiting times: whether the lane's event is a firing of its agent's clock.
+    fired: Array | None = None
 
     def draw(self, key: Array) -> Array:
         return words_at(key, self.counters, self.indices)
@@ -67,7 +70,7 @@ class Source(eqx.Module, Generic[State, Kept]):
         return 1
 
     @abstractmethod
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[Kept, FaultCode]:
+    def start(self, step_keys: StepKeys, rates: Rates, state: Cells) -> tuple[Kept, FaultCode]:
         """What is kept at time 0, and any fault."""
 
     @abstractmethod
@@ -85,11 +88,15 @@ class Source(eqx.Module, Generic[State, Kept]):
     @abstractmethod
     def close(self, state: State) -> Kept: ...
 
+    def exposure(self, state: State, step_keys: StepKeys, until: Wide) -> tuple[Array, Array]:
+        """The site and the weight of the score term for a wait, if the scorer counts waits."""
+        raise NotImplementedError
+
 
 class StepwiseSource(Source[State, None]):
     """A source that keeps nothing from one step to the next."""
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[None, FaultCode]:
+    def start(self, step_keys: StepKeys, rates: Rates, state: Cells) -> tuple[None, FaultCode]:
         return None, 0
 
     def close(self, state: State) -> None:
@@ -125,8 +132,18 @@ class DirectMethodState(NamedTuple):
     now: Wide
 
 
-SourceState = BlockState | RandomSiteState | RenewalState | DirectMethodState
-SourceMemory = RenewalState | trees.Tree | None
+class AgentClocks(NamedTuple):
+    #: For each site, the next firing of its agent's clock: its instant, its tie-break and the site.
+    tree: trees.Tree
+    #: For each site, the state for which that clock was set, and how many have been set there.
+    set_for: Array
+    settings: Array
+
+
+ClocksState = tuple[DirectMethodState, AgentClocks]
+KeptClocks = tuple[trees.Tree, AgentClocks]
+SourceState = BlockState | RandomSiteState | RenewalState | DirectMethodState | ClocksState
+SourceMemory = RenewalState | trees.Tree | KeptClocks | None
 
 
 class BlockSource(StepwiseSource[BlockState]):
@@ -211,7 +228,9 @@ class RenewalSource(Source[RenewalState, RenewalState]):
     def width(self) -> int:
         return 1 if self.process.one_at_a_time else self.process.size
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[RenewalState, FaultCode]:
+    def start(
+        self, step_keys: StepKeys, rates: Rates, state: Cells
+    ) -> tuple[RenewalState, FaultCode]:
         sites = jnp.arange(self.process.size, dtype=jnp.int32)
         firings = jnp.zeros_like(sites, jnp.uint32)
         entries, valid = self._next(step_keys, sites, firings, (jnp.uint32(0),) * 3)
@@ -270,13 +289,18 @@ class DirectMethodSource(Source[DirectMethodState, trees.Tree]):
     #: Whether every rate can change from one step to the next.
     driven: bool = eqx.field(static=True)
 
-    def start(self, step_keys: StepKeys, rates: Rates) -> tuple[trees.Tree, FaultCode]:
-        return self.process.rate_tree(rates(jnp.arange(self.process.size, dtype=jnp.int32))), 0
+    def start(
+        self, step_keys: StepKeys, rates: Rates, state: Cells
+    ) -> tuple[trees.Tree, FaultCode]:
+        return self.rate_tree(rates), 0
+
+    def rate_tree(self, rates: Rates) -> trees.Tree:
+        return self.process.rate_tree(rates(jnp.arange(self.process.size, dtype=jnp.int32)))
 
     def open(self, kept: trees.Tree, step_keys: StepKeys, rates: Rates) -> DirectMethodState:
         streams = self.process.streams(step_keys, kept)
         now = (step_keys.step.astype(jnp.uint32), jnp.uint32(0), jnp.uint32(0))
-        tree = self.start(step_keys, rates)[0] if self.driven else kept
+        tree = self.rate_tree(rates) if self.driven else kept
         return DirectMethodState(jnp.int32(0), tree, streams, now)
 
     def close(self, state: DirectMethodState) -> trees.Tree:

@@ -14,7 +14,16 @@ from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import Blank, Phrase, Procedure, Settings
 from jaxca.simulation.planning import Plan
 
-_OWN_UNITS = ("alpha", "group", "draws", "poisson", "thinning", "gillespie", "renewal")
+_OWN_UNITS = (
+    "alpha",
+    "group",
+    "draws",
+    "poisson",
+    "thinning",
+    "gillespie",
+    "renewal",
+    "waiting_times",
+)
 
 
 def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
@@ -69,15 +78,30 @@ def _procedure(say: Wording, planned: Plan, kind: Procedure) -> Iterator[str]:
         yield _together(say, planned)
     if isinstance(rule, RateRule) and planned.transition.conversion == "exponential":
         yield say("procedure.rates_converted")
-    if delay.observation:
+    observation, execution = _delay_names(planned)
+    if observation:
         own = "current" if delay.own_state_is_current else "delayed"
-        yield say(f"procedure.observation_{own}", delay=checks.show(delay.observation))
-    if delay.execution:
-        yield say("procedure.execution", delay=checks.show(delay.execution))
+        yield say(f"procedure.observation_{own}", delay=observation)
+    if delay.observation.ndim:
+        yield say("procedure.observation_by_site", delays=amount(say, delay.observation))
+    if execution:
+        yield say("procedure.execution", delay=execution)
+        if delay.execution.ndim:
+            yield say("procedure.execution_by_site", delays=amount(say, delay.execution))
         if counters := rule.checked_counters():
             yield say("procedure.counters", names=say.joined(list(map(inline, counters))))
         if rule.drops_stale_decisions:
             yield say("procedure.stale")
+
+
+def _delay_names(planned: Plan) -> list[str]:
+    """Each delay's number, a symbol if the sites' delays differ, or "" if it is zero."""
+    observation, execution, _ = planned.schedule.delay
+    names = []
+    for delay, symbol in ((observation, "o(i)"), (execution, "e(i)")):
+        number = checks.show(delay) if delay.any() else ""
+        names.append(symbol if delay.ndim else number)
+    return names
 
 
 def _together(say: Wording, planned: Plan) -> str:
@@ -90,11 +114,12 @@ def _together(say: Wording, planned: Plan) -> str:
 
 
 def _pseudocode(say: Wording, planned: Plan, kind: Procedure) -> str:
-    code, delay = say(f"pseudocode.{kind}"), planned.schedule.delay
-    if delay.observation:
-        code = say("pseudocode.observation", delay=checks.show(delay.observation)) + code
-    if delay.execution:
-        code = say("pseudocode.execution", delay=checks.show(delay.execution)) + code
+    code = say(f"pseudocode.{kind}")
+    observation, execution = _delay_names(planned)
+    if observation:
+        code = say("pseudocode.observation", delay=observation) + code
+    if execution:
+        code = say("pseudocode.execution", delay=execution) + code
     return code
 
 
@@ -111,7 +136,7 @@ def _conflicts(say: Wording, planned: Plan) -> str:
     else:
         text = say("conflicts.ranks", ranks=amount(say, conflicts.priority))
     rule_info = planned.program.transition.rule_info
-    if rule_info.exchanges and planned.schedule.delay.execution:
+    if rule_info.exchanges and planned.schedule.delay.execution.any():
         text += f" {say('conflicts.late')}"
     if rule_info.pairs:
         text += f" {say('conflicts.pairs')}"
