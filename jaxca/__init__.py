@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jaxca.errors import InputError as InputError
     from jaxca.errors import NotSupportedError as NotSupportedError
     from jaxca.errors import RunError as RunError
+    from jaxca.fields import Field as Field
     from jaxca.gradients.checking import check_gradient as check_gradient
     from jaxca.gradients.expectation import expectation as expectation
     from jaxca.io.bnet import read_bnet as read_bnet

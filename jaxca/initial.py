@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells, parameters, streams
 from jaxca._support import checks, user_code
+from jaxca._support.doubles import Words
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError, choice
@@ -58,6 +60,12 @@ class Initial(eqx.Module):
 
     def on(self, space: Space) -> "Initial":
         """This start with any values that have labels put in the order of the space's sites."""
+        return self
+
+    def for_cell(self, blank: Cells) -> "Initial":
+        """This start for a rule whose cells are like this one."""
+        for name in self.names:
+            cells.field(blank, name)
         return self
 
     def with_state_numbers(self, state_names: tuple[str, ...]) -> "Initial":
@@ -276,12 +284,20 @@ class FromFunction(Initial):
     """`function(key, shape)` gives one start, drawing what it needs from the `jax.random` key."""
 
     function: Callable[[Array, tuple[int, ...]], ArrayLike] = eqx.field(static=True)
+    #: Those of the vector field that it starts. It gives them along a last axis, or one a call.
+    components: int | None = eqx.field(static=True, default=None)
     random = True
 
     def sample(self, keys: Array, space: Space, states: int) -> Array:
-        drawn = space.at_sites(jnp.asarray(self._evaluated(keys, space).result))
-        _check_shape(drawn.shape, space)
-        return drawn.reshape(-1)
+        def flat(values: Array) -> Array:
+            values = space.at_sites(values)
+            _check_shape(values.shape, space)
+            return values.reshape(-1)
+
+        drawn = jnp.asarray(self._evaluated(keys, space).result)
+        if self.components is None:
+            return flat(drawn)
+        return jnp.stack([flat(drawn[..., number]) for number in range(self.components)], -1)
 
     def check_fits(self, space: Space, states: int) -> None:
         self.fingerprints(space)
@@ -304,18 +320,30 @@ class FromFunction(Initial):
 
     def _evaluated(self, keys: Array, space: Space) -> user_code.Checked:
         def draw(key: Array) -> Array:
-            return jnp.asarray(self.function(key, space.shape))
+            drawn = jnp.asarray(self.function(key, space.shape))
+            if self.components is None or drawn.shape == (*space.shape, self.components):
+                return drawn
+            keys = jax.random.split(key, self.components)
+            return jnp.stack([jnp.asarray(self.function(own, space.shape)) for own in keys], -1)
 
         what = f"The start {self.describe()}"
         return streams.with_jax_key(lambda key: user_code.call(what, draw, key), keys[0])
 
 
 class Fields(Initial):
-    """A start for "state" and for some fields, drawn independently. The rest are default."""
+    """A start for "state" and for some fields, drawn independently. The rest are default.
+
+    An array for a vector field has the components along its last axis. Any other start is drawn
+    for each component on its own. A name such as traits_0 starts one component.
+    """
 
     starts: dict[str, Initial]
+    #: Which of the starts are of vector fields, with their components, and which of 64-bit ones.
+    vectors: tuple[tuple[str, tuple[str, ...]], ...] = eqx.field(static=True)
+    doubles: tuple[str, ...] = eqx.field(static=True)
 
     def __init__(self, starts: Mapping[str, object]) -> None:
+        self.vectors = self.doubles = ()
         self.starts = {
             name: Given(start, name) if isinstance(start, Mapping) else resolve(start, name)
             for name, start in {"state": 0, **starts}.items()
@@ -345,12 +373,38 @@ class Fields(Initial):
         return replaced(self, starts=starts)
 
     def numbered(self, space: Space) -> Initial:
-        return replaced(self, starts={n: part.numbered(space) for n, part in self.starts.items()})
+        starts = {name: part.numbered(space) for name, part in self.starts.items()}
+        for name in self.doubles:
+            if isinstance(given := starts[name], Given) and not checks.is_traced(given):
+                starts[name] = _GivenWords(Words.of(given.cells))
+        return replaced(self, starts=starts)
+
+    def for_cell(self, blank: Cells) -> Initial:
+        starts: dict[str, Initial] = {}
+        vectors = []
+        for name, start in self.starts.items():
+            components = cells.components(blank, name)
+            if components and isinstance(start, Given):
+                # The start of a single component prevails over that of its field.
+                starts = _given_components(name, start, components) | starts
+            elif isinstance(start, FromFunction):
+                starts[name] = replaced(start, components=len(components) or None)
+            else:
+                starts[name] = start
+                if components:
+                    vectors.append((name, tuple(components)))
+        doubles = tuple(sorted(name for name in starts if cells.is_double(blank, name)))
+        starts = {"state": starts["state"]} | starts
+        return replaced(self, starts=starts, vectors=tuple(sorted(vectors)), doubles=doubles)
 
     def sample(self, keys: Array, space: Space, states: int) -> cells.Cell:
-        return cells.Cell(
-            {n: start.sample(_keys_of(n, keys), space, states) for n, start in self.starts.items()}
-        )
+        """The fields by name, before they are put in the form in which they are stored."""
+        drawn, vectors = {}, dict(self.vectors)
+        # In this order a component comes after its field, and replaces that part of it.
+        for name, start in sorted(self.starts.items()):
+            for column in vectors.get(name, [name]):
+                drawn[column] = start.sample(_keys_of(column, keys), space, states)
+        return cells.Cell(drawn)
 
     def fault(self, keys: Array, space: Space) -> Array:
         each = [start.fault(_keys_of(name, keys), space) for name, start in self.starts.items()]
@@ -370,6 +424,32 @@ class Fields(Initial):
         return ", ".join(f"{name} {start.describe()}" for name, start in self.starts.items())
 
 
+class _GivenWords(Initial):
+    """A `Given` for a 64-bit field, in the form in which all its digits get into compiled code."""
+
+    words: Words
+    random = False
+
+    def sample(self, keys: Array, space: Space, states: int) -> Any:
+        return Words(*(jnp.broadcast_to(word, space.shape).reshape(-1) for word in self.words))
+
+    def describe(self) -> str:
+        return f"Given({', '.join(map(checks.show, self.words))})"
+
+
+def _given_components(name: str, start: Given, components: list[str]) -> dict[str, Initial]:
+    values = start.cells
+    if values.ndim and (values.shape[-1] != len(components) or (start.labels and values.ndim < 2)):
+        raise InputError(
+            f"The start of {name} has shape {values.shape}, but its last axis must be for the "
+            f"field's {len(components)} components."
+        )
+    return {
+        column: replaced(start, cells=values[..., number] if values.ndim else values)
+        for number, column in enumerate(components)
+    }
+
+
 def _keys_of(name: str, keys: Array) -> Array:
     # Keys go by name, so that adding a field leaves the others' draws as they were.
     return keys if name == "state" else subkey(keys, np.uint32(zlib.crc32(name.encode())), 0)
@@ -380,7 +460,7 @@ def resolve(start: object, field: str = "state") -> Initial:
     if isinstance(start, Initial):
         return start
     if isinstance(start, Mapping | cells.Cell):
-        return Fields(start if isinstance(start, Mapping) else cells.by_name(start))
+        return Fields(start if isinstance(start, Mapping) else cells.columns(start))
     if isinstance(start, type):
         raise InputError(f"The start is a class. Call it: {start.__name__}(...).")
     return FromFunction(start) if callable(start) else Given(start, field)

@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxca import cells, parameters
 from jaxca import initial as starts
-from jaxca._support import checks
 from jaxca.errors import InputError
+from jaxca.fields import Entry, stored_defaults
 from jaxca.rules import Rule
 from jaxca.spaces import Graph, Grid, MaskedGrid, Space
 
@@ -48,38 +48,32 @@ class Model(eqx.Module):
         if isinstance(space, Graph) and hasattr(initial, "columns") and hasattr(initial, "items"):
             # A table of nodes has a column for the state and for each field.
             initial = dict(initial.items())
-        if _is_by_label(initial, rule, space):
+        blank = _blank(rule)
+        if _is_by_label(initial, blank, space):
             initial = starts.Given(initial)
         per_site = parameters.find(rule, parameters.PerSite)
         if any(part.labels or isinstance(space, MaskedGrid) for part in per_site):
             rule = parameters.substitute(rule, parameters.PerSite, lambda part: part.on(space))
         self.rule = rule
         self.space = space
-        self.initial = starts.resolve(initial).with_state_numbers(rule.state_names).on(space)
+        start = starts.resolve(initial).with_state_numbers(rule.state_names)
+        self.initial = start.for_cell(blank).on(space)
         rule.check_fits(space)
         for parameter in parameters.find(rule, parameters.PerSite):
             space.per_site("A per-site parameter", parameter.values)
-        blank = self.blank
-        for name in self.initial.names:
-            cells.field(blank, name)
         self.initial.check_fits(space, rule.states)
         if isinstance(space, Grid) and space.outside >= rule.states:
             raise InputError(
                 f"The state outside the grid is {space.outside}, but the rule has 0 to "
                 f"{rule.states - 1}."
             )
+        if isinstance(space, Grid):
+            space.check_outside(blank)
 
     @property
     def blank(self) -> cells.Cells:
         """A cell in state 0 with the default of each field, in the types that are stored."""
-        fields = {}
-        for name, default in self.rule.fields.items():
-            if not str(name).isidentifier() or name.startswith("_") or name in ("state", "replace"):
-                raise InputError(f"{name!r} cannot name a field.")
-            value = parameters.as_array(f"The default of the field {name}", default)
-            checks.parameter(f"The default of the field {name}", value)
-            fields[name] = value.astype(np.float32 if value.dtype.kind == "f" else np.int32)
-        return cells.make(np.zeros((), np.int8 if self.rule.states <= 128 else np.int32), fields)
+        return _blank(self.rule)
 
     def descriptions(self) -> dict[str, str]:
         """The whole model in words, and each of its parts."""
@@ -95,9 +89,14 @@ class Model(eqx.Module):
         }
 
 
-def _is_by_label(start: object, rule: Rule, space: Space) -> bool:
+def _blank(rule: Rule) -> cells.Cells:
+    state = np.zeros((), np.int8 if rule.states <= 128 else np.int32)
+    return cells.make(state, stored_defaults(rule.fields))
+
+
+def _is_by_label(start: object, blank: cells.Cells, space: Space) -> bool:
     """Whether a start maps the labels of nodes to states, and not the names of fields to starts."""
     if not isinstance(start, Mapping) or not isinstance(space, Graph):
         return False
-    fields = {"state", *rule.fields}
+    fields = {*cells.column_names(blank), *(Entry.of(key).field for key in cells.by_name(blank))}
     return not start.keys() & fields or bool(np.any(space.labels.isin(start.keys() - fields)))

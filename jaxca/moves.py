@@ -1,6 +1,7 @@
 """What a rule returns to write two sites.
 
 A move exchanges all that two sites hold, so no agent is lost or doubled, and its fields go with it.
+Only ground fields stay where they are.
 A pair event changes two sites in any way. For all but `pair` itself, state 0 is a vacancy.
 
 `chance` is the probability of going ahead, or a condition. For a move to a neighbour it may be a
@@ -85,7 +86,8 @@ def offspring(
 
     def give_birth(cell: Cells, other: Cells) -> tuple[Cells, Cells]:
         happens = (cells.state_of(cell) != 0) & (cells.state_of(other) == 0)
-        return cells.where(happens, (_like(cell, parent), _like(cell, child)), (cell, other))
+        born = cells.on_ground_of(_like(cell, child), other)
+        return cells.where(happens, (_like(cell, parent), born), (cell, other))
 
     return Move("offset" if offset else "neighbors", False, offset, chance, None, give_birth)
 

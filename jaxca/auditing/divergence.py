@@ -189,7 +189,8 @@ def _explained(
         backwards = history.outcomes(lister, late, horizons[early])
         moves = np.zeros(len(early), bool)
         for options, own, other in ((pick(found, early), early, late), (backwards, late, early)):
-            displaced = same(pick(log.after, own), pick(history.before, other))
+            left = pick(log.after, own)
+            displaced = same(left, cells.on_ground_of(pick(history.before, other), left))
             moves |= displaced & allows(options, pick(log.after, own), log.site[other])
         possible[early] |= moves
         possible[late] |= moves

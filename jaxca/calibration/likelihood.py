@@ -195,7 +195,9 @@ def _matches(found: Outcomes, cases: Cases) -> Array:
         as_pair = gives(own, cases.after) & gives(other, cases.partner_after)
         place = np.argmax(cases.sites == cases.partner[:, None], axis=1)
         displaced = jax.tree.map(lambda seen: seen[np.arange(len(seen)), place], cases.seen)
-        swapped = ~cells.differ(displaced, cases.after)[:, None]
-        with_partner = jnp.where(is_pair, as_pair, swapped & gives(found.cell, cases.partner_after))
+        swapped = ~cells.agents_differ(displaced, cases.after)[:, None]
+        # The agent arrives as it left, and the ground that it left is at its old site.
+        mover = cells.on_ground_of(cases.partner_after, cases.after)
+        with_partner = jnp.where(is_pair, as_pair, swapped & gives(found.cell, mover))
     written = jnp.where(found.partner == NOBODY, gives(found.cell, cases.after), with_partner)
     return (found.partner == cases.partner[:, None]) & written

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca import observables
+from jaxca import cells, observables
 from jaxca._support import checks
 from jaxca.comparison import censoring
 from jaxca.comparison.censoring import CENSORED
@@ -166,7 +166,7 @@ def _default_names(model: Model) -> list[str]:
     if headline != model.rule.headline and model.space.size <= _MOST_COORDINATES:
         return [model.rule.headline]
     # A result that lies in a field must not pass for one that persists.
-    fields = [f"mean_{field}" for field in model.rule.fields]
+    fields = [f"mean_{column}" for column in cells.column_names(model.blank)[1:]]
     names = list(dict.fromkeys([headline, *_BY_DEFAULT, *fields]))
     if model.rule.states > observables.Correlation.most_states and names[0] != "correlation":
         names.remove("correlation")

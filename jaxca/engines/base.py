@@ -259,7 +259,7 @@ class PreparedEngine(eqx.Module):
 
     def working_bytes(self, problem: Problem, splits_steps: bool) -> int:
         """A generous estimate for one run. With `splits_steps`, some records lie inside a step."""
-        return self.process.size * 64 * (1 + len(self.transition.rule.fields))
+        return self.process.size * 64 * len(cells.by_name(self.transition.blank))
 
     def _lacks(self, ability: str) -> NotSupportedError:
         return NotSupportedError(f"{type(self).__name__} cannot {ability}. Use engine='auto'.")

@@ -9,7 +9,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, Literal, Var
 
 from jaxca import cells, parameters
-from jaxca._support import user_code
+from jaxca._support import doubles, user_code
 from jaxca.errors import NotSupportedError
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.moves import Move
@@ -81,6 +81,8 @@ def _is_real(variable: Var | Literal) -> bool:
 def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
     """The real fields whose values depend on these parameters. Refuses what has no gradient."""
     model, rule = setup.model, setup.model.rule
+    if params and cells.has_doubles(model.blank):
+        doubles.refuse_gradient()
     for parameter in params:
         owners = [
             s
@@ -94,7 +96,7 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
             )
     own = [parameter for parameter in params if parameter.kind in ("rule", "per-site")]
     blank = cells.as_type(model.blank, np.int32)
-    fields = {name: frozenset[str]() for name in cells.by_name(blank)}
+    fields = {name: frozenset[str]() for name in cells.column_names(blank)}
     fields |= {
         parameter.path: frozenset([parameter.name])
         for parameter in params
@@ -149,10 +151,10 @@ def _spelt_out(rule: Rule, cell: cells.Cells, view: Neighbors) -> _Answer:
             weights.append(part.chance(cell, view) if callable(part.chance) else part.chance)
             if part.function is not None:
                 ends = part.function(cell, cell)
-                outcomes += [cells.by_name(end) for end in ends if isinstance(end, cells.Cell)]
+                outcomes += [cells.columns(end) for end in ends if isinstance(end, cells.Cell)]
             part = part.becoming
         if isinstance(part, cells.Cell):
-            outcomes.append(cells.by_name(part))
+            outcomes.append(cells.columns(part))
         elif part is not None:
             weights.append(part)
     return weights, outcomes

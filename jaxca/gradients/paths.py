@@ -112,7 +112,7 @@ class Paths(eqx.Module):
         if not self.moved and (transition.rule.fields or transition.rule.states > 16):
             raise NotSupportedError(f"{way} needs a rule with no fields and at most 16 states.")
         if (by := problem.process.ordered_by) is not None:
-            names = [frozenset({n} & set(self.moved)) for n in cells.by_name(transition.blank)]
+            names = [frozenset({n} & set(self.moved)) for n in cells.column_names(transition.blank)]
             if not self.moved or any(dependence.follow(by.of, (transition.blank,), names)):
                 raise NotSupportedError(
                     f"{way} cannot follow an order by {by.describe()}, which the parameters change "
@@ -295,7 +295,7 @@ class Paths(eqx.Module):
         changes = {
             name: cells.field(state, name) + shifts[:, n] for n, name in enumerate(self.moved)
         }
-        return cells.Cell(cells.by_name(state) | changes)
+        return cells.with_columns(state, changes)
 
     def _record(self, state: Cells, shifts: Array, score: Array) -> tuple[Array, Array]:
         def numbers(own: Cells, shifts: Array) -> Array:

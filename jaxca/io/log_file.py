@@ -35,7 +35,8 @@ def read_log(source: Any, model: Model) -> Log:
 
 def of_table(table: Table, model: Model, time: str | None = None) -> Log:
     """`time` is the heading of the times, if that is not one of the usual ones."""
-    fields = [name for field in model.rule.fields for name in (f"{field}_after", field)]
+    _, *own = cells.column_names(model.blank)
+    fields = [name for field in own for name in (f"{field}_after", field)]
     present = {
         name: heading
         for name in (*SITE_HEADINGS, "partner", *STATE_HEADINGS, *fields)
@@ -124,7 +125,7 @@ def _checked(columns: Mapping[str, np.ndarray], model: Model) -> Log:
     )
     fields = {
         name: checks.numbers(name, column(f"{name}_after", name)).astype(like.dtype)
-        for name, like in list(cells.by_name(model.blank).items())[1:]
+        for name, like in list(cells.columns(model.blank).items())[1:]
     }
     times = checks.numbers("A time in the log", columns["time"]) if "time" in columns else None
     if times is not None and np.any(np.diff(times) < 0):
@@ -133,4 +134,5 @@ def _checked(columns: Mapping[str, np.ndarray], model: Model) -> Log:
     partners = None
     if "partner" in columns:
         partners = checks.integers("A partner in the log", columns["partner"], -1, size - 1)
-    return Log(sites, cells.make(states, fields), times, None, partners)
+    after = cells.with_columns(model.blank, {"state": states, **fields})
+    return Log(sites, after, times, None, partners)

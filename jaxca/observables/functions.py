@@ -11,7 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca import cells, parameters
-from jaxca._support import faults, user_code
+from jaxca._support import doubles, faults, user_code
+from jaxca._support.doubles import Words
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import RunError
@@ -41,6 +42,8 @@ class UserDefined(Observable):
         values, fault = measured
         if np.any(fault):
             raise RunError(faults.arithmetic_message(int(fault.min()), self._what))
+        if isinstance(values, Words):
+            return values.joined()
         if isinstance(values, tuple):
             high, low = values
             return high.astype(np.int64) << 32 | low
@@ -48,7 +51,9 @@ class UserDefined(Observable):
 
     def value(self, sample: Sample) -> WithFault:
         values, fault = self.measure(sample)
-        if isinstance(values, tuple):
+        if isinstance(values, Words):
+            values = values.rounded()
+        elif isinstance(values, tuple):
             high, low = values
             # With the low word signed, a small negative number is no difference of large ones.
             signed = low.astype(jnp.int32)
@@ -63,7 +68,7 @@ class UserDefined(Observable):
 
     def _abstract_value(self, model: Model) -> jax.ShapeDtypeStruct:
         rule = parameters.flattened(model.rule)
-        with user_code.present_code():
+        with user_code.present_code(), doubles.precision(cells.has_doubles(model.blank)):
             return jax.eval_shape(lambda s: jnp.asarray(self.apply(rule, s)), _example(model))
 
     @property
@@ -77,8 +82,12 @@ class UserDefined(Observable):
             bounded = user_code.in_range(cells.state_of(state), 0, states - 1)
             return jnp.asarray(self.apply(rule, cells.with_state(state, bounded)))
 
-        values, fault = user_code.call(self._what, function, wide=True)
-        if values.dtype == np.int64:
+        is_double = cells.has_doubles(state)
+        with doubles.precision(is_double):
+            values, fault = user_code.call(self._what, function, wide=True)
+        if is_double and values.dtype == np.float64:
+            values = Words.of(values)
+        elif values.dtype == np.int64:
             # Outside JAX's 64-bit mode, they can leave compiled code only as two words.
             with jax.enable_x64(True):
                 values = (values >> 32).astype(jnp.int32), values.astype(jnp.uint32)

@@ -1,14 +1,18 @@
 """Observables of one state."""
 
-from typing import ClassVar
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxca import cells
-from jaxca._support import checks
+from jaxca._support import checks, doubles
+from jaxca._support.doubles import Words
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample, in_64_bits
@@ -130,26 +134,63 @@ class Activity(Observable):
         )
 
 
-class Mean(Observable):
-    """The mean of the state or of a field over the sites.
-
-    In a rule with vacancies, a field belongs to the agents. Its mean is then over those, and is NaN
-    if there are none.
-    """
+class _OfField(Observable):
+    """Of the state or of a field. A vector field's components are measured one by one."""
 
     field: str = eqx.field(static=True, default="state")
 
-    def measure(self, sample: Sample) -> tuple[Array, Array | None]:
-        values = cells.field(sample.cells, self.field)
+    def measure(self, sample: Sample) -> Any:
+        if components := cells.components(sample.cells, self.field):
+            return [self._measure(sample, column) for column in components]
+        return self._measure(sample, self.field)
+
+    def finish(self, measured: Any, frame: Frame) -> np.ndarray:
+        if isinstance(measured, list):
+            return np.stack([self._finish(part, frame) for part in measured], -1)
+        return self._finish(measured, frame)
+
+    @abstractmethod
+    def _measure(self, sample: Sample, column: str) -> Any: ...
+
+    @abstractmethod
+    def _finish(self, measured: Any, frame: Frame) -> np.ndarray: ...
+
+    def bounds(self, model: Model) -> tuple[float, float]:
+        return bounds_of(self.field, model)
+
+    def _each(self, state: cells.Cells, function: Callable[[Array], Array]) -> Array:
+        """A function of the field in 32 bits, with any components along a last axis."""
+        if components := cells.components(state, self.field):
+            return jnp.stack([function(cells.column_in_32_bits(state, c)) for c in components], -1)
+        return function(cells.column_in_32_bits(state, self.field))
+
+    def _component_axis(self, model: Model) -> dict[str, np.ndarray]:
+        count = len(cells.components(model.blank, self.field))
+        return {f"{self.field}_component": np.arange(count)} if count else {}
+
+
+class Mean(_OfField):
+    """The mean of the state or of a field over the sites.
+
+    In a rule with vacancies, a field belongs to the agents. Its mean is then over those, and is NaN
+    if there are none. That of a ground field is still over the sites.
+    """
+
+    def _measure(self, sample: Sample, column: str) -> tuple[Array | Words, Array | None]:
+        values = cells.stored_column(sample.cells, column)
         agents = None
-        if self._is_over_agents(sample.moves):
-            values = jnp.where(sample.state != 0, values, 0)
+        if self._is_over_agents(sample.moves, sample.cells):
+            values = jax.tree.map(lambda part: jnp.where(sample.state != 0, part, 0), values)
             agents = sample.occupied
+        if isinstance(values, Words):
+            with doubles.precision(True):
+                return Words.of(jnp.mean(values.joined())), agents
         real = jnp.issubdtype(values.dtype, jnp.floating)
         return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values)), agents
 
-    def finish(self, measured: tuple[np.ndarray, np.ndarray | None], frame: Frame) -> np.ndarray:
+    def _finish(self, measured: tuple[Any, np.ndarray | None], frame: Frame) -> np.ndarray:
         values, agents = measured
+        values = values.joined() if isinstance(values, Words) else values
         sites = frame.space.size
         count = sites if agents is None else agents.sum(-1, dtype=np.int64)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -158,23 +199,22 @@ class Mean(Observable):
             return (wide.total(values) - (sites << 31)) / count
 
     def value(self, sample: Sample) -> Array:
-        values = cells.field(sample.cells, self.field).astype(jnp.float32)
-        if not self._is_over_agents(sample.moves):
-            return values.mean()
-        return values.mean(where=sample.state != 0)
+        counted = sample.state != 0 if self._is_over_agents(sample.moves, sample.cells) else None
+        return self._each(sample.cells, lambda part: part.astype(jnp.float32).mean(where=counted))
 
-    def bounds(self, model: Model) -> tuple[float, float]:
-        return bounds_of(self.field, model)
+    def axes(self, model: Model) -> dict[str, np.ndarray]:
+        return self._component_axis(model)
 
     def definition(self, transition: Transition) -> int:
         # The first definition took in the vacancies too.
-        return 2 if self._is_over_agents(transition.rule_info.has_vacancies) else 1
+        moves = transition.rule_info.has_vacancies
+        return 2 if self._is_over_agents(moves, transition.blank) else 1
 
     def relaxed(self, sample: RelaxedSample) -> Array:
-        return State(self.field).relaxed(sample).mean()
+        return State(self.field).relaxed(sample).mean(0)
 
-    def _is_over_agents(self, moves: bool) -> bool:
-        return moves and self.field != "state"
+    def _is_over_agents(self, moves: bool, like: cells.Cells) -> bool:
+        return moves and self.field != "state" and not cells.is_ground(like, self.field)
 
 
 class Correlation(Observable):
@@ -229,28 +269,28 @@ class Agreement(Observable):
         return equal / every
 
 
-class State(Observable):
+class State(_OfField):
     """The state, or a field, of every site."""
 
-    field: str = eqx.field(static=True, default="state")
+    def _measure(self, sample: Sample, column: str) -> Array | Words:
+        return cells.reshape(cells.stored_column(sample.cells, column), *sample.space.shape)
 
-    def measure(self, sample: Sample) -> Array:
-        return cells.field(sample.cells, self.field).reshape(sample.space.shape)
-
-    def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
-        return in_64_bits(measured)
+    def _finish(self, measured: np.ndarray | Words, frame: Frame) -> np.ndarray:
+        return measured.joined() if isinstance(measured, Words) else in_64_bits(measured)
 
     def value(self, sample: Sample) -> Array:
-        return self.measure(sample)
-
-    def bounds(self, model: Model) -> tuple[float, float]:
-        return bounds_of(self.field, model)
+        return self._each(sample.cells, lambda part: part.reshape(sample.space.shape))
 
     def shape(self, model: Model) -> tuple[int, ...]:
-        return model.space.shape
+        return (*model.space.shape, *map(len, self._component_axis(model).values()))
+
+    def dims(self, name: str, shape: tuple[int, ...], model: Model) -> tuple[str, ...]:
+        if axis := self._component_axis(model):
+            return (*model.space.dims, *axis)
+        return super().dims(name, shape, model)
 
     def relaxed(self, sample: RelaxedSample) -> Array:
-        return cells.field(sample.cells, self.field).astype(jnp.float32)
+        return self._each(sample.cells, lambda part: part.astype(jnp.float32))
 
 
 def _sum_of_parts(parts: np.ndarray) -> np.ndarray:

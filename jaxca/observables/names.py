@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxca import cells
 from jaxca._support import arguments, user_code
 from jaxca.errors import InputError, choice, reworded, spelling, unknown
 from jaxca.model import Model
@@ -97,7 +98,7 @@ _RESERVED = _TAKEN | {"value"}
 def named(model: Model) -> dict[str, Observable]:
     """All that can be observed by name."""
     known = _BASIC | {name: OfRule(name, model) for name in model.rule.observables}
-    for field in model.rule.fields:
+    for field in dict.fromkeys([*model.rule.fields, *cells.column_names(model.blank)[1:]]):
         if field in known:
             raise InputError(f"The field {field!r} has the name of an observable. Rename it.")
         known |= {field: instantaneous.State(field), f"mean_{field}": instantaneous.Mean(field)}

@@ -13,7 +13,7 @@ from matplotlib import colormaps, colors
 
 from jaxca import cells, streams
 from jaxca._support import checks
-from jaxca.errors import NotSupportedError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
@@ -71,7 +71,8 @@ class Thumbnail(Observable):
     in_a_row: bool = eqx.field(static=True, default=False)
 
     def measure(self, sample: Sample) -> Array:
-        values = _plane(cells.field(sample.cells, self.field), sample.space, self.in_a_row)
+        values = cells.column_in_32_bits(sample.cells, self.field)
+        values = _plane(values, sample.space, self.in_a_row)
         window = (min(self.block, len(values)), self.block)
         ends = [(0, -side % size) for side, size in zip(values.shape, window, strict=True)]
 
@@ -113,7 +114,11 @@ def film(
     `in_a_row` puts the nodes of a graph side by side.
     """
     space = check_model(model).space
-    cells.field(model.blank, field)
+    if components := cells.components(model.blank, field):
+        raise InputError(
+            f"A picture shows one number for each site, but {field} is a vector. Name one of its "
+            f"components, as in field={components[0]!r}."
+        )
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
     seed = streams.resolve_seed(seed)
     pixels = checks.whole("pixels", pixels, 1)

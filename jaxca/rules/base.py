@@ -21,6 +21,7 @@ from jaxca._support import checks, user_code
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cell
 from jaxca.errors import InputError, NotSupportedError, choice, unknown
+from jaxca.fields import Default, Field
 from jaxca.moves import Move
 from jaxca.parameters import Varying
 from jaxca.rules.preset import Preset
@@ -41,7 +42,8 @@ class Rule(eqx.Module):
     `state_names`, such as ("susceptible", "infected"), labels the states in results and figures.
     A class that has it need not give `states` too.
 
-    `fields` names what else a site holds, each with its default value, an int or a float.
+    `fields` names what else a site holds, each with its default value: an int, a float, an
+    array for a vector field, or a `Field`.
     `counters` names those of "state" and the fields whose changes add up under an execution delay.
 
     Attributes that are arrays or floats are parameters: they are traced, so changing them compiles
@@ -59,7 +61,7 @@ class Rule(eqx.Module):
         @property
         def reach(self) -> int: ...
         @property
-        def fields(self) -> Mapping[str, int | float]: ...
+        def fields(self) -> Mapping[str, Default | Field]: ...
         @property
         def counters(self) -> tuple[str, ...] | None: ...
     else:

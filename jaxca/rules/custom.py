@@ -16,6 +16,7 @@ from jaxca._support import checks, user_code
 from jaxca._support.user_code import name_of
 from jaxca.cells import Cells
 from jaxca.errors import InputError, unknown
+from jaxca.fields import Default, Field, hashable
 from jaxca.rules.base import (
     MAX_STATES,
     DeterministicRule,
@@ -38,14 +39,14 @@ class FunctionRule(Rule):
     parameters: dict[str, Any]
     states: int = eqx.field(static=True, default=2)
     reach: int = eqx.field(static=True, default=1)
-    defaults: tuple[tuple[str, int | float], ...] = eqx.field(static=True, default=())
+    defaults: tuple[tuple[str, Default | Field], ...] = eqx.field(static=True, default=())
     stated_bound: ArrayLike | Callable[..., ArrayLike] | None = None
     counters: tuple[str, ...] | None = eqx.field(static=True, default=None)
     state_names: tuple[str, ...] = eqx.field(static=True, default=())
     energy_function: Callable[..., ArrayLike] | None = eqx.field(static=True, default=None)
 
     @property
-    def fields(self) -> Mapping[str, int | float]:
+    def fields(self) -> Mapping[str, Default | Field]:
         return dict(self.defaults)
 
     @property
@@ -122,7 +123,7 @@ def local_rule(
     rates: bool = False,
     bound: float | Callable[..., float] | None = None,
     reach: int = 1,
-    fields: Mapping[str, int | float | type] | None = None,
+    fields: Mapping[str, Default | Field] | None = None,
     counters: str | Iterable[str] | None = None,
     energy: Callable[..., ArrayLike] | None = None,
 ) -> Callable[[Callable[..., object]], FunctionRule]:
@@ -136,7 +137,8 @@ def local_rule(
     the rule's parameters, which `with_parameters` changes.
 
     `bound` is the most that a site's rates add up to: a number, or a function of some parameters,
-    which gets the largest value of each. `fields` gives each further field a default or a type.
+    which gets the largest value of each. `fields` gives each further field a default, which is
+    an array for a vector field, or a type, or a `Field`.
 
     `counters` names those of "state" and the fields whose changes add up when an execution delay
     has several in transit. The others are overwritten.
@@ -154,9 +156,7 @@ def local_rule(
         raise InputError("A bound is for a rule that gives rates. Add rates=True.")
     if not isinstance(fields or {}, Mapping):
         raise InputError("fields maps each name to a default, as in {'wealth': 1.0, 'age': 0}.")
-    defaults = tuple(
-        (name, v() if isinstance(v, type) else v) for name, v in (fields or {}).items()
-    )
+    defaults = tuple((name, hashable(default)) for name, default in (fields or {}).items())
     is_named = isinstance(states, list | tuple | set | Mapping) or np.ndim(states) == 1
     names = checked_names(states) if is_named else ()
     count = checks.whole(

@@ -44,6 +44,11 @@ class Attribute(eqx.Module):
         """The number, and any fault in the arithmetic of the user's function."""
         cell, source = cells.as_type(cell, jnp.int32), self.source
         if isinstance(source, str):
+            if components := cells.components(cell, source):
+                raise InputError(
+                    f"An attribute is one number for each cell, but {source} is a vector. Name one "
+                    f"of its components, such as {components[0]}."
+                )
             return user_code.Checked(jnp.asarray(cells.field(cell, source)), None)
 
         def function() -> Array:

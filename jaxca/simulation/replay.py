@@ -32,11 +32,12 @@ class Log(NamedTuple):
 
     @classmethod
     def of_trace(cls, events: "xr.Dataset", model: Model) -> "Log":
-        fields = {name: events[f"{name}_after"].values for name in model.rule.fields}
+        blank = model.blank
+        fields = {name: events[f"{name}_after"].values for name in cells.column_names(blank)[1:]}
         sites = events["site"].values
         return cls(
             sites,
-            cells.make(events["after"].values, fields),
+            cells.with_columns(blank, {"state": events["after"].values, **fields}),
             events["time"].values,
             events["acted"].values if "acted" in events else np.ones(len(sites), bool),
             events["partner"].values if "partner" in events else np.full(len(sites), NOBODY),
@@ -115,11 +116,12 @@ def same(first: CellsLike, second: CellsLike, roughly: bool = False) -> np.ndarr
     def equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.isclose(a, b, 1e-4, 1e-6) if roughly and a.dtype.kind == "f" else a == b
 
+    first, second = cells.columns(first), cells.columns(second)  # type: ignore[assignment]
     return np.all(jax.tree.leaves(jax.tree.map(equal, first, second)), axis=0)
 
 
 def cell_text(cell: CellsLike) -> str:
-    values = cells.by_name(cell)
+    values = cells.columns(cell)
     if len(values) == 1:
         return str(values["state"])
     return f"({', '.join(f'{name} {value:.6g}' for name, value in values.items())})"

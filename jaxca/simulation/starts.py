@@ -49,6 +49,7 @@ def admit(given: Cells, blank: Cells, states: int) -> tuple[Cells, Array]:
 
     state = cells.state_of(stored)
     possible = reduce(jnp.logical_and, jax.tree.leaves(jax.tree.map(intact, given, stored)))
+    possible = reduce(jnp.logical_and, cells.finite_doubles(stored), possible)
     possible &= (state >= 0) & (state < states)
     state = jnp.where(possible, state, 0).astype(cells.state_of(blank).dtype)
     return cells.with_state(stored, state), possible
@@ -72,7 +73,7 @@ def _draw(
         if fingerprints:
             wrong = initial.fault(keys, space) < 0
             drawn["state"] = jnp.where(wrong, jnp.int32(faults.BAD_STATE), drawn["state"])
-        return defaults.replace(**drawn) if isinstance(defaults, cells.Cell) else drawn["state"]
+        return cells.with_columns(defaults, drawn)
 
     state, possible = admit(jax.vmap(one)(keys), blank, states)
     fault = Fault.first(jnp.where(possible, np.int8(0), np.int8(faults.BAD_STATE)))

@@ -74,8 +74,12 @@ class Neighbors(ABC):
 
     def sum(self, field: str = "state") -> Array:
         """The sum of the neighbours' states, or of one of their fields."""
-        # A weakly typed zero takes on the type of the field.
-        return self.fold(lambda total, cell, _: total + cells.field(cell, field), jnp.asarray(0))
+
+        def total_of(read: Callable[[Cells], Array]) -> Array:
+            # A weakly typed zero takes on the type of the field.
+            return self.fold(lambda total, cell, _: total + read(cell), jnp.asarray(0))
+
+        return _for_components(total_of, field)
 
     @property
     def degree(self) -> Array:
@@ -97,7 +101,9 @@ class Neighbors(ABC):
         """The sum of the neighbours' states, or of one of their fields, each times its weight."""
         if not self.weighted:
             return self.sum(field)
-        return weighted_total(self, lambda cell, weight: weight * cells.field(cell, field))
+        return _for_components(
+            lambda read: weighted_total(self, lambda cell, weight: weight * read(cell)), field
+        )
 
     @property
     def strength(self) -> Array:
@@ -190,6 +196,24 @@ class WrappedNeighbors(Neighbors):
 
     def _index(self) -> Array:
         return self._view._index()
+
+
+class _IsVector(Exception):
+    """Raised with a field's components. A view shows its cells only once a fold has begun."""
+
+
+def _for_components(total_of: Callable[[Callable[[Cells], Array]], Array], field: str) -> Array:
+    """`total_of(read)`, where `read(cell)` gives a field, or in turn each component of a vector."""
+
+    def read(cell: Cells) -> Array:
+        if components := cells.components(cell, field):
+            raise _IsVector(*components)
+        return cells.field(cell, field)
+
+    try:
+        return total_of(read)
+    except _IsVector as vector:
+        return jnp.stack([_for_components(total_of, name) for name in vector.args])
 
 
 def weighted_total(neighbors: Neighbors, term_of: Callable[..., Array]) -> Array:

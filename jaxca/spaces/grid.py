@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, reduce
 from operator import itemgetter
 from typing import Any
@@ -16,8 +16,9 @@ from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
-from jaxca.cells import Cells
+from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError, NotSupportedError, choice, spelling
+from jaxca.fields import hashable
 from jaxca.spaces.base import (
     Carry,
     DependencyGraph,
@@ -71,6 +72,9 @@ class Grid(Space):
     ("open"). It may be a list with one of these for each axis. Past a corner where an open edge
     meets a fixed one there is nothing. `unbounded` marks the axes along which the grid only stands
     in for an endless one, so that a run which reaches their ends says so.
+
+    `outside` may be a mapping from "state" and the names of fields to their values past a fixed
+    edge. What it leaves out is 0.
     """
 
     shape: tuple[int, ...] = eqx.field(static=True)
@@ -78,6 +82,7 @@ class Grid(Space):
     #: One name if all axes have the same. `boundaries` always has one for each.
     boundary: str | tuple[str, ...] = eqx.field(static=True)
     outside: int = eqx.field(static=True)
+    outside_fields: tuple[tuple[str, Any], ...] = eqx.field(static=True)
     max_degree: int = eqx.field(static=True)
     unbounded: tuple[bool, ...] = eqx.field(static=True)
 
@@ -87,7 +92,7 @@ class Grid(Space):
         neighborhood: str | Iterable[Sequence[int] | int] = "moore",
         radius: int = 1,
         boundary: str | Sequence[str] = "periodic",
-        outside: int = 0,
+        outside: int | Mapping[str, ArrayLike | Sequence[float]] = 0,
         *,
         unbounded: bool | Sequence[bool] = False,
     ) -> None:
@@ -109,8 +114,13 @@ class Grid(Space):
             )
         self.unbounded = tuple(checks.flag("unbounded", value) for value in along_axes)
         self.boundary = _checked_boundary(boundary, len(self.shape))
-        self.outside = checks.whole("outside", outside)
-        if self.outside and "fixed" not in self.boundaries:
+        past_edge = dict(outside) if isinstance(outside, Mapping) else {"state": outside}
+        self.outside = checks.whole("outside", past_edge.pop("state", 0))
+        self.outside_fields = tuple(
+            (name, hashable(checks.numbers(f"The {name} outside the grid", value).tolist()))
+            for name, value in past_edge.items()
+        )
+        if self.outside_values and "fixed" not in self.boundaries:
             raise InputError(f"outside={outside} needs boundary='fixed', not {self.boundary!r}.")
         radius = checks.whole("radius", radius, 1)
         if isinstance(neighborhood, str):
@@ -174,6 +184,33 @@ class Grid(Space):
         """If so, a halo of `outside` does not tell the two apart."""
         return {"fixed", "open"} <= set(self.boundaries)
 
+    @property
+    def outside_values(self) -> int | dict[str, Any]:
+        """All that lies past a fixed edge, as the argument `outside` gives it."""
+        if not self.outside_fields:
+            return self.outside
+        return {"state": self.outside, **dict(self.outside_fields)}
+
+    def outside_cell(self, like: CellsLike) -> Cells:
+        """The cell past a fixed edge, in the form of another. With only open ones it is all 0."""
+        blank = cells.blank(like, self.outside)
+        if not self.outside_fields or not isinstance(blank, cells.Cell):
+            return blank
+        cell = blank.replace(**dict(self.outside_fields))
+        return jax.tree.map(lambda value, zero: np.asarray(value, zero.dtype), cell, blank)
+
+    def check_outside(self, blank: CellsLike) -> None:
+        """Raise InputError unless a cell like this one can hold the values of `outside`."""
+        for name, value in self.outside_fields:
+            what, like = f"The {name} outside the grid", cells.field(blank, name)
+            if np.shape(value) not in ((), like.shape):
+                raise InputError(f"{what} has shape {np.shape(value)}, not {like.shape}.")
+            if like.dtype.kind == "f":
+                largest = float(np.finfo(like.dtype).max)
+                checks.numbers(what, value, -largest, largest)
+            else:
+                checks.integers(what, value, -checks.INT32_MAX)
+
     def unrolls(self, reach: int) -> bool:
         """Whether a rule's reads are all at offsets known while tracing."""
         return self.max_degree**reach <= _UNROLL_LIMIT
@@ -188,7 +225,8 @@ class Grid(Space):
         sides = list(shape) if isinstance(shape, list | tuple) else [shape] * len(self.shape)
         if len(sides) != len(self.shape):
             raise InputError(f"The size {shape} does not have the grid's {len(self.shape)} sides.")
-        return Grid(sides, self.offsets, 1, self.boundary, self.outside, unbounded=self.unbounded)
+        outside = self.outside_values
+        return Grid(sides, self.offsets, 1, self.boundary, outside, unbounded=self.unbounded)
 
     def interior(self) -> "Grid":
         if self.boundary == "periodic":
@@ -216,7 +254,7 @@ class Grid(Space):
 
     def shifted_cells(self, lattice: Cells, offsets: Sequence[Offset]) -> Callable[[Offset], Cells]:
         """`shifted`, for every field of the cells."""
-        fills = cells.blank(lattice, self.outside)
+        fills = self.outside_cell(lattice)
         around = jax.tree.map(
             lambda array, fill: self.shifted(array, offsets, fill), lattice, fills
         )
@@ -228,7 +266,7 @@ class Grid(Space):
         def read_offset(offset: Offset) -> tuple[Cells, Array | bool]:
             index, inside = self.locate(position, offset)
             cell = read(index)
-            cell = where_present(inside, cell, cells.blank(cell, self.outside))
+            cell = where_present(inside, cell, self.outside_cell(cell))
             if self.has_fixed_and_open_edges:
                 return cell, self._is_present(position, offset)
             return cell, self.regular or inside
@@ -310,7 +348,10 @@ class Grid(Space):
     def describe(self) -> str:
         name, radius = self.neighborhood
         kind = f"{name} radius {radius}" if name else f"offsets {list(self.offsets)}"
-        each = [f"fixed at {self.outside}" if edge == "fixed" else edge for edge in self.boundaries]
+        each = [
+            f"fixed at {self.outside_values}" if edge == "fixed" else edge
+            for edge in self.boundaries
+        ]
         along = (f"{edge} along {dim}" for edge, dim in zip(each, self.dims, strict=True))
         edges = each[0] if self.has_one_boundary else ", ".join(along)
         return f"{'x'.join(map(str, self.shape))} grid ({kind}, {edges})"

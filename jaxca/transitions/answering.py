@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca import cells
-from jaxca._support import checks, user_code
+from jaxca._support import checks, doubles, user_code
 from jaxca._support.user_code.interpreter import Interpreter
 from jaxca._support.user_code.ranges import Range
 from jaxca.cells import Cells, CellsLike, Tree
@@ -29,6 +29,12 @@ from jaxca_kernels.wide import Wide
 
 def ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
     """What the rule returns. With no `key`, one that draws gives its weights and no changes."""
+    if cells.has_doubles(cell):
+        return doubles.computing(lambda: _ask(doubles.widened(rule), cell, neighbors, key))()
+    return _ask(rule, cell, neighbors, key)
+
+
+def _ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
     if not rule.draws:
         return method_of(rule)(cell, neighbors)
     found = drawing.ask(method_of(rule), cell, neighbors, key or drawing.BLANK_KEY)
@@ -46,15 +52,16 @@ def answer(
     view = _TrustedView(neighbors, space, rule.states)
     # A rule may seed random numbers of its own from its fields, which can differ between runs.
     fields = {name: value for name, value in cells.by_name(cell).items() if name != "state"}
-    found, fault = user_code.call(
-        "The rule",
-        lambda fields, key: ask(
-            rule, view.bounded(cells.make(cells.state_of(cell), fields)), view, key
-        ),
-        fields,
-        key,
-        used=lambda result: _used(result, cell, view),
-    )
+
+    def checked(given: dict[str, Array], key: Wide | None) -> Any:
+        # JAX has sorted the names, but the neighbours' cells have them in the rule's order.
+        own = cells.make(cells.state_of(cell), {name: given[name] for name in fields})
+        return ask(rule, view.bounded(own), view, key)
+
+    with doubles.precision(cells.has_doubles(cell)):
+        found, fault = user_code.call(
+            "The rule", checked, fields, key, used=lambda result: _used(result, cell, view)
+        )
     if any(map(callable, jax.tree.leaves(found))):
         # A move can hold functions, whose closures hold values of a trace that has ended.
         with user_code.present_code():
@@ -67,7 +74,10 @@ def energy(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_
     if rule.built_in:
         return user_code.Checked(rule.site_energy(cell, neighbors), None)
     view = _TrustedView(neighbors, space, rule.states)
-    return user_code.call("The rule's energy", lambda: rule.site_energy(view.bounded(cell), view))
+    is_double = cells.has_doubles(cell)
+    site_energy = doubles.computing(rule.site_energy) if is_double else rule.site_energy
+    with doubles.precision(is_double):
+        return user_code.call("The rule's energy", lambda: site_energy(view.bounded(cell), view))
 
 
 def outcomes_are_possible(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> bool:

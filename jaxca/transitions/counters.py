@@ -15,6 +15,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxca import cells
 from jaxca.cells import Cells
+from jaxca.fields import Entry
 from jaxca.transitions.transition import Transition
 
 _ARITHMETIC = {"add", "sub", "mul", "div", "pow", "integer_pow", "square", "dot_general"}
@@ -36,9 +37,9 @@ _Uses = frozenset[tuple[str, _Use]]
 
 
 def computed_from_themselves(transition: Transition) -> set[str]:
-    """The state and the fields whose new value comes from arithmetic on their old one."""
+    """The state and the columns whose new value comes from arithmetic on their old one."""
     blank, states = cells.as_type(transition.blank, jnp.int32), transition.rule.states
-    names = list(cells.by_name(blank))
+    names = {key: Entry.of(key).column for key in cells.by_name(blank)}
 
     def outcomes(own: Cells, other: Cells, site: Array) -> tuple[list[Cells], list[Array]]:
         neighbors = transition.space.neighbors(site, lambda _: other, transition.rule.reach)
@@ -47,15 +48,15 @@ def computed_from_themselves(transition: Transition) -> set[str]:
         return [channel.cell for channel in found.channels], weights
 
     closed, shapes = jax.make_jaxpr(outcomes, return_shape=True)(blank, blank, jnp.int32(0))
-    inputs = [frozenset([(name, _Use.COPIED)]) for name in names]
+    inputs = [frozenset([(name, _Use.COPIED)]) for name in names.values()]
     inputs += [frozenset()] * (len(closed.jaxpr.invars) - len(inputs))
     uses = _follow(closed.jaxpr, inputs, states)
     new_cells, weights = jax.tree.unflatten(jax.tree.structure(shapes), uses)
     found = {
         name
         for cell in new_cells
-        for name in names
-        if (name, _Use.COMPUTED) in cells.field(cell, name)
+        for key, name in names.items()
+        if (name, _Use.COMPUTED) in cells.by_name(cell)[key]
     }
     # A rule that gives one weight for each state names its target by where it puts the weight.
     if any(
@@ -110,7 +111,9 @@ def _of_primitive(equation: JaxprEqn, given: list[_Uses], states: int) -> _Uses:
         isinstance(term, Literal) and jnp.ndim(term.val) == 0 and int(term.val == states)
         for term in equation.invars
     )
-    if kind in _ARITHMETIC and not wraps:
+    # Nor is joining the words of a 64-bit field.
+    joins = kind == "shift_left" and getattr(equation.outvars[0].aval, "dtype", None) == np.uint64
+    if kind in _ARITHMETIC and not (wraps or joins):
         return frozenset((n, _Use.COMPUTED if use is _Use.COPIED else use) for n, use in every)
     return every
 

@@ -40,13 +40,14 @@ class Interaction(Protocol):
 
 
 class Exchange(NamedTuple):
-    """The interaction of every move: the two sites trade all that they hold."""
+    """The interaction of every move: the two sites trade all but their ground."""
 
     needs_vacancy: Array
 
     def between(self, own: Cells, other: Cells) -> Pair:
         allowed = (cells.state_of(other) == 0) | ~self.needs_vacancy
-        return Pair(other, own, allowed & cells.differ(own, other), moves_agent=True)
+        here, there = cells.on_ground_of(other, own), cells.on_ground_of(own, other)
+        return Pair(here, there, allowed & cells.agents_differ(own, other), moves_agent=True)
 
     def mirrors(self, reverse: "Exchange") -> bool:
         return True
@@ -155,7 +156,7 @@ class Destinations:
         useful = (
             cells.state_of(other) == 0
             if self.move.needs_vacancy
-            else cells.differ(self._own, other)
+            else cells.agents_differ(self._own, other)
         )
         return useful & (around._index() >= 0)
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
-from jaxca._support import faults
+from jaxca._support import doubles, faults
 from jaxca.cells import Cells
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.delays import Delays
@@ -42,7 +42,11 @@ class Merging(NamedTuple):
         rule, moves = transition.rule, transition.rule_info.moves
         if delays is None or delays.to_effect is None:
             return cls()
-        counters = frozenset(rule.checked_counters())
+        counters = frozenset(
+            column
+            for name in rule.checked_counters()
+            for column in cells.components(transition.blank, name) or [name]
+        )
         if counters and moves:
             raise NotSupportedError(
                 f"Under an execution delay an agent of {rule.describe()} may have moved, or been "
@@ -61,10 +65,15 @@ class Merging(NamedTuple):
 
     def merged(self, before: Cells, decided: Cells, now: Cells) -> tuple[Cells, Array, Array]:
         """The cell after a decision, whether it can take effect, and any fault."""
+        if cells.has_doubles(now):
+            return doubles.computing(self._merged)(before, decided, now)
+        return self._merged(before, decided, now)
+
+    def _merged(self, before: Cells, decided: Cells, now: Cells) -> tuple[Cells, Array, Array]:
         stale = cells.differ(before, now)
         possible = ~stale if self.drops_stale else jnp.ones_like(stale)
         values, lost, overflows = {}, jnp.zeros_like(stale), jnp.zeros_like(stale)
-        for name, new in cells.by_name(decided).items():
+        for name, new in cells.columns(decided).items():
             old, kept = cells.field(before, name), cells.field(now, name)
             # What the decision left as it was may have changed since, and must not be put back.
             values[name] = jnp.where(new != old, new, kept)
@@ -80,4 +89,4 @@ class Merging(NamedTuple):
                 elif wide.kind == "i":
                     overflows |= jnp.where(new > old, total < kept, total > kept)
         fault = jnp.where(lost, faults.LOST_COUNT, jnp.where(overflows, faults.OVERFLOW, 0))
-        return cells.make(values.pop("state"), values), possible, fault.astype(jnp.int32)
+        return cells.with_columns(now, values), possible, fault.astype(jnp.int32)

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxca import cells, parameters
-from jaxca._support import caching, faults
+from jaxca._support import caching, doubles, faults
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells, CellsLike, Tree
 from jaxca.errors import NotSupportedError
@@ -54,10 +54,11 @@ class Outcomes(NamedTuple):
 
     def both_ends(self, index: tuple, own: Tree, other: Tree) -> tuple[np.ndarray, Tree, Tree]:
         """Whether some outcomes with a partner are exchanges, and what the two sites then hold."""
+        exchanged = [cells.on_ground_of(other, own), cells.on_ground_of(own, other)]
         if self.pairs is None:
-            return np.ones(len(index[0]), bool), other, own
+            return np.ones(len(index[0]), bool), exchanged[0], exchanged[1]
         is_pair, *written = jax.tree.map(lambda array: array[index], self.pairs)
-        ends = jax.tree.map(lambda a, b: np.where(is_pair, a, b), written, [other, own])
+        ends = jax.tree.map(lambda a, b: np.where(is_pair, a, b), written, exchanged)
         return ~is_pair, ends[0], ends[1]
 
 
@@ -125,6 +126,8 @@ class Lister:
         self, rule: Rule, acting: np.ndarray, sites: np.ndarray, values: CellsLike, time: np.ndarray
     ) -> Outcomes:
         """`list` on the device, for this model's rule with other numbers, which may be traced."""
+        if cells.has_doubles(values):
+            doubles.refuse_gradient()
         rule = parameters.flattened(rule)
         fixed = (
             _for_cases(rule, acting, time, np.int32),

@@ -14,6 +14,7 @@ from jax import Array
 from jaxca import cells
 from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError
+from jaxca.fields import Entry
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors
 from jaxca.transitions.destinations import Destinations, Exchange, Pair
@@ -28,7 +29,15 @@ class Rewrite(NamedTuple):
     other: Cells
 
     def between(self, own: Cells, other: Cells) -> Pair:
-        return Pair(self.own, self.other, ~cells.differ(other, self.seen), moves_agent=False)
+        if not cells.ground_of(other):
+            return Pair(self.own, self.other, ~cells.differ(other, self.seen), moves_agent=False)
+        # Grass that has grown meanwhile must not stop an event that leaves the grass alone.
+        writes_ground = cells.differ(cells.on_ground_of(self.seen, self.other), self.seen)
+        stale = jnp.where(
+            writes_ground, cells.differ(other, self.seen), cells.agents_differ(other, self.seen)
+        )
+        new = cells.where(writes_ground, self.other, cells.on_ground_of(self.other, other))
+        return Pair(self.own, new, ~stale, moves_agent=False)
 
     def mirrors(self, reverse: "Rewrite") -> Array:
         return ~cells.differ((self.own, self.other), (reverse.other, reverse.own))  # type: ignore[arg-type]
@@ -74,6 +83,8 @@ class Partners(Destinations):
                 "The function of a pair event must return two cells: the new one of the site that "
                 "acts, and then that of its neighbour."
             )
+        _check_ground_stays(found[0], self._own, other)
+        _check_ground_stays(found[1], other, self._own)
         return Rewrite(other, self._as_cell(found[0], self._own), self._as_cell(found[1], other))
 
     def pick_with_rewrite(self, word: Array | None) -> tuple[Array, Rewrite]:
@@ -117,3 +128,15 @@ class Partners(Destinations):
     def _is_open(self, other: Cells, around: Neighbors) -> Array:
         # A site can be its own neighbour, but it is no pair.
         return (around._index() >= 0) & (around._index() != self._neighbors._index())
+
+
+def _check_ground_stays(new: CellsLike, old: Cells, opposite: Cells) -> None:
+    """Returning one site's cell for the other, as if to move its agent, would copy its ground."""
+    for key, leaf in cells.ground_of(new).items():
+        if leaf is cells.by_name(opposite)[key] and leaf is not cells.by_name(old)[key]:
+            name = Entry.of(key).field
+            raise InputError(
+                f"The function of a pair event gives one site the {name} of the other, although "
+                "that is a ground field. Make each new cell from the one at its own site, as in "
+                f"other.replace(state=cell.state). To copy the ground, write 1 * cell.{name}."
+            )

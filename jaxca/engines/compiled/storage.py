@@ -149,7 +149,7 @@ class HaloStorage(Storage):
                 grids = jnp.pad(grids, widths, constant_values=fill)
             return grids.reshape(len(values), -1)
 
-        return super().load(jax.tree.map(padded, states, cells.blank(states, self.grid.outside)))
+        return super().load(jax.tree.map(padded, states, self.grid.outside_cell(states)))
 
     def unload(self, layout: Contents) -> Cells:
         inner = [slice(n, n + side) for n, side in zip(self.depths, self.grid.shape, strict=True)]

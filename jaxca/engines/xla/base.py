@@ -10,6 +10,7 @@ import equinox as eqx
 import jax
 from jax import Array
 
+from jaxca import cells
 from jaxca._support.faults import Fault
 from jaxca.cells import Cells, Tree
 from jaxca.engines.base import Problem, count_occupied, none_could_change
@@ -67,7 +68,8 @@ class Executor(eqx.Module):
 
     def bytes_per_site(self, process: EventProcess) -> float:
         """A generous estimate of the working memory of one realization."""
-        rule_info, fields = self.transition.rule_info, len(self.transition.rule.fields)
+        rule_info = self.transition.rule_info
+        fields = len(cells.by_name(self.transition.blank)) - 1
         extras = 8 * rule_info.stochastic + 32 * fields + 128 * rule_info.moves
         return extras + (16 if process.synchronous else 48 + 2 * len(rule_info.footprint or ()))
 

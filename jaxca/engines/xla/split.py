@@ -40,6 +40,7 @@ class _Slab(Grid):
     def __init__(self, grid: Grid, slabs: int) -> None:
         self.shape = (grid.shape[0] // slabs, *grid.shape[1:])
         self.offsets, self.boundary, self.outside = grid.offsets, grid.boundary, grid.outside
+        self.outside_fields = grid.outside_fields
         self.max_degree, self.unbounded = grid.max_degree, grid.unbounded
 
     def shifted(self, array: Array, offsets: Sequence[Offset], fill: ArrayLike) -> halo.Shifted:

@@ -73,6 +73,7 @@ def _(grid: Grid) -> dict[str, object]:
     return {
         "neighborhood": name or list(grid.offsets),
         "radius": radius if name else 1,
+        "outside": grid.outside_values,
         "unbounded": grid.unbounded if any(grid.unbounded) else False,
     }
 
