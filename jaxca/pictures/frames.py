@@ -86,7 +86,7 @@ class Thumbnail(Observable):
         area = np.outer(rows, columns).astype(np.float32)
         palette = self.palette
         if isinstance(sample.space, MaskedGrid):
-            is_site = _plane(jnp.ones(sample.space.size, bool), sample.space)
+            is_site = _plane(jnp.ones(sample.space.size, bool), sample.space, self.in_a_row)
             if palette is None:
                 # This is NaN for a square that holds no site.
                 return total(values) / total(is_site)
@@ -211,7 +211,7 @@ def _plane(values: Array, space: Space, in_a_row: bool) -> Array:
     if isinstance(space, MaskedGrid):
         numbers = jnp.asarray(space.numbers)
         spread = jnp.where(numbers >= 0, values[numbers], jnp.zeros((), values.dtype))
-        return _plane(spread, space.grid)
+        return _plane(spread, space.grid, in_a_row)
     if not isinstance(space, Grid):
         width = space.size if in_a_row else math.ceil(math.sqrt(space.size))
         return jnp.pad(values, (0, -space.size % width)).reshape(-1, width)

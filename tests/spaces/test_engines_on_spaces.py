@@ -83,8 +83,8 @@ def _plain_exclusion(space, cells, site, time):
 def _rule_pair(name, space):
     if name == "exclusion":
         return rules.Exclusion(0.75, 0.25), _plain_exclusion
-    if name.endswith("colonist"):
-        return agent_cases._colonist_pair(name.startswith("far"), False, random.Random(name))
+    if "colonist" in name:
+        return agent_cases._colonist_pair("far" in name, "rates" in name, random.Random(name))
     half = space.max_degree // 2
     wide = f"B{half - 20}-{half}/S{half - 10}-{half + 5}"
     rule, twin = {
@@ -115,6 +115,7 @@ def slow(*case):
         ("island", "exclusion", "replacement", "sequential"),
         ("mixed", "census", "replacement", "compiled"),
         ("mixed", "census", "synchronous", "masked"),
+        ("mixed", "colonist-rates", "thinning", "compiled"),
         slow("cylinder", "exclusion", "synchronous", "compiled"),
         slow("cylinder", "sir", "gillespie", "sequential"),
         slow("corner", "lookout", "permutation", "masked"),
@@ -130,6 +131,8 @@ def slow(*case):
         slow("mixed", "sir", "gillespie", "compiled"),
         slow("mixed", "sir", "gillespie", "sequential"),
         slow("mixed", "voter", "alpha", "compiled"),
+        slow("mixed", "colonist", "synchronous", "masked"),
+        slow("mixed", "colonist-rates", "permutation", "compiled"),
         slow("mixed", "far-colonist", "permutation", "compiled"),
     ],
 )

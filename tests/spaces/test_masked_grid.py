@@ -7,9 +7,8 @@ import pytest
 import xarray as xr
 
 import jaxca
-from jaxca import InputError, initial, rules, schedules
+from jaxca import InputError, MaskedGrid, initial, rules, schedules
 from jaxca.reporting.listing.script import Script
-from jaxca.spaces import MaskedGrid
 from tests.observables.plain_structure import observed
 
 NAN = np.nan
@@ -82,6 +81,13 @@ def test_structure_is_measured_between_sites():
     np.testing.assert_allclose(pairs.T, [np.mean(part, axis=0) for part in products])
     squares = np.sum((places - (1, 1)) ** 2, axis=1)
     np.testing.assert_allclose(spread, states @ squares / states.sum(1))
+
+
+def test_a_picture_shows_the_map():
+    figure = jaxca.pictures.snapshot(_voter(COAST, HEIGHTS % 2), "checkerboard", 0, seed=1)
+    red = figure.axes[0].images[0].get_array()[..., 0]
+    np.testing.assert_array_equal(red, np.where(LAND, np.where(HEIGHTS % 2, 11, 255), 196))
+    assert figure.legends[0].texts[-1].get_text() == "no site"
 
 
 def test_a_listing_makes_the_same_space():

@@ -2,16 +2,16 @@
 
 import itertools
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize
 
 import jaxca
-from jaxca import InputError, NotSupportedError, initial, rules
+from jaxca import InputError, NotSupportedError, WellMixed, initial, moves, rules
 from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
-from jaxca.spaces import WellMixed
 from tests.observables.plain_structure import observed
-from tests.statistics import assert_mean
+from tests.statistics import LEVEL, assert_mean, chi_square
 
 
 def complete(size):
@@ -59,10 +59,37 @@ def test_an_epidemic_reaches_the_final_size_of_the_mean_field():
     assert_mean(runs["density"][:, -1], final_size(first / size))
 
 
-def test_gillespie_is_refused_where_it_would_take_hours():
+@jaxca.local_rule(states=3, stochastic=True, reach=2)
+def _predation(cell, neighbors):
+    def eat(own, other):
+        return own, jnp.where(other == (own + 1) % 3, own, other)
+
+    return [
+        (0.5, moves.pair(eat, chance=lambda other, around: 1 / (1 + around.count(other)))),
+        (0.25, moves.hop()),
+        (0.25, moves.to_vacancy()),
+    ]
+
+
+@pytest.mark.slow
+def test_drawing_the_partner_first_gives_the_law_of_the_complete_graph():
+    start, runs = np.array([0, 1, 1, 2]), 20_000
+    chain = jaxca.exact(jaxca.Model(_predation, complete(4), start), "fixed-sweep")
+    law = dict(zip(map(tuple, chain.configurations), chain.distribution(1).values, strict=True))
+    model = jaxca.Model(_predation, WellMixed(4), start)
+    found = jaxca.simulate(model, "fixed-sweep", 1, runs, seed=4, observe=["state"])
+    assert chi_square(map(tuple, found["state"].values[:, -1]), law) > LEVEL
+
+
+def test_what_would_take_hours_is_refused():
     model = jaxca.Model(rules.SIR(2.0), WellMixed(10**6), initial.ExactCount(10))
-    with pytest.raises(NotSupportedError, match="each change alters every rate.*Use thinning"):
+    with pytest.raises(NotSupportedError, match=r"each change alters every rate.*Use thinning"):
         jaxca.simulate(model, "gillespie", 1)
+    with pytest.raises(NotSupportedError, match="Audit a smaller population"):
+        jaxca.audit(model)
+    with pytest.raises(InputError, match="couplings that are scaled"):
+        spins = jaxca.Model(rules.Glauber(0.1), WellMixed(16), 0)
+        jaxca.critical_point(spins, "poisson", {"beta": (0.01, 0.1)}, method="binder")
 
 
 @pytest.mark.parametrize(
