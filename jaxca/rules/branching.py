@@ -18,7 +18,7 @@ from jaxca.rules.expressions import Gate
 #: The two instructions that end the program.
 FALSE, TRUE = 0, 1
 #: These keep the time to read a network, or to refuse it, within seconds.
-MAX_CHARACTERS, _MAX_JUMPS = 2**22, 2**20
+MAX_CHARACTERS, _MAX_SYMBOLS, _MAX_JUMPS = 2**22, 2**19, 2**20
 
 #: A gate, and the instructions to go to if it is false and if it is true.
 _Jump = tuple[int, int, int]
@@ -42,6 +42,12 @@ def compile_network(functions: tuple[tuple[str, str], ...]) -> BranchingProgram:
     if (length := sum(len(text) for _, text in functions)) > MAX_CHARACTERS:
         raise NotSupportedError(
             f"The functions have {length:,} characters, and the limit is {MAX_CHARACTERS:,}."
+        )
+    symbols = sum(1 + sum(map(text.count, "(!&|^=,")) for _, text in functions)
+    if symbols > _MAX_SYMBOLS:
+        raise NotSupportedError(
+            f"The network has {symbols:,} nodes, operators and parentheses, and the limit is "
+            f"{_MAX_SYMBOLS:,}."
         )
     compiler = _NetworkCompiler([name for name, _ in functions])
     for name, text in functions:

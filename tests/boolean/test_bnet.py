@@ -85,6 +85,8 @@ def test_deep_and_wide_expressions():
 def test_what_is_too_large_is_refused(read, monkeypatch):
     with pytest.raises(NotSupportedError, match="at most 4,194,304 characters"):
         read("A, " + "A|" * 2**21 + "A")
+    with pytest.raises(NotSupportedError, match="parentheses, and the limit is 524,288"):
+        read("A, " + "(" * 2**20)
     monkeypatch.setattr(branching, "_MAX_JUMPS", 1000)
     with pytest.raises(NotSupportedError, match="more than 1,000 branches"):
         read("A, " + "maj(A, A, A, A, " * 40 + "A" + ", A, A, A, A)" * 40)
