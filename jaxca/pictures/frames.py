@@ -160,7 +160,8 @@ def film(
         )
     shown = np.concatenate([image[~np.isnan(image)] for image in images.values()])
     low, high = (float(shown.min()), float(shown.max())) if shown.size else (0.0, 0.0)
-    shades = colormaps["cividis"].with_extremes(bad=NO_SITE_COLOUR)
+    # The middle of this scale is grey, so here the positions that are not sites are white.
+    shades = colormaps["cividis"].with_extremes(bad="white")
     scale = colors.Normalize(low, high if high > low else low + 1)
     images = {
         label: shades(scale(image.ravel()), bytes=True)[:, :3].reshape(*image.shape, 3)

@@ -188,6 +188,8 @@ class MaskedGrid(Space):
                 output_core_dims=[self.grid.dims],
                 keep_attrs=True,
             )
+            place = array.dims.index("site")
+            along = along.transpose(*array.dims[:place], *self.grid.dims, *array.dims[place + 1 :])
             known = zip(self.grid.dims, self._coordinates, strict=True)
             return along.assign_coords({dim: own.index.to_numpy() for dim, own in known if own})
 
