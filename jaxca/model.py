@@ -10,7 +10,9 @@ from jaxca import initial as starts
 from jaxca.errors import InputError
 from jaxca.fields import Entry, stored_defaults
 from jaxca.rules import Rule
+from jaxca.rules.stages import Stages
 from jaxca.spaces import Graph, Grid, MaskedGrid, Space
+from jaxca.spaces.labels import replaced
 
 
 class Model(eqx.Module):
@@ -40,11 +42,12 @@ class Model(eqx.Module):
                 "A model's space is a Grid or a Graph, a MaskedGrid or WellMixed, not "
                 f"{type(space).__name__}."
             )
-        if space.weighted and rule.built_in and not rule.uses_weights:
-            raise InputError(
-                f"{rule.describe()} has no meaning for the weights of edges. Make the graph "
-                "without weights, or write a rule that reads them."
-            )
+        for own in rule.rules if isinstance(rule, Stages) else [rule]:
+            if space.weighted and own.built_in and not own.uses_weights:
+                raise InputError(
+                    f"{own.describe()} has no meaning for the weights of edges. Make the graph "
+                    "without weights, or write a rule that reads them."
+                )
         if isinstance(space, Graph) and hasattr(initial, "columns") and hasattr(initial, "items"):
             # A table of nodes has a column for the state and for each field.
             initial = dict(initial.items())
@@ -74,6 +77,13 @@ class Model(eqx.Module):
     def blank(self) -> cells.Cells:
         """A cell in state 0 with the default of each field, in the types that are stored."""
         return _blank(self.rule)
+
+    @property
+    def stages(self) -> tuple["Model", ...]:
+        """A model for each stage, with the same space and start. With one rule, this model."""
+        if not isinstance(self.rule, Stages):
+            return (self,)
+        return tuple(replaced(self, rule=rule) for rule in self.rule.rules)
 
     def descriptions(self) -> dict[str, str]:
         """The whole model in words, and each of its parts."""

@@ -19,6 +19,9 @@ from jaxca_kernels.threefry import subkey
 #: Raise this whenever a seed comes to give other runs.
 STREAM_VERSION = 1
 
+# The label of the stages' subkeys. No step has so high a number.
+_STAGES = np.uint32(1 << 31)
+
 Result = TypeVar("Result")
 
 
@@ -86,6 +89,14 @@ def with_jax_key(
     """`function(key, …)`, with the same draws whether or not 64-bit mode is on."""
     with jax.enable_x64(False):
         return function(jax.random.wrap_key_data(words, impl="threefry2x32"), *arguments, **named)
+
+
+def of_stage(keys: Keys, number: int) -> Keys:
+    """The keys of one of a model's stages. The first has those of a model with one rule."""
+    if number == 0:
+        return keys
+    order, noise = (subkey(own, np.uint32(number), _STAGES) for own in (keys.order, keys.noise))
+    return Keys(keys.start, order, noise)
 
 
 def derive(seed: Array, labels: Array) -> Keys:

@@ -60,6 +60,12 @@ def audit(
         schedule_lists.labelled(schedules, check_model(model)),
         streams.resolve_seed(seed),
     )
+    if model.rule.stage_names:
+        raise NotSupportedError(
+            "An audit examines how the events of one rule affect each other, but this model has "
+            f"the stages {', '.join(model.rule.stage_names)}. Audit each as a model of its own, "
+            "and use compare for the whole."
+        )
     if isinstance(model.space, WellMixed) and model.space.size > _MOST_MIXED_SITES:
         raise NotSupportedError(
             "An audit goes through all that each event reads, which in a well-mixed population is "

@@ -94,6 +94,9 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
                 f"{parameter.name} has no gradient. There are gradients for a rule's numbers and "
                 "per-site values, a Bernoulli start, and a schedule's alpha, weights or rates."
             )
+    if rule.stage_names:
+        _check_stages(setup, params)
+        return set()
     own = [parameter for parameter in params if parameter.kind in ("rule", "per-site")]
     blank = cells.as_type(model.blank, np.int32)
     fields = {name: frozenset[str]() for name in cells.column_names(blank)}
@@ -127,6 +130,22 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
         if parameter.name not in smooth or (has_reals and parameter.name in jumps):
             raise _too_hard(parameter.name, rule, parameter.name in smooth, parameter.name in jumps)
     return {name for name, reached in fields.items() if reached}
+
+
+def _check_stages(setup: Setup, params: Sequence[Parameter]) -> None:
+    """Through stages there is only the score, which does not follow real fields."""
+    paths = {parameter.path for parameter in params if parameter.kind in ("rule", "per-site")}
+    refused = [parameter.name for parameter in params if parameter.kind in ("field", "schedule")]
+    for number, model in enumerate(setup.model.stages):
+        stage = Setup(model, setup.schedule)
+        own = [p for p in stage.params().values() if f".rules[{number}]{p.path}" in paths]
+        if own and moved_fields(stage, own):
+            refused += [parameter.name for parameter in own]
+    if refused:
+        raise NotSupportedError(
+            f"A model with stages has gradients in its probabilities, its rates and its start, but "
+            f"{refused[0]} acts through a real field or belongs to the schedule."
+        )
 
 
 def _too_hard(name: str, rule: Rule, smooth: bool, jumps: bool) -> NotSupportedError:

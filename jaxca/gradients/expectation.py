@@ -51,6 +51,8 @@ def expectation(
     if seed is None or not checks.is_traced(seed):
         seed = streams.resolve_seed(seed)
     way = _Way(request, choice("estimator", estimator, ESTIMATORS) != "score")
+    if way.relaxed and model.rule.stage_names:
+        raise NotSupportedError("The straight-through estimator follows one rule, and not stages.")
     means = _means((setup, seed), way)
     return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape(model)))
 

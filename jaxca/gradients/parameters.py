@@ -31,7 +31,9 @@ class Setup(NamedTuple):
         varying = {keystr(path) for path, part in parts if isinstance(part, Varying)}
         for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(self)):
             if eqx.is_array_like(leaf):
-                parameter = _parameter(place, keystr(path), self.schedule, varying)
+                parameter = _parameter(
+                    place, keystr(path), self.schedule, varying, self.model.rule.stage_names
+                )
                 if parameter.name in found:
                     found[f"{parameter.kind}_{parameter.name}"] = parameter
                 else:
@@ -87,13 +89,18 @@ class Parameter(NamedTuple):
         return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
 
 
-def _parameter(place: int, path: str, schedule: Schedule, varying: set[str]) -> Parameter:
+def _parameter(
+    place: int, path: str, schedule: Schedule, varying: set[str], stages: tuple[str, ...]
+) -> Parameter:
     """`varying` has the paths of the per-site parameters and the series."""
     owner, _, last = path.rpartition(".")
     is_varying = owner in varying
     in_rule = (owner if is_varying else path).removeprefix(".model.rule")
-    if path.startswith(".model.rule") and in_rule != ".stated_bound":
-        name = re.sub(r"^parameters\['(\w+)'\]", r"\1", in_rule.removeprefix("."))
+    if path.startswith(".model.rule") and not in_rule.endswith(".stated_bound"):
+        name, stage = in_rule, ""
+        if stages and (match := re.match(r"\.rules\[(\d+)\]", in_rule)):
+            name, stage = in_rule[match.end() :], f"{stages[int(match[1])]}_"
+        name = stage + re.sub(r"^parameters\['(\w+)'\]", r"\1", name.removeprefix("."))
         if not is_varying or last == "values":
             return Parameter(name, "per-site" if is_varying else "rule", place, in_rule)
     if re.fullmatch(r"\.model\.initial(\.starts\['state'\])?\.p", path):

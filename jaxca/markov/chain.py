@@ -13,7 +13,7 @@ from jaxca import observables, schedules
 from jaxca._support import caching, checks
 from jaxca.engines.base import count_occupied
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.markov import building, steps
+from jaxca.markov import building, staged, steps
 from jaxca.markov.attractors import Attractors
 from jaxca.markov.classes import Closed, closed_classes, reach, shortest_period
 from jaxca.markov.steps import Passage
@@ -41,7 +41,7 @@ def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     absorption and stationary distributions. Each is worked out when it is first asked for.
     """
     table = OutcomeTable(check_model(model))
-    return Chain(table, analyze(model, schedule))
+    return (StagedChain if model.rule.stage_names else Chain)(table, analyze(model, schedule))
 
 
 class Chain:
@@ -295,6 +295,23 @@ class Chain:
 
         labels = np.array([self.table.label(number) for number in numbers], str)
         return xr.DataArray(distribution, {"configuration": labels}, name="probability")
+
+
+class StagedChain(Chain):
+    """That of a model with stages, whose step is a whole time unit."""
+
+    def __init__(self, table: OutcomeTable, planned: Analysis) -> None:
+        staged.check_size(table.size)
+        self.table, self.plan, self._latest = table, planned, None
+        self._stages = [Chain(OutcomeTable(stage.model), stage) for stage in planned.stages]
+
+    @cached_property
+    def step(self) -> steps.Step:
+        return staged.step_of([stage.step for stage in self._stages], self.table.size)
+
+    @cached_property
+    def resting(self) -> np.ndarray:
+        return np.all([stage.resting for stage in self._stages], axis=0)
 
 
 @caching.jit

@@ -62,6 +62,11 @@ class Accumulators(eqx.Module):
         period = np.float32(float(clock().period))
         return Accumulators(self.members | {key: member}, self.keys, period)
 
+    def only(self, needing_times: bool) -> "Accumulators":
+        """Those that need times, or the others."""
+        members = {k: own for k, own in self.members.items() if own.needs_times == needing_times}
+        return Accumulators(members, period=self.period if needing_times else None)
+
     def __bool__(self) -> bool:
         return bool(self.members)
 

@@ -1,5 +1,7 @@
 """What an observable is given of one run."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -25,13 +27,19 @@ def sample_of(
     just_after = None if tick is None else (tick[0], tick[1] | 1)
     if occupied is None:
         occupied = jnp.sum(cells.state_of(state) != 0, dtype=jnp.uint32, keepdims=True)
+
+    def change_chances() -> Array:
+        parts = transition.parts
+        each = (lattice.survey(part.change_chance, part, state, step, just_after) for part in parts)
+        return reduce(jnp.add, (chances // len(parts) for chances in each))
+
     return Sample(
         transition.space,
         transition.rule,
         transition.rule.states,
         state,
         occupied,
-        lambda: lattice.survey(transition.change_chance, transition, state, step, just_after),
+        change_chances,
         lambda function: lattice.everywhere(function, inner, 1, links, cells.state_of(state)),
         transition.rule_info.has_vacancies,
         step,

@@ -59,6 +59,8 @@ class Rule(eqx.Module):
         @property
         def state_names(self) -> tuple[str, ...]: ...
         @property
+        def stage_names(self) -> tuple[str, ...]: ...
+        @property
         def reach(self) -> int: ...
         @property
         def fields(self) -> Mapping[str, Default | Field]: ...
@@ -68,6 +70,7 @@ class Rule(eqx.Module):
         # Plain attributes, so that a subclass can replace them with a constant or a field.
         states = 2
         state_names = ()
+        stage_names = ()
         reach = 1
         fields = MappingProxyType({})
         counters = None
@@ -204,6 +207,11 @@ def method_of(rule: Rule) -> Callable[..., Any]:
     """The one that gives the rule's answer."""
     if isinstance(rule, DeterministicRule):
         return rule.update
+    if rule.stage_names:
+        raise NotSupportedError(
+            f"This takes the events of one rule, but the model has the stages "
+            f"{', '.join(rule.stage_names)}."
+        )
     assert isinstance(rule, StochasticRule | RateRule)
     return rule.rates if isinstance(rule, RateRule) else rule.probabilities
 

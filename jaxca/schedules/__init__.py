@@ -8,10 +8,11 @@ from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
 from jaxca.schedules.direct_method import DirectMethod
-from jaxca.schedules.names import NAMES, resolve
+from jaxca.schedules.names import NAMES
 from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.renewal import Clocks, Gamma, Periodic, Refractory, Weibull
 from jaxca.schedules.selection import Poisson, WithReplacement
+from jaxca.schedules.staged import Staged, resolve
 from jaxca.schedules.sweeps import (
     AlphaAsynchronous,
     Blocks,
@@ -44,6 +45,7 @@ __all__ = [
     "Ranked",
     "Refractory",
     "Schedule",
+    "Staged",
     "Synchronous",
     "Thinning",
     "WaitingTimes",

@@ -234,6 +234,11 @@ class EventProcess(eqx.Module):
         return False
 
     @property
+    def is_one_moment(self) -> bool:
+        """Whether the state changes only at the end of a step."""
+        return self.simultaneous
+
+    @property
     def ordered_by(self) -> Attribute | None:
         """The attribute of the cells on which the order of a step depends."""
         return None

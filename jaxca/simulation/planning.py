@@ -19,7 +19,8 @@ from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Tree
 from jaxca.engines import Engine, Problem
-from jaxca.engines.selection import check_size, select
+from jaxca.engines.selection import Selection, check_size, select
+from jaxca.engines.staged import StageProblem, select_for_stages
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable, stopping
@@ -27,13 +28,17 @@ from jaxca.observables.first_moment import FirstMoment
 from jaxca.observables.running import Accumulators
 from jaxca.observables.stopping import Condition, StopWhen
 from jaxca.rules import RateRule
+from jaxca.rules.stages import Stages
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.coloring import neighbors_in_listed_blocks, neighbors_in_one_block
 from jaxca.schedules.delays import Delays, events_of
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
+from jaxca.schedules.staged import Staged, StageSequence, for_stages
+from jaxca.simulation import stages
 from jaxca.simulation.program import Program, QueueFull, current_device, fingerprints_by_part
 from jaxca.transitions.scoring import Scorer
+from jaxca.transitions.staged import StagedTransition
 from jaxca.transitions.transition import Transition
 from jaxca.version import __version__
 
@@ -58,6 +63,8 @@ class Analysis:
     initial_fingerprints: tuple[Fingerprint, ...]
     schedule_fingerprints: tuple[Fingerprint, ...]
     condition: Condition | None
+    #: Empty for a model with one rule.
+    stages: tuple["Analysis", ...]
 
     @cached_property
     def transition(self) -> Transition:
@@ -84,6 +91,8 @@ class Analysis:
 
     @property
     def random_order(self) -> bool:
+        if self.stages:
+            return any(stage.random_order for stage in self.stages)
         return self.process.random or (
             self.conflicts is not None and self.conflicts.policy == "random"
         )
@@ -169,6 +178,9 @@ class Analysis:
     def terms(self) -> dict[str, str]:
         """How the schedule runs this rule, in words."""
         terms = {"schedule_description": self.schedule.describe()}
+        for key in ("conflicts", "rate_conversion"):
+            texts = [own[key] for stage in self.stages if key in (own := stage.terms())]
+            terms |= {key: " ".join(dict.fromkeys(texts))} if texts else {}
         if self.conflicts is not None:
             terms["conflicts"] = self.conflicts.describe()
         if isinstance(self.model.rule, RateRule) and self.transition.conversion == "exponential":
@@ -262,7 +274,7 @@ def plan(
     """`timed`, `traced` and `stepwise` are as in a `Problem`."""
     found = analyze(model, schedule, observables, stop_at_absorption, timed, scorer, stop_when)
     problem = found.problem._replace(traced=traced, stepwise=stepwise)
-    selected, ready, not_compiled = select(engine, problem)
+    selected, ready, not_compiled = _select(engine, problem, found.stages)
     if found.condition is not None and not ready.stops_runs_singly:
         raise NotSupportedError(
             f"The {selected.name} engine cannot stop each run at a time of its own, as stop_when "
@@ -288,6 +300,7 @@ def plan(
         found.observables,
         *digests,
         found.condition,
+        found.stages,
         selected,
         program,
         not_compiled,
@@ -305,22 +318,20 @@ def analyze(
 ) -> Analysis:
     """For what needs the transition and the event process, and runs nothing."""
     space = check_model(model).space
-    chosen = schedules.resolve(schedule).on(space)
+    chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names).on(space)
     observables = observables or {}
-    if isinstance(model.rule, RateRule):
-        chosen = chosen.for_rates(model.rule.bound_on(space))
-    check_size(space, chosen)
-    chosen = chosen.for_reach(model.rule.reach)
-    process, delays = events_of(chosen, space)
-
-    transition = Transition(model, process, lambda: chosen.clock(space), scorer)
+    each: tuple[Analysis, ...] = ()
+    if isinstance(chosen, Staged):
+        each = tuple(
+            analyze(part, own, timed=timed, scorer=its_scorer)
+            for part, own, its_scorer in zip(
+                model.stages, chosen.schedules, stages.scorers(model, scorer), strict=True
+            )
+        )
+        chosen, process, delays, transition = _of_stages(model, each)
+    else:
+        chosen, process, delays, transition = _of_one_rule(model, chosen, scorer)
     digests = *transition.attribute_fingerprints, *process.fingerprints
-    # A move also writes a neighbour, and so affects events one step farther away.
-    if (
-        transition.rule_info.moves
-        and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen
-    ):
-        chosen, (process, delays) = wider, events_of(wider, space)
     if stop_at_absorption and parameters.find(model.rule, parameters.Series):
         raise NotSupportedError(
             "No state is known to be absorbing while a series drives the rule: a later value could "
@@ -338,7 +349,7 @@ def analyze(
                 "ended a run. Put both ends in the condition, as in 'population >= 100 or "
                 "population == 0'."
             )
-        one_moment = process.simultaneous and delays is None
+        one_moment = process.is_one_moment and delays is None
         condition = stopping.resolve(stop_when, observables, model, transition, clock, one_moment)
     observables = {
         name: item.on(name, transition).timed(name, clock) for name, item in observables.items()
@@ -367,8 +378,53 @@ def analyze(
         timed=timed,
     )
     return Analysis(
-        model, chosen, problem, observables, start.fingerprints(space), digests, condition
+        model, chosen, problem, observables, start.fingerprints(space), digests, condition, each
     )
+
+
+_Events = tuple[schedules.Schedule, EventProcess, Delays | None, Transition]
+
+
+def _of_one_rule(model: Model, chosen: schedules.Schedule, scorer: Scorer | None) -> _Events:
+    space = model.space
+    if isinstance(model.rule, RateRule):
+        chosen = chosen.for_rates(model.rule.bound_on(space))
+    check_size(space, chosen)
+    chosen = chosen.for_reach(model.rule.reach)
+    process, delays = events_of(chosen, space)
+
+    transition = Transition(model, process, lambda: chosen.clock(space), scorer)
+    # A move also writes a neighbour, and so affects events one step farther away.
+    if (
+        transition.rule_info.moves
+        and (wider := chosen.for_reach(model.rule.reach + 1)) is not chosen
+    ):
+        chosen, (process, delays) = wider, events_of(wider, space)
+    return chosen, process, delays, transition
+
+
+def _of_stages(model: Model, each: tuple[Analysis, ...]) -> _Events:
+    assert isinstance(model.rule, Stages)
+    for name, stage in zip(model.rule.stage_names, each, strict=True):
+        stages.check(name, stage.problem)
+    chosen = Staged(*(stage.schedule for stage in each))
+    process = StageSequence.of([stage.problem.process for stage in each], chosen, model.space)
+    transitions = [stage.problem.transition for stage in each]
+    return chosen, process, None, StagedTransition(model.rule, transitions)
+
+
+def _select(engine: str | Engine, problem: Problem, each: tuple[Analysis, ...]) -> Selection:
+    if not each:
+        return select(engine, problem)
+    stages.check_accumulators(problem.accumulators)
+    shared = {
+        "accumulators": problem.accumulators.only(needing_times=False),
+        "traced": problem.traced,
+        "stepwise": problem.stepwise,
+        "counts_only": False,
+    }
+    own = [StageProblem(stage.problem._replace(**shared), stage.clock.period) for stage in each]  # type: ignore[arg-type]
+    return select_for_stages(engine, problem, own)
 
 
 def _platform_of(device: jax.Device) -> str:

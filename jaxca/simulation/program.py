@@ -384,8 +384,9 @@ def fingerprints_by_part(
     condition: Condition | None,
 ) -> dict[str, tuple[Fingerprint, ...]]:
     """Those of all the user's own code that runs, by the part that it belongs to."""
+    of_rule = tuple(part.rule_info.fingerprint for part in transition.parts)
     found = {
-        "the rule": () if transition.rule.built_in else (transition.rule_info.fingerprint,),
+        "the rule": () if transition.rule.built_in else of_rule,
         "the start": of_start,
         "the schedule": of_schedule,
         "the stopping condition": () if condition is None else condition.fingerprints,

@@ -8,21 +8,27 @@ from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.rules import RateRule
 from jaxca.schedules import Schedule, resolve
+from jaxca.schedules.staged import for_stages
 from jaxca.spaces import WellMixed
 
 Schedules = Iterable[str | Schedule] | Mapping[str, str | Schedule] | str | Schedule | None
 
 
 def default_schedules(model: Model) -> tuple[str, ...]:
-    clocks = "poisson"
-    if isinstance(model.rule, RateRule):
-        clocks = "gillespie" if model.rule.bound is None else "thinning"
-        clocks = "thinning" if _suits_thinning(model) else clocks
+    clocks = "+".join(map(_usual_clocks, model.stages))
     return "synchronous", "fixed-sweep", "random-permutation", "with-replacement", clocks
+
+
+def _usual_clocks(model: Model) -> str:
+    if not isinstance(model.rule, RateRule):
+        return "poisson"
+    return "gillespie" if model.rule.bound is None and not _suits_thinning(model) else "thinning"
 
 
 def usual_schedule(model: Model) -> str:
     """The one to use where a single schedule is needed and none is named."""
+    if model.rule.stage_names:
+        return "+".join(map(usual_schedule, model.stages))
     if not isinstance(model.rule, RateRule):
         return "synchronous"
     return "thinning" if _suits_thinning(model) else "gillespie"
@@ -53,4 +59,7 @@ def labelled(schedules: Schedules, model: Model) -> dict[str, Schedule]:
             found[f"{schedule.name}-{alike + 1}" if alike else schedule.name] = schedule
     if not found:
         raise InputError("At least one schedule is needed.")
-    return {label: schedule.on(model.space) for label, schedule in found.items()}
+    stages = model.rule.stage_names
+    return {
+        label: for_stages(schedule, stages).on(model.space) for label, schedule in found.items()
+    }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import jax
@@ -11,10 +12,12 @@ from jax import Array
 
 from jaxca import cells, schedules, streams
 from jaxca._support import caching, checks, memory
-from jaxca.engines import Batch, Engine, OpenStep
+from jaxca.engines import Batch, Engine, OpenStep, PreparedEngine
+from jaxca.engines.staged import Stage, StagedDriver
 from jaxca.model import Model
+from jaxca.rules import Rule
 from jaxca.simulation.planning import Plan, plan
-from jaxca.simulation.program import Program, QueueFull, explain
+from jaxca.simulation.program import QueueFull, explain
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions.writing import Rows
 
@@ -57,15 +60,17 @@ def trace(
         memory.require(rows * each, f"A trace of {rows:,} events", "Shorten it.", free)
 
     # Gillespie's events cannot be foretold, so they are only counted as they come.
-    if program.transition.conversion != "forced":
+    if all(part.conversion != "forced" for part in program.transition.parts):
         require_memory(math.ceil(clock.events * clock.steps_covering(timeline.end)))
     pieces: list[dict[str, np.ndarray]] = []
     while not pieces:
         count = 0
         try:
             with streams.fixed_settings():
-                for step, rows in _logs(planned, seed, realization, timeline):
-                    pieces.append(_columns(rows, clock.time(step, *rows.ticks)))  # type: ignore[misc]
+                batch = planned.program.checked_start(seed, streams.labels([realization]))
+                events_of = _of_stages if planned.stages else _of_one_rule
+                for piece in events_of(planned, batch, timeline.end):
+                    pieces.append(piece)
                     require_memory(count := count + len(pieces[-1]["site"]))
         except QueueFull as error:
             pieces, planned = [], planned.with_larger_queues(error)
@@ -82,26 +87,49 @@ def trace(
     return xr.Dataset(columns, attrs=attributes).drop_vars(unused)
 
 
-def _logs(
-    planned: Plan, seed: int, realization: int, timeline: Timeline
-) -> Iterator[tuple[int, Rows]]:
-    program, clock = planned.program, planned.clock
-    labels = streams.labels([realization])
-    batch = program.checked_start(seed, labels)
-    whole_steps, *tick = clock.locate(*timeline.end.as_integer_ratio())
+Columns = dict[str, np.ndarray]
+
+
+def _of_one_rule(planned: Plan, batch: Batch, end: Fraction) -> Iterator[Columns]:
+    clock = planned.clock
+    whole_steps, *tick = clock.locate(*end.as_integer_ratio())
     # A run to time 0 still takes an empty step, which gives the columns their types.
-    for step in range(max(clock.steps_covering(timeline.end), 1)):
-        end = clock.length if step < whole_steps else np.array(tick, np.uint32)
-        open_step = _begin_step(program, batch, end)
-        more = True
-        while more:
-            open_step, rows = _log_events(program, open_step)
-            rows = jax.device_get(rows)
-            more = bool(np.asarray(open_step.unfinished)[0])
-            yield step, rows
-        batch, fault = _end_step(program, open_step)
-        if fault:
-            raise explain(int(fault), planned.model.rule, program.transition)
+    for step in range(max(clock.steps_covering(end), 1)):
+        last = clock.length if step < whole_steps else np.array(tick, np.uint32)
+        for reached, rows in _logs(planned.program.engine, planned.model.rule, batch, last):
+            batch = reached
+            yield _columns(rows, clock.time(step, *rows.ticks))  # type: ignore[misc]
+
+
+def _of_stages(planned: Plan, batch: Batch, end: Fraction) -> Iterator[Columns]:
+    driver = planned.program.engine
+    assert isinstance(driver, StagedDriver)
+    for unit in range(max(math.floor(end), 1)):
+        for name, stage in zip(planned.model.rule.stage_names, driver.stages, strict=True):
+            own = _entered(stage, batch)
+            last = stage.engine.process.length if end >= 1 else np.zeros(2, np.uint32)
+            for _ in range(int(own.step), int(stage.steps_by(batch.step + 1))):
+                for reached, rows in _logs(stage.engine, planned.model.rule, own, last):
+                    own = reached
+                    columns = _columns(rows, np.full(len(rows.site), unit + 1.0))
+                    yield columns | {"stage": np.full(len(columns["site"]), name)}
+            batch = _left(stage, batch, own)
+        batch = batch._replace(step=batch.step + 1)
+
+
+def _logs(
+    engine: PreparedEngine, rule: Rule, batch: Batch, tick: np.ndarray | Array
+) -> Iterator[tuple[Batch, Rows]]:
+    """Those of one step. The batch that comes with the last of them is that after the step."""
+    open_step, more = _begin_step(engine, batch, tick), True
+    while more:
+        open_step, rows = _log_events(engine, open_step)
+        more = bool(np.asarray(open_step.unfinished)[0])
+        if not more:
+            batch, fault = _end_step(engine, open_step)
+            if fault:
+                raise explain(int(fault), rule, engine.transition)
+        yield batch, jax.device_get(rows)
 
 
 def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
@@ -117,17 +145,21 @@ def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @caching.jit
-def _begin_step(program: Program, batch: Batch, tick: np.ndarray) -> OpenStep:
-    return program.engine.begin_step(batch, jnp.asarray(tick))
+def _begin_step(engine: PreparedEngine, batch: Batch, tick: np.ndarray | Array) -> OpenStep:
+    return engine.begin_step(batch, jnp.asarray(tick))
 
 
 @caching.jit
-def _log_events(program: Program, step: OpenStep) -> tuple[OpenStep, Rows]:
-    step, rows = program.engine.log_events(step)
+def _log_events(engine: PreparedEngine, step: OpenStep) -> tuple[OpenStep, Rows]:
+    step, rows = engine.log_events(step)
     return step, jax.tree.map(lambda column: column[0], rows)
 
 
 @caching.jit
-def _end_step(program: Program, step: OpenStep) -> tuple[Batch, Array]:
-    batch = program.engine.end_step(step)
-    return batch, program.fault(batch)
+def _end_step(engine: PreparedEngine, step: OpenStep) -> tuple[Batch, Array]:
+    batch = engine.end_step(step)
+    assert batch.fault is not None
+    return batch, batch.fault.reported
+
+
+_entered, _left = caching.jit(Stage.entered), caching.jit(Stage.left)

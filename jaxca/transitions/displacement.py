@@ -1,5 +1,6 @@
 """How far the agents have gone along each axis of a grid, from which a current follows."""
 
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -71,10 +72,9 @@ def _axes_in_use(transition: Transition, grid: Grid) -> tuple[list[str], list[st
     """Those of the moves by an offset, and those of the moves to a neighbour picked at random."""
     named, undirected = np.zeros((2, len(grid.shape)), bool)
 
-    def look(site: Array, cell: Array) -> None:
-        neighbors = grid.neighbors(site, lambda _: cell, transition.rule.reach)
-        event = transition.any_event(site)
-        for ways in transition.local_transitions(cell, neighbors, event).moves:
+    def look(part: Transition, site: Array, cell: Array) -> None:
+        neighbors = grid.neighbors(site, lambda _: cell, part.rule.reach)
+        for ways in part.local_transitions(cell, neighbors, part.any_event(site)).moves:
             if ways.move.function is not None:
                 continue
             if ways.move.offset:
@@ -86,5 +86,6 @@ def _axes_in_use(transition: Transition, grid: Grid) -> tuple[list[str], list[st
     def axes(used: np.ndarray) -> list[str]:
         return [grid.dims[axis] for axis in np.flatnonzero(used) if grid.extents[axis]]
 
-    jax.eval_shape(look, np.int32(0), cells.as_type(transition.blank, jnp.int32))
+    for part in transition.parts:
+        jax.eval_shape(partial(look, part), np.int32(0), cells.as_type(part.blank, jnp.int32))
     return axes(named), axes(undirected)

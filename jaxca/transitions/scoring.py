@@ -4,7 +4,7 @@ Each event leaves score term in the log, and the score adds that up. For a rule 
 score term is only a place in that table, so the cost does not grow with the number of parameters.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import equinox as eqx
@@ -47,10 +47,25 @@ class Scorer(eqx.Module):
     waits: bool = eqx.field(static=True, default=False)
     #: The gradient of the log weight at each place, after a row of zeros.
     table: Array | None = None
+    #: For a stage: where its terms go in the score of the whole model, and the size of that.
+    places: np.ndarray | Array | None = None
+    whole_size: int = eqx.field(static=True, default=0)
 
     @property
     def size(self) -> int:
         return self.width + len(self.per_site) * self.sites + 1
+
+    def under(self, prefix: str, sizes: Mapping[str, int]) -> "Scorer":
+        """For the part of the rule at this path. `sizes` has those of the shared parameters."""
+        lengths = [sizes[path] for path in self.shared] + [self.sites] * len(self.per_site)
+        is_own = [path.startswith(prefix) for path in (*self.shared, *self.per_site)]
+        places = np.flatnonzero(np.repeat([*is_own, True], [*lengths, 1])).astype(np.int32)
+        shared, per_site = (
+            tuple(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+            for paths in (self.shared, self.per_site)
+        )
+        width = sum(sizes[prefix + path] for path in shared)
+        return Scorer(shared, per_site, width, self.sites, places=places, whole_size=self.size)
 
     @property
     def blank(self) -> ScoreTerm | None:
@@ -95,6 +110,12 @@ class Scorer(eqx.Module):
 
     def total(self, score_term: ScoreTerm | None) -> Array:
         """The score of some events of one run."""
+        own = self._own_total(score_term)
+        if self.places is None:
+            return own
+        return jnp.zeros(self.whole_size, jnp.float32).at[self.places].set(own)
+
+    def _own_total(self, score_term: ScoreTerm | None) -> Array:
         if score_term is None:
             return jnp.zeros(self.size, jnp.float32)
         weight = None if score_term.weight is None else score_term.weight.reshape(-1)

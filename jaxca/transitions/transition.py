@@ -166,6 +166,11 @@ class Transition(eqx.Module):
         return bool(np.all(np.asarray(self.thresholds[0]) <= sampling.CERTAIN))
 
     @property
+    def parts(self) -> tuple["Transition", ...]:
+        """Those that decide the events: this one, or one for each of a model's stages."""
+        return (self,)
+
+    @property
     def forcings(self) -> list[Forcing | FunctionOfTime]:
         """All that depends on the time."""
         over_time = self.acceptance and self.acceptance.over_time

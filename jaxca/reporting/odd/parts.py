@@ -16,6 +16,7 @@ from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, fenced, inline, table
 from jaxca.rules import BooleanNetwork, DeterministicRule, Generations, RateRule, Rule, RuleTree
 from jaxca.rules.custom import FunctionRule
+from jaxca.rules.stages import Stages
 from jaxca.simulation.planning import Plan
 from jaxca.spaces import Graph, Grid, MaskedGrid, Space, WellMixed, grid_of
 
@@ -158,6 +159,9 @@ def _functions(say: Wording, rule: BooleanNetwork) -> list[str]:
 def _parameters(rule: Rule) -> Mapping[str, object]:
     if isinstance(rule, FunctionRule):
         return rule.parameters
+    if isinstance(rule, Stages):
+        each = {stage: _parameters(own) for stage, own in rule.stages.items()}
+        return {f"{stage}_{name}": v for stage, own in each.items() for name, v in own.items()}
     if isinstance(rule, RuleTree):
         return {"nodes": rule.nodes, "offsets": rule.offsets}
     if isinstance(rule, Generations):

@@ -197,7 +197,7 @@ class _Writer:
             ],
             "submodels": [
                 answer("submodels"),
-                *parts.submodel(say, model, self._rule_info.stochastic),
+                *self._submodels(),
             ],
         }
         front = [
@@ -222,6 +222,16 @@ class _Writer:
         if condition:
             return f"{end} {self._say('stopping.condition', condition=inline(condition))}"
         return f"{end} {self._say('stopping.absorption' if at_absorption else 'stopping.never')}"
+
+    def _submodels(self) -> list[str]:
+        say, stages = self._say, next(iter(self._plans.values())).stages
+        if not stages:
+            return parts.submodel(say, self._model, self._rule_info.stochastic)
+        paragraphs = []
+        for name, stage in zip(self._model.rule.stage_names, stages, strict=True):
+            paragraphs.append(f"### {say('submodels.stage', name=inline(name))}")
+            paragraphs += parts.submodel(say, stage.model, stage.transition.rule_info.stochastic)
+        return paragraphs
 
     def _scheduling(self, stopping: str) -> list[str]:
         return [

@@ -12,7 +12,7 @@ from jaxca.reporting.odd.wording import Wording, fenced, inline
 from jaxca.rules import RateRule
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import Blank, Phrase, Procedure, Settings
-from jaxca.simulation.planning import Plan
+from jaxca.simulation.planning import Analysis
 
 _OWN_UNITS = (
     "alpha",
@@ -26,8 +26,14 @@ _OWN_UNITS = (
 )
 
 
-def describe(say: Wording, planned: Plan, stopping: str) -> list[str]:
+def describe(say: Wording, planned: Analysis, stopping: str) -> list[str]:
     """The paragraphs for one schedule, from the description that it gives of itself."""
+    if planned.stages:
+        paragraphs = [f"{say('submodels.stages')} {stopping}"]
+        for name, stage in zip(planned.model.rule.stage_names, planned.stages, strict=True):
+            heading = f"#### {say('submodels.stage', name=inline(name))}"
+            paragraphs += [heading, *describe(say, stage, say("submodels.stage_ends"))]
+        return paragraphs
     moves = planned.transition.rule_info.moves
     described = planned.schedule.undelayed.description(planned.model.space, moves)
     kind = described.procedure
@@ -71,7 +77,7 @@ def _rendered(say: Wording, value: Blank) -> str:
     return inline(value) if isinstance(value, str) else amount(say, value)
 
 
-def _procedure(say: Wording, planned: Plan, kind: Procedure) -> Iterator[str]:
+def _procedure(say: Wording, planned: Analysis, kind: Procedure) -> Iterator[str]:
     rule, delay = planned.model.rule, planned.schedule.delay
     yield say(f"procedure.{kind}")
     if not planned.process.one_at_a_time:
@@ -94,7 +100,7 @@ def _procedure(say: Wording, planned: Plan, kind: Procedure) -> Iterator[str]:
             yield say("procedure.stale")
 
 
-def _delay_names(planned: Plan) -> list[str]:
+def _delay_names(planned: Analysis) -> list[str]:
     """Each delay's number, a symbol if the sites' delays differ, or "" if it is zero."""
     observation, execution, _ = planned.schedule.delay
     names = []
@@ -104,7 +110,7 @@ def _delay_names(planned: Plan) -> list[str]:
     return names
 
 
-def _together(say: Wording, planned: Plan) -> str:
+def _together(say: Wording, planned: Analysis) -> str:
     try:
         often, pair = planned.neighbors_together()
     except NotSupportedError:
@@ -113,7 +119,7 @@ def _together(say: Wording, planned: Plan) -> str:
     return say(f"together.{often}", sites=say.joined(names) if names else "")
 
 
-def _pseudocode(say: Wording, planned: Plan, kind: Procedure) -> str:
+def _pseudocode(say: Wording, planned: Analysis, kind: Procedure) -> str:
     code = say(f"pseudocode.{kind}")
     observation, execution = _delay_names(planned)
     if observation:
@@ -123,9 +129,9 @@ def _pseudocode(say: Wording, planned: Plan, kind: Procedure) -> str:
     return code
 
 
-def _conflicts(say: Wording, planned: Plan) -> str:
+def _conflicts(say: Wording, planned: Analysis) -> str:
     conflicts = planned.conflicts
-    if not planned.program.transition.rule_info.moves:
+    if not planned.transition.rule_info.moves:
         return say("conflicts.own_site")
     if conflicts is None:
         text = say("conflicts.one_at_a_time")
@@ -135,7 +141,7 @@ def _conflicts(say: Wording, planned: Plan) -> str:
         text = say("conflicts.attribute", by=inline(conflicts.priority.describe()))
     else:
         text = say("conflicts.ranks", ranks=amount(say, conflicts.priority))
-    rule_info = planned.program.transition.rule_info
+    rule_info = planned.transition.rule_info
     if rule_info.exchanges and planned.schedule.delay.execution.any():
         text += f" {say('conflicts.late')}"
     if rule_info.pairs:

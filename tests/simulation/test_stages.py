@@ -1,0 +1,173 @@
+"""Rules that take turns within a time unit."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxca
+from jaxca import initial, moves, rules, schedules
+from tests.statistics import assert_mean
+
+slow = pytest.mark.slow
+
+
+@jaxca.local_rule(states=2)
+def copy_left(cell, neighbors):
+    return neighbors.at(-1)
+
+
+@jaxca.local_rule(states=2, stochastic=True)
+def flip(cell, neighbors, chance=0.2):
+    return [(chance, 1 - cell)]
+
+
+@jaxca.local_rule(states=2)
+def walk(cell, neighbors):
+    return moves.hop(1)
+
+
+def ring(*stages, sites=11, start=initial.Bernoulli(0.5)):  # noqa: B008
+    return jaxca.Model(rules.Stages(*stages), jaxca.Grid(sites), start)
+
+
+def elementary(number, state, site):
+    left, own, right = (int(state[(site + step) % len(state)]) for step in (-1, 0, 1))
+    return number >> (4 * left + 2 * own + right) & 1
+
+
+@pytest.mark.parametrize("engine", ["auto", pytest.param("sequential", marks=slow)])
+def test_the_stages_equal_a_plain_loop(engine):
+    model = ring(rules.Elementary(30), rules.Elementary(110))
+    observe = ["state", "changes", "opportunities", "time_average"]
+    runs = jaxca.simulate(
+        model, "synchronous+fixed-sweep", 5, 3, 0, observe=observe, every=0.5, engine=engine
+    )
+    for run in runs.transpose("realization", ...).groupby("realization"):
+        run = run[1].squeeze("realization")
+        state, changes, history = run["state"].values[0].copy(), 0, []
+        for time in range(1, 6):
+            history.append(state.mean())
+            np.testing.assert_array_equal(run["state"].sel(time=time - 0.5), state)
+            new = np.array([elementary(30, state, site) for site in range(11)])
+            changes, state = changes + np.sum(new != state), new
+            for site in range(11):
+                value = elementary(110, state, site)
+                changes, state[site] = changes + (value != state[site]), value
+            now = run.sel(time=time)
+            np.testing.assert_array_equal(now["state"], state)
+            assert (now["changes"], now["opportunities"]) == (changes, 22 * time)
+            assert now["time_average"] == pytest.approx(np.mean(history))
+
+
+def test_two_stages_of_one_rule_have_independent_noise_and_a_gradient():
+    model = ring(flip, flip, sites=3, start=0)
+    # A site is 1 after an odd number of flips.
+    expected = (1 - 0.6**4) / 2
+    assert jaxca.exact(model, "synchronous").mean("density", 2) == pytest.approx(expected)
+    runs = jaxca.simulate(model, "synchronous", 2, 4000, 0, every=None)
+    assert_mean(runs["density"][:, -1], expected)
+
+
+@slow
+def test_the_gradient_in_one_stage():
+    def mean(chance, seed):
+        model = ring(flip, flip, sites=3, start=0)
+        rule = model.rule.with_parameters(flip2_chance=chance)
+        changed = jaxca.Model(rule, model.space, 0)
+        return jaxca.expectation(changed, "random-permutation", "density", 1, 2000, seed)
+
+    # The mean is a(1 - b) + b(1 - a), with a = 0.2.
+    assert_mean([jax.grad(mean)(0.3, seed) for seed in range(8)], 0.6)
+
+
+@slow
+@pytest.mark.parametrize("schedule", ["with-replacement+alpha:0.5", "poisson"])
+def test_runs_follow_the_exact_chain(schedule):
+    model = ring(walk, rules.Glauber(0.8), sites=4, start=np.array([1, 1, 0, 0]))
+    chain = jaxca.exact(model, schedule)
+    runs = jaxca.simulate(model, schedule, 2, 4000, 0, observe=["state", "current"], every=None)
+    for name in ("state", "current"):
+        values, means = runs[name].values[:, -1].reshape(4000, -1), np.ravel(chain.mean(name, 2))
+        for sample, mean in zip(values.T, means, strict=True):
+            assert_mean(sample, mean)
+
+
+@slow
+@pytest.mark.parametrize("schedule", ["gamma:2+alpha:0.3", "random-permutation:agents+poisson"])
+def test_a_trace_replays_the_run_and_the_first_stage_keeps_its_events(schedule):
+    model = ring(walk, flip)
+    runs = jaxca.simulate(model, schedule, 3, 1, 0, observe="state")
+    events = jaxca.trace(model, schedule, 3, 0)
+    state = runs["state"].values[0, 0].copy()
+    for time in (1, 2, 3):
+        now = events.sel(event=events["time"] == time)
+        assert [name for name, _ in itertools.groupby(now["stage"].values)] == ["walk", "flip"]
+        for site, after in zip(now["site"].values, now["after"].values, strict=True):
+            state[site] = after
+        np.testing.assert_array_equal(runs["state"][0, time], state)
+
+    idle = ring(walk, flip.with_parameters(chance=0.0))
+    alone = jaxca.Model(walk, idle.space, idle.initial)
+    np.testing.assert_array_equal(
+        jaxca.simulate(idle, schedule, 3, 1, 0, observe="state")["state"],
+        jaxca.simulate(alone, schedule.split("+")[0], 3, 1, 0, observe="state")["state"],
+    )
+
+
+@slow
+def test_absorption_a_condition_and_a_comparison():
+    @jaxca.local_rule(states=2)
+    def spread(cell, neighbors):
+        return jnp.maximum(cell, neighbors.at(-1))
+
+    model = ring(spread, spread, start=initial.SingleSeed(at=0))
+    absorbed = jaxca.simulate(model, "synchronous", 9, stop_at_absorption=True)
+    assert absorbed["absorption_time"].item() == 5
+    stopped = jaxca.simulate(model, "synchronous", 9, stop_when="population >= 4")
+    assert stopped["stopping_time"].item() == 2
+    assert stopped["density"][0, -1] == 5 / 11
+    study = jaxca.compare(model, ["synchronous", "alpha:0.5", "synchronous+fixed-sweep"], 2, seed=0)
+    assert study.verdict == "changes"
+
+
+def test_parameters_go_by_stage_or_by_their_own_name():
+    stages = rules.Stages(first=flip, second=flip, third=copy_left)
+    changed = stages.with_parameters(chance=0.5, second_chance=0.1)
+    assert changed.describe() == (
+        "Stages(first=flip(chance=0.5), second=flip(chance=0.1), third=copy_left())"
+    )
+
+
+@slow
+def test_a_sweep_and_the_odd_text(tmp_path):
+    model = ring(copy_left, flip, start=0)
+    axes = {"flip_chance": [0.0, 1.0]}
+    result = jaxca.sweep(model, axes, tmp_path / "store", schedule="poisson+synchronous", time=1)
+    assert result["density_mean"].sel(time=1).values.tolist() == [0, 1]
+    for language in ("en", "es"):
+        text = jaxca.odd(model, "poisson+synchronous", 1, lang=language)
+        assert text.index("def copy_left") < text.index("def flip")
+        assert "Poisson" in text
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: rules.Stages(), "at least one"),
+        (lambda: rules.Stages(flip, rules.SIR(1.0)), "2 and 3 states"),
+        (lambda: rules.Stages(flip, "poisson"), "schedules.Staged"),
+        (lambda: jaxca.simulate(ring(flip, flip), "poisson+poisson+poisson", 1), "2 stages"),
+        (lambda: jaxca.simulate(ring(flip, flip), schedules.Delayed("poisson", 1), 1), "delays"),
+        (lambda: jaxca.audit(ring(flip, flip)), "stages"),
+        (
+            lambda: jaxca.simulate(jaxca.Model(flip, jaxca.Grid(5), 0), "poisson+poisson", 1),
+            "single rule",
+        ),
+    ],
+)
+def test_what_has_no_meaning_is_refused(make, message):
+    with pytest.raises(jaxca.InputError, match=message):
+        make()
