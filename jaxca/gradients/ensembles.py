@@ -16,11 +16,13 @@ from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import traced
 from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.gradients.score import Score
+from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.accumulated import Opportunities
 from jaxca.rules import RateRule
 from jaxca.schedules import Schedule
 from jaxca.schedules.intensities import EventCounts, Intensity
+from jaxca.schedules.staged import Staged, for_stages, of_each_stage
 from jaxca.simulation.automaton import AutomatonSimulator, TracedRecords
 from jaxca.simulation.planning import Plan, plan
 from jaxca.simulation.runner import Runner
@@ -54,8 +56,9 @@ class GradientEstimate(NamedTuple):
 def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) -> Plan:
     """With parameters, its runs record what their scores need."""
     model, schedule = setup
-    bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else 1.0
-    schedule = schedule.with_headroom(bound, _HEADROOM)
+    each = of_each_stage(for_stages(schedule, model.rule.stage_names))
+    raised = list(map(_with_headroom, model.stages, each))
+    schedule = Staged(*raised) if model.rule.stage_names else raised[0]
     schedule = traced.Late(schedule) if checks.is_traced(schedule) else schedule.checked()
     observed, scorer = {f"_{n}": item for n, item in enumerate(request.observables.values())}, None
     shared, per_site = ([k for k in params if k.kind == kind] for kind in ("rule", "per-site"))
@@ -83,6 +86,11 @@ def planned(setup: Setup, request: Request, params: Sequence[Parameter] = ()) ->
         )
         observed["events"] = observables.EventCount(Opportunities(), by_site)
     return made()
+
+
+def _with_headroom(model: Model, schedule: Schedule) -> Schedule:
+    bound = model.rule.bound_on(model.space) if isinstance(model.rule, RateRule) else 1.0
+    return schedule.with_headroom(bound, _HEADROOM)
 
 
 def estimate(

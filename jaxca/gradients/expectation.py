@@ -19,6 +19,7 @@ from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
 from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.model import Model
+from jaxca.schedules.staged import for_stages
 from jaxca.simulation.planning import Plan, check_model
 from jaxca.simulation.timeline import Timeline
 
@@ -42,7 +43,8 @@ def expectation(
     is unbiased. "straight-through" is biased, but has far less variance where there are many
     parameters; `check_gradient` measures both.
     """
-    setup = Setup(check_model(model), schedules.resolve(schedule).on(model.space))
+    chosen = for_stages(schedules.resolve(schedule), check_model(model).rule.stage_names)
+    setup = Setup(model, chosen.on(model.space))
     observed = observables.resolve(observable, model)
     if len(observed) != 1:
         raise InputError(f"expectation takes one observable, not {len(observed)}.")

@@ -50,6 +50,9 @@ class Staged(Schedule):
     def on(self, space: Space) -> "Staged":
         return Staged(*(own.on(space) for own in self.schedules))
 
+    def checked(self) -> "Staged":
+        return Staged(*(own.checked() for own in self.schedules))
+
     def clock(self, space: Space) -> Clock:
         clocks = [own.clock(space) for own in self.schedules]
         events = sum(clock.events / float(clock.period) for clock in clocks)
@@ -107,6 +110,8 @@ def resolve(schedule: str | Schedule) -> Schedule:
 def for_stages(schedule: Schedule, stages: Sequence[str]) -> Schedule:
     """The schedule for a rule with these stages, or with none. A plain one serves every stage."""
     if not isinstance(schedule, Staged):
+        if isinstance(schedule.undelayed, Staged):
+            raise NotSupportedError("Stages cannot have delays, which would miss their changes.")
         return Staged(*[schedule] * len(stages)) if stages else schedule
     if not stages:
         raise InputError(
@@ -119,3 +124,8 @@ def for_stages(schedule: Schedule, stages: Sequence[str]) -> Schedule:
             f"{len(schedule.schedules)} schedules. Give one for each, or a plain one for all."
         )
     return schedule
+
+
+def of_each_stage(schedule: Schedule) -> tuple[Schedule, ...]:
+    """From what `for_stages` gave. With one rule it is that schedule alone."""
+    return schedule.schedules if isinstance(schedule, Staged) else (schedule,)

@@ -34,7 +34,7 @@ from jaxca.schedules.coloring import neighbors_in_listed_blocks, neighbors_in_on
 from jaxca.schedules.delays import Delays, events_of
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
-from jaxca.schedules.staged import Staged, StageSequence, for_stages
+from jaxca.schedules.staged import Staged, StageSequence, for_stages, of_each_stage
 from jaxca.simulation import stages
 from jaxca.simulation.program import Program, QueueFull, current_device, fingerprints_by_part
 from jaxca.transitions.scoring import Scorer
@@ -321,11 +321,11 @@ def analyze(
     chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names).on(space)
     observables = observables or {}
     each: tuple[Analysis, ...] = ()
-    if isinstance(chosen, Staged):
+    if model.rule.stage_names:
         each = tuple(
             analyze(part, own, timed=timed, scorer=its_scorer)
             for part, own, its_scorer in zip(
-                model.stages, chosen.schedules, stages.scorers(model, scorer), strict=True
+                model.stages, of_each_stage(chosen), stages.scorers(model, scorer), strict=True
             )
         )
         chosen, process, delays, transition = _of_stages(model, each)
