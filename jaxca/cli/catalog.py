@@ -41,7 +41,7 @@ def _grid_and_start(preset: Preset) -> dict[str, object]:
     return {
         "size": preset.size,
         "neighborhood": preset.neighborhood,
-        "radius": 1,
+        "radius": preset.radius,
         "boundary": preset.boundary,
         "outside": 0,
         "initial": preset.initial,
@@ -97,8 +97,9 @@ def build(described: dict[str, Any]) -> Model:
     graph = networks.graph_of(given)
     parameters = {key: networks.by_label(from_file(v), graph) for key, v in parameters.items()}
     rule = kind(**without_alternatives(preset.parameters, parameters) | parameters)
-    if callable(settings["initial"]):
-        settings["initial"] = settings["initial"](rule)
+    for key in ("initial", "radius"):
+        if callable(settings[key]):
+            settings[key] = settings[key](rule)
     return _assembled(rule, settings, given, graph, sized="size" in given)
 
 
@@ -201,6 +202,8 @@ def _single_seed(rule: rules.Rule, state: int | str = 1) -> initial.Initial:
 
 
 def _start(start: object, graph: Graph | None, rule: rules.Rule) -> object:
+    if isinstance(start, initial.Initial):
+        return start
     if networks.names_nodes(start):
         return networks.start_at_nodes(start, graph)
     if isinstance(start, dict):

@@ -3,6 +3,7 @@
 import typing
 
 from jaxca.rules.adsorption import Adsorption as Adsorption
+from jaxca.rules.annihilation import Annihilation as Annihilation
 from jaxca.rules.base import DeterministicRule as DeterministicRule
 from jaxca.rules.base import RateRule as RateRule
 from jaxca.rules.base import Rule as Rule
@@ -11,6 +12,8 @@ from jaxca.rules.boolean import BooleanNetwork as BooleanNetwork
 from jaxca.rules.competition import Competition as Competition
 from jaxca.rules.contact import Contact as Contact
 from jaxca.rules.custom import local_rule as local_rule
+from jaxca.rules.deffuant import Deffuant as Deffuant
+from jaxca.rules.dimers import DimerAdsorption as DimerAdsorption
 from jaxca.rules.domany_kinzel import DomanyKinzel as DomanyKinzel
 from jaxca.rules.elementary import Elementary as Elementary
 from jaxca.rules.exclusion import Exclusion as Exclusion
@@ -27,12 +30,14 @@ from jaxca.rules.noisy_life import NoisyLife as NoisyLife
 from jaxca.rules.notation import parse as parse
 from jaxca.rules.nowak_may import NowakMay as NowakMay
 from jaxca.rules.potts import Potts as Potts
+from jaxca.rules.predator_prey import PredatorPrey as PredatorPrey
 from jaxca.rules.queue import Queue as Queue
 from jaxca.rules.rule_tree import RuleTree as RuleTree
 from jaxca.rules.sandpile import Sandpile as Sandpile
 from jaxca.rules.schelling import Schelling as Schelling
 from jaxca.rules.sir import SIR as SIR
 from jaxca.rules.threshold import Threshold as Threshold
+from jaxca.rules.traffic import NagelSchreckenberg as NagelSchreckenberg
 from jaxca.rules.voter import Voter as Voter
 from jaxca.rules.wireworld import WireWorld as WireWorld
 

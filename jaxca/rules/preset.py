@@ -13,7 +13,9 @@ class Preset(NamedTuple):
     size: int | tuple[int, ...] = (64, 64)
     neighborhood: str = "moore"
     boundary: str = "periodic"
-    #: As a study file would give it, or a function that makes such a text from the rule.
-    initial: str | int | list[int] | Callable[..., str] = "bernoulli:0.5"
+    #: As a study file would give it, or a function from the rule to such a text or to a start.
+    initial: str | int | list[int] | Callable[..., object] = "bernoulli:0.5"
     #: Parameters that say the same thing in different ways, so that one replaces the others.
     alternatives: tuple[str, ...] = ()
+    #: Of the neighbourhood, or a function that gives it for the rule.
+    radius: int | Callable[..., int] = 1

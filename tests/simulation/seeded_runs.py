@@ -7,6 +7,8 @@ came later have their digests in `stream-version-1-later-rules.json`.
 
 import hashlib
 
+import jax
+
 import jaxca
 from jaxca import initial, rules, schedules
 
@@ -51,6 +53,12 @@ LATER_MODELS = {
     "WireWorld": (rules.WireWorld(), MOORE, initial.Uniform()),
     "RuleTree": (rules.RuleTree([[1, 2], [0, 1], [1, 0]], [(-1,), (1,)]), RING, HALF),
     "Adsorption": (rules.Adsorption(), SQUARE, 0),
+    "DimerAdsorption": (rules.DimerAdsorption(), SQUARE, 0),
+    "Annihilation": (rules.Annihilation(0.5), RING, 1),
+    "PredatorPrey": (rules.PredatorPrey(), SQUARE, initial.Uniform()),
+    "Deffuant": (rules.Deffuant(), SQUARE, {"opinion": jax.random.uniform}),
+    "NagelSchreckenberg": (rules.NagelSchreckenberg(0.25, 1), RING, HALF),
+    "Voter with many states": (rules.Voter(1000), SQUARE, initial.Uniform()),
 }
 
 #: One schedule of each family.
@@ -106,13 +114,15 @@ def cases():
 def digest(case):
     """Of every state of four realizations, at the times 0 to 4."""
     model, schedule = case.split(" | ")
+    # Its states never change. Opinions may round otherwise elsewhere, so only their sides count.
+    observed = (lambda cells: cells.opinion > 0.5) if model == "Deffuant" else "state"
     runs = jaxca.simulate(
         jaxca.Model(*(MODELS | LATER_MODELS)[model]),
         (FAMILIES | RELATIVES)[schedule],
         time=4,
         realizations=4,
         seed=2**40 + 1,
-        observe="state",
+        observe={"state": observed} if callable(observed) else observed,
         batch_size=4,
     )
     return hashlib.sha256(runs["state"].values.astype("<i4").tobytes()).hexdigest()[:16]
