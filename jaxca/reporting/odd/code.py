@@ -26,7 +26,8 @@ def of_rule(say: Wording, rule: Rule) -> str:
 def listing(say: Wording, *pieces: object) -> str:
     """A block of Python that defines these functions or classes, or a note that there is none."""
     home = getattr(pieces[0], "__module__", None) or "__main__"
-    package = "jaxca.rules" if home.startswith("jaxca.") else home.partition(".")[0]
+    # A function of JAX's, such as a start, is given by its name and not with all that it calls.
+    package = "jaxca.rules" if home.startswith(("jaxca.", "jax.")) else home.partition(".")[0]
     script = Script(for_reading=True, spell_out=package)
     try:
         expressions = [script.expression(piece) for piece in pieces]
