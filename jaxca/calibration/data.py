@@ -141,10 +141,9 @@ def _check_same_start(first: str | None, model: Model) -> None:
 
 def _snapshots(given: object, times: np.ndarray | None, model: Model) -> Snapshots:
     if isinstance(model.space, MaskedGrid):
-        mask = model.space.mask
-        given = (
-            np.asarray(given)[..., mask] if np.shape(given)[-mask.ndim :] == mask.shape else given
-        )
+        maps, mask = np.asanyarray(given), model.space.mask
+        if maps.shape[-mask.ndim :] == mask.shape:
+            given = maps[..., mask]
     states = checks.integers("A state in the snapshots", given, 0, model.rule.states - 1)
     shape = model.space.shape
     lead = states.shape[: -len(shape)]

@@ -167,8 +167,8 @@ def _assembled(
     if graph is not None:
         return Model(rule, graph, start)
     is_pattern = PATTERN.fullmatch(str(settings["initial"]))
-    if getattr(start, "ndim", 0) and not is_pattern and not sized:
-        settings["size"] = np.shape(start)  # type: ignore[arg-type]
+    if (shape := getattr(start, "shape", ())) and not is_pattern and not sized:
+        settings["size"] = shape
     space = spaces.space_of(settings, given)
     if is_pattern and isinstance(start, np.ndarray) and start.ndim:
         sides = (grid_of(space) or space).shape

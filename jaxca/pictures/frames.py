@@ -84,14 +84,14 @@ class Thumbnail(Observable):
             np.diff([*range(0, n, size), n]) for n, size in zip(values.shape, window, strict=True)
         )
         area = np.outer(rows, columns).astype(np.float32)
-        palette = self.palette
+        palette: np.ndarray | Array | None = self.palette
         if isinstance(sample.space, MaskedGrid):
             is_site = _plane(jnp.ones(sample.space.size, bool), sample.space, self.in_a_row)
             if palette is None:
                 # This is NaN for a square that holds no site.
                 return total(values) / total(is_site)
             values = jnp.where(is_site, values.astype(jnp.int32), len(palette))
-            palette = jnp.vstack([palette, np.float32(colors.to_rgb(NO_SITE_COLOUR))])
+            palette = jnp.vstack([palette, jnp.array(colors.to_rgb(NO_SITE_COLOUR), jnp.float32)])
         if palette is None:
             return total(values) / area
         channels = [total(jnp.asarray(column)[values]) / area for column in palette.T]
