@@ -1,5 +1,6 @@
 """Delays for each site and waiting times for each state, against the plain simulator."""
 
+import os
 import random
 from fractions import Fraction
 
@@ -15,6 +16,9 @@ from tests.engines import agent_cases, checks
 from tests.engines.agent_cases import Pairing, moving
 
 slow = pytest.mark.slow
+more = pytest.mark.skipif(
+    "JAXCA_TEST_CASES" not in os.environ, reason="Set JAXCA_TEST_CASES for the larger sample."
+)
 
 
 def delayed(pairing, observation, execution, own_state="current"):
@@ -38,7 +42,9 @@ def delayed(pairing, observation, execution, own_state="current"):
 
 def check(pairing, engine):
     counts = ["opportunities", "changes_per_site", "time_average"]
-    checks.check_runs(pairing, engine, counts, every=0.5, stop_at_absorption=True)
+    # The sequential engine compiles its whole loop again for a record inside a step.
+    every = 0.5 if engine == "compiled" else 1
+    checks.check_runs(pairing, engine, counts, every=every, stop_at_absorption=True)
 
 
 # Sums such as 0.3 + 0.7 fall on the moments of later turns, and of other sites' effects.
@@ -49,11 +55,12 @@ AGES, LAGS = [0, 0.3, 0.7, 1], [0, 0.3, 0.7, 1.3]
     ("rule", "edges", "schedule", "observation", "execution", "engine"),
     [
         ("colonist", "open", "periodic", AGES, LAGS, "compiled"),
-        ("colonist", "graph", "synchronous", AGES, LAGS, "sequential"),
-        pytest.param("wanderer", "periodic", "blocks:agents", 0.7, LAGS, "compiled", marks=slow),
-        pytest.param("colonist", "fixed", "periodic", AGES, LAGS, "sequential", marks=slow),
+        pytest.param("contact", "graph", "synchronous", AGES, LAGS, "sequential", marks=slow),
+        pytest.param("colonist", "graph", "synchronous", AGES, LAGS, "sequential", marks=more),
+        pytest.param("wanderer", "periodic", "blocks:agents", 0.7, LAGS, "compiled", marks=more),
+        pytest.param("colonist", "fixed", "periodic", AGES, LAGS, "sequential", marks=more),
         pytest.param("contact", "digraph", "gillespie", 0.3, LAGS, "compiled", marks=slow),
-        pytest.param("contact", "reflect", "thinning", AGES, 0.3, "compiled", marks=slow),
+        pytest.param("contact", "reflect", "thinning", AGES, 0.3, "compiled", marks=more),
     ],
     ids=lambda value: "by-site" if isinstance(value, list) else None,
 )
@@ -112,9 +119,17 @@ def walkers(rates, ties="random"):
     return Pairing(model, schedules.WaitingTimes(waits, ties=ties), (twin, Lattice((20,)), setup))
 
 
-@pytest.mark.parametrize("engine", ["compiled", pytest.param("sequential", marks=slow)])
+@pytest.mark.parametrize("engine", ["compiled", pytest.param("sequential", marks=more)])
 def test_clocks_travel_with_agents_and_are_set_by_a_neighbours_event(engine):
     check(walkers(rates=True), engine)
+
+
+@slow
+def test_clocks_on_the_sequential_engine():
+    model, _, (rule, space, _) = agent_cases.make("colonist-rates", "open", "gillespie", None, 0)
+    setup = PlainSchedule(None, waits={0: clocks.refractory(0.25, [0.5] * space.size)})
+    schedule = schedules.WaitingTimes({0: schedules.Refractory(0.25, 0.5)})
+    checks.check_runs(Pairing(model, schedule, (rule, space, setup)), "sequential")
 
 
 @slow
@@ -122,6 +137,6 @@ def test_a_firing_is_an_opportunity_for_a_rule_with_probabilities():
     check(walkers(rates=False, ties="site-order"), "compiled")
 
 
-@slow
+@more
 def test_clocks_are_set_when_a_delayed_change_takes_effect():
     check(delayed(walkers(rates=True), 0.25, [0, 0.125, 0.5]), "compiled")
