@@ -251,6 +251,8 @@ class LocalTransitions:
         )
         for value in new.values():
             state = jnp.where(jnp.isfinite(value), state, faults.BAD_FIELD)
+        for is_finite in cells.finite_doubles(cells.make(state, new)):
+            state = jnp.where(is_finite, state, faults.BAD_FIELD)
         if self._arithmetic is not None:
             state = jnp.where(self._arithmetic < 0, self._arithmetic, state)
         return cells.make(state, new)

@@ -20,7 +20,7 @@ _TIME_TOLERANCE = 3e-6
 
 
 def names_in(model):
-    return ["state", *model.rule.fields]
+    return cells.column_names(model.blank)
 
 
 def as_cells(columns):
@@ -122,7 +122,7 @@ def check_trace(pairing, engine, seed=9, end=2.6, realization=2):
 
 def _start(model, seed, realization):
     run = jaxca.Stepper(model, "synchronous", "masked").init(seed, realization)
-    return as_cells(cells.by_name(run.state))
+    return as_cells(cells.columns(run.state))
 
 
 def check_stepper(pairing, engine, seed=9):
@@ -134,7 +134,7 @@ def check_stepper(pairing, engine, seed=9):
         _stepped(stepper, np.array(divmod(seed, 2**32), np.uint32), steps)
     )
     stepper.check(last)
-    history = cells.by_name(history)
+    history = cells.columns(history)
     for r in CHECKED_RUNS:
         found = [as_cells({n: v[r, step] for n, v in history.items()}) for step in range(steps + 1)]
         plain = agents.PlainRun(*twins, found[0], steps * period, seed, r)

@@ -2,7 +2,8 @@
 
 A rule is `(space, cells, site, time)` to a list of (weight, own new cell, PlainMove or None). The
 weights are probabilities, unless the rule has the attribute `rates`. With the attribute `draws` it
-takes its random numbers as a fifth argument.
+takes its random numbers as a fifth argument. Its attribute `ground` names the fields that stay at
+their site.
 """
 
 import itertools
@@ -105,6 +106,10 @@ def from_states(rule: StateRule, rates: bool = False) -> Callable[..., list]:
     return with_cells
 
 
+def _on_ground_of(agent: PlainCell, site: PlainCell, ground: Sequence[str]) -> PlainCell:
+    return agent | {name: site[name] for name in ground}
+
+
 def _destinations(
     space: Any,
     seen: PlainCells,
@@ -113,6 +118,7 @@ def _destinations(
     own: PlainCell,
     move: PlainMove,
     met: int | None = None,
+    ground: Sequence[str] = (),
 ) -> list[tuple[int, float]]:
     """Each site that the move can lead to, with its probability, given any partner it has `met`."""
     if move.needs_vacancy and own["state"] == 0:
@@ -125,8 +131,10 @@ def _destinations(
     real = [space.site(other) for other in places if space.inside(other)]
     if move.function:
         fit = [o for o in real if o != site and move.function(own, seen[o]) != (own, seen[o])]
+    elif move.needs_vacancy:
+        fit = [o for o in real if not seen[o]["state"]]
     else:
-        fit = [o for o in real if (not seen[o]["state"] if move.needs_vacancy else seen[o] != own)]
+        fit = [o for o in real if _on_ground_of(seen[o], own, ground) != own]
     return [(o, move.chance(seen[o]) / len(fit if move.to == "near" else places)) for o in fit]
 
 
@@ -178,6 +186,7 @@ class PlainRun:
     ) -> None:
         self.rule, self.space, self.setup, self.end = rule, space, setup, Fraction(str(end))
         self.streams, self.cells = Streams(seed, realization, space.shape), list(start)
+        self.ground = getattr(rule, "ground", ())
         self.history = [(Fraction(0), list(start))]
         self.pending: list[tuple[Fraction, dict[int, Choice], PlainCells]] = []
         self.opportunities: list[tuple[Fraction, int]] = []
@@ -296,7 +305,9 @@ class PlainRun:
         if draws and not getattr(self.rule, "rates", False):
             outcomes.append((1 - sum(weight for weight, _, _ in outcomes), seen[site], None))
         for weight, own, move in outcomes:
-            ways = _destinations(self.space, seen, vacancies, site, own, move, met) if move else []
+            ways = []
+            if move:
+                ways = _destinations(self.space, seen, vacancies, site, own, move, met, self.ground)
             success = sum(p for _, p in ways)
             channels += [PlainChannel(weight * success, own, move, ways)] * bool(move)
             # In a rule that draws, an outcome is an event even if it changes nothing.
@@ -395,15 +406,21 @@ class PlainRun:
         for site, (_, other, needs_vacancy, seen, written) in orders.items():
             if other is None:
                 continue
+            here = _on_ground_of(cells[other], cells[site], self.ground)
+            there = _on_ground_of(cells[site], cells[other], self.ground)
             if written:
+                if all(written[1][name] == seen[name] for name in self.ground):
+                    # The event leaves its partner's ground alone, whatever has become of that.
+                    seen = _on_ground_of(seen, cells[other], self.ground)
+                    written = written[0], _on_ground_of(written[1], cells[other], self.ground)
                 if cells[other] == seen:
                     own_rows[site] = own_rows[site]._replace(after=written[0], partner=other)
                     partner_rows.append(Row(time, other, cells[other], written[1], site))
                     cells[site], cells[other] = written
-            elif cells[site] != cells[other] and not (needs_vacancy and cells[other]["state"]):
-                own_rows[site] = own_rows[site]._replace(after=cells[other], partner=other)
-                partner_rows.append(Row(time, other, cells[other], cells[site], site))
-                cells[site], cells[other] = cells[other], cells[site]
+            elif here != cells[site] and not (needs_vacancy and cells[other]["state"]):
+                own_rows[site] = own_rows[site]._replace(after=here, partner=other)
+                partner_rows.append(Row(time, other, cells[other], there, site))
+                cells[site], cells[other] = here, there
                 agents = self.agent_at
                 agents[site], agents[other] = agents[other], agents[site]
                 if self.setup.waits:
