@@ -36,6 +36,7 @@ from jaxca.rules.rule_tree import RuleTree as RuleTree
 from jaxca.rules.sandpile import Sandpile as Sandpile
 from jaxca.rules.schelling import Schelling as Schelling
 from jaxca.rules.sir import SIR as SIR
+from jaxca.rules.stages import Stages as Stages
 from jaxca.rules.threshold import Threshold as Threshold
 from jaxca.rules.traffic import NagelSchreckenberg as NagelSchreckenberg
 from jaxca.rules.voter import Voter as Voter

@@ -53,6 +53,7 @@ LATER_MODELS = {
     "WireWorld": (rules.WireWorld(), MOORE, initial.Uniform()),
     "RuleTree": (rules.RuleTree([[1, 2], [0, 1], [1, 0]], [(-1,), (1,)]), RING, HALF),
     "Adsorption": (rules.Adsorption(), SQUARE, 0),
+    "Stages": (rules.Stages(rules.Kawasaki(0.5), rules.Glauber(0.4)), SQUARE, HALF),
     "DimerAdsorption": (rules.DimerAdsorption(), SQUARE, 0),
     "Annihilation": (rules.Annihilation(0.5), RING, 1),
     "PredatorPrey": (rules.PredatorPrey(), SQUARE, initial.Uniform()),
