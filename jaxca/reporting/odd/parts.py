@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxca import initial, parameters, pytrees
 from jaxca._support import checks, user_code
+from jaxca.fields import Field
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.reporting.odd import code
@@ -49,12 +50,16 @@ def space(say: Wording, given: Space) -> str:
 
 def _edges(say: Wording, grid: Grid) -> str:
     each = [say(f"space.{boundary}", state=grid.outside) for boundary in grid.boundaries]
-    if grid.has_one_boundary:
-        return each[0]
-    return " ".join(
-        say("space.along", axis=dim, edges=text[0].lower() + text[1:])
-        for dim, text in zip(grid.dims, each, strict=True)
-    )
+    sentences = each[:1]
+    if not grid.has_one_boundary:
+        sentences = [
+            say("space.along", axis=dim, edges=text[0].lower() + text[1:])
+            for dim, text in zip(grid.dims, each, strict=True)
+        ]
+    if grid.outside_fields:
+        values = [inline(f"{name} = {value}") for name, value in grid.outside_fields]
+        sentences.append(say("space.outside_fields", values=say.joined(values)))
+    return " ".join(sentences)
 
 
 def _weights(say: Wording, graph: Graph) -> list[str]:
@@ -85,10 +90,20 @@ def variables(say: Wording, rule: Rule) -> str:
         named = [f"{state} = {inline(name)}" for state, name in enumerate(rule.state_names)]
         states = say("words.named_states", states=states, names=", ".join(named))
     rows = [["state", states]]
-    for name, default in rule.fields.items():
-        kind = "words.real" if np.asarray(default).dtype.kind == "f" else "words.whole"
-        rows.append([inline(name), say(kind, default=checks.show(default))])
+    rows += [[inline(name), _field(say, Field.of(field))] for name, field in rule.fields.items()]
     return table([say("words.variable"), say("words.values")], rows)
+
+
+def _field(say: Wording, field: Field) -> str:
+    default = np.asarray(field.default)
+    kind = "words.real" if default.dtype.kind == "f" else "words.whole"
+    shown = ", ".join(map(checks.show, default.ravel()))
+    parts = [say(f"{kind}_vector" if default.ndim else kind, count=default.size, default=shown)]
+    if field.bits == 64:
+        parts.append(say("words.double"))
+    if field.ground:
+        parts.append(say("words.ground"))
+    return "; ".join(parts)
 
 
 def start(say: Wording, given: initial.Initial, sites: Space) -> str:
