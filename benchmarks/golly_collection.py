@@ -23,6 +23,7 @@ from jaxca.rules import notation
 
 GENERATIONS, _STRETCH = 100, 4
 _SIDE = 256
+_LONG_TAPE = 100_000
 _REASONS = {
     "format, which is not supported": "archive or script",
     "no pattern|not a run of cells": "archive or script",
@@ -72,6 +73,9 @@ def padded(pattern: jaxca.Pattern) -> jaxca.Pattern:
 def cells_after(pattern: jaxca.Pattern, time: int) -> np.ndarray | None:
     """None if the pattern outgrows its room."""
     model = pattern.model(time=time)
+    if pattern.cells.shape[-1] > _LONG_TAPE:
+        # Full room would be most of the work. If this is too little, the cells will differ.
+        model = pattern.model([side + 16 for side in pattern.cells.shape], "fixed")
     run = jaxca.simulate(model, "synchronous", time, seed=0, observe="state", every=None)
     return None if "warning" in run.attrs else run["state"].values[0, -1]
 

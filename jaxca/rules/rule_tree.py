@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.rules.base import DeterministicRule, checked_names
-from jaxca.spaces import Grid, Neighbors, Space
+from jaxca.spaces import Neighbors, Space, grid_of
 from jaxca_kernels.executors import read
 from jaxca_kernels.halo import Offset
 
@@ -86,7 +86,7 @@ class RuleTree(DeterministicRule):
         return entry == 0
 
     def check_fits(self, space: Space) -> None:
-        if not isinstance(space, Grid) or sorted(space.offsets) != self.neighborhood:
+        if (grid := grid_of(space)) is None or sorted(grid.offsets) != self.neighborhood:
             raise InputError(
                 f"The rule {self.name or 'tree'} needs a grid with the neighbours "
                 f"{self.neighborhood}, not the {space.describe()}. Use "

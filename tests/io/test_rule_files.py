@@ -28,7 +28,7 @@ DRIFT = f"""{HEAD}var a={{0,1,2}}  # any state
 var b=a
 var c={{a}}
 var d={{0, b}}
-var e={{2,1,0}}
+var e{{2,1,0}}
 a,b,c,d,e,e
 @NAMES
 0 void
@@ -196,7 +196,9 @@ def test_a_name_in_a_file_cannot_reach_outside_the_folders(tmp_path):
     (inner := tmp_path / "inner").mkdir()
     read(tmp_path, DRIFT)
     for name in ("../Drift", "..\\Drift", "../Drift.rule", tmp_path / "Drift", "*", ".."):
-        with pytest.raises(jaxca.InputError, match=r"not (built in|supported)|Cannot read the rule"):
+        with pytest.raises(
+            jaxca.InputError, match=r"not (built in|supported)|Cannot read the rule"
+        ):
             jaxca.read_pattern(pattern_naming(inner, name))
     (inner / "Link.rule").symlink_to(tmp_path / "Drift.rule")
     with pytest.raises(jaxca.NotSupportedError, match="leads out of its folder"):
@@ -254,6 +256,14 @@ def test_every_engine_matches_the_plain_loop(tmp_path, kind, states, boundary, s
     twins = agents.from_states(table.plain_rule), space, twin
     states = checks.check_runs(Pairing(model, chosen, twins), engine)["state"].values
     assert np.any(states[:, 0] != states[:, -1])
+
+
+@pytest.mark.slow
+def test_a_table_reads_what_a_mask_leaves_out_as_state_0(tmp_path):
+    tree = read(tmp_path, DRIFT)
+    space = jaxca.MaskedGrid([[True, True, False, True, True]], tree.neighborhood)
+    runs = jaxca.simulate(jaxca.Model(tree, space, [1, 2, 1, 2]), "synchronous", 1, observe="state")
+    np.testing.assert_array_equal(runs["state"].values[0, -1], [[0, 1, np.nan, 0, 1]])
 
 
 def test_wireworld_does_what_its_table_does(tmp_path):

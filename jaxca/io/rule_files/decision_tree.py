@@ -29,6 +29,13 @@ class TableRow(NamedTuple):
     next_state: int
 
 
+class _Partition(NamedTuple):
+    """The states, in classes that some conditions do not tell apart."""
+
+    class_of: list[int]
+    classes_in: dict[Condition, list[int]]
+
+
 def decision_tree(rows: list[TableRow], states: int, neighbors: int, any_order: bool) -> np.ndarray:
     """The nodes of a `RuleTree` that reads the site itself and then its neighbours.
 
@@ -50,7 +57,8 @@ class _TreeBuilder:
         #: Each list of conditions that has come up, and its place in that list.
         self._conditions: list[tuple[Condition, ...]] = []
         self._numbers: dict[tuple[Condition, ...], int] = {}
-        self._successors: dict[int, list[tuple[int, int]]] = {}
+        self._successors: dict[int, list[tuple[Condition, int]]] = {}
+        self._partitions: dict[frozenset[Condition], _Partition] = {}
         #: The lists that any sites fit.
         self._certain = {self._number((self.anything,) * n) for n in range(neighbors + 1)}
         self._known: dict[_Candidates, int] = {}
@@ -70,7 +78,9 @@ class _TreeBuilder:
         if depth > self._neighbors:
             return candidates[0][1]
         if candidates not in self._known:
-            entries = tuple(self.node(rest, depth + 1) for rest in self._branches(candidates))
+            branches, branch_of = self._branches(candidates)
+            children = [self.node(rest, depth + 1) for rest in branches]
+            entries = tuple(children[branch] for branch in branch_of)
             self._known[candidates] = self._nodes.setdefault((depth, entries), len(self._nodes))
         return self._known[candidates]
 
@@ -81,20 +91,26 @@ class _TreeBuilder:
         entries[inner] = len(entries) - 1 - entries[inner]
         return entries[::-1]
 
-    def _branches(self, candidates: _Candidates) -> list[_Candidates]:
-        """What is left of the candidates for each state of the next site."""
-        branches: list[dict[int, int]] = [{} for _ in range(self._states)]
-        for number, next_state in candidates:
-            successors = self._after(number)
-            self._steps += len(successors)
-            for state, rest in successors:
-                branches[state].setdefault(rest, next_state)
+    def _branches(self, candidates: _Candidates) -> tuple[list[_Candidates], list[int]]:
+        """What may be left of the candidates after the next site, and which for each state."""
+        steps = [(*step, state) for number, state in candidates for step in self._after(number)]
+        conditions = frozenset(condition for condition, _, _ in steps)
+        if conditions not in self._partitions:
+            self._partitions[conditions] = _partition(conditions, self._states)
+            self._steps += len(conditions) * self._states
+        class_of, classes_in = self._partitions[conditions]
+        branches: list[dict[int, int]] = [{} for _ in range(max(class_of) + 1)]
+        self._steps += self._states
+        for condition, rest, next_state in steps:
+            self._steps += len(classes_in[condition])
+            for branch in classes_in[condition]:
+                branches[branch].setdefault(rest, next_state)
         if self._steps > MAX_STEPS:
             raise NotSupportedError(
                 "The table tells so many neighbourhoods apart that its decision tree takes more "
                 f"than the limit of {MAX_STEPS:,} steps to build."
             )
-        return [self._simplified(branch) for branch in branches]
+        return [self._simplified(branch) for branch in branches], class_of
 
     def _simplified(self, branch: dict[int, int]) -> _Candidates:
         """In one form for lists that decide alike, as far as that is easy to see."""
@@ -109,8 +125,8 @@ class _TreeBuilder:
         runs = itertools.groupby(reachable, itemgetter(1))
         return tuple(candidate for _, run in runs for candidate in sorted(run))
 
-    def _after(self, number: int) -> list[tuple[int, int]]:
-        """Each state that the next site may have, with the conditions that then remain."""
+    def _after(self, number: int) -> list[tuple[Condition, int]]:
+        """Each condition that the next site may meet, with those that then remain."""
         if number not in self._successors:
             conditions = self._conditions[number]
             is_neighbor = len(conditions) <= self._neighbors
@@ -118,7 +134,7 @@ class _TreeBuilder:
             for met in set(conditions) if self._any_order and is_neighbor else conditions[:1]:
                 place = conditions.index(met)
                 rest = self._number(conditions[:place] + conditions[place + 1 :])
-                found += [(state, rest) for state in _members(met)]
+                found.append((met, rest))
         return self._successors[number]
 
     def _number(self, conditions: tuple[Condition, ...]) -> int:
@@ -128,7 +144,12 @@ class _TreeBuilder:
         return self._numbers[conditions]
 
 
-def _members(condition: Condition) -> list[int]:
-    if condition.bit_count() == 1:
-        return [condition.bit_length() - 1]
-    return [state for state in range(condition.bit_length()) if condition >> state & 1]
+def _partition(conditions: frozenset[Condition], states: int) -> _Partition:
+    numbers: dict[tuple[Condition, ...], int] = {}
+    met = (tuple(c for c in conditions if c >> state & 1) for state in range(states))
+    class_of = [numbers.setdefault(those, len(numbers)) for those in met]
+    classes_in: dict[Condition, list[int]] = {condition: [] for condition in conditions}
+    for those, number in numbers.items():
+        for condition in those:
+            classes_in[condition].append(number)
+    return _Partition(class_of, classes_in)

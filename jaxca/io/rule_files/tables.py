@@ -81,7 +81,9 @@ class _TransitionTable:
         self._rows: list[TableRow] = []
 
     def add_variable(self, line: str) -> None:
-        match = re.fullmatch(r"...\s+([^\s=,{}]+)\s*=\s*(\{[^{}]*\}|[^{}]*)[\s,;]*", line)
+        match = re.fullmatch(
+            r"...\s+([^\s=,{}]+)\s*(?:=\s*|(?=\{))(\{[^{}]*\}|[^{}]*)[\s,;]*", line
+        )
         if not match or not (items := re.findall(r"[^\s,{}]+", match[2])):
             raise InputError(f"Write a variable as in var a={{0,1,2}}, not {line[:40]!r}.")
         states = (state for item in items for state in self._values(item))
