@@ -34,6 +34,8 @@ from jaxca.transitions import probing
 #: The replicates of the start, the order and the noise.
 Shape = tuple[int, ...]
 _USUAL_TIME = 100
+# The nodes of a graph are recorded over time by default if a run then has at most so many values.
+_CURVE_VALUES = 2**11
 # By default, the curves of an ending time have at most so many intervals.
 _CURVE_POINTS = 200
 
@@ -90,7 +92,8 @@ def compare(
         model, observe, tolerance, claim, float(timeline.end), stop_at_absorption, stop_when
     )
     ends_only = Timeline.of(float(timeline.end))
-    if every == 1 and times is None and posed.axis:
+    few_nodes = posed.axis == "node" and model.space.size * timeline.records <= _CURVE_VALUES
+    if every == 1 and times is None and posed.axis and not few_nodes:
         timeline = ends_only
     elif every == 1 and times is None and not posed.observed:
         timeline = Timeline.of(time, max(math.ceil(timeline.end / _CURVE_POINTS), 1))

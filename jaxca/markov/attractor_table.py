@@ -9,13 +9,13 @@ from jaxca._support import checks
 from jaxca.errors import NotSupportedError
 from jaxca.markov import building
 from jaxca.markov.attractors import Attractors, side_by_side
-from jaxca.markov.chain import Chain
+from jaxca.markov.chain import Chain, chain_of
 from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
 from jaxca.reporting import attractor_text
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
-from jaxca.simulation.planning import analyze, check_model
+from jaxca.simulation.planning import check_model
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -77,7 +77,7 @@ def _solved(
     found, refusals = {}, defaultdict(list)
     for label, schedule in labelled.items():
         try:
-            chain = Chain(table, analyze(model, schedule))
+            chain = chain_of(table, schedule)
             if quick and not _is_quick(chain):
                 raise NotSupportedError(f"They would take longer to find. {_ON_REQUEST}")
             found[label] = chain.attractors()

@@ -88,10 +88,10 @@ class Attractors(Sequence["Attractor"]):
         return self._basins.probabilities(self._start())
 
     def _strong_basin(self, place: int) -> np.ndarray:
-        return self._at_start(self._basins.destinies == place).all(0)
+        return np.asarray(self._at_start(self._basins.destinies == place).all(0))
 
     def _weak_basin(self, place: int) -> np.ndarray:
-        return self._at_start(self._basins.can_reach(place)).any(0)
+        return np.asarray(self._at_start(self._basins.can_reach(place)).any(0))
 
     def _at_start(self, marked: np.ndarray) -> np.ndarray:
         """Along (copy in which a run may begin, configuration)."""

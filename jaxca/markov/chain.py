@@ -40,7 +40,12 @@ def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     The result gives distributions, means and variances at any time, attractors and their basins,
     absorption and stationary distributions. Each is worked out when it is first asked for.
     """
-    table = OutcomeTable(check_model(model))
+    return chain_of(OutcomeTable(check_model(model)), schedule)
+
+
+def chain_of(table: OutcomeTable, schedule: str | schedules.Schedule) -> "Chain":
+    """`exact`, for a table that several schedules share."""
+    model = table.model
     return (StagedChain if model.rule.stage_names else Chain)(table, analyze(model, schedule))
 
 

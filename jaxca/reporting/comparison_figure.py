@@ -12,6 +12,7 @@ from jaxca.reporting.comparison_text import is_of_ending_time
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 
 _SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
+_MOST_NAMED_NODES = 64
 
 
 @plotting.styled()
@@ -45,20 +46,37 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     if is_of_ending_time(study):
         name = f"min({name}, time)"
     if "axis" in facts:
-        _curves(means, study.judged, "mean", facts["axis"])
+        if facts["axis"] == "node":
+            _by_node(means, study.judged)
+        else:
+            _curves(means, study.judged, "mean", facts["axis"])
         whole = name.rpartition(f"[{facts['axis']}=")[0]
         means.set_ylabel(facts["statistic"].replace(name, whole))
     else:
         _curves(means, study.curves, "mean", "time")
         means.set_ylabel(f"mean {name}")
-    means.set_title(f"{_mean(study).capitalize()}, with 95% bands")
+    shown = "intervals" if facts.get("axis") == "node" else "bands"
+    means.set_title(f"{_mean(study).capitalize()}, with 95% {shown}")
     _curves(orders, study.curves, "var_order", "time")
     orders.set_title(
         "Variance due to the order, with 95% bands", loc="right" if before else "center"
     )
     orders.set_ylabel(f"variance of {name}")
     labels = study.curves["schedule"].values
-    figure.legend(means.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
+    figure.legend(orders.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
+
+
+def _by_node(axes: Axes, judged: xr.Dataset) -> None:
+    """Points and not curves, since nothing lies between two nodes."""
+    names, count = judged["node"].values, judged.sizes["schedule"]
+    for index in range(count):
+        own, colour = judged.isel(schedule=index), plotting.line_style(index)["color"]
+        places = np.arange(len(names)) + 0.7 * ((index + 0.5) / count - 0.5)
+        axes.vlines(places, own["mean_low"], own["mean_high"], colour, linewidth=1)
+        axes.plot(places, own["mean"], "o", color=colour, markersize=3)
+    if len(names) <= _MOST_NAMED_NODES:
+        axes.set_xticks(range(len(names)), names, rotation=90, fontsize=min(9, 300 / len(names)))
+    axes.set_xlabel("node")
 
 
 def _mean(study: ComparisonContents) -> str:
@@ -84,7 +102,7 @@ def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
     _shifts(shifts, study.shifts, facts.get("tolerance"))
     shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
-    shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 50))
+    shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 38))
     shifts.set_ylabel("change of schedule")
 
 
