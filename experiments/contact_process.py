@@ -30,7 +30,7 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
         {"infection": (1.5, 8)},
         observe="density",
         exponent=EXPONENT,
-        time=32 if quick else 1024,
+        time=32 if quick else 512,
         realizations=32,
         seed=0,
         out=folder / "runs",

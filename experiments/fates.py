@@ -13,7 +13,7 @@ from experiments.harness import Row, critical_rows, main, side_by_side
 from jaxca import initial, rules
 
 #: For each rule: the published rate, and the length of the runs.
-RULES = {50: (0.628, 2048), 178: (0.410, 2048)}
+RULES = {50: (0.628, 2048), 178: (0.410, 1024)}
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:

@@ -1,4 +1,7 @@
-"""How often the 95% interval of `critical_point`, on its defaults, holds the Ising model's Tc."""
+"""How often the 95% interval of `critical_point` holds the Ising model's Tc.
+
+The sizes are small, so that the crossing is biased by about one standard error.
+"""
 
 import math
 from pathlib import Path
@@ -13,7 +16,7 @@ from experiments.ising import CRITICAL_BETA, RANGE, spins
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     seeds = np.arange(1 if quick else 20)
-    options = {"sizes": [4, 6, 8], "realizations": 64} if quick else {"sizes": [16, 32]}
+    options = {"sizes": [4, 6, 8], "realizations": 64} if quick else {"sizes": [8, 16]}
     results = [
         jaxca.critical_point(
             spins(0.4, 32), "checkerboard", RANGE, seed=seed, out=folder / f"seed-{seed}", **options

@@ -15,7 +15,7 @@ PUBLISHED = 4.66571
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    side, time, runs = (96, 32, 64) if quick else (128, 64, 4096)
+    side, time, runs = (96, 32, 64) if quick else (128, 64, 2048)
     grid = jaxca.Grid((side, side), "von-neumann")
     result = jaxca.critical_point(
         jaxca.Model(rules.SIR(4.0), grid, initial.SingleSeed()),
