@@ -5,7 +5,7 @@ from scipy import linalg
 
 from jaxca import streams
 from jaxca.calibration.observation import Noise
-from jaxca.calibration.sampling import Sampler
+from jaxca.calibration.sampling import CurveSampler
 
 # So many data sets are made, from at least so many runs.
 _DATA_SETS, _RUNS = 2000, 512
@@ -14,7 +14,7 @@ _CHILD = 2**31 - 1
 
 
 class Bootstrap:
-    def __init__(self, sampler: Sampler, values: np.ndarray, noise: Noise, seed: int) -> None:
+    def __init__(self, sampler: CurveSampler, values: np.ndarray, noise: Noise, seed: int) -> None:
         self._sampler, self._seed = sampler, streams.child_seed(seed, _CHILD)
         self._generator = np.random.default_rng(self._seed)
         #: Along (run, cell): the true values, the reported ones, and those less their mean.

@@ -9,7 +9,7 @@ from scipy import stats
 _LEAST_EXCESS = 1e-12
 
 
-class Estimate(NamedTuple):
+class DispersionEstimate(NamedTuple):
     #: The fields `low`, `high`, `remaining` and `allowed` of a conclusion.
     of_dispersion: tuple[float, float, float, float]
     #: That of the excess.
@@ -53,7 +53,7 @@ class DispersionEquation:
 
     def conclude(
         self, excess: float, residuals: np.ndarray, covariance: np.ndarray, simulated: np.ndarray
-    ) -> Estimate:
+    ) -> DispersionEstimate:
         """`simulated` holds residuals of the fitted model, which give the variance of the score."""
         spread = sum(n * self._forms(simulated, p).var() for p, n in enumerate(self._repeats))
         share = self.information / max(float(np.diag(self._form) @ self._squares) / 2, 1e-300)
@@ -67,4 +67,4 @@ class DispersionEquation:
         # Half a standard error of the excess, on the side where the optimum lies.
         near = max(excess + np.sign(best - excess) * np.sqrt(variance) / 2, _LEAST_EXCESS)
         allowed = abs(1 / excess - 1 / near) * (1 + 1e-9)
-        return Estimate((low, high, 1 / excess - target, allowed), variance)
+        return DispersionEstimate((low, high, 1 / excess - target, allowed), variance)

@@ -87,7 +87,7 @@ def calibrate(
     # A parameter of the rule keeps its name, even if that is "reporting".
     taken = {spelling(name) for setup in setups.values() for name in setup.params()}
     own = {n: e for n, e in fit.items() if observation.is_parameter(n) and spelling(n) not in taken}
-    options = observation.Options(reporting, noise, dispersion)
+    options = observation.ObservationOptions(reporting, noise, dispersion)
     timing = [n for n, value in (("interval", interval), ("start", start)) if value is not None]
     seen = None
     if not isinstance(given, observed.Curves):

@@ -18,7 +18,7 @@ from jaxca.calibration.objective import (
     inverse,
     unseen,
 )
-from jaxca.calibration.sampling import Runs, Sampler
+from jaxca.calibration.sampling import CurveSampler, Runs
 
 #: Data that the model would give less often than this do not fit it.
 LEVEL = 0.01
@@ -41,7 +41,7 @@ class LeastSquares(Objective):
 
     def __init__(self, bounds: Bounds, data: Curves, realizations: int, relaxed: bool) -> None:
         self.bounds, self._data, self._relaxed = bounds, data, relaxed
-        self._sampler = Sampler(bounds, data, realizations // 2, relaxed, self._keeps_scores)
+        self._sampler = CurveSampler(bounds, data, realizations // 2, relaxed, self._keeps_scores)
         self._batches, self.realizations = 1, realizations // 2 * 2
         #: Which of the parameters the means depend on.
         self._in_mean = np.ones(len(bounds.start), bool)

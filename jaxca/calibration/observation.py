@@ -15,7 +15,7 @@ NOISES = ("poisson", "negative-binomial", "binomial")
 DISPERSION, REPORTING = "dispersion", "reporting"
 
 
-class Options(NamedTuple):
+class ObservationOptions(NamedTuple):
     """The arguments of `calibrate` that concern the observation."""
 
     reporting: float | Mapping[str, float] | None
@@ -88,7 +88,9 @@ class Noise(NamedTuple):
         return np.where(self.counted, drawn, runs)
 
 
-def of(options: Options, fit: Mapping[str, tuple[float, float]], data: Curves) -> Observation:
+def of(
+    options: ObservationOptions, fit: Mapping[str, tuple[float, float]], data: Curves
+) -> Observation:
     """`fit` has the bounds of those parameters of the observation that are to be fitted."""
     own = {column: _own_fraction(column) for column in data.columns}
     given: dict[str, object] = {DISPERSION: options.dispersion}

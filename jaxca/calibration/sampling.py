@@ -40,7 +40,7 @@ def _covariances(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.einsum("rc,rcp->cp", values - values.mean(0), scores) / (len(values) - 1)
 
 
-class Sampler:
+class CurveSampler:
     """A cell is one column at one time. The cells are in order of time."""
 
     def __init__(

@@ -16,7 +16,7 @@ from jaxca.calibration.bounds import Bounds
 from jaxca.calibration.observation import Noise
 from jaxca.calibration.quasi_likelihood import QuasiLikelihood
 from jaxca.calibration.ridges import Ridges
-from jaxca.calibration.sampling import Sampler
+from jaxca.calibration.sampling import CurveSampler
 from jaxca.gradients.parameters import Setup
 from tests.statistics import assert_mean
 
@@ -177,7 +177,7 @@ def test_the_gradient_in_alpha_allows_for_the_steps_at_both_ends():
     town = jaxca.Model(falling_ill, jaxca.Grid(SITES), 1)
     data = observed.read(table(reports(1)), town, {"cases": "incidence_2"})
     bounds = Bounds(Setup(town, schedules.resolve("alpha:0.25")), {"alpha": (0.1, 1)})
-    sampler = Sampler(bounds, data, 512, False, False)
+    sampler = CurveSampler(bounds, data, 512, False, False)
     found = [sampler.sample(np.array([0.25]), seed).jacobian[:, 0] for seed in range(16)]
     # The sampler takes one whole step for the derivative in the number of steps.
     left = SITES * 0.9 ** (4 * np.append(0, WEEKS))
@@ -198,7 +198,7 @@ def test_a_fraction_alone_is_the_ratio_of_the_counts():
 def test_the_gradients_of_new_cases_are_those_of_the_formula(keep_scores):
     data = observed.read(table(reports(1)), model(0.4), COLUMNS)
     bounds = Bounds(Setup(model(0.4), schedules.resolve("gillespie")), {"recovery": (0.05, 2)})
-    sampler = Sampler(bounds, data, 128, False, keep_scores)
+    sampler = CurveSampler(bounds, data, 128, False, keep_scores)
     mean = SITES * shares(0.4)
     root = np.linalg.cholesky(np.diag(mean) - np.outer(mean, mean) / SITES)
     found = [sampler.sample(np.array([0.4]), seed).causal_jacobian(root) for seed in range(16)]
