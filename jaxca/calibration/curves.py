@@ -194,12 +194,15 @@ def _observable(name: str, source: object, model: Model) -> tuple[Observable, in
             error, f"For the column {name}: {error} With columns= you say which to fit."
         ) from error
     count = int(np.prod(item.shape(model)))
-    if (count > 1) != bool(parts) or (parts and int(parts[2]) >= count):
+    # The number in a column's name is a coordinate, where the observable has whole ones.
+    axes = [np.asarray(along) for along in item.axes(model).values()]
+    labels = axes[0].tolist() if len(axes) == 1 and axes[0].dtype.kind in "iu" else range(count)
+    if (count > 1) != bool(parts) or (parts and int(parts[2]) not in labels):
         raise InputError(
             f"The column {name} must be one number, but its observable has {count}. Of several, "
             "name one as in counts_1."
         )
-    return item, int(parts[2]) if parts else 0
+    return item, labels.index(int(parts[2])) if parts else 0
 
 
 def _scale(heading: str, table: Table, source: object, item: Observable, model: Model) -> int:

@@ -28,7 +28,6 @@ from jaxca.errors import InputError, NotSupportedError, RunError, choice, spelli
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.model import Model
-from jaxca.observables.incidence import Incidence
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import analyze, check_model, model_facts
@@ -248,7 +247,6 @@ def _identity(every: dict[str, Bounds], given: observed.Data, *settings: object)
             ],
         )
         digest.update(repr(words).encode())
-        arrays += [int(item.state) for item, _ in columns.values() if isinstance(item, Incidence)]
         arrays += [bounds.low, bounds.high]
     for array in arrays:
         digest.update(np.ascontiguousarray(array).tobytes())

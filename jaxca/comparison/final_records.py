@@ -43,8 +43,8 @@ class FinalOnly(Observable):
         return self.observable.accumulator
 
     @property
-    def sampler(self) -> Sampler | None:
-        return self.observable.sampler
+    def state_sampler(self) -> Sampler | None:
+        return self.observable.state_sampler
 
     @property
     def follows_history(self) -> bool:
@@ -53,8 +53,8 @@ class FinalOnly(Observable):
     def on(self, name: str, transition: Transition) -> "FinalOnly":
         return replace(self, observable=self.observable.on(name, transition))
 
-    def timed(self, name: str, clock: Callable[[], Clock]) -> "FinalOnly":
-        return replace(self, observable=self.observable.timed(name, clock))
+    def with_clock(self, name: str, clock: Callable[[], Clock]) -> "FinalOnly":
+        return replace(self, observable=self.observable.with_clock(name, clock))
 
     def measure(self, sample: Sample) -> Any:
         def measured() -> Any:

@@ -185,7 +185,7 @@ class Observable(eqx.Module):
         """Put what `finish` gives into `out`. The commonest observables need no array between."""
         out[...] = self.finish(measured, frame)
 
-    def value(self, sample: Sample) -> Array | WithFault | None:
+    def device_value(self, sample: Sample) -> Array | WithFault | None:
         """What `finish` would give, worked out on the device in 32 bits. None if only it can.
 
         A time mean and a stopping condition need the value there, and otherwise ask the host.
@@ -209,7 +209,7 @@ class Observable(eqx.Module):
         self.check(name, transition)
         return self
 
-    def timed(self, name: str, clock: Callable[[], Clock]) -> "Observable":
+    def with_clock(self, name: str, clock: Callable[[], Clock]) -> "Observable":
         """This observable with any times of its own turned into steps and ticks of the schedule."""
         return self
 
@@ -219,7 +219,7 @@ class Observable(eqx.Module):
         return None
 
     @property
-    def sampler(self) -> Sampler | None:
+    def state_sampler(self) -> Sampler | None:
         """What keeps `sample.sampled_value`, if the value depends on the states after steps."""
         return None
 

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 class DeviceValue(eqx.Module):
-    """An observable with no `value` is measured on the device, and the host is called to finish."""
+    """For an observable with no `device_value`, the host is called to finish each measurement."""
 
     observable: Observable
     name: str = eqx.field(static=True)
@@ -54,7 +54,7 @@ class DeviceValue(eqx.Module):
                 )
             sample = samples.sample_of(transition, state, jnp.int32(0))
             sample = sample._replace(running_value=running)
-            value = observable.value(sample)
+            value = observable.device_value(sample)
             return value, observable.measure(sample) if value is None else None
 
         value, measured = jax.eval_shape(traced)
@@ -69,7 +69,7 @@ class DeviceValue(eqx.Module):
 
     def timed(self, clock: Callable[[], Clock]) -> "DeviceValue":
         period = np.float32(float(clock().period)) if self.calls_host else self.period
-        parts = self.observable.timed(self.name, clock), period
+        parts = self.observable.with_clock(self.name, clock), period
         return eqx.tree_at(lambda own: (own.observable, own.period), self, parts)
 
     @property
@@ -79,7 +79,7 @@ class DeviceValue(eqx.Module):
 
     def read(self, sample: Sample) -> Reading:
         if not self.calls_host:
-            value = self.observable.value(sample)
+            value = self.observable.device_value(sample)
             value, fault = value if isinstance(value, WithFault) else (value, jnp.int32(0))
             return Reading(DoubleFloat.of(jnp.asarray(value)), fault)
         return self._from_host(sample)

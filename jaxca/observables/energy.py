@@ -104,7 +104,7 @@ class Energy(WithOptions):
         products = np.multiply(measured.amounts, measured.energies, dtype=float)
         return products.sum(-1) / frame.space.size
 
-    def value(self, sample: Sample) -> WithFault:
+    def device_value(self, sample: Sample) -> WithFault:
         amounts, energies, fault = self.measure(sample)
         total = jnp.sum(amounts.astype(jnp.float32) * energies)
         return WithFault(total / float(sample.space.size), fault)

@@ -46,7 +46,7 @@ class UserDefined(Observable):
             return high.astype(np.int64) << 32 | low
         return in_64_bits(values)
 
-    def value(self, sample: Sample) -> WithFault:
+    def device_value(self, sample: Sample) -> WithFault:
         values, fault = self.measure(sample)
         if isinstance(values, tuple):
             high, low = values

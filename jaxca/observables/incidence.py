@@ -12,6 +12,7 @@ from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.model import Model
 from jaxca.observables.base import Accumulator, Frame, Observable, RelaxedSample, Sample
 from jaxca.observables.events import Events
+from jaxca.observables.options import WithOptions
 from jaxca.rules import Rule
 from jaxca.spaces import Space
 from jaxca.transitions.transition import Transition
@@ -46,7 +47,7 @@ def _gathered(flags: Array, chosen: Array) -> Array:
     return jnp.zeros_like(flags).at[places].set(flags, mode="drop")
 
 
-class Incidence(Observable):
+class Incidence(WithOptions):
     """The number of entries into a state since time 0, which is the cumulative incidence.
 
     `state` is a number or one of the rule's `state_names`. Sites that start in the state are not
@@ -94,7 +95,7 @@ class Incidence(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return measured[..., 0].astype(np.int64) << 32 | measured[..., 1]
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         high, low = sample.running_value.astype(jnp.float32)
         return high * 2.0**32 + low
 

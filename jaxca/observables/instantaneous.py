@@ -30,7 +30,7 @@ class Population(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return _sum_of_parts(measured).astype(np.int64)
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         exact = sample.space.size <= checks.INT32_MAX
         return sample.occupied.sum(dtype=jnp.int32 if exact else jnp.float32)
 
@@ -56,7 +56,7 @@ class Density(Observable):
     def finish_into(self, out: np.ndarray, measured: np.ndarray, frame: Frame) -> None:
         np.divide(_sum_of_parts(measured), frame.space.size, out=out)
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         return sample.occupied.sum(dtype=jnp.float32) / float(sample.space.size)
 
     def relaxed(self, sample: RelaxedSample) -> Array:
@@ -97,7 +97,7 @@ class Counts(Observable):
         complete = frame.space.size <= checks.INT32_MAX
         out[...] = _sum_of_parts(measured) if complete else self.finish(measured, frame)
 
-    def value(self, sample: Sample) -> Array | None:
+    def device_value(self, sample: Sample) -> Array | None:
         return self.measure(sample)[:, 0] if sample.space.size <= checks.INT32_MAX else None
 
     def axes(self, model: Model) -> dict[str, np.ndarray]:
@@ -124,7 +124,7 @@ class Activity(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return wide.total(measured) / (frame.space.size * float(sampling.CERTAIN))
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         return wide.rounded_total(self.measure(sample)) / (
             sample.space.size * float(sampling.CERTAIN)
         )
@@ -157,7 +157,7 @@ class Mean(Observable):
                 return values.astype(float) * (sites / count)
             return (wide.total(values) - (sites << 31)) / count
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         values = cells.field(sample.cells, self.field).astype(jnp.float32)
         if not self._is_over_agents(sample.moves):
             return values.mean()
@@ -224,7 +224,7 @@ class Agreement(Observable):
         with np.errstate(invalid="ignore"):
             return counts[..., 0] / counts[..., 1]
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         equal, every = wide.rounded_total(self.measure(sample))
         return equal / every
 
@@ -240,7 +240,7 @@ class State(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return in_64_bits(measured)
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         return self.measure(sample)
 
     def bounds(self, model: Model) -> tuple[float, float]:

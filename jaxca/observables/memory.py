@@ -92,7 +92,7 @@ class Autocorrelation(WithOptions):
             raise NotSupportedError(f"{name} needs a rule with at least 2 states.")
         return replaced(self, kinds=model.rule.states if chosen is None else 2)
 
-    def timed(self, name: str, clock: Callable[[], Clock]) -> Observable:
+    def with_clock(self, name: str, clock: Callable[[], Clock]) -> Observable:
         if not self.wait:
             return self
         end = clock().span(checks.rational(self.wait))
@@ -110,7 +110,7 @@ class Autocorrelation(WithOptions):
         # A record at the waiting time counts, even if the two differ in their last bit.
         return np.where(frame.times >= self.wait * (1 - 1e-15), products, np.nan)
 
-    def value(self, sample: Sample) -> Array | None:
+    def device_value(self, sample: Sample) -> Array | None:
         within_step = isinstance(self.earlier, StateUntil) and self.earlier.within_step
         if within_step or not counting.can_count(sample.space):
             return None
@@ -142,7 +142,7 @@ class Persistence(Observable):
     def finish(self, measured: np.ndarray, frame: Frame) -> np.ndarray:
         return wide.total(measured) / frame.space.size
 
-    def value(self, sample: Sample) -> Array | None:
+    def device_value(self, sample: Sample) -> Array | None:
         if not counting.can_count(sample.space):
             return None
         return counting.count_true([sample.running_value == 0]) / np.float32(sample.space.size)

@@ -59,7 +59,7 @@ class Magnetization(Observable):
             return (counts[..., 1] - counts[..., 0]) / sites
         return (states * counts.max(-1) - sites) / ((states - 1) * sites)
 
-    def value(self, sample: Sample) -> Array | None:
+    def device_value(self, sample: Sample) -> Array | None:
         if not counting.can_count(sample.space):
             return None
         state, sites = cells.state_of(sample.cells), sample.space.size
@@ -91,7 +91,7 @@ class InterfaceDensity(Observable):
         with np.errstate(invalid="ignore"):
             return counts[..., 0] / counts[..., 1]
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         unequal, every = (count.sum(dtype=jnp.float32) for count in self._counts(sample))
         return unequal / every
 

@@ -52,7 +52,7 @@ class Survival(OfActivity):
             return sample.occupied.sum(dtype=jnp.uint32) <= np.uint32(sample.space.size - 1)
         return jnp.any(options.is_among(cells.state_of(sample.cells), active))
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         return self.measure(sample)
 
 

@@ -125,7 +125,7 @@ class CheckedObservable(Observable):
             raise RunError(faults.arithmetic_message(int(measured.fault.min()), self.what))
         return _finished(self.what, self.inner, measured.value, frame)
 
-    def value(self, sample: Sample) -> WithFault | None:
+    def device_value(self, sample: Sample) -> WithFault | None:
         return self.measure(sample) if type(self.inner).finish is Observable.finish else None
 
     def axes(self, model: Model) -> Mapping[str, ArrayLike]:

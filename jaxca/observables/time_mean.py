@@ -21,6 +21,9 @@ from jaxca.observables.device_values import DeviceValue
 from jaxca.transitions.transition import Transition
 from jaxca_kernels.double_float import DoubleFloat
 
+#: The attribute by which a result marks a time mean. It holds the power.
+POWER = "time_mean_power"
+
 _MOST_POWER = 8
 # A record at time 0.9 follows three steps of 0.3, however the quotient rounds.
 _ROUNDING = 1 + 1e-14
@@ -161,10 +164,10 @@ class SummedMean(TimeMean):
         self.time_sum = time_sum
 
     @property
-    def sampler(self) -> Sampler:
+    def state_sampler(self) -> Sampler:
         return self.time_sum
 
-    def timed(self, name: str, clock: Callable[[], Clock]) -> Observable:
+    def with_clock(self, name: str, clock: Callable[[], Clock]) -> Observable:
         first = clock().steps_covering(checks.rational(self.after)) if self.after else 0
         source = self.time_sum.source.timed(clock)
         first_step = np.int32(min(first, checks.INT32_MAX))

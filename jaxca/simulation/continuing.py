@@ -24,6 +24,8 @@ _REPEAT = "Repeat the earlier call with a later time."
 
 
 def with_state(result: "xr.Dataset", kept: KeptState) -> "xr.Dataset":
+    if KEPT_STATE in result:
+        raise InputError(f"keep_state needs the name {KEPT_STATE}. Rename that observable.")
     facts = {"step": kept.step, "time": result["time"].values[-1], "digest": kept.digest}
     return result.assign({KEPT_STATE: (("realization", _BYTE), kept.rows, facts)})
 
@@ -48,6 +50,11 @@ class EarlierRuns:
         self.result = result
         self.seed = checks.whole("The earlier seed", result.attrs["seed"], 0, 2**64 - 1)
         self.realizations = checks.integers("The realizations", result["realization"].values)
+        if len(np.unique(self.realizations)) < len(self.realizations):
+            raise InputError(
+                "Some earlier runs have the same number, as if several results had been joined. "
+                "Continue each result by itself."
+            )
         self.end: Fraction = checks.rational(result["time"].values.max())
         if seed is not None and seed != self.seed:
             raise InputError(f"The earlier runs have the seed {self.seed}, not {seed}.")

@@ -11,7 +11,7 @@ from jaxca import observables, schedules, streams
 from jaxca._support import checks
 from jaxca.engines import Engine
 from jaxca.model import Model
-from jaxca.observables import Observable, state_names
+from jaxca.observables import Observable, TimeMean, state_names, time_mean
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.simulation import continuing, room
@@ -137,7 +137,8 @@ class _Runs:
         for name, array in outcome.values.items():
             item = self.observed[name]
             dims = ("realization", "time", *item.dims(name, array.shape[2:], model))
-            variables[name] = dims, array, {"limits": np.array(item.bounds(model), float)}
+            marks = {time_mean.POWER: item.power} if isinstance(item, TimeMean) else {}
+            variables[name] = dims, array, {"limits": np.array(item.bounds(model), float), **marks}
         if simulator.ending and outcome.ending_times is not None:
             variables[simulator.ending] = ("realization", outcome.ending_times)
             variables["censored"] = ("realization", np.isnan(outcome.ending_times))

@@ -16,7 +16,7 @@ from jaxca import streams
 from jaxca._support import caching, checks, memory
 from jaxca.cells import Cells
 from jaxca.engines import Batch, Ending
-from jaxca.errors import NotSupportedError, RunError
+from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.running import RunningValues
 from jaxca.simulation import cluster
 from jaxca.simulation.automaton import AutomatonSimulator
@@ -30,6 +30,8 @@ from jaxca.simulation.timeline import Timeline
 class RunState(NamedTuple):
     """The parts of a batch that its seed does not give. All have a first axis of runs."""
 
+    #: These tell whose state it is.
+    start_keys: Array
     cells: Cells
     accumulators: RunningValues
     sampled: RunningValues | None
@@ -106,6 +108,11 @@ class KeepingSimulator(AutomatonSimulator):
         if self._earlier is not None:
             place = Place(0, self._earlier.step)
             state = _from_bytes(self._earlier.rows[rows], self._shapes_kept)
+            if not np.array_equal(state.start_keys, cluster.gather(batch.keys.start)):
+                raise InputError(
+                    "A kept state is not that of the run with its seed and number. Continue the "
+                    "result as simulate gave it, without joining or renumbering its runs."
+                )
             batch = _with_state(program, batch, state, np.int32(place.step))
         batch = self._calls(program, len(labels)).run(batch, place, out, monitor)
         if self._rows is not None:
@@ -121,6 +128,7 @@ def _at_start(program: Program, memoryless: bool) -> RunState:
 @caching.jit
 def _state_of(program: Program, batch: Batch, memoryless: bool) -> RunState:
     return RunState(
+        batch.keys.start,
         program.engine.unload(batch.layout),
         batch.accumulators,
         batch.sampled,

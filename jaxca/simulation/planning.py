@@ -341,7 +341,8 @@ def analyze(
         one_moment = process.simultaneous and delays is None
         condition = stopping.resolve(stop_when, observables, model, transition, clock, one_moment)
     observables = {
-        name: item.on(name, transition).timed(name, clock) for name, item in observables.items()
+        name: item.on(name, transition).with_clock(name, clock)
+        for name, item in observables.items()
     }
     accumulators = Accumulators.of(observables, clock)
     if condition is not None and condition.follows_events:

@@ -177,7 +177,11 @@ class Program(Runnable):
 
     @property
     def _samplers(self) -> dict[str, Sampler]:
-        return {name: item.sampler for name, item in self.observables.items() if item.sampler}
+        return {
+            name: item.state_sampler
+            for name, item in self.observables.items()
+            if item.state_sampler
+        }
 
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         """The engine's `advance`, with each run stopped where it first meets the condition."""

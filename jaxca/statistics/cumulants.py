@@ -111,7 +111,11 @@ def _sites(result: Result, given: Factor | None) -> Factor:
         return given
     # The points of a sweep may differ in size, and it describes only the space of the first.
     space = str(result.attrs.get("space", ""))
-    if match := re.match(r"([\dx]+) grid|\w+ graph \((\d+) nodes", space):
+    # So may results that were joined along a further dimension, which keep the first's attributes.
+    arrays = result.data_vars.values() if isinstance(result, xr.Dataset) else [result]
+    is_joined = set.intersection(*(set(array.dims) for array in arrays)) - {"realization", "time"}
+    match = re.match(r"([\dx]+) grid|\w+ graph \((\d+) nodes", space)
+    if match and not is_joined:
         return math.prod(map(int, (match[1] or match[2]).split("x")))
     raise InputError(
         "This result does not say how many sites it has. Give sites=, as a number or as in "

@@ -7,18 +7,21 @@ import xarray as xr
 
 from jaxca._support import checks
 from jaxca.errors import InputError, unknown
+from jaxca.observables.time_mean import POWER
 
 Result = xr.Dataset | xr.DataArray
 #: The name of an observable, or for each power the variable that holds its time mean.
 Named = str | Mapping[int, str]
 
 _TIME_MEAN = "time_mean_"
+_RUNNING_MEANS = ("time_average", "current", "current_x", "current_y", "current_z")
 
 
 def series(result: Result, name: str, after: float | None) -> xr.DataArray:
     """The records from the time `after` on, along (realization, …, time)."""
     runs = _runs(result, name)
-    if str(runs.name).startswith(_TIME_MEAN):
+    is_named_so = str(runs.name).startswith(_TIME_MEAN) or runs.name in _RUNNING_MEANS
+    if POWER in runs.attrs or is_named_so:
         raise InputError(
             f"{runs.name} is a running mean and not a series. Give the whole result, and name the "
             "observable that it is the mean of."
@@ -52,6 +55,9 @@ def time_means(
     if after is not None:
         raise InputError("Time means have their own burn-in, so leave out after.")
     means = [_runs(result, name[power]) for power in powers]
+    for power, running in zip(powers, means, strict=True):
+        if running.attrs.get(POWER, power) != power:
+            raise InputError(f"{running.name} is not the time mean of the power {power}.")
     if any((running.isnull() != means[0].isnull()).any() for running in means):
         raise InputError("The time means of the powers must all have the same burn-in.")
     return means

@@ -13,7 +13,7 @@ import xarray as xr
 from jaxca._support import checks, memory
 from jaxca.comparison.censoring import CENSORED
 from jaxca.errors import InputError
-from jaxca.observables import state_names
+from jaxca.observables import state_names, time_mean
 from jaxca.spaces import labels
 from jaxca.sweeping import endings, moments, outcomes
 from jaxca.sweeping.coverage import Coverage, Piece
@@ -205,7 +205,9 @@ class _Collector:
         counted = {
             d: np.arange(result.sizes[d]) for d in ("realization", "value") if d in result.dims
         }
-        for variable in self._manifest["variables"].values():
+        for name, variable in self._manifest["variables"].items():
+            if "power" in variable and name in result:
+                result[name].attrs[time_mean.POWER] = variable["power"]
             for axis, stored in variable.get("coordinates", {}).items():
                 counted[axis] = np.array(stored)
         if "node" in result.dims and "nodes" in self._manifest:

@@ -24,6 +24,8 @@ class Variable(TypedDict):
     type: str
     #: Along the observable's own axes. A store of format 1 has none.
     coordinates: NotRequired[dict[str, list[object]]]
+    #: Only a time mean has one.
+    power: NotRequired[int]
 
 
 class GroupOutcomes(TypedDict):

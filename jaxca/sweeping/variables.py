@@ -35,6 +35,8 @@ def described(
             "type": row.dtype.name,
             "coordinates": {axis: to_json(along.tolist()) for axis, along in axes.items()},
         }
+        if isinstance(item := observed[name], TimeMean):
+            found[name]["power"] = item.power
     _check_names(found, swept)
     return found
 

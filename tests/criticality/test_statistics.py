@@ -157,3 +157,13 @@ def test_a_small_ising_model_agrees_with_its_enumeration_from_series_and_from_ti
         assert_near(found, exact)
         for name in ("estimate", "error"):
             assert float(summed[name]) == pytest.approx(float(found[name]), rel=1e-3)
+
+
+def test_a_time_mean_is_not_taken_for_a_series_nor_one_size_for_all():
+    model = jaxca.Model(rules.Voter(), jaxca.Grid(6), initial.Bernoulli(0.5))
+    observe = ["density", {"m": "time_mean:density"}]
+    runs = jaxca.simulate(model, "synchronous", 4, 3, 0, observe=observe)
+    with pytest.raises(InputError, match="running mean"):
+        statistics.susceptibility(runs, "m", after=2)
+    with pytest.raises(InputError, match="how many sites"):
+        statistics.susceptibility(xr.concat([runs, runs], "size"), "density", after=2)

@@ -106,6 +106,11 @@ def test_a_function_on_the_host_may_not_change_its_shape_or_fail_unseen():
         observed(SIR, OnHost(largest), empty)
 
 
+def test_incidences_of_two_states_have_two_digests():
+    first, second = (observables.Incidence(state).fingerprints for state in (1, 2))
+    assert first != second
+
+
 def test_digests_tell_options_and_host_code_apart():
     def above(level):
         return OnHost(lambda state: np.sum(state > level))

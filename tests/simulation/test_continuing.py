@@ -100,6 +100,16 @@ def test_runs_with_no_kept_state_are_computed_again_and_checked():
         jaxca.simulate(VOTER, "poisson", 4, continue_from=first)
 
 
+def test_joined_or_renumbered_runs_are_refused():
+    first = jaxca.simulate(VOTER, "poisson", 2, 3, 0, keep_state=True)
+    with pytest.raises(jaxca.InputError, match="same number"):
+        jaxca.simulate(VOTER, "poisson", 4, continue_from=xr.concat([first] * 2, "realization"))
+    with pytest.raises(jaxca.InputError, match="renumbering"):
+        jaxca.simulate(
+            VOTER, "poisson", 4, continue_from=first.assign_coords(realization=[1, 2, 3])
+        )
+
+
 def test_a_kept_state_is_not_used_for_another_observable_of_the_same_name():
     def run(time, after, **options):
         observe = {"mean": f"time_mean:density:after={after}"}
