@@ -24,7 +24,7 @@ class NodeState(Observable):
     def measure(self, sample: Sample) -> Array:
         return sample.state[self.site]
 
-    def value(self, sample: Sample) -> Array:
+    def device_value(self, sample: Sample) -> Array:
         return self.measure(sample)
 
 
