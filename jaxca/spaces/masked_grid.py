@@ -239,7 +239,7 @@ def _kept_by(mask: Any) -> np.ndarray:
     if isinstance(mask, str) or hasattr(mask, "__fspath__"):
         raise InputError("A mask is an array. Read a file with jaxca.read_raster(path).")
     if isinstance(mask, np.ma.MaskedArray):
-        mask = mask.astype(float).filled(np.nan)
+        mask = np.ma.filled(mask.astype(float), np.nan)
     try:
         values = np.asarray(mask, float)
     except (TypeError, ValueError):
