@@ -4,6 +4,7 @@ import typing
 
 from jaxca.rules.adsorption import Adsorption as Adsorption
 from jaxca.rules.annihilation import Annihilation as Annihilation
+from jaxca.rules.axelrod import Axelrod as Axelrod
 from jaxca.rules.base import DeterministicRule as DeterministicRule
 from jaxca.rules.base import RateRule as RateRule
 from jaxca.rules.base import Rule as Rule
@@ -21,6 +22,7 @@ from jaxca.rules.fermi import Fermi as Fermi
 from jaxca.rules.forest_fire import ForestFire as ForestFire
 from jaxca.rules.generations import Generations as Generations
 from jaxca.rules.glauber import Glauber as Glauber
+from jaxca.rules.gray_scott import GrayScott as GrayScott
 from jaxca.rules.isotropic import Isotropic as Isotropic
 from jaxca.rules.kawasaki import Kawasaki as Kawasaki
 from jaxca.rules.life import Life as Life

@@ -59,7 +59,16 @@ LATER_MODELS = {
     "PredatorPrey": (rules.PredatorPrey(), SQUARE, initial.Uniform()),
     "Deffuant": (rules.Deffuant(), SQUARE, {"opinion": jax.random.uniform}),
     "NagelSchreckenberg": (rules.NagelSchreckenberg(0.25, 1), RING, HALF),
+    "Axelrod": (rules.Axelrod(3, 2), RING, rules.Axelrod(3, 2).random_start()),
+    "GrayScott": (rules.GrayScott(), RING, {"v": jax.random.uniform}),
     "Voter with many states": (rules.Voter(1000), SQUARE, initial.Uniform()),
+}
+
+#: For rules whose states never change. Real numbers may round otherwise on another machine.
+OF_FIELDS = {
+    "Deffuant": lambda cells: cells.opinion > 0.5,
+    "Axelrod": lambda cells: cells.culture,
+    "GrayScott": lambda cells: cells.v > 0.5,
 }
 
 #: One schedule of each family.
@@ -115,8 +124,7 @@ def cases():
 def digest(case):
     """Of every state of four realizations, at the times 0 to 4."""
     model, schedule = case.split(" | ")
-    # Its states never change. Opinions may round otherwise elsewhere, so only their sides count.
-    observed = (lambda cells: cells.opinion > 0.5) if model == "Deffuant" else "state"
+    observed = OF_FIELDS.get(model, "state")
     runs = jaxca.simulate(
         jaxca.Model(*(MODELS | LATER_MODELS)[model]),
         (FAMILIES | RELATIVES)[schedule],
