@@ -39,8 +39,8 @@ def trace(
     """The events of one realization of `simulate`, in order, idle ones included.
 
     The result lies along `event` and has `time`, `site` (flat, row-major), `before` and `after`,
-    and FIELD_before and FIELD_after for each field. Setting each site to `after` replays the run.
-    On a graph, `node` is the label of that site.
+    and FIELD_before and FIELD_after for each field, or each component of a vector field. Setting
+    each site to `after` replays the run. On a graph, `node` is the label of that site.
 
     A move has a row for each of its sites, with the other as `partner`. An execution delay gives
     one row to the decision and one to its effect. `acted` marks the rows that are opportunities.
@@ -56,7 +56,7 @@ def trace(
     free = memory.available_bytes()
 
     def require_memory(rows: int) -> None:
-        each = _BYTES_PER_ROW * (1 + len(model.rule.fields))
+        each = _BYTES_PER_ROW * len(cells.by_name(model.blank))
         memory.require(rows * each, f"A trace of {rows:,} events", "Shorten it.", free)
 
     # Gillespie's events cannot be foretold, so they are only counted as they come.
@@ -134,7 +134,7 @@ def _logs(
 
 def _columns(rows: Rows, times: np.ndarray) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray | Array] = {"time": times, "site": rows.site}
-    before, after = cells.by_name(rows.before), cells.by_name(rows.after)
+    before, after = cells.columns(rows.before), cells.columns(rows.after)
     used = rows.acted | (rows.partner >= 0)
     for name in before:
         prefix = "" if name == "state" else f"{name}_"
