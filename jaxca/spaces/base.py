@@ -40,6 +40,8 @@ class Neighbors(ABC):
 
     #: Whether the links have weights. If not, every weight is the whole number 1.
     weighted = False
+    #: The number of the neighbour that is the event's partner, once that has been drawn.
+    _met: Array | None = None
 
     @abstractmethod
     def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
@@ -134,16 +136,36 @@ class Neighbors(ABC):
         return self.fold(visit, (jnp.int32(0), otherwise))[1]
 
     def _meeting(self, word: Array) -> "Neighbors":
-        """This view in an event whose partner is drawn first, if the space does it that way."""
-        return self
+        """This view in an event whose partner is drawn first."""
+        view = copy.copy(self)
+        view._met = wide.multiply(word, self.degree)[0].astype(jnp.int32)
+        return view
 
     def _partners(self) -> "Neighbors":
         """The neighbours among whom a move picks uniformly: all, or the one drawn already."""
-        return self
+        return self if self._met is None else _OnePartner(self, *self._neighbor(self._met))
+
+    def _neighbor(self, number: Array) -> tuple[Cells, "Neighbors"]:
+        """The cell and the view of the neighbour that `fold` comes to after so many others."""
+        raise NotImplementedError
 
     def _index(self) -> Array:
         """For moves: the flat index of this view's site, or -1 past the edge of a grid."""
         raise NotImplementedError
+
+
+class _OnePartner(Neighbors):
+    """A site's view of only the neighbour that it has met, if it has any."""
+
+    def __init__(self, view: Neighbors, cell: Cells, around: Neighbors) -> None:
+        self._view, self._cell, self._around = view, cell, around
+
+    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
+        found = visit(initial, self._cell, self._around)
+        return where_present(self._view.degree > 0, found, initial)
+
+    def _index(self) -> Array:
+        return self._view._index()
 
 
 class WrappedNeighbors(Neighbors):

@@ -248,21 +248,7 @@ class _GraphNeighbors(Neighbors):
         first, end = self._span()
 
         def include(edge: Array, carry: Carry) -> Carry:
-            node = read_entry(self._rows.nodes, edge)
-            cell, weight = self._read(node), None
-            if self._weights is not None:
-                weight = read_entry(self._weights, edge).astype(cells.real_type(cell))
-            around = _GraphNeighbors(
-                self._rows,
-                self._weights,
-                self._padded_to,
-                node,
-                self._read,
-                self._reach,
-                self._depth + 1,
-                weight,
-            )
-            return visit(carry, cell, around)
+            return visit(carry, *self._across(edge))
 
         if self._padded_to is None:
             return lax.fori_loop(first, end, include, initial)
@@ -291,6 +277,26 @@ class _GraphNeighbors(Neighbors):
 
     def _index(self) -> Array:
         return self._node
+
+    def _neighbor(self, number: Array) -> tuple[cells.Cells, Neighbors]:
+        return self._across(self._span()[0] + number)
+
+    def _across(self, edge: Array) -> tuple[cells.Cells, Neighbors]:
+        """The cell and the view of the node at the other end."""
+        node = read_entry(self._rows.nodes, edge)
+        cell, weight = self._read(node), None
+        if self._weights is not None:
+            weight = read_entry(self._weights, edge).astype(cells.real_type(cell))
+        return cell, _GraphNeighbors(
+            self._rows,
+            self._weights,
+            self._padded_to,
+            node,
+            self._read,
+            self._reach,
+            self._depth + 1,
+            weight,
+        )
 
     def _span(self) -> tuple[Array, Array]:
         if self._depth >= self._reach:

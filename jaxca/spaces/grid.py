@@ -460,10 +460,7 @@ class GridNeighbors(Neighbors):
 
         def include(carry: Carry, offset: Offset) -> Carry:
             cell, present = self._beyond(offset)
-            around = GridNeighbors(
-                self._grid, self._read, self._reach, self._site_at, (*self._path, offset)
-            )
-            return where_present(present, visit(carry, cell, around), carry)
+            return where_present(present, visit(carry, cell, self._view_from(offset)), carry)
 
         if self._grid.unrolls(self._reach):
             return reduce(include, self._grid.offsets, initial)
@@ -480,6 +477,20 @@ class GridNeighbors(Neighbors):
 
     def has(self, *offset: int) -> Array:
         return jnp.asarray(self._beyond(self._checked(offset))[1])
+
+    def _neighbor(self, number: Array) -> tuple[Cells, Neighbors]:
+        def find(carry: tuple[Array, Offset], _: Cells, view: Neighbors) -> tuple[Array, Offset]:
+            passed, found = carry
+            step = tuple(jnp.int32(each) for each in view._path[-1])  # type: ignore[attr-defined]
+            return passed + 1, cells.where(passed == number, step, found)  # type: ignore[return-value]
+
+        nowhere = (jnp.int32(0),) * len(self._grid.shape)
+        _, offset = self.fold(find, (jnp.int32(0), nowhere))  # type: ignore[arg-type]
+        return self._beyond(offset)[0], self._view_from(offset)
+
+    def _view_from(self, offset: Offset) -> Neighbors:
+        path = (*self._path, offset)
+        return GridNeighbors(self._grid, self._read, self._reach, self._site_at, path)
 
     def _beyond(self, offset: Offset) -> tuple[Cells, Array | bool]:
         return self._read(tuple(sum(steps) for steps in zip(*self._path, offset, strict=True)))

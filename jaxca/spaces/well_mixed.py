@@ -1,6 +1,5 @@
 """A population in which everyone neighbours everyone else. It stores no links."""
 
-import copy
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -133,8 +132,6 @@ class _MixedNeighbors(Neighbors):
     ) -> None:
         self._size, self._site, self._read = size, site, read
         self._reach, self._totals, self._depth = reach, totals, depth
-        #: The number of the neighbour that is the event's partner, once that has been drawn.
-        self._met: Array | None = None
 
     def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
         return lax.fori_loop(
@@ -165,14 +162,6 @@ class _MixedNeighbors(Neighbors):
     def _pick(self, word: Array, otherwise: cells.Cells) -> cells.Cells:
         return self._neighbor(wide.multiply(word, self.degree)[0].astype(jnp.int32))[0]
 
-    def _meeting(self, word: Array) -> Neighbors:
-        view = copy.copy(self)
-        view._met = wide.multiply(word, self.degree)[0].astype(jnp.int32)
-        return view
-
-    def _partners(self) -> Neighbors:
-        return self if self._met is None else _OnePartner(self._site, *self._neighbor(self._met))
-
     def _index(self) -> Array:
         return self._site
 
@@ -192,16 +181,3 @@ class _MixedNeighbors(Neighbors):
     def _check_reach(self) -> None:
         if self._depth >= self._reach:
             raise past_reach("its neighbours' neighbours", self._reach)
-
-
-class _OnePartner(Neighbors):
-    """A site's view of only the neighbour that it has met."""
-
-    def __init__(self, site: Array, cell: cells.Cells, around: Neighbors) -> None:
-        self._site, self._cell, self._around = site, cell, around
-
-    def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
-        return visit(initial, self._cell, self._around)
-
-    def _index(self) -> Array:
-        return self._site

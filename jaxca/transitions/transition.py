@@ -25,7 +25,7 @@ from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.processes import Draw, EventProcess, StepKeys
 from jaxca.schedules.random_sequential import FunctionOfTime
-from jaxca.spaces import Neighbors, Space
+from jaxca.spaces import Neighbors, Space, WellMixed
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
 from jaxca.transitions.drawing import BLANK_KEY
@@ -275,7 +275,7 @@ class Transition(eqx.Module):
         # The direct method has settled on a change before it looks for the vacancy.
         has_vacancy = vacancies is None or self.conversion == "forced" or vacancies.number > 0
         seen = neighbors
-        if event.spare is not None and self._can_draw_partner_first:
+        if event.spare is not None and self._draws_partner_first and self._can_draw_partner_first:
             seen = neighbors._meeting(event.spare)
         local_transitions = self.local_transitions(cell, seen, event, has_vacancy)
         if self.timing is not None:
@@ -389,6 +389,13 @@ class Transition(eqx.Module):
     ) -> LocalTransitions:
         return LocalTransitions(
             rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy, key
+        )
+
+    @property
+    def _draws_partner_first(self) -> bool:
+        """Whether trying every neighbour would cost much, and no table could make up for it."""
+        return isinstance(self.space, WellMixed) or (
+            self.rule_info.pairs and bool(self.rule.fields)
         )
 
     @property

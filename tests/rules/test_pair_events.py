@@ -55,11 +55,13 @@ def test_cars_that_never_slow_follow_a_plain_loop():
 @slow
 def test_annihilation_on_a_line_decays_as_the_exact_solution():
     model = jaxca.Model(rules.Annihilation(), jaxca.Grid(512), 1)
-    runs = jaxca.simulate(model, "gillespie", 8, 200, 3, observe=["density", "incidence:0"])
+    observe = {"density": "density", "vacated": "incidence:0", "changes": "changes"}
+    runs = jaxca.simulate(model, "gillespie", 8, 200, 3, observe=observe)
     for time in (1, 8):
         assert_mean(runs["density"][:, time], special.i0e(2 * time))
     # No agent travels in a pair event, so a site that a particle leaves enters state 0 too.
-    assert (runs["incidence:0"][:, -1] > 512 * (1 - runs["density"][:, -1])).all()
+    filled = runs["changes"] - runs["vacated"]
+    np.testing.assert_allclose(runs["vacated"] - filled, 512 * (1 - runs["density"]))
 
 
 def _give(cell, other):

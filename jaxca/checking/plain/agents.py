@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from jaxca.checking.plain import clocks
@@ -273,6 +274,15 @@ class PlainRun:
             return True
         return new != state and (self.setup.targets or {}).get(state, new) == new
 
+    @cached_property
+    def _pairs_with_fields(self) -> bool:
+        """A rule with pair events must list one at every site, if only with no weight."""
+        if len(self.cells[0]) == 1:
+            return False
+        rng = [Draws((0, 0))] * getattr(self.rule, "draws", False)
+        outcomes = self.rule(self.space, self.cells, 0, _AN_INSTANT, *rng)
+        return any(move and move.function for _, _, move in outcomes)
+
     def _rate(self, site: int, time: Fraction) -> float:
         # This counts on a vacancy, and an event that then finds none changes nothing.
         channels = self._channels(self._seen(site, time), site, time, [None])
@@ -329,8 +339,8 @@ class PlainRun:
         rng = self.streams.draws(step, index) if getattr(self.rule, "draws", False) else None
         met = None
         is_linear = setup.thinned_from or not (forced or getattr(self.rule, "rates", False))
-        if isinstance(self.space, Population) and is_linear:
-            others = self.space.around(site)
+        others = self.space.around(self.space.place(site))
+        if is_linear and others and (isinstance(self.space, Population) or self._pairs_with_fields):
             met = others[self.streams.word(7, step, index) * len(others) >> 32]
         channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng, met)
         channels = [c for c in channels if self._is_timed(seen[site], c) == self.fired]
