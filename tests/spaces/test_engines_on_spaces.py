@@ -10,7 +10,7 @@ import jaxca
 from jaxca import initial, rules
 from jaxca.checking.plain import agents
 from jaxca.checking.plain import rules as plain_rules
-from jaxca.checking.plain.spaces import Lattice, MaskedLattice, Population
+from jaxca.checking.plain.spaces import CompleteNetwork, Lattice, MaskedLattice
 from jaxca.errors import NotSupportedError
 from jaxca.spaces import Grid, MaskedGrid, WellMixed
 from tests.engines import agent_cases, schedule_cases
@@ -45,7 +45,7 @@ SPACES = {
     "wide corner": grids((13, 12), "moore", 6, ("open", "fixed"), 1),
     "island": masked("von-neumann", 1, "open"),
     "globe": masked("moore", 1, ("open", "periodic")),
-    "mixed": (WellMixed(11), Population(11)),
+    "mixed": (WellMixed(11), CompleteNetwork(11)),
 }
 
 

@@ -18,7 +18,7 @@ from jaxca.checking.plain.bits import Draws, Streams, threefry
 from jaxca.checking.plain.loop import pick
 from jaxca.checking.plain.rules import StateRule
 from jaxca.checking.plain.schedules import StepEvents
-from jaxca.checking.plain.spaces import PlainSpace, Population
+from jaxca.checking.plain.spaces import CompleteNetwork, PlainSpace
 
 _AN_INSTANT = Fraction(1, 2**80)
 
@@ -340,7 +340,11 @@ class PlainRun:
         met = None
         is_linear = setup.thinned_from or not (forced or getattr(self.rule, "rates", False))
         others = self.space.around(self.space.place(site))
-        if is_linear and others and (isinstance(self.space, Population) or self._pairs_with_fields):
+        if (
+            is_linear
+            and others
+            and (isinstance(self.space, CompleteNetwork) or self._pairs_with_fields)
+        ):
             met = others[self.streams.word(7, step, index) * len(others) >> 32]
         channels = self._channels(seen, site, time, self._vacancies() or [None] * forced, rng, met)
         channels = [c for c in channels if self._is_timed(seen[site], c) == self.fired]

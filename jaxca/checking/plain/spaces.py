@@ -138,7 +138,7 @@ class Network:
         return state[place]
 
 
-class Population(Network):
+class CompleteNetwork(Network):
     """Everyone sees everyone else."""
 
     def __init__(self, size: int) -> None:
