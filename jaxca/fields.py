@@ -34,7 +34,7 @@ class Field:
     def __post_init__(self) -> None:
         object.__setattr__(self, "default", hashable(self.default))
         checks.flag("ground", self.ground)
-        if self.bits != 32:
+        if self.bits not in (32, 64):
             raise InputError(f"A field has 32 or 64 bits, not {self.bits!r}.")
         if self.bits == 64 and np.asarray(self.default).dtype.kind != "f":
             raise InputError("Only a real field can have 64 bits. Give it a default such as 0.0.")

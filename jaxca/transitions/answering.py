@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -65,7 +66,8 @@ def answer(
     if any(map(callable, jax.tree.leaves(found))):
         # A move can hold functions, whose closures hold values of a trace that has ended.
         with user_code.present_code():
-            found = jax.tree.map(_callable_from, found, ask(rule, cell, neighbors, key))
+            plain = ask(rule, cell, neighbors, key)
+        found = jax.tree.map(partial(_callable_from, cells.has_doubles(cell)), found, plain)
     return user_code.Checked(found, fault)
 
 
@@ -111,11 +113,15 @@ def _listed_outcomes(answer: object) -> list[Cells]:
     return [item[1] for item in answer if isinstance(item, list | tuple)]
 
 
-def _callable_from(checked: object, plain: object) -> object:
+def _callable_from(has_doubles: bool, checked: object, plain: object) -> object:
     if not callable(plain):
         return checked
 
     def function(*arguments: object) -> object:
+        if has_doubles:
+            # The interpreter puts it into a form that can be lowered outside 64-bit mode.
+            with doubles.precision(True):
+                return user_code.call("The rule", lambda: plain(*arguments)).result
         with user_code.present_code():
             return plain(*arguments)
 

@@ -28,6 +28,7 @@ from jaxca.schedules.random_sequential import FunctionOfTime
 from jaxca.spaces import Neighbors, Space, WellMixed
 from jaxca.transitions.channels import Conversion, LocalTransitions
 from jaxca.transitions.destinations import Exchange, Interaction, Vacancies
+from jaxca.transitions.double_parameters import DoubleParameters
 from jaxca.transitions.drawing import BLANK_KEY
 from jaxca.transitions.pairs import Partners, Rewrite, RewriteOrExchange
 from jaxca.transitions.probing import RuleInfo, probe
@@ -88,6 +89,8 @@ class Decision(NamedTuple):
 
 class Transition(eqx.Module):
     rule: Rule
+    #: All the digits of its parameters, if it has 64-bit fields.
+    double_parameters: DoubleParameters | None
     space: Space
     #: A cell in state 0 with the default of each field, in the types that are stored.
     blank: Cells
@@ -122,6 +125,8 @@ class Transition(eqx.Module):
         rule = model.rule.unlabelled()
         rule = parameters.substitute(rule, Series, lambda series: Forcing(series, clock()))
         rule = parameters.substitute(rule, PerSite, lambda parameter: flat(parameter.values))
+        has_doubles = cells.has_doubles(model.blank)
+        self.double_parameters = DoubleParameters.of(rule) if has_doubles else None
         self.conversion, self.thinned_from, self.acceptance = process.opportunity
         timed = process.timed_states
         self.timing = StateTiming.of(timed, model.rule) if timed else None
@@ -501,10 +506,11 @@ class Transition(eqx.Module):
         if event is None:
             return self.rule
         rule = parameters.substitute(self.rule, PerSite, lambda p: read(p.values, event.site))
-        if event.instant is None:
+        if (instant := event.instant) is not None:
+            rule = parameters.substitute(rule, Forcing, lambda forcing: forcing.at(instant))
+        if self.double_parameters is None:
             return rule
-        instant = event.instant
-        return parameters.substitute(rule, Forcing, lambda forcing: forcing.at(instant))
+        return self.double_parameters.put_into(rule, event.site)
 
     def _choose(self, limits: list[Array], event: Event) -> Array:
         word = jnp.uint32(0) if event.word is None else event.word

@@ -149,7 +149,7 @@ class Interpreter:
 
 
 def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> list[Value]:
-    arrays = values.bind(equation, [operand.array for operand in operands])
+    arrays = _bind_for_any_mode(equation, [operand.array for operand in operands])
     name = equation.primitive.name
     exact = _exact_range(equation, operands)
     results = []
@@ -169,6 +169,24 @@ def _primitive(equation: JaxprEqn, operands: Sequence[Value], checked: bool) -> 
             result = result.with_faults(hazards.quotient_overflow(*operands))
         results.append(result.with_faults(fault))
     return results
+
+
+def _bind_for_any_mode(equation: JaxprEqn, arrays: list[Array]) -> list[Array]:
+    """Code that is traced in 64-bit mode may be batched and lowered outside it.
+
+    JAX then cannot search an array of 64 bits, and narrows the type that a product asks for.
+    """
+    options = equation.params
+    if options.get("index_dtype") == np.dtype(np.int64):
+        (array,), (axis,) = arrays, options["axes"]
+        extreme = jnp.max if equation.primitive.name == "argmax" else jnp.min
+        is_extreme = (array == extreme(array, axis, keepdims=True)) | jnp.isnan(array)
+        return [lax.argmax(is_extreme, axis, np.int32).astype(np.int64)]
+    wanted = options.get("preferred_element_type")
+    if wanted is not None and wanted in (np.float64, np.int64):
+        wide = [lax.convert_element_type(array, wanted) for array in arrays]
+        return values.bind(equation, wide, preferred_element_type=None)
+    return values.bind(equation, arrays)
 
 
 def _power_begun(
