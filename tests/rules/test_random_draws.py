@@ -97,7 +97,7 @@ def test_a_scale_has_a_pathwise_gradient():
         model = jaxca.Model(jitter.with_parameters(sigma=sigma), RING, 0)
         return jaxca.expectation(model, "synchronous", lambda c: jnp.mean(c.height**2), 3, 2000, 0)
 
-    value, gradient = jax.value_and_grad(spread)(0.5)
+    value, gradient = map(float, jax.value_and_grad(spread)(0.5))
     # In every run the spread is in proportion to the square of sigma.
     assert gradient == pytest.approx(2 * value / 0.5, rel=1e-4)
     assert abs(value - 0.75) < 4 * 0.75 * math.sqrt(2 / 8000)

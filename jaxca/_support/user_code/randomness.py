@@ -20,9 +20,9 @@ _GENERATOR_MAKERS = {
 # Names that the user's own objects may well have, so they count only as members of `random`.
 _MEMBERS_OF_RANDOM = {"seed", "Random"}
 _WAY_FORWARD = (
-    "A rule should return probabilities (stochastic=True), and a start, a sampler or an order "
-    "should use the key or the rng that it is given. For a fixed random table, draw it outside "
-    "the function."
+    "A rule should return probabilities (stochastic=True) or take (cell, neighbors, rng), and a "
+    "start, a sampler or an order should use the key or the rng that it is given. For a fixed "
+    "random table, draw it outside the function."
 )
 
 
