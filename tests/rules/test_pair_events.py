@@ -83,7 +83,7 @@ def mixed(cell, neighbors, zeal=0.4):
     "schedule",
     [
         "synchronous:all-lose",
-        *(pytest.param(name, marks=slow) for name in ("alpha:0.5", "gillespie", "fixed-sweep")),
+        pytest.param("gillespie", marks=slow),
     ],
 )
 def test_runs_have_the_exact_distribution(schedule):

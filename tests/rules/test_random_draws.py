@@ -86,8 +86,8 @@ def test_draws_are_noise_in_the_variance_split_and_the_audit_leaves_out_what_it_
     outcomes = {finding.topic: finding.outcome for finding in found.findings}
     assert outcomes["commutation"] == outcomes["absorption"] == "not examined"
     summary = found.comparison.summary
-    assert (summary["var_noise"][:, -1] > 0).all()
-    assert (summary["var_order"][:, -1].fillna(0) == 0).all()
+    assert (summary["var_noise"] > 0).all()
+    assert (summary["var_order"].fillna(0) == 0).all()
     assert "random numbers of its own" in jaxca.odd(model, "poisson", 1)
 
 
