@@ -31,6 +31,8 @@ from jaxca_kernels.wide import Wide
 def ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
     """What the rule returns. With no `key`, one that draws gives its weights and no changes."""
     if cells.has_doubles(cell):
+        with doubles.precision(True):
+            doubles.check_tables(method_of(rule))
         return doubles.computing(lambda: _ask(doubles.widened(rule), cell, neighbors, key))()
     return _ask(rule, cell, neighbors, key)
 

@@ -88,3 +88,21 @@ def test_what_would_lose_digits_or_gradients_is_refused():
         jax.grad(lambda u: model_of(diffuse).blank.replace(u=u).u)(1.0)
     with pytest.raises(InputError, match="Only a real field"):
         Field(0, bits=64)
+
+
+def test_a_table_that_jax_has_rounded_is_never_used():
+    table = np.array([1 / 3])
+    in_32_bits = jax.make_jaxpr(lambda: jnp.asarray(table))()
+    assert in_32_bits.out_avals[0].dtype == np.float32
+
+    @jaxca.local_rule(states=1, fields=FIELDS)
+    def rule(cell, neighbors):
+        return cell.replace(u=jnp.asarray(table)[cell.state])
+
+    # Whether JAX reuses its copy depends on its version.
+    try:
+        runs = jaxca.simulate(model_of(rule), "synchronous", 1, seed=0, observe="u")
+    except NotSupportedError as error:
+        assert "already rounded to 32 bits" in str(error)
+    else:
+        assert runs["u"].values[0, -1, 0] == 1 / 3
