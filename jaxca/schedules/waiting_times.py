@@ -150,7 +150,7 @@ class WaitingTimes(Gillespie):
                 f"at most {MOST_MIXED_SITES:,} sites, not {space.size:,}. Use a random graph."
             )
         clock = self.clock(space)
-        waits = tuple(waits and waits.process_on(space, clock) for waits in self.waits)
+        waits = tuple(waits.process_on(space, clock) if waits else None for waits in self.waits)
         return DirectMethodWithClocks(space.size, clock.length, self.states, waits, self.ties)
 
     def _refined(self, described: Description, space: Space) -> Description:

@@ -32,8 +32,10 @@ class RecentChanges(NamedTuple):
     def empty(cls, delays: Delays, blank: Cells) -> "RecentChanges":
         entries = ((np.uint32(0),) * 3, blank)
         slots = delays.size * delays.changes_kept
-        columns = jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), entries)
-        return cls(*columns, jnp.zeros(delays.size, jnp.int32))
+        times, held = jax.tree.map(
+            lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), entries
+        )
+        return cls(times, held, jnp.zeros(delays.size, jnp.int32))
 
     def slot(self, site: Array, place: Array | int = 0) -> Array:
         """The index of the entry that comes so many places after the site's oldest."""

@@ -43,7 +43,7 @@ class StateTiming(NamedTuple):
             states.append(TimedState(state, target, fires))
         return cls(tuple(states))
 
-    def index(self, state: Array) -> Array:
+    def place_of(self, state: Array) -> Array:
         """The state's place in `states`, or their number for any other state."""
         index = jnp.int32(len(self.states))
         for place, timed in enumerate(self.states):
@@ -51,7 +51,7 @@ class StateTiming(NamedTuple):
         return index
 
     def is_timed(self, cell: Cells) -> Array:
-        return self.index(cells.state_of(cell)) < len(self.states)
+        return self.place_of(cells.state_of(cell)) < len(self.states)
 
     def restrict(self, found: LocalTransitions, cell: Cells, fired: Array | None) -> None:
         """Keep the outcomes that wait for the clock if it has fired, and otherwise the others."""

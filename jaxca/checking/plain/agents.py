@@ -244,7 +244,7 @@ class PlainRun:
             if min(time, landing, sighting) > end:
                 return
             if time <= min(landing, sighting) and not self._lands_at_once():
-                now = time
+                now = Fraction(time)
                 if self.fired:
                     self.clocks.spend(site)
                 yield now, [(site, step, number)]

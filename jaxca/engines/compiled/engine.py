@@ -1,6 +1,7 @@
 """Put together the event loop for a problem."""
 
 import math
+from typing import cast
 
 import jax
 import numpy as np
@@ -108,8 +109,8 @@ def _source(problem: Problem) -> EventSource:
         return RandomSites(process, transition, problem.on_cuda)
     if isinstance(process, RenewalProcess):
         return FiringTree(process)
-    if isinstance(process, DirectMethodWithClocks):
-        return RatesAndClocks(process, transition, problem.on_cuda)
+    if process.timed_states:
+        return RatesAndClocks(cast(DirectMethodWithClocks, process), transition, problem.on_cuda)
     assert isinstance(process, DirectMethod)
     return RateTree(process, transition, problem.on_cuda)
 

@@ -107,7 +107,7 @@ class RatesAndClocks(EventSource):
         timing, state, number = step.transition.timing, step.state_at(site), self.settings[site]
         assert timing is not None
         key, valid = self.process.next_firing(
-            step.keys.keys, site, number, now, timing.index(state)
+            step.keys.keys, site, number, now, timing.place_of(state)
         )
         step.note_fault(jnp.where(valid, 0, faults.BAD_WAIT))
         put((self.set_for, self.settings), (state, number + 1), site)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca.cells import Cells
-from jaxca.engines.xla.overtaking import WritesByDueTime
+from jaxca.engines.xla.overtaking import SlotChange, WritesByDueTime
 from jaxca.schedules.delays import Delays
 from jaxca.transitions.merging import Merging, PendingWrite
 from jaxca.transitions.recent_changes import RecentChanges
@@ -24,6 +24,14 @@ class PendingObservation(NamedTuple):
 
     decided_at: Wide
     writes: Write
+
+
+class Placement(NamedTuple):
+    """Where a pass will write, if the delays differ by site. It is read before any write."""
+
+    slot_change: SlotChange | None = None
+    #: For each write, its slot among the recent changes, and the place of the next in that ring.
+    ring_slots: tuple[Array, Array] | None = None
 
 
 class DelayQueues(NamedTuple):
@@ -110,6 +118,19 @@ class DelayQueues(NamedTuple):
         due = self.observations.first.writes
         return due._replace(happens=due.happens & shows)
 
+    def placement(
+        self, decided: PendingWrite, lands: Array, writes: tuple[Write, ...], delays: Delays | None
+    ) -> Placement:
+        found = Placement()
+        if isinstance(self.writes, WritesByDueTime):
+            assert delays is not None
+            found = Placement(self.writes.change_for(_changing(decided), lands, delays))
+        if self.recent is not None:
+            sites = jnp.concatenate([write.site for write in writes])
+            slots = self.recent.slot(sites), self.recent.ring_place(sites, 1)
+            found = found._replace(ring_slots=slots)
+        return found
+
     def after(
         self,
         decided: PendingWrite,
@@ -117,21 +138,18 @@ class DelayQueues(NamedTuple):
         observations: PendingObservation,
         showing: Write | None,
         shows: Array,
-        delays: Delays | None,
+        placement: Placement,
     ) -> tuple["DelayQueues", Array]:
         """The queues after a pass, and whether one was full."""
         queues, overflows = self, jnp.asarray(False)
-        if self.writes is not None:
-            # A decision to stay as one is must not undo what happens meanwhile.
-            wanted = decided.wanted & decided.decision.changes(decided.before)
-            pending = decided._replace(wanted=wanted)
-            if isinstance(self.writes, WritesByDueTime):
-                assert delays is not None
-                ordered, overflows = self.writes.after(pending, lands, delays)
-                queues = queues._replace(writes=ordered)
-            else:
-                queue, overflows = self.writes.push(pending, wanted.any())
-                queues = queues._replace(writes=queue.pop(lands))
+        if isinstance(self.writes, WritesByDueTime):
+            assert placement.slot_change is not None
+            queues = queues._replace(writes=self.writes.after(placement.slot_change))
+            overflows = placement.slot_change.overflows
+        elif self.writes is not None:
+            pending = _changing(decided)
+            queue, overflows = self.writes.push(pending, pending.wanted.any())
+            queues = queues._replace(writes=queue.pop(lands))
         if self.observations is not None and showing is not None:
             assert self.visible is not None
             unseen, full = self.observations.push(observations, observations.writes.happens.any())
@@ -140,14 +158,22 @@ class DelayQueues(NamedTuple):
             overflows |= full
         return queues, overflows
 
-    def remembering(self, writes: Write, now: Wide, delays: Delays) -> tuple["DelayQueues", Array]:
+    def remembering(
+        self, writes: Write, now: Wide, placement: Placement, delays: Delays
+    ) -> tuple["DelayQueues", Array]:
         """With these writes among their sites' recent changes, and whether a site has too many."""
         recent, sites = self.recent, writes.site
-        assert recent is not None
+        assert recent is not None and placement.ring_slots is not None
+        slots, oldest = placement.ring_slots
         entries = tuple(jnp.broadcast_to(word, sites.shape) for word in now), writes.cell
         recent = RecentChanges(
-            *cells.write(recent[:2], recent.slot(sites), entries, writes.happens),
-            cells.write(recent.oldest, sites, recent.ring_place(sites, 1), writes.happens),
+            *cells.write(recent[:2], slots, entries, writes.happens),
+            cells.write(recent.oldest, sites, oldest, writes.happens),
         )
         full = jnp.any(writes.happens & recent.is_full(sites, now, delays))
         return self._replace(recent=recent), full
+
+
+def _changing(decided: PendingWrite) -> PendingWrite:
+    # A decision to stay as one is must not undo what happens meanwhile.
+    return decided._replace(wanted=decided.wanted & decided.decision.changes(decided.before))

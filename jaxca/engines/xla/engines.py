@@ -1,6 +1,7 @@
 """The built-in engines. Each pairs its executor with the driver that suits the event process."""
 
 import math
+from typing import cast
 
 from jaxca.engines.base import Engine, Problem
 from jaxca.engines.xla import sources
@@ -65,9 +66,8 @@ def _source(problem: Problem) -> sources.Source:
     assert isinstance(process, DirectMethod)
     dependency_graph = transition.space.dependency_graph(transition.rule.reach)
     source = sources.DirectMethodSource(process, dependency_graph, driven=bool(transition.forcings))
-    if isinstance(process, DirectMethodWithClocks):
-        assert transition.timing is not None
-        return StateClockSource(process, source, transition.timing)
+    if transition.timing is not None:
+        return StateClockSource(cast(DirectMethodWithClocks, process), source, transition.timing)
     return source
 
 

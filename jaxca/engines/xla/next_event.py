@@ -23,7 +23,7 @@ from jaxca.cells import Cells
 from jaxca.engines.batch import Batch
 from jaxca.engines.chunks import Cursor
 from jaxca.engines.xla.base import ListExecutor
-from jaxca.engines.xla.delay_queues import DelayQueues, PendingObservation
+from jaxca.engines.xla.delay_queues import DelayQueues, PendingObservation, Placement
 from jaxca.engines.xla.drivers import Driver
 from jaxca.engines.xla.sources import (
     RUNS,
@@ -79,6 +79,7 @@ class Pass(NamedTuple):
     lands: Array
     shows: Array
     landing_fault: Array
+    placement: Placement
 
 
 class Memory(NamedTuple):
@@ -230,7 +231,10 @@ class NextEventDriver(Driver):
         change = change._replace(acted=decided.wanted, score_term=score_term, fault=fault)
         progress = Progress(turn, taken, happens, now, landing.sites, change)
         showing = world.queues.showing(shows)
-        return Pass(progress, decided, landing, showing, lands, shows, landing_fault)
+        placement = world.queues.placement(
+            decided, lands, change.writes(landing.sites), self.delays
+        )
+        return Pass(progress, decided, landing, showing, lands, shows, landing_fault, placement)
 
     def _write(
         self, step_keys: StepKeys, world: World, source: SourceState, found: Pass
@@ -242,11 +246,11 @@ class NextEventDriver(Driver):
         vacancies = None if world.vacancies is None else world.vacancies.refreshed(state, touched)
         observations = PendingObservation(found.landing.decided_at, writes)
         queues, overflows = world.queues.after(
-            decided, found.lands, observations, found.showing, found.shows, self.delays
+            decided, found.lands, observations, found.showing, found.shows, found.placement
         )
         if queues.recent is not None:
             assert self.delays is not None
-            queues, full = queues.remembering(writes, progress.now, self.delays)
+            queues, full = queues.remembering(writes, progress.now, found.placement, self.delays)
             overflows |= full
         if found.showing is not None:
             touched = jnp.where(found.shows, found.showing.site, touched)

@@ -22,6 +22,17 @@ class WaitingTurn(NamedTuple):
     number: Wide
 
 
+class SlotChange(NamedTuple):
+    """What a pass does to one slot: a turn is added, or some of its lanes land."""
+
+    slot: Array
+    turn: WaitingTurn
+    added: Array
+    lands: Array
+    #: Whether a new turn found its slot in use.
+    overflows: Array
+
+
 class WritesByDueTime(NamedTuple):
     """Turns take the slots of a ring in order, and a slot is free when all its lanes have landed.
 
@@ -61,10 +72,8 @@ class WritesByDueTime(NamedTuple):
         wanted = turn.pending.wanted & wide.equal(turn.due, self.next_instant)
         return turn.pending._replace(decided_at=self.next_instant, wanted=wanted)
 
-    def after(
-        self, decided: PendingWrite, lands: Array, delays: Delays
-    ) -> tuple["WritesByDueTime", Array]:
-        """Without the first lanes if they land, or with a new turn, and if that had no room."""
+    def change_for(self, decided: PendingWrite, lands: Array, delays: Delays) -> SlotChange:
+        """That which takes out the first lanes if they land, and otherwise adds any new turn."""
         spans = tuple(jnp.asarray(delays.to_effect)[decided.sites].T)
         new = WaitingTurn(
             decided, instants.later(decided.decided_at, spans, delays.length), self.number
@@ -74,15 +83,18 @@ class WritesByDueTime(NamedTuple):
         is_free, arrives = ~old.pending.wanted.any(), decided.wanted.any()
         left = old.pending.wanted & ~wide.equal(old.due, self.next_instant)
         turn = cells.where(lands, old._replace(pending=old.pending._replace(wanted=left)), new)
+        return SlotChange(slot, turn, arrives & is_free, lands, arrives & ~is_free)
 
-        added = arrives & is_free
+    def after(self, change: SlotChange) -> "WritesByDueTime":
+        slot, turn, added, lands, _ = change
         slots = cells.write(self.slots, slot, turn, lands | added)
         key = _key(turn, slot)
         tree = trees.update(self.tree, slot[None], key[None], lands | added, trees.least)
         end = (self.end + added.astype(jnp.int32)) % self._capacity
         number = wide.add(self.number, (jnp.uint32(0), added.astype(jnp.uint32)))
-        length = self.length + added.astype(jnp.int32) - (lands & ~left.any()).astype(jnp.int32)
-        return WritesByDueTime(slots, tree, end, number, length), arrives & ~is_free
+        freed = lands & ~turn.pending.wanted.any()
+        length = self.length + added.astype(jnp.int32) - freed.astype(jnp.int32)
+        return WritesByDueTime(slots, tree, end, number, length)
 
     @property
     def _capacity(self) -> int:

@@ -135,8 +135,7 @@ class DirectMethodState(NamedTuple):
 class AgentClocks(NamedTuple):
     #: For each site, the next firing of its agent's clock: its instant, its tie-break and the site.
     tree: trees.Tree
-    #: For each site, the state for which that clock was set, and how many have been set there.
-    set_for: Array
+    #: How many clocks have been set at each site.
     settings: Array
 
 

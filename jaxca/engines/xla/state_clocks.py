@@ -41,7 +41,7 @@ class StateClockSource(Source[ClocksState, KeptClocks]):
         )
         keys, valid = self._set(step_keys, sites, settings, states, (jnp.uint32(0),) * 3)
         tree = trees.build(_entries(keys, sites), trees.least, instants.NEVER[0])
-        kept = self.by_rate.rate_tree(rates), AgentClocks(tree, states, settings + 1)
+        kept = self.by_rate.rate_tree(rates), AgentClocks(tree, settings + 1)
         return kept, jnp.where(valid.all(), 0, faults.BAD_WAIT)
 
     def open(self, kept: KeptClocks, step_keys: StepKeys, rates: Rates) -> ClocksState:
@@ -84,27 +84,28 @@ class StateClockSource(Source[ClocksState, KeptClocks]):
         writes = own._replace(happens=own.happens | spent), *others
         sites, affected, after = jax.tree.map(lambda *parts: jnp.concatenate(parts), *writes)
         states = cells.state_of(after).astype(jnp.int32)
+        before = jnp.concatenate([cells.state_of(c) for c in (change.before, *change.replaced)])
 
-        # Where each of these agents was before the event.
-        origins = sites if change.moved is None else jnp.where(change.moved, sites[::-1], sites)
+        # Where each of these agents was before the event, and in which state.
+        origins = sites
+        if change.moved is not None:
+            origins, before = cells.where(
+                change.moved, (sites[::-1], before[::-1]), (sites, before)
+            )
+        is_set = affected & ((before != states) | (spent & (origins == progress.sites)))
+        # Counting first and reading afterwards keeps XLA from copying the counts.
+        settings = clocks.settings.at[sites].add(is_set.astype(jnp.uint32))
+        keys, valid = self._set(step_keys, sites, settings[sites] - 1, states, progress.now)
         kept = clocks.tree[0][origins >> trees.BITS, origins % trees.FAN, :4]
-        is_stale = (clocks.set_for[origins] != states) | (spent & (origins == progress.sites))
-        is_set, numbers = affected & is_stale, clocks.settings[sites]
-        keys, valid = self._set(step_keys, sites, numbers, states, progress.now)
         entries = _entries(jnp.where(is_set[:, None], keys, kept), sites)
-        # Each write depends on what was read from its array, so XLA makes no copy of that.
-        clocks = AgentClocks(
-            trees.update(clocks.tree, sites, entries, affected, trees.least),
-            cells.write(clocks.set_for, sites, states, is_set | (affected & (origins != sites))),
-            cells.write(clocks.settings, sites, numbers + 1, is_set),
-        )
-        return clocks, jnp.all(valid | ~is_set)
+        tree = trees.update(clocks.tree, sites, entries, affected, trees.least)
+        return AgentClocks(tree, settings), jnp.all(valid | ~is_set)
 
     def _set(
         self, step_keys: StepKeys, sites: Array, numbers: Array, states: Array, now: Wide
     ) -> tuple[Array, Array]:
         def one(site: Array, number: Array, state: Array) -> tuple[Array, Array]:
-            index = self.timing.index(state)
+            index = self.timing.place_of(state)
             key, valid = self.process.next_firing(step_keys.keys, site, number, now, index)
             return jnp.stack(key), valid
 
