@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from jaxca.errors import InputError as InputError
     from jaxca.errors import NotSupportedError as NotSupportedError
     from jaxca.errors import RunError as RunError
-    from jaxca.fields import Field as Field
     from jaxca.gradients.checking import check_gradient as check_gradient
     from jaxca.gradients.expectation import expectation as expectation
     from jaxca.io.bnet import read_bnet as read_bnet
@@ -49,6 +48,7 @@ if TYPE_CHECKING:
     from jaxca.reporting.odd.protocol import odd as odd
     from jaxca.reporting.sweep_figure import plot_sweep as plot_sweep
     from jaxca.rules import local_rule as local_rule
+    from jaxca.rules.fields import Field as Field
     from jaxca.simulation.cluster import join_cluster as join_cluster
     from jaxca.simulation.ensemble import simulate as simulate
     from jaxca.simulation.stepper import Stepper as Stepper

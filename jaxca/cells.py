@@ -17,9 +17,9 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxca._support import checks
-from jaxca._support.doubles import Words
+from jaxca._support.cell_leaves import CellLeaf
+from jaxca._support.doubles import DoubleWords
 from jaxca.errors import InputError, NotSupportedError, unknown
-from jaxca.fields import Entry
 from jaxca_kernels import executors
 
 
@@ -76,7 +76,7 @@ def make(state: ArrayLike, fields: Mapping[str, ArrayLike]) -> Cells:
 
 
 def by_name(cell: CellsLike) -> dict[str, Array]:
-    """The leaves, each under the key of its `Entry`. For a plain field that is its name."""
+    """The leaves, each under the key of its `CellLeaf`. For a plain field that is its name."""
     return vars(cell) if isinstance(cell, Cell) else {"state": cast(Array, cell)}
 
 
@@ -87,7 +87,7 @@ def field(cell: CellsLike, name: str) -> Array:
     if names := components(cell, name):
         return _stacked([field(cell, component) for component in names])
     found = stored_column(cell, name)
-    if not isinstance(found, Words):
+    if not isinstance(found, DoubleWords):
         return found
     if checks.is_traced(found) and not jax.config.read("jax_enable_x64"):
         raise NotSupportedError(
@@ -105,7 +105,7 @@ def components(cell: CellsLike, name: str) -> list[str]:
 
 def column_names(cell: CellsLike) -> list[str]:
     """The state, each field that is one number, and each component of the others."""
-    return list(dict.fromkeys(Entry.of(key).column for key in by_name(cell)))
+    return list(dict.fromkeys(CellLeaf.of(key).column for key in by_name(cell)))
 
 
 def columns(cell: CellsLike) -> dict[str, Array]:
@@ -117,15 +117,15 @@ def with_columns(cell: CellsLike, values: Mapping[str, object]) -> Cells:
     return cell.replace(**values) if isinstance(cell, Cell) else cast(Array, values["state"])
 
 
-def stored_column(cell: CellsLike, name: str) -> Array | Words:
+def stored_column(cell: CellsLike, name: str) -> Array | DoubleWords:
     """A column as it is stored: as its two words, if it has 64 bits."""
     first, *rest = (by_name(cell)[entry.key] for entry in _known_entries(cell, name))
-    return Words(first, *rest) if rest else first
+    return DoubleWords(first, *rest) if rest else first
 
 
 def column_in_32_bits(cell: CellsLike, name: str) -> Array:
     found = stored_column(cell, name)
-    return found.rounded() if isinstance(found, Words) else found
+    return found.rounded() if isinstance(found, DoubleWords) else found
 
 
 def is_ground(cell: CellsLike, name: str) -> bool:
@@ -137,23 +137,25 @@ def is_double(cell: CellsLike, name: str) -> bool:
 
 
 def has_doubles(cell: CellsLike) -> bool:
-    return any(Entry.of(key).word for key in by_name(cell))
+    return any(CellLeaf.of(key).word for key in by_name(cell))
 
 
 def finite_doubles(cell: CellsLike) -> list[Array]:
     """For each column of 64 bits, whether it is finite."""
     found = (stored_column(cell, name) for name in column_names(cell))
-    return [column.is_finite() for column in found if isinstance(column, Words)]
+    return [column.is_finite() for column in found if isinstance(column, DoubleWords)]
 
 
-def _entries(cell: CellsLike, name: str) -> list[Entry]:
-    return [entry for entry in map(Entry.of, by_name(cell)) if name in (entry.field, entry.column)]
+def _entries(cell: CellsLike, name: str) -> list[CellLeaf]:
+    return [
+        entry for entry in map(CellLeaf.of, by_name(cell)) if name in (entry.field, entry.column)
+    ]
 
 
-def _known_entries(cell: CellsLike, name: str) -> list[Entry]:
+def _known_entries(cell: CellsLike, name: str) -> list[CellLeaf]:
     if entries := _entries(cell, name):
         return entries
-    raise unknown("field", name, dict.fromkeys(Entry.of(key).field for key in by_name(cell)))
+    raise unknown("field", name, dict.fromkeys(CellLeaf.of(key).field for key in by_name(cell)))
 
 
 def _stacked(arrays: list[Array]) -> Array:
@@ -168,7 +170,7 @@ def _taken_apart(cell: Cell, name: str, value: Any) -> dict[str, Any]:
     names = components(cell, name)
     if not names:
         keys = [entry.key for entry in _entries(cell, name)]
-        return dict(zip(keys, Words.of(value) if len(keys) > 1 else [value], strict=True))
+        return dict(zip(keys, DoubleWords.of(value) if len(keys) > 1 else [value], strict=True))
     if isinstance(value, list | tuple):
         value = (jnp if checks.is_traced(value) else np).asarray(value)
     if np.shape(value)[-1:] not in ((), (len(names),)):
@@ -211,7 +213,7 @@ def has_real_fields(cell: CellsLike) -> bool:
 
 def ground_of(cell: CellsLike) -> dict[str, Array]:
     """The leaves that stay at their site when an agent moves."""
-    return {key: leaf for key, leaf in by_name(cell).items() if Entry.of(key).ground}
+    return {key: leaf for key, leaf in by_name(cell).items() if CellLeaf.of(key).ground}
 
 
 def on_ground_of(agent: Tree, site: Any) -> Tree:
@@ -221,7 +223,7 @@ def on_ground_of(agent: Tree, site: Any) -> Tree:
 
 def agents_differ(first: CellsLike, second: CellsLike) -> Array:
     """`differ`, but for the ground."""
-    travelling = [key for key in by_name(first) if not Entry.of(key).ground]
+    travelling = [key for key in by_name(first) if not CellLeaf.of(key).ground]
     return reduce(
         jnp.logical_or, [jnp.not_equal(by_name(first)[k], by_name(second)[k]) for k in travelling]
     )

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells, parameters, streams
 from jaxca._support import checks, user_code
-from jaxca._support.doubles import Words
+from jaxca._support.doubles import DoubleWords
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cells
 from jaxca.errors import InputError, NotSupportedError, choice
@@ -376,7 +376,7 @@ class Fields(Initial):
         starts = {name: part.numbered(space) for name, part in self.starts.items()}
         for name in self.doubles:
             if isinstance(given := starts[name], Given) and not checks.is_traced(given):
-                starts[name] = _GivenWords(Words.of(given.cells))
+                starts[name] = _GivenWords(DoubleWords.of(given.cells))
         return replaced(self, starts=starts)
 
     def for_cell(self, blank: Cells) -> Initial:
@@ -427,11 +427,13 @@ class Fields(Initial):
 class _GivenWords(Initial):
     """A `Given` for a 64-bit field, in the form in which all its digits get into compiled code."""
 
-    words: Words
+    words: DoubleWords
     random = False
 
     def sample(self, keys: Array, space: Space, states: int) -> Any:
-        return Words(*(jnp.broadcast_to(word, space.shape).reshape(-1) for word in self.words))
+        return DoubleWords(
+            *(jnp.broadcast_to(word, space.shape).reshape(-1) for word in self.words)
+        )
 
     def describe(self) -> str:
         return f"Given({', '.join(map(checks.show, self.words))})"

@@ -7,9 +7,10 @@ import numpy as np
 
 from jaxca import cells, parameters
 from jaxca import initial as starts
+from jaxca._support.cell_leaves import CellLeaf
 from jaxca.errors import InputError
-from jaxca.fields import Entry, stored_defaults
 from jaxca.rules import Rule
+from jaxca.rules.fields import stored_defaults
 from jaxca.rules.stages import Stages
 from jaxca.spaces import Graph, Grid, MaskedGrid, Space
 from jaxca.spaces.labels import replaced
@@ -108,5 +109,5 @@ def _is_by_label(start: object, blank: cells.Cells, space: Space) -> bool:
     """Whether a start maps the labels of nodes to states, and not the names of fields to starts."""
     if not isinstance(start, Mapping) or not isinstance(space, Graph):
         return False
-    fields = {*cells.column_names(blank), *(Entry.of(key).field for key in cells.by_name(blank))}
+    fields = {*cells.column_names(blank), *(CellLeaf.of(key).field for key in cells.by_name(blank))}
     return not start.keys() & fields or bool(np.any(space.labels.isin(start.keys() - fields)))

@@ -30,8 +30,7 @@ LAYERS = [
     {"engines"},
     {"observables"},
     {"transitions"},
-    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"}
-    | {"pytrees", "fields"},
+    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
     {"_support", "errors", "version"},
 ]
 

@@ -25,15 +25,15 @@ _EXPONENT = np.uint32(0x7FF00000)
 _NARROWER = {np.dtype(np.float64): np.float32, np.dtype(np.int64): np.int32}
 
 
-class Words(NamedTuple):
+class DoubleWords(NamedTuple):
     """The bits of some 64-bit real numbers, as two arrays of uint32."""
 
     high: Any
     low: Any
 
     @classmethod
-    def of(cls, values: object) -> "Words":
-        if isinstance(values, Words):
+    def of(cls, values: object) -> "DoubleWords":
+        if isinstance(values, DoubleWords):
             return values
         if not checks.is_traced(values):
             bits = np.asarray(values, np.float64).view(np.uint64)
@@ -49,8 +49,8 @@ class Words(NamedTuple):
             high, low = (np.asarray(word).astype(np.uint64) for word in self)
             return np.asarray(high << np.uint64(32) | low).view(np.float64)
         with user_code.trusted_scope():
-            high, low = (jnp.asarray(word).astype(np.uint64) for word in self)
-            return lax.bitcast_convert_type(high << 32 | low, np.float64)
+            upper, lower = (jnp.asarray(word).astype(np.uint64) for word in self)
+            return lax.bitcast_convert_type(upper << 32 | lower, np.float64)
 
     def rounded(self) -> Array:
         with jax.enable_x64(True):

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells, parameters
 from jaxca._support import doubles, faults, user_code
-from jaxca._support.doubles import Words
+from jaxca._support.doubles import DoubleWords
 from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Cells
 from jaxca.errors import RunError
@@ -42,7 +42,7 @@ class UserDefined(Observable):
         values, fault = measured
         if np.any(fault):
             raise RunError(faults.arithmetic_message(int(fault.min()), self._what))
-        if isinstance(values, Words):
+        if isinstance(values, DoubleWords):
             return values.joined()
         if isinstance(values, tuple):
             high, low = values
@@ -51,7 +51,7 @@ class UserDefined(Observable):
 
     def device_value(self, sample: Sample) -> WithFault:
         values, fault = self.measure(sample)
-        if isinstance(values, Words):
+        if isinstance(values, DoubleWords):
             values = values.rounded()
         elif isinstance(values, tuple):
             high, low = values
@@ -86,7 +86,7 @@ class UserDefined(Observable):
         with doubles.precision(is_double):
             values, fault = user_code.call(self._what, function, wide=True)
         if is_double and values.dtype == np.float64:
-            values = Words.of(values)
+            values = DoubleWords.of(values)
         elif values.dtype == np.int64:
             # Outside JAX's 64-bit mode, they can leave compiled code only as two words.
             with jax.enable_x64(True):

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxca import cells
 from jaxca._support import checks, doubles
-from jaxca._support.doubles import Words
+from jaxca._support.doubles import DoubleWords
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables.base import Frame, Observable, RelaxedSample, Sample, in_64_bits
@@ -176,21 +176,21 @@ class Mean(_OfField):
     if there are none. That of a ground field is still over the sites.
     """
 
-    def _measure(self, sample: Sample, column: str) -> tuple[Array | Words, Array | None]:
+    def _measure(self, sample: Sample, column: str) -> tuple[Array | DoubleWords, Array | None]:
         values = cells.stored_column(sample.cells, column)
         agents = None
         if self._is_over_agents(sample.moves, sample.cells):
             values = jax.tree.map(lambda part: jnp.where(sample.state != 0, part, 0), values)
             agents = sample.occupied
-        if isinstance(values, Words):
+        if isinstance(values, DoubleWords):
             with doubles.precision(True):
-                return Words.of(jnp.mean(values.joined())), agents
+                return DoubleWords.of(jnp.mean(values.joined())), agents
         real = jnp.issubdtype(values.dtype, jnp.floating)
         return jnp.mean(values) if real else wide.partial_sums(wide.sortable(values)), agents
 
     def _finish(self, measured: tuple[Any, np.ndarray | None], frame: Frame) -> np.ndarray:
         values, agents = measured
-        values = values.joined() if isinstance(values, Words) else values
+        values = values.joined() if isinstance(values, DoubleWords) else values
         sites = frame.space.size
         count = sites if agents is None else agents.sum(-1, dtype=np.int64)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -272,11 +272,11 @@ class Agreement(Observable):
 class State(_OfField):
     """The state, or a field, of every site."""
 
-    def _measure(self, sample: Sample, column: str) -> Array | Words:
+    def _measure(self, sample: Sample, column: str) -> Array | DoubleWords:
         return cells.reshape(cells.stored_column(sample.cells, column), *sample.space.shape)
 
-    def _finish(self, measured: np.ndarray | Words, frame: Frame) -> np.ndarray:
-        return measured.joined() if isinstance(measured, Words) else in_64_bits(measured)
+    def _finish(self, measured: np.ndarray | DoubleWords, frame: Frame) -> np.ndarray:
+        return measured.joined() if isinstance(measured, DoubleWords) else in_64_bits(measured)
 
     def device_value(self, sample: Sample) -> Array:
         return self._each(sample.cells, lambda part: part.reshape(sample.space.shape))

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca._support import checks
-from jaxca.cells import Cell
-from jaxca.fields import MAX_COMPONENTS
+from jaxca.cells import Cell, field
 from jaxca.initial import Bernoulli, Fields
 from jaxca.rules.base import MAX_OUTCOMES, StochasticRule
+from jaxca.rules.fields import MAX_COMPONENTS
 from jaxca.rules.generator import Generator
 from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
@@ -61,7 +61,7 @@ class Axelrod(StochasticRule):
             return (jnp.sum(other.culture == cell.culture) % self.features).astype(jnp.float32)
 
         chance = weighted_total(neighbors, influence) / self.features
-        source = weighted_choice(neighbors, influence, rng.words()[0], cell).culture
+        source = field(weighted_choice(neighbors, influence, rng.words()[0], cell), "culture")
         differs = source != cell.culture
         picked = rng.integers(jnp.maximum(differs.sum(), 1))
         copied = differs & (jnp.cumsum(differs) == picked + 1)

@@ -16,15 +16,15 @@ import equinox as eqx
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxca import pytrees
 from jaxca._support import checks, user_code
 from jaxca._support.fields import set_declared
 from jaxca.cells import Cell
 from jaxca.errors import InputError, NotSupportedError, choice, unknown
-from jaxca.fields import Default, Field
 from jaxca.moves import Move
 from jaxca.parameters import Varying
+from jaxca.rules.fields import Default, Field
 from jaxca.rules.preset import Preset
+from jaxca.rules.pytrees import describe_pytree
 from jaxca.spaces import Neighbors, Space
 
 MAX_STATES = 2**31 - 1
@@ -274,7 +274,7 @@ def signature(name: str, values: Mapping[str, object], with_pytrees: Collection[
         if isinstance(value, Varying):
             return value.describe()
         if key in with_pytrees:
-            return pytrees.describe(value)
+            return describe_pytree(value)
         if callable(value):
             return user_code.name_of(value)
         numeric = eqx.is_array_like(value) and not isinstance(value, bool)

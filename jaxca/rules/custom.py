@@ -11,12 +11,11 @@ import equinox as eqx
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxca import parameters, pytrees
+from jaxca import parameters
 from jaxca._support import checks, user_code
 from jaxca._support.user_code import name_of
 from jaxca.cells import Cells
 from jaxca.errors import InputError, unknown
-from jaxca.fields import Default, Field, hashable
 from jaxca.rules.base import (
     MAX_STATES,
     DeterministicRule,
@@ -28,7 +27,9 @@ from jaxca.rules.base import (
     signature,
     takes_rng,
 )
+from jaxca.rules.fields import Default, Field, hashable
 from jaxca.rules.generator import Generator
+from jaxca.rules.pytrees import checked_pytree, is_pytree
 from jaxca.spaces import Neighbors
 
 
@@ -73,7 +74,7 @@ class FunctionRule(Rule):
     def describe(self) -> str:
         # Counters change a delayed run and not the traced code, so only this tells two apart.
         counters = {"counters": list(self.counters)} if self.counters else {}
-        trees = [name for name, value in self.parameters.items() if pytrees.is_pytree(value)]
+        trees = [name for name, value in self.parameters.items() if is_pytree(value)]
         return signature(name_of(self.function), self.parameters | counters, trees)
 
     @property
@@ -208,5 +209,5 @@ def _refuse_comparison_with_name(function: Callable[..., object], names: tuple[s
 def _as_parameter(name: str, value: object) -> object:
     if isinstance(value, parameters.Varying | str | None):
         return value
-    check = pytrees.checked if pytrees.is_pytree(value) else parameters.as_array
+    check = checked_pytree if is_pytree(value) else parameters.as_array
     return check(f"The parameter {name}", value)

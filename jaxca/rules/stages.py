@@ -6,8 +6,8 @@ from typing import Any, Self
 import equinox as eqx
 
 from jaxca.errors import InputError, unknown
-from jaxca.fields import Default, Field, stored_defaults
 from jaxca.rules.base import Rule
+from jaxca.rules.fields import Default, Field, stored_defaults
 from jaxca.spaces import Space
 
 

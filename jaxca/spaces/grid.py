@@ -18,7 +18,6 @@ from jaxca import cells
 from jaxca._support import checks
 from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError, NotSupportedError, choice, spelling
-from jaxca.fields import hashable
 from jaxca.spaces.base import (
     Carry,
     DependencyGraph,
@@ -117,7 +116,7 @@ class Grid(Space):
         past_edge = dict(outside) if isinstance(outside, Mapping) else {"state": outside}
         self.outside = checks.whole("outside", past_edge.pop("state", 0))
         self.outside_fields = tuple(
-            (name, hashable(checks.numbers(f"The {name} outside the grid", value).tolist()))
+            (name, _static(f"The {name} outside the grid", value))
             for name, value in past_edge.items()
         )
         if self.outside_values and "fixed" not in self.boundaries:
@@ -523,6 +522,13 @@ def _reachable(offsets: tuple[Offset, ...], steps: int) -> frozenset[Offset]:
         for start in nearer
         for offset in offsets
     }
+
+
+def _static(name: str, value: object) -> float | tuple[float, ...]:
+    numbers = checks.numbers(name, value)
+    if numbers.ndim > 1:
+        raise InputError(f"{name} is one number or a vector, not of shape {numbers.shape}.")
+    return tuple(numbers.tolist()) if numbers.ndim else numbers.item()
 
 
 def _checked_boundary(given: str | Sequence[str], dimensions: int) -> str | tuple[str, ...]:

@@ -14,8 +14,8 @@ from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxca import cells
+from jaxca._support.cell_leaves import CellLeaf
 from jaxca.cells import Cells
-from jaxca.fields import Entry
 from jaxca.transitions.transition import Transition
 
 _ARITHMETIC = {"add", "sub", "mul", "div", "pow", "integer_pow", "square", "dot_general"}
@@ -39,7 +39,7 @@ _Uses = frozenset[tuple[str, _Use]]
 def computed_from_themselves(transition: Transition) -> set[str]:
     """The state and the columns whose new value comes from arithmetic on their old one."""
     blank, states = cells.as_type(transition.blank, jnp.int32), transition.rule.states
-    names = {key: Entry.of(key).column for key in cells.by_name(blank)}
+    names = {key: CellLeaf.of(key).column for key in cells.by_name(blank)}
 
     def outcomes(own: Cells, other: Cells, site: Array) -> tuple[list[Cells], list[Array]]:
         neighbors = transition.space.neighbors(site, lambda _: other, transition.rule.reach)

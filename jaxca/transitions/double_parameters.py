@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxca import cells, parameters
 from jaxca._support import doubles
-from jaxca._support.doubles import Words
+from jaxca._support.doubles import DoubleWords
 from jaxca.parameters import Forcing, PerSite
 from jaxca.rules import Rule
 
@@ -26,7 +26,8 @@ class DoubleParameters(NamedTuple):
 
         def words(place: int) -> Rule:
             return jax.tree.map(
-                lambda leaf: eqx.is_inexact_array_like(leaf) and Words.of(leaf)[place], constant
+                lambda leaf: eqx.is_inexact_array_like(leaf) and DoubleWords.of(leaf)[place],
+                constant,
             )
 
         return cls(words(0), words(1))
@@ -38,7 +39,7 @@ class DoubleParameters(NamedTuple):
             return parameter.values is not False and cells.read(parameter.values, site)
 
         def in_full(rounded: object, high: Array | bool, low: Array | bool) -> object:
-            return rounded if high is False else Words(high, low).joined()
+            return rounded if high is False else DoubleWords(high, low).joined()
 
         with doubles.precision(True):
             return jax.tree.map(in_full, rule, *parameters.substitute(self, PerSite, of_site))

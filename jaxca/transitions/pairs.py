@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca import cells
+from jaxca._support.cell_leaves import CellLeaf
 from jaxca.cells import Cells, CellsLike
 from jaxca.errors import InputError
-from jaxca.fields import Entry
 from jaxca.moves import Move
 from jaxca.spaces import Neighbors
 from jaxca.transitions.destinations import Destinations, Exchange, Pair
@@ -134,7 +134,7 @@ def _check_ground_stays(new: CellsLike, old: Cells, opposite: Cells) -> None:
     """Returning one site's cell for the other, as if to move its agent, would copy its ground."""
     for key, leaf in cells.ground_of(new).items():
         if leaf is cells.by_name(opposite)[key] and leaf is not cells.by_name(old)[key]:
-            name = Entry.of(key).field
+            name = CellLeaf.of(key).field
             raise InputError(
                 f"The function of a pair event gives one site the {name} of the other, although "
                 "that is a ground field. Make each new cell from the one at its own site, as in "

@@ -23,12 +23,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxca import pytrees
 from jaxca._support import checks
 from jaxca.reporting.listing import definitions
 from jaxca.reporting.listing.arguments import arguments
 from jaxca.reporting.listing.definitions import Definition, NoSource
-from jaxca.rules import RateRule, StochasticRule, local_rule
+from jaxca.rules import RateRule, StochasticRule, local_rule, pytrees
 from jaxca.rules.custom import FunctionRule
 
 # An array is written number by number up to this size, and beyond it as compressed bytes.

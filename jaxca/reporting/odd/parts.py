@@ -7,16 +7,24 @@ from collections.abc import Mapping
 import equinox as eqx
 import numpy as np
 
-from jaxca import initial, parameters, pytrees
+from jaxca import initial, parameters
 from jaxca._support import checks, user_code
-from jaxca.fields import Field
 from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.reporting.odd import code
 from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, fenced, inline, table
-from jaxca.rules import BooleanNetwork, DeterministicRule, Generations, RateRule, Rule, RuleTree
+from jaxca.rules import (
+    BooleanNetwork,
+    DeterministicRule,
+    Generations,
+    RateRule,
+    Rule,
+    RuleTree,
+    pytrees,
+)
 from jaxca.rules.custom import FunctionRule
+from jaxca.rules.fields import Field
 from jaxca.rules.stages import Stages
 from jaxca.simulation.planning import Plan
 from jaxca.spaces import Graph, Grid, MaskedGrid, Space, WellMixed, grid_of
@@ -192,7 +200,7 @@ def _value(say: Wording, value: object) -> str:
     if isinstance(value, PerSite):
         return say("words.per_site", values=amount(say, value.values))
     if pytrees.has_arrays(value):
-        return inline(pytrees.describe(value))
+        return inline(pytrees.describe_pytree(value))
     if eqx.is_array_like(value) and not isinstance(value, bool):
         return amount(say, np.asarray(value))
     return inline(user_code.name_of(value) if callable(value) else value)

@@ -28,7 +28,7 @@ def is_pytree(value: object) -> bool:
 
 
 def has_arrays(value: object) -> bool:
-    """Whether it is a pytree that `describe` suits. One that holds only settings is shown whole."""
+    """Whether it is a pytree with arrays among its leaves, and not only settings."""
     return any(map(eqx.is_array, jax.tree.leaves(value))) and is_pytree(value)
 
 
@@ -37,7 +37,7 @@ def is_piece_of_model(value: object) -> bool:
     return any(kind.__module__.startswith("jaxca.") for kind in type(value).__mro__)
 
 
-def checked(name: str, tree: object) -> object:
+def checked_pytree(name: str, tree: object) -> object:
     """With its arrays and real numbers checked. Other leaves are settings, and are not traced."""
 
     def leaf(path: jax.tree_util.KeyPath, value: object) -> object:
@@ -54,7 +54,7 @@ def checked(name: str, tree: object) -> object:
     return jax.tree.map_with_path(leaf, tree, is_leaf=_is_varying)
 
 
-def describe(tree: object) -> str:
+def describe_pytree(tree: object) -> str:
     """Its class, its number of numbers, and a checksum of all its leaves and their places."""
     if checks.is_traced(tree):
         return f"<traced {type(tree).__name__}>"

@@ -1,15 +1,14 @@
 """How a rule declares its fields, and the numbers in which a cell stores them."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from jaxca._support import checks
-from jaxca._support.doubles import Words
+from jaxca._support.cell_leaves import CellLeaf
+from jaxca._support.doubles import DoubleWords
 from jaxca.errors import InputError
 
 # Each component is an array of its own in every engine, and a term of compiled code.
@@ -44,40 +43,11 @@ class Field:
         return declared if isinstance(declared, Field) else cls(declared)
 
 
-class Entry(NamedTuple):
-    """One number that a cell stores. Its `key` says all of this, so a cell describes itself."""
-
-    field: str
-    #: Which component of a vector field it is.
-    component: int | None = None
-    #: "high" or "low", for a word of a 64-bit field.
-    word: str | None = None
-    ground: bool = False
-
-    @property
-    def column(self) -> str:
-        """The name of the one real or whole number to which it belongs, such as traits_0."""
-        return self.field if self.component is None else f"{self.field}_{self.component}"
-
-    @property
-    def key(self) -> str:
-        component = "" if self.component is None else f"[{self.component}]"
-        word = "" if self.word is None else f".{self.word}"
-        return f"{self.field}{component}{word}{' (ground)' if self.ground else ''}"
-
-    @staticmethod
-    @cache
-    def of(key: str) -> "Entry":
-        parts = re.fullmatch(r"(.*?)(?:\[(\d+)\])?(?:\.(high|low))?( \(ground\))?", key, re.DOTALL)
-        assert parts is not None
-        return Entry(parts[1], parts[2] and int(parts[2]), parts[3], bool(parts[4]))  # type: ignore[arg-type]
-
-
 def hashable(default: Any) -> Any:
     """A declaration that can key compiled code: a type's zero, and a vector as a tuple."""
     if isinstance(default, type):
         return default()
-    if isinstance(default, list | tuple) or getattr(default, "ndim", 0):
+    if isinstance(default, list | tuple) or getattr(default, "shape", ()) != ():
         values = checks.numbers("The default of a vector field", default)
         if values.ndim != 1 or not 1 <= len(values) <= MAX_COMPONENTS:
             raise InputError(
@@ -96,13 +66,13 @@ def stored_defaults(declared: Mapping[str, Default | Field]) -> dict[str, np.nda
             raise InputError(f"{name!r} cannot name a field.")
         is_vector = isinstance(field.default, tuple)
         for number, default in enumerate(field.default if is_vector else [field.default]):  # type: ignore[arg-type]
-            entry = Entry(name, number if is_vector else None, None, bool(field.ground))
+            entry = CellLeaf(name, number if is_vector else None, None, bool(field.ground))
             if is_vector and entry.column in names:
                 raise InputError(f"{entry.column!r} names both a field and a component of {name}.")
             if field.bits == 32:
                 stored[entry.key] = _in_32_bits(f"The default of the field {name}", default)
                 continue
-            words = Words.of(checks.numbers(f"The default of the field {name}", default))
+            words = DoubleWords.of(checks.numbers(f"The default of the field {name}", default))
             stored |= {entry._replace(word=w).key: bits for w, bits in words._asdict().items()}
     return stored
 
