@@ -422,7 +422,7 @@ class PlainRun:
                 continue
             here = _on_ground_of(cells[other], cells[site], self.ground)
             there = _on_ground_of(cells[site], cells[other], self.ground)
-            if written:
+            if written and seen:
                 if all(written[1][name] == seen[name] for name in self.ground):
                     # The event leaves its partner's ground alone, whatever has become of that.
                     seen = _on_ground_of(seen, cells[other], self.ground)
