@@ -74,7 +74,7 @@ def between_schedules(
 def of_log(lister: Lister, history: History, own: dict[str, History]) -> Finding:
     """Whether another program's events could have come from this rule, in some order."""
     model, log = lister.model, history.log
-    if model.rule.draws:
+    if model.rule.uses_rng:
         return not_examined("log", DRAWS)
     if lister.rule_info.pairs:
         return not_examined(

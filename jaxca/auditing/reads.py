@@ -33,7 +33,7 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
     assert log.time is not None and log.acted is not None
     observation, execution, own_state_is_current = planned.schedule.delay
     rule = lister.model.rule
-    if rule.draws:
+    if rule.uses_rng:
         return None
     is_late = execution.any()
     if is_late and (lister.rule_info.moves or rule.fields or rule.counters or not execution.all()):
@@ -56,7 +56,7 @@ def decisions(planned: Plan, lister: Lister, history: History) -> Decisions | No
 
 
 def who_sees_what(lister: Lister, history: History, decided: Decisions | None) -> Finding:
-    if lister.model.rule.draws:
+    if lister.model.rule.uses_rng:
         return not_examined("reads", DRAWS)
     if decided is None:
         return not_examined("reads", "The log of this run does not show what was decided.")

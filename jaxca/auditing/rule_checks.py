@@ -53,7 +53,7 @@ class _Survey:
 
 def validity(patches: Patches) -> Finding:
     """Whether the rule has a possible answer everywhere, including where no run happened to go."""
-    if patches.rule.draws:
+    if patches.rule.uses_rng:
         return not_examined("validity", DRAWS)
     survey = _sites(patches)
     found = _first_fault(patches, survey)
@@ -65,7 +65,7 @@ def validity(patches: Patches) -> Finding:
 
 def witness_of(fault: int, patches: Patches) -> str | None:
     """The smallest case in which the rule has this fault, if it is the first to be found."""
-    if patches.rule.draws:
+    if patches.rule.uses_rng:
         return None
     found = _first_fault(patches, _sites(patches))
     return found[1] if found is not None and found[0] == fault else None
@@ -88,7 +88,7 @@ def _first_fault(patches: Patches, survey: _Survey) -> tuple[int, str] | None:
 
 def commutation(patches: Patches) -> Finding:
     """Whether updating i and then j has the same distribution of outcomes as j and then i."""
-    if patches.rule.draws:
+    if patches.rule.uses_rng:
         return not_examined("commutation", DRAWS)
     pairs = _interacting(patches)
     if not pairs:

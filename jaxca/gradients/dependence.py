@@ -121,7 +121,9 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
         for outcome in outcomes:
             fields |= {name: fields[name] | reached for name, reached in outcome.items()}
     smooth = frozenset[str]().union(*weights, *fields.values())
-    has_reals = rule.draws or any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank))
+    has_reals = rule.uses_rng or any(
+        leaf.dtype.kind == "f" for leaf in jax.tree.leaves(model.blank)
+    )
     for parameter in params:
         if parameter not in own and parameter.kind != "field":
             continue

@@ -130,7 +130,7 @@ class Rule(eqx.Module):
         return type(self).site_energy is not Rule.site_energy
 
     @property
-    def draws(self) -> bool:
+    def uses_rng(self) -> bool:
         """Whether it draws random numbers of its own."""
         return takes_rng(method_of(self))
 

@@ -55,7 +55,7 @@ class FunctionRule(Rule):
         return False
 
     @property
-    def draws(self) -> bool:
+    def uses_rng(self) -> bool:
         return takes_rng(self.function)
 
     def parameter_values(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Potts(spins.SpinRule):
         self.states = checks.whole("states", states, 2, MAX_STATES)
 
     @property
-    def draws(self) -> bool:
+    def uses_rng(self) -> bool:
         """With too many states to give a probability for each, the rule draws the new one."""
         return self.states > MAX_OUTCOMES
 
@@ -90,5 +90,5 @@ class Potts(spins.SpinRule):
 
     def check_fits(self, space: Space) -> None:
         spins.refuse_mirrors(space)
-        if self.draws:
+        if self.uses_rng:
             check_not_signed(self, space)

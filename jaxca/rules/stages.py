@@ -75,8 +75,8 @@ class Stages(Rule):
         return dict(zip(self.stage_names, self.rules, strict=True))
 
     @property
-    def draws(self) -> bool:
-        return any(rule.draws for rule in self.rules)
+    def uses_rng(self) -> bool:
+        return any(rule.uses_rng for rule in self.rules)
 
     @property
     def built_in(self) -> bool:

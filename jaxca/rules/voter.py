@@ -27,7 +27,7 @@ class Voter(StochasticRule):
         self.states = checks.whole("states", states, 2, MAX_STATES)
 
     @property
-    def draws(self) -> bool:
+    def uses_rng(self) -> bool:
         """With too many states to give a probability for each, the rule draws the new one."""
         return self.states > MAX_OUTCOMES
 

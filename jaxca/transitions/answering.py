@@ -38,7 +38,7 @@ def ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
 
 
 def _ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
-    if not rule.draws:
+    if not rule.uses_rng:
         return method_of(rule)(cell, neighbors)
     found = drawing.ask(method_of(rule), cell, neighbors, key or drawing.BLANK_KEY)
     if key is None and _listed_outcomes(found):

@@ -66,7 +66,7 @@ class LocalTransitions:
         #: The probability of each state, if the rule gave its answer in that form.
         self.by_state: list[Array] | None = None
         answer, self._arithmetic = answering.answer(rule, space, cell, neighbors, key)
-        self._keeps_idle = rule.draws
+        self._keeps_idle = rule.uses_rng
         self.fault: Array = jnp.int32(0) if self._arithmetic is None else self._arithmetic
         self.channels: list[Channel] = []
         self._idle: list[Channel] = []
@@ -77,7 +77,7 @@ class LocalTransitions:
                 self._add_move(weight, outcome, neighbors, has_vacancy)
             else:
                 self._add(weight, self._checked(outcome))
-        if rule.draws and isinstance(rule, StochasticRule) and not rule.draws_only_changes:
+        if rule.uses_rng and isinstance(rule, StochasticRule) and not rule.draws_only_changes:
             self._add(jnp.maximum(1 - sum(weight for weight, _ in outcomes), 0), cell)
         #: The probability or the rate of any change.
         self.total: Array = reduce(jnp.add, (channel.weight for channel in self.channels))
@@ -209,7 +209,7 @@ class LocalTransitions:
             complete = paired or total >= 1 - _SUM_TOLERANCE
             valid = (least >= -_ROUNDING) & (total <= 1 + _SUM_TOLERANCE) & complete
             self._flag(~valid, faults.BAD_PROBABILITY)
-            self.by_state = None if paired or rule.draws else weights
+            self.by_state = None if paired or rule.uses_rng else weights
         outcomes = [item[1] for item in items] if paired else range(rule.states)
         return [(jnp.maximum(w, 0), outcome) for w, outcome in zip(weights, outcomes, strict=True)]
 

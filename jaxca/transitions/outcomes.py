@@ -63,7 +63,7 @@ class Outcomes(NamedTuple):
 
 
 def check_listable(rule: Rule, who: str) -> None:
-    if rule.draws:
+    if rule.uses_rng:
         raise NotSupportedError(
             f"{who} needs a rule's outcomes with their probabilities, but {rule.describe()} draws "
             "random numbers of its own, so they cannot be listed."

@@ -162,21 +162,21 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     canonical = jax.dtypes.canonicalize_dtype
     shapes = [jax.ShapeDtypeStruct(leaf.shape, canonical(leaf.dtype)) for leaf in leaves]
     what = f"The rule {rule.describe()}"
-    key = drawing.BLANK_KEY if rule.draws else None
+    key = drawing.BLANK_KEY if rule.uses_rng else None
     source = method_of(rule)
     fingerprint = user_code.fingerprint(what, on_sites, shapes, np.int32(0), key, source=source)
     if "pick" in reads and getattr(space, "signed", False):
         raise InputError(f"{what} picks a neighbour by weight, but some weights are negative.")
-    if rule.draws and isinstance(rule, RateRule):
+    if rule.uses_rng and isinstance(rule, RateRule):
         eqx.filter_eval_shape(
             lambda *inputs: _check_rates(what, *at_one_site(*inputs)), shapes, np.int32(0)
         )
     varying: list[PerSite | Forcing] = parameters.find(rule, PerSite | Forcing)
-    plain = not (moves or rule.fields or varying or rule.draws)
+    plain = not (moves or rule.fields or varying or rule.uses_rng)
     asked = _queries(rule, space) if plain else None
     counts = asked is not None and not {query.kind for query in asked} & {"at", "has"}
     # Weights are only ever proved sound in a table, so without one this proof would be wasted.
-    certain = isinstance(rule, DeterministicRule) and not rule.draws
+    certain = isinstance(rule, DeterministicRule) and not rule.uses_rng
     provable = not moves and (certain or asked is not None)
 
     def prove() -> bool:

@@ -21,7 +21,7 @@ class StateTiming(NamedTuple):
     @classmethod
     def of(cls, given: tuple[TimedState, ...], rule: Rule) -> "StateTiming":
         has_rates = isinstance(rule, RateRule)
-        if has_rates and rule.draws:
+        if has_rates and rule.uses_rng:
             raise NotSupportedError(
                 "A waiting time takes over the outcomes that lead to another state, but "
                 f"{rule.describe()} draws its outcomes with rng, so it is not known beforehand "

@@ -185,7 +185,7 @@ class Transition(eqx.Module):
     def uses_noise(self) -> bool:
         # Once a change is settled on, a bare two-state site has only one way to go.
         one_way = self.rule.states == 2 and not self.rule.fields and not self.rule_info.moves
-        settled = one_way and self.conversion != "exponential" and not self.rule.draws
+        settled = one_way and self.conversion != "exponential" and not self.rule.uses_rng
         if self.timing is not None and not isinstance(self.rule, RateRule):
             # A clock gives an opportunity, at which the site may stay as it is.
             settled = False
@@ -201,7 +201,7 @@ class Transition(eqx.Module):
 
     @property
     def _changes_are_unknown(self) -> bool:
-        return self.rule.draws and not self.rule.draws_only_changes
+        return self.rule.uses_rng and not self.rule.draws_only_changes
 
     @property
     def needs_ticks(self) -> bool:
@@ -239,7 +239,7 @@ class Transition(eqx.Module):
             if self.acceptance or self.conversion == "thinned"
             else None,
             key=tuple(draw(subkey(stream, _OWN_DRAWS, 0)) for stream in noise)
-            if self.rule.draws
+            if self.rule.uses_rng
             else None,
         )
 

@@ -44,7 +44,7 @@ class IdleFilter(eqx.Module):
         by_channel = transition.uses_noise and not rule_info.by_state
         plain = transition.conversion == "exponential" and transition.acceptance is None
         per_site: list[PerSite] = parameters.find(rule, PerSite)
-        varies = rule.fields or transition.forcings or per_site or rule.draws
+        varies = rule.fields or transition.forcings or per_site or rule.uses_rng
         needs_more = transition.scorer or transition.attributes or rule_info.moves_anywhere
         if not by_channel or not plain or varies or needs_more or transition.thresholds is not None:
             return None

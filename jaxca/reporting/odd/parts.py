@@ -152,12 +152,12 @@ def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
 
 def submodel(say: Wording, model: Model, random: bool) -> list[str]:
     rule = model.rule
-    kind = "random_move" if random and not rule.draws else "deterministic"
+    kind = "random_move" if random and not rule.uses_rng else "deterministic"
     kind = kind if isinstance(rule, DeterministicRule) else "stochastic"
     text = say(
         f"submodels.{'rates' if isinstance(rule, RateRule) else kind}", rule=inline(rule.describe())
     )
-    if rule.draws:
+    if rule.uses_rng:
         text += f" {say('submodels.draws')}"
     if rule.built_in and model.space.weighted:
         text += f" {say('submodels.weighted')}"
