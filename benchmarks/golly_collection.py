@@ -74,8 +74,9 @@ def cells_after(pattern: jaxca.Pattern, time: int) -> np.ndarray | None:
     """None if the pattern outgrows its room."""
     model = pattern.model(time=time)
     if pattern.cells.shape[-1] > _LONG_TAPE:
-        # Full room would be most of the work. If this is too little, the cells will differ.
-        model = pattern.model([side + 16 for side in pattern.cells.shape], "fixed")
+        # Full room beside a tape would be most of the work. With too little, the cells differ.
+        height, width = pattern.cells.shape
+        model = pattern.model((height + 16, width + 2 * time), "fixed")
     run = jaxca.simulate(model, "synchronous", time, seed=0, observe="state", every=None)
     return None if "warning" in run.attrs else run["state"].values[0, -1]
 

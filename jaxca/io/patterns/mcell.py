@@ -33,7 +33,7 @@ def read(lines: Lines) -> Drawing:
     if not board or wrap not in ("0", "1"):
         raise InputError("Write the board as in #BOARD 80x60, and #WRAP as 0 or 1.")
     width, height = count_in(board[1]), count_in(board[2])
-    top, left = _centred(cells.any(1), height), _centred(cells.any(0), width)
+    top, left = _centred(cells.max(1), height), _centred(cells.max(0), width)
     return Drawing(cells, f"{rule}:{'T' if wrap == '1' else 'P'}{width},{height}", (top, left))
 
 
