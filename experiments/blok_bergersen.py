@@ -25,7 +25,7 @@ def soup(side: int) -> jaxca.Model:
 
 def lasting_activity(quick: bool, folder: Path) -> list[Row]:
     """Activity early and late in long runs: level below the critical rate, gone above it."""
-    side, time = (32, 240) if quick else (256, 36_000)
+    side, time = (32, 240) if quick else (256, 24_000)
     store = folder / "long-runs"
     options = {"time": time, "every": time / 120, "realizations": 4, "seed": 0}
     jaxca.sweep(soup(side), {"alpha": BRACKET}, store, observe="activity", **options)
@@ -42,7 +42,7 @@ def lasting_activity(quick: bool, folder: Path) -> list[Row]:
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    side, time, runs = (32, 32, 16) if quick else (256, 4096, 12)
+    side, time, runs = (32, 32, 16) if quick else (256, 2048, 12)
     result = jaxca.critical_point(
         soup(side),
         "alpha",

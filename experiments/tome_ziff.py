@@ -1,6 +1,6 @@
 """The epidemic threshold of SIR on the square lattice, from the growth of a single case.
 
-At the threshold the mean number of infected sites grows as a power of time. No exponent is assumed.
+At the threshold the mean number of infected sites grows as in dynamic percolation, t^0.586.
 """
 
 from pathlib import Path
@@ -12,15 +12,17 @@ from experiments.harness import Row, critical_rows, main
 from jaxca import initial, rules
 
 PUBLISHED = 4.66571
+GROWTH_EXPONENT = 0.586
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    side, time, runs = (96, 32, 64) if quick else (128, 64, 2048)
+    side, time, runs = (128, 32, 32) if quick else (160, 40, 1024)
     grid = jaxca.Grid((side, side), "von-neumann")
     result = jaxca.critical_point(
         jaxca.Model(rules.SIR(4.0), grid, initial.SingleSeed()),
         "gillespie",
-        {"infection": (3, 7)},
+        {"infection": (4, 5.5)},
+        exponent=-GROWTH_EXPONENT,
         time=time,
         realizations=runs,
         seed=0,

@@ -29,6 +29,9 @@ _CURVATURE_SPAN, _SLOPE_SPAN = 16, 4
 _RECORDS = 21
 #: The shares of runs that feel the finite size: that which shortens the runs, and what is left.
 _TOO_MANY_AFFECTED, _FEW_AFFECTED = 0.04, 0.02
+#: Growth that has gone half way round a periodic grid is not disturbed until it meets itself, which
+#: is far rarer. The shares may then be larger by this factor.
+_PERIODIC_LEEWAY = 5
 #: Effective decay exponents beyond those of any critical point. The smallest known is about 0.16.
 _LEVEL_EXPONENT, _STEEP_EXPONENT = 0.05, 2.5
 #: The share of surviving runs that outlive the last three quarters of the time, in an active phase.
@@ -95,6 +98,8 @@ class PowerLawDecay(ScalingMethod):
         (self._name,) = observe
         self._observe = observe | edge_watch(model)
         self._from_seed = _AT_EDGE in self._observe
+        periodic = isinstance(model.space, Grid) and model.space.boundary == "periodic"
+        self._leeway = _PERIODIC_LEEWAY if self._from_seed and periodic else 1
         self._asked_time = self._last_time = self._time = time
         # A full start is slow to be forgotten, whereas a seed is quick to reach the edge.
         while self._time >= 4 * SHORTEST_TIME * (1 if self._from_seed else 2):
@@ -172,6 +177,7 @@ class PowerLawDecay(ScalingMethod):
 
     def adapt(self, near: slice) -> bool:
         shares = self._affected[near].sum(0) / np.maximum(self._exposed[near].sum(0), 1)
+        shares /= self._leeway
         if shares[-1] <= _TOO_MANY_AFFECTED:
             return False
         longest = int(self._times[np.cumprod(shares <= _FEW_AFFECTED) > 0].max(initial=0))

@@ -115,7 +115,7 @@ class Search:
             # The points in order, from the disordered side on.
             points = np.arange(len(_EVEN))[:: self._direction]
             scores = scan.scores[points]
-            disordered, ordered = _bracket(self._with_open_ends(scores, scan.values[points]))
+            disordered, ordered = _bracket(_with_open_ends(scores))
             lenient = disordered if self.method.lenient_side < 0 else ordered
             if lenient is not None and self._adapt(slice(points[lenient], points[lenient] + 1)):
                 continue
@@ -124,9 +124,6 @@ class Search:
                 before = disordered + int(np.argmin(scores[disordered:ordered].cumsum()))
                 if self._close_in(scan, points[before : before + 2]):
                     return True
-                continue
-            unsure = abs(scores[0 if disordered is None else -1]) < 1
-            if unsure and self._add_runs(4):
                 continue
             if self._window == self._whole:
                 return False
@@ -139,15 +136,6 @@ class Search:
         values = self.scan.values
         return min(values[0] - self._low, self._high - values[-1]) < 0.01 * self._window.half
 
-    def _with_open_ends(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """An end of the range that may be critical counts as being past the critical point."""
-        scores, near = scores.copy(), 0.01 * self._window.half
-        for end, phase in ((0, -1), (-1, 1)):
-            is_limit = min(values[end] - self._low, self._high - values[end]) < near
-            if is_limit and scores[end] != -phase and phase not in scores:
-                scores[end] = phase
-        return scores
-
     def _close_in(self, scan: Scan, pair: np.ndarray) -> bool:
         """Centre the window between two points. True if they are near enough for a fit."""
         spacing = float(np.ptp(scan.values[pair]))
@@ -159,11 +147,12 @@ class Search:
 
     def _fit(self) -> Root | None:
         """Move the window and add runs until the zero is near its middle, and sharp enough."""
+        stretch = 1
         for _ in range(_MOST_SCANS):
             scan, window = self._scan(_CLUSTERED), self._window
             if not np.isfinite(scan.response[_MIDDLE]).all():
                 return None
-            root, half = roots.root(scan, self._direction), self._linear_half(scan)
+            root, half = roots.root(scan, self._direction), stretch * self._linear_half(scan)
             # Far from the critical point the statistic is near zero too, and noise can cross it.
             if root is None or scan.phase[np.abs(scan.values - root.plain.value).argmin()]:
                 side = self._side_of_zero(scan)
@@ -174,6 +163,11 @@ class Search:
                     continue
                 if not side and (self._adapt(_MIDDLE) or self._add_runs(4)):
                     continue
+                if not side and stretch == 1:
+                    # With no more runs to be had, only a wider window can show the slope.
+                    stretch = 2
+                    if self._move(window.centre, stretch * max(half, window.half)):
+                        continue
                 return None
             value, error = root.plain
             offset = abs(value - window.centre)
@@ -272,6 +266,18 @@ class Search:
             f"At {method.scale}, no value was found in the range at which {method.criterion}. "
             f"{causes}"
         )
+
+
+def _with_open_ends(scores: np.ndarray) -> np.ndarray:
+    """If no point is surely in a phase, the end on that side counts as one unless it surely is not.
+
+    A fit can then tell, with fewer runs than that one point would need.
+    """
+    scores = scores.copy()
+    for end, phase in ((0, -1), (-1, 1)):
+        if scores[end] != -phase and phase not in scores:
+            scores[end] = phase
+    return scores
 
 
 def _bracket(scores: np.ndarray) -> tuple[int | None, int | None]:

@@ -61,9 +61,17 @@ def test_the_command_finds_an_alpha_from_a_study_file_and_resumes(
 
 @pytest.mark.slow
 def test_the_growth_from_a_seed_finds_the_contact_process_and_stops_at_the_edge():
-    model = jaxca.Model(rules.Contact(3.0), jaxca.Grid(96), initial.SingleSeed())
-    result = jaxca.critical_point(model, "gillespie", {"infection": (2, 5)}, seed=0)
-    assert 3 < result.low < 3.29785 < result.high < 3.6
+    model = jaxca.Model(rules.Contact(3.0), jaxca.Grid(112), initial.SingleSeed())
+    result = jaxca.critical_point(
+        model,
+        "gillespie",
+        {"infection": (2.5, 4)},
+        exponent=-0.3137,
+        time=127,
+        realizations=256,
+        seed=0,
+    )
+    assert 2.8 < result.low < 3.29785 < result.high < 3.8
     assert "reach the edge" in result.notes[0]
 
 

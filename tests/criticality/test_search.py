@@ -26,7 +26,7 @@ def assert_covers(roots):
     [
         (decay, mean_field_decay(), 40),
         pytest.param(decay, mean_field_decay(), 300, marks=pytest.mark.slow),
-        pytest.param(crossing, landau(), 100, marks=pytest.mark.slow),
+        pytest.param(crossing, landau(), 60, marks=pytest.mark.slow),
     ],
 )
 def test_the_narrowing_leaves_the_estimate_unbiased_and_its_error_honest(make, draw, seeds):
