@@ -65,6 +65,8 @@ def _decay(axes: Axes, curves: xr.Dataset, row: xr.Dataset, parameter: str) -> N
         low, high = mean - own["mean_error"], mean + own["mean_error"]
         axes.fill_between(times, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.set(xscale="log", xlabel="time", ylabel=f"mean {curves.attrs['observable']}")
+    axes.set_xticks(2 ** np.arange(np.ceil(np.log2(times[0])), np.log2(times[-1]) + 0.01))
+    axes.set_xticks([], minor=True)
     plotting.plain_ticks(axes.xaxis)
     positive = curves["mean"].values[curves["mean"].values > 0]
     if positive.size:
