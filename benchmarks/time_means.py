@@ -40,8 +40,8 @@ def cases() -> list[Case]:
             side = _side("jaxca", *work, observe=["density", f"time_mean:{observable}"])
             label = f"time mean: {observable} of {name}, {schedule}"
             found.append(Case(label, side, plain, np.array_equal, 1 / 1.2))
-        # The condition never holds, so both sides take every event.
-        side = _side("jaxca", *work, stop_when="density > 1")
+        # No run gets there, so both sides take every event.
+        side = _side("jaxca", *work, stop_when="density == 1")
         found.append(Case(f"stop_when: {name}, {schedule}", side, plain, np.array_equal))
     return found
 

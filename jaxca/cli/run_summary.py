@@ -108,8 +108,11 @@ def _text_of_endings(summary: dict[str, Any]) -> str:
     if summary[stopped]:
         line += f", at mean time {_shown(summary[f'{ending}_if_{stopped}'])}"
     if censored:
-        line += f". The other {censored} are censored: they were still running"
-        line += ", so this mean is too low" if summary[stopped] else ""
+        if "stop_when" in summary:
+            line += f". The other {censored} are censored: they had not met it yet, or never will"
+        else:
+            line += f". The other {censored} are censored: they were still running"
+            line += ", so this mean is too low" if summary[stopped] else ""
     lines = [f"{line}."]
     if censored and summary[stopped]:
         lines.append(

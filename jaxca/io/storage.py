@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca.errors import InputError
+from jaxca.simulation.simulator import KEPT_STATE
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,12 +44,40 @@ def save(
         result = result.copy()
         result["node"] = result["node"].dims, labels.reshape(result["node"].shape)
     if target.suffix.lower() == ".csv":
+        _check_one_table(result)
         write_table(result, target, overwrite)
         write_json(result.attrs, _sidecar(target), overwrite)
     else:
         with new_file(target, overwrite) as partial:
             result.to_netcdf(partial, engine="h5netcdf")
     return target
+
+
+def _check_one_table(result: "xr.Dataset") -> None:
+    """Refuse runs whose rows would repeat, and so pass for more samples than they are."""
+    if KEPT_STATE in result:
+        raise InputError(
+            f"A CSV file cannot hold the {KEPT_STATE} of the runs. Save them as .nc, or save "
+            f"result.drop_vars({KEPT_STATE!r})."
+        )
+    if not {"realization", "time"} <= set(result.dims):
+        return
+    rows = set(result.dims) - _spread_over_columns(result)
+    used = [rows & set(array.dims) for array in result.data_vars.values()]
+    if used and max(used, key=len) != set.union(*used):
+        own = sorted(map(str, set.union(*used) - {"realization", "time"}))
+        raise InputError(
+            f"These observables lie along different axes ({', '.join(own)}), so they do not make "
+            "one table. Save them as .nc, or each in a CSV file of its own."
+        )
+
+
+def _spread_over_columns(result: "xr.Dataset") -> set[str]:
+    """The axes of one value, as of counts or of a function's result."""
+    return {
+        "value",
+        *(f"{name}_{axis}" for name, a in result.data_vars.items() for axis in range(a.ndim)),
+    }
 
 
 def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
@@ -103,11 +132,7 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
 
 def write_table(result: "xr.Dataset", path: Path, overwrite: bool) -> None:
     """One row for each combination of realization, time and site, and a column for each value."""
-    # The axes of one value, as of counts or of a function's result, are spread over columns.
-    own = {
-        "value",
-        *(f"{name}_{axis}" for name, a in result.data_vars.items() for axis in range(a.ndim)),
-    }
+    own = _spread_over_columns(result)
     widest_first = sorted(result.data_vars.values(), key=lambda array: -array.ndim)
     rows = list(dict.fromkeys(str(d) for array in widest_first for d in array.dims if d not in own))
     columns = {}

@@ -87,6 +87,14 @@ _OF_TIME_MEAN = ("after", "every", "power")
 #: The names that mean nothing without a value.
 NEED_VALUES = ("incidence:STATE", "time_mean:OBSERVABLE")
 
+_NOT_OBSERVED = {
+    "absorption_time": "With stop_at_absorption=True, the result has it.",
+    "stopping_time": "With stop_when, the result has it.",
+    **dict.fromkeys(
+        ("susceptibility", "specific_heat", "binder_cumulant", "autocorrelation_time"),
+        "jaxca.statistics works it out from the records of many runs.",
+    ),
+}
 _MOST_VALUES_IN_A_NAME = 4
 _TAKEN = {"realization", "time", "absorption_time", "stopping_time", "censored"}
 _RESERVED = _TAKEN | {"value"}
@@ -158,6 +166,8 @@ def _from_text(text: object, known: Mapping[str, Observable]) -> tuple[str | Non
     """What a name stands for. Unless values follow it, also the name as it is usually spelt."""
     head, *words = (word.strip() for word in str(text).split(":"))
     names = [*known, *_WITH_OPTIONS, _TIME_MEAN]
+    if head in _NOT_OBSERVED and head not in names:
+        raise InputError(f"{head} is not an observable. {_NOT_OBSERVED[head]}")
     if not isinstance(text, str) or spelling(head) not in map(spelling, names):
         raise unknown("observable", head if words else text, [*known, *NEED_VALUES])
     name = choice("observable", head, names)
@@ -170,7 +180,10 @@ def _from_text(text: object, known: Mapping[str, Observable]) -> tuple[str | Non
             raise InputError("Say what the time mean is of, as in time_mean:density:after=100.")
         return None, _made(name, TimeMean, own, inner)
     if name not in _WITH_OPTIONS:
-        raise InputError(f"{name} takes no options, but {text!r} gives it some.")
+        raise InputError(
+            f"{name} takes no options, but {text!r} gives it some. Those of a time mean need "
+            "their names, as in time_mean:density:after=100."
+        )
     return None, _made(name, _WITH_OPTIONS[name], words)
 
 

@@ -1,6 +1,7 @@
 """What `stop_when` takes: claims about the present state, or a function of it."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from jaxca import parameters
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
-from jaxca.errors import InputError, NotSupportedError, spelling
+from jaxca.errors import InputError, NotSupportedError, reworded, spelling
 from jaxca.model import Model
 from jaxca.observables import names, samples
 from jaxca.observables.base import Frame, Observable, Sample
@@ -149,8 +150,18 @@ class _ClaimMaker(NamedTuple):
         """The claim, and its usual spelling."""
         if re.fullmatch(r"[^\W\d]\w*(:\w+(=[\w.]+)?)*", text):
             return self.is_true(text, self.observed.get(text, text)), text
-        claim = Claim.parse(text, RELATIONS)
-        return self._compares(claim), str(claim)
+        try:
+            claim = Claim.parse(text, RELATIONS)
+        except InputError as error:
+            raise InputError(
+                f"Cannot read the condition {text!r}. Write an observable or a state, one of "
+                f"{' '.join(RELATIONS)}, and a number, as in 'population >= 4'."
+            ) from error
+        made = self._compares(claim)
+        if isinstance(made, CountClaim) and not np.any(made.table):
+            sites = self.model.space.size
+            warnings.warn(f"No state of {sites:,} sites has {claim}.", stacklevel=2)
+        return made, str(claim)
 
     def is_true(self, name: str, source: names.Source) -> ValueClaim:
         value = self._value(name, self._resolved(name, source))
@@ -165,7 +176,14 @@ class _ClaimMaker(NamedTuple):
         name, rule = claim.observable, self.model.rule
         numbers = np.arange(self.model.space.size + 1, dtype=np.uint32)
         states = {spelling(state): number for number, state in enumerate(rule.state_names)}
-        if name not in self.observed and spelling(name) in states:
+        is_state = name not in self.observed and spelling(name) in states
+        if (is_state or name == "population") and 0 < claim.bound < 1:
+            raise InputError(
+                f"In a condition {name} is a number of sites, and {claim.bound:g} looks like a "
+                f"share. Of {len(numbers) - 1:,} sites that would be "
+                f"{claim.bound * (len(numbers) - 1):g}."
+            )
+        if is_state:
             table = RELATIONS[claim.relation](numbers, claim.bound)
             return CountClaim(states[spelling(name)], table)
         observable = self._resolved(name, self.observed.get(name, name))
@@ -180,7 +198,13 @@ class _ClaimMaker(NamedTuple):
     def _resolved(self, name: str, source: names.Source) -> Observable:
         if source is self.observed.get(name):
             return self.observed[name]
-        return names.resolve({"stop_when": source}, self.model)["stop_when"]
+        try:
+            return names.resolve({"stop_when": source}, self.model)["stop_when"]
+        except InputError as error:
+            if not isinstance(source, str) or not self.model.rule.state_names:
+                raise
+            states = ", ".join(self.model.rule.state_names)
+            raise reworded(error, f"{error} A condition can also name a state: {states}.") from None
 
     def _value(self, name: str, observable: Observable) -> DeviceValue:
         if observable.follows_history:

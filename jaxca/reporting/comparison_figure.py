@@ -56,7 +56,7 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     orders.set_title(
         "Variance due to the order, with 95% bands", loc="right" if before else "center"
     )
-    orders.set_ylabel(f"variance of {name}")
+    orders.set_ylabel(textwrap.fill(f"variance of {name}", 30))
     labels = study.curves["schedule"].values
     figure.legend(means.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
 
@@ -84,7 +84,7 @@ def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
     _shifts(shifts, study.shifts, facts.get("tolerance"))
     shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
-    shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 50))
+    shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 38))
     shifts.set_ylabel("change of schedule")
 
 

@@ -45,6 +45,8 @@ def plot_sweep(
     its end. Use `result.sel` first to fix some of them, or to take another time. `logx` and `logy`
     make the figure's axes logarithmic, which leaves out values that are not above 0.
     """
+    if not _observables(result):
+        raise InputError("plot_sweep draws the result of a sweep, and this has no means of one.")
     statistic = choice("statistic", statistic, _STATISTICS)
     logs = checks.flag("logx", logx), checks.flag("logy", logy)
     swept = [axis for axis in axes_of(result) if axis in result.coords and result[axis].ndim]

@@ -9,14 +9,14 @@ import numpy as np
 from jaxca._support import checks
 from jaxca.errors import InputError
 from jaxca.simulation.kept_state import KeptState
-from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME
+from jaxca.simulation.simulator import ABSORPTION_TIME, KEPT_STATE, STOPPING_TIME
 from jaxca.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
     import xarray as xr
 
-#: The variable of a result that holds each run's state, and its dimension beside `realization`.
-KEPT_STATE, _BYTE = "kept_state", "kept_state_byte"
+#: The dimension of the kept state, beside `realization`.
+_BYTE = "kept_state_byte"
 
 _SAME_RUNS = ("rule", "space", "start", "schedule", "schedule_description", "conflicts")
 _SAME_RUNS += ("stop_when", "stream_version")
@@ -96,6 +96,15 @@ class EarlierRuns:
     def all_records(self, later: Timeline) -> Timeline:
         earlier = map(checks.rational, np.unique(self.result["time"].values))
         return later._replace(listed=(*earlier, *later.listed))
+
+    def as_unbroken(self, whole: "xr.Dataset", timeline: Timeline) -> "xr.Dataset":
+        """Without the earlier last record, if only the end of those runs gave it its place."""
+        wanted = timeline.times()
+        is_extra = ~np.isin(whole["time"].values, wanted)
+        only_the_end = is_extra.sum() == 1 and is_extra[self.result.sizes["time"] - 1]
+        if only_the_end and len(wanted) == len(is_extra) - 1:
+            return whole.isel(time=~is_extra).assign_coords(time=wanted)
+        return whole
 
     @property
     def kept(self) -> KeptState | None:

@@ -77,7 +77,13 @@ def simulate(
 
     numbers = earlier.realizations if earlier else range(realizations or 1)
     runs = _Runs(planned, observed, seed, numbers, batch_size, keep_state, progress)
-    result = runs.continued(earlier, timeline) if earlier else runs.from_the_start(timeline)
+    for name, item in observed.items():
+        if isinstance(item, TimeMean) and item.after > float(timeline.end):
+            warnings.warn(f"{name} is NaN: the runs end before its burn-in does.", stacklevel=2)
+    if earlier:
+        result = earlier.as_unbroken(runs.continued(earlier, timeline), timeline)
+    else:
+        result = runs.from_the_start(timeline)
     if room.NAME in observed and (
         remark := room.remark(result[room.NAME].values, planned.schedule.name)
     ):

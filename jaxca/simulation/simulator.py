@@ -17,6 +17,8 @@ from jaxca.simulation.timeline import Timeline
 Entries = Mapping[str, object]
 
 ABSORPTION_TIME, STOPPING_TIME = "absorption_time", "stopping_time"
+#: The variable of a result that holds what each run needs to go on.
+KEPT_STATE = "kept_state"
 
 
 class Outcome(NamedTuple):

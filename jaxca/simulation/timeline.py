@@ -17,8 +17,8 @@ def log_times(first: int, last: int, number: int) -> np.ndarray:
     Each is rounded to a whole time, at which a synchronous step or a sweep has just ended. Early
     times that round to the same one appear once.
     """
-    first = checks.whole("first", first, 1)
-    last = checks.whole("last", last, first)
+    first = int(checks.integers("first", checks.parameter("first", first), 1))
+    last = int(checks.integers("last", checks.parameter("last", last), first))
     number = checks.whole("number", number, 2, 10**6)
     return np.unique(np.round(np.geomspace(first, last, number)).astype(np.int64))
 

@@ -8,6 +8,7 @@ import xarray as xr
 from jaxca._support import checks
 from jaxca.errors import InputError, unknown
 from jaxca.observables.time_mean import POWER
+from jaxca.simulation.simulator import STOPPING_TIME
 
 Result = xr.Dataset | xr.DataArray
 #: The name of an observable, or for each power the variable that holds its time mean.
@@ -88,6 +89,11 @@ def _runs(result: Result, name: str) -> xr.DataArray:
         raise InputError(f"Give a result of simulate or load, not {type(result).__name__}.")
     _check_has_runs(result)
     if isinstance(result, xr.Dataset):
+        if STOPPING_TIME in result and result[STOPPING_TIME].notnull().any():
+            raise InputError(
+                "Some of these runs were stopped at a condition, and their later records only "
+                "repeat that moment. A steady state needs runs without stop_when."
+            )
         if name not in result:
             raise unknown("observable of this result", name, list(map(str, result.data_vars)))
         result = result[name]

@@ -89,6 +89,11 @@ def varied(model: Model, changes: dict[str, Any]) -> Model:
         raise InputError(f"The axis rule takes Rule objects, not {rule!r}.")
     own = {name: value for name, value in changes.items() if name not in MODEL_AXES}
     if strange := own.keys() - rule.parameter_values().keys():
+        if min(strange) in OTHER_AXES:
+            raise InputError(
+                f"{min(strange)} is no parameter of {rule.describe()}. To vary that of a "
+                "schedule, name the schedule without a value, as in 'alpha' or 'gamma'."
+            )
         raise unknown("axis", min(strange), [*rule.parameter_values(), *OTHER_AXES])
     if "initial_density" in changes:
         if "initial" in changes:

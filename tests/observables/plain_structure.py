@@ -21,7 +21,9 @@ def observed(model, observe, states):
 
     def measure(state):
         sample = sample_of(analysis.transition, state, 0)
-        return {name: (item.measure(sample), item.device_value(sample)) for name, item in items.items()}
+        return {
+            name: (item.measure(sample), item.device_value(sample)) for name, item in items.items()
+        }
 
     flat = np.reshape(states, (len(states), -1)).astype(model.blank.dtype)
     found = jax.device_get(jax.jit(jax.vmap(measure))(flat))

@@ -183,7 +183,8 @@ def test_stops_do_not_depend_on_batches_records_or_the_length_of_calls(monkeypat
 @pytest.mark.parametrize(
     ("condition", "message"),
     [
-        ("population = 4", "Cannot read the claim"),
+        ("population = 4", "Cannot read the condition"),
+        ("population > 0.1", "looks like a share"),
         ("populaton > 4", "population"),
         ("counts > 4", "shape"),
         ("changes > 4", "history"),

@@ -100,6 +100,14 @@ def test_runs_with_no_kept_state_are_computed_again_and_checked():
         jaxca.simulate(VOTER, "poisson", 4, continue_from=first)
 
 
+def test_an_earlier_end_between_two_records_leaves_no_trace(tmp_path):
+    first = jaxca.simulate(VOTER, "poisson", 3, 3, 0, every=2, keep_state=True)
+    last = jaxca.simulate(VOTER, "poisson", 6, every=2, continue_from=first)
+    xr.testing.assert_identical(last, jaxca.simulate(VOTER, "poisson", 6, 3, 0, every=2))
+    with pytest.raises(jaxca.InputError, match="cannot hold"):
+        jaxca.save(first, tmp_path / "runs.csv")
+
+
 def test_joined_or_renumbered_runs_are_refused():
     first = jaxca.simulate(VOTER, "poisson", 2, 3, 0, keep_state=True)
     with pytest.raises(jaxca.InputError, match="same number"):
