@@ -61,7 +61,7 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
     orders.set_title(
         "Variance due to the order, with 95% bands", loc="right" if before else "center"
     )
-    orders.set_ylabel(f"variance of {name}")
+    orders.set_ylabel(textwrap.fill(f"variance of {name}", 30))
     labels = study.curves["schedule"].values
     figure.legend(orders.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
 
