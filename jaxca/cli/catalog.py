@@ -98,8 +98,8 @@ def build(described: dict[str, Any]) -> Model:
     parameters = {key: networks.by_label(from_file(v), graph) for key, v in parameters.items()}
     rule = kind(**without_alternatives(preset.parameters, parameters) | parameters)
     for key in ("initial", "radius"):
-        if callable(settings[key]):
-            settings[key] = settings[key](rule)
+        if callable(of_rule := settings[key]):
+            settings[key] = of_rule(rule)
     return _assembled(rule, settings, given, graph, sized="size" in given)
 
 

@@ -481,10 +481,10 @@ class GridNeighbors(Neighbors):
         def find(carry: tuple[Array, Offset], _: Cells, view: Neighbors) -> tuple[Array, Offset]:
             passed, found = carry
             step = tuple(jnp.int32(each) for each in view._path[-1])  # type: ignore[attr-defined]
-            return passed + 1, cells.where(passed == number, step, found)  # type: ignore[return-value]
+            return passed + 1, cells.where(passed == number, step, found)
 
         nowhere = (jnp.int32(0),) * len(self._grid.shape)
-        _, offset = self.fold(find, (jnp.int32(0), nowhere))  # type: ignore[arg-type]
+        _, offset = self.fold(find, (jnp.int32(0), nowhere))
         return self._beyond(offset)[0], self._view_from(offset)
 
     def _view_from(self, offset: Offset) -> Neighbors:

@@ -10,7 +10,7 @@ import pytest
 import jaxca
 from jaxca import initial, moves, schedules
 from jaxca.checking.plain.agents import PlainMove
-from jaxca.checking.plain.bits import Draws
+from jaxca.checking.plain.bits import PlainDraws
 from tests.engines import agent_cases, cases, checks, schedule_cases
 from tests.engines.agent_cases import around, moving
 
@@ -139,7 +139,7 @@ def _plain_bettor(space, cells, site, time, rng):
     (of_pair,) = rng.children(1)
 
     def bet(own, other):
-        stake = Draws(of_pair.key).integers(-1, 2) / 2
+        stake = PlainDraws(of_pair.key).integers(-1, 2) / 2
         return own | {"wealth": own["wealth"] + stake}, other | {"wealth": other["wealth"] - stake}
 
     return [

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from jaxca.checking.plain import clocks
-from jaxca.checking.plain.bits import Draws, Streams, threefry
+from jaxca.checking.plain.bits import PlainDraws, Streams, threefry
 from jaxca.checking.plain.loop import pick
 from jaxca.checking.plain.rules import StateRule
 from jaxca.checking.plain.schedules import StepEvents
@@ -279,7 +279,7 @@ class PlainRun:
         """A rule with pair events must list one at every site, if only with no weight."""
         if len(self.cells[0]) == 1:
             return False
-        rng = [Draws((0, 0))] * getattr(self.rule, "draws", False)
+        rng = [PlainDraws((0, 0))] * getattr(self.rule, "draws", False)
         outcomes = self.rule(self.space, self.cells, 0, _AN_INSTANT, *rng)
         return any(move and move.function for _, _, move in outcomes)
 
@@ -307,11 +307,11 @@ class PlainRun:
         site: int,
         time: Fraction,
         vacancies: Sequence[Any],
-        rng: Draws | None = None,
+        rng: PlainDraws | None = None,
         met: int | None = None,
     ) -> list[PlainChannel]:
         channels, draws = [], getattr(self.rule, "draws", False)
-        outcomes = self.rule(self.space, seen, site, time, *[rng or Draws((0, 0))] * draws)
+        outcomes = self.rule(self.space, seen, site, time, *[rng or PlainDraws((0, 0))] * draws)
         if draws and not getattr(self.rule, "rates", False):
             outcomes.append((1 - sum(weight for weight, _, _ in outcomes), seen[site], None))
         for weight, own, move in outcomes:

@@ -35,11 +35,11 @@ class Streams:
     def word(self, stream: int, step: int, index: int) -> int:
         return threefry(self.keys[stream], (index // 2, step), 13)[index % 2]
 
-    def draws(self, step: int, index: int) -> "Draws":
+    def draws(self, step: int, index: int) -> "PlainDraws":
         """The rule's own random numbers in an event."""
         keys = (threefry(key, (0x726E67, 0), 20) for key in self.keys[6:])
         first, second = (threefry(key, (index // 2, step), 13)[index % 2] for key in keys)
-        return Draws((first, second))
+        return PlainDraws((first, second))
 
     def long_word(self, stream: int, step: int, index: int) -> int:
         return self.word(stream, step, index) << 32 | self.word(stream + 1, step, index)
@@ -57,7 +57,7 @@ class Streams:
         return int("".join(str(plane >> lane & 1) for plane in planes), 2)
 
 
-class Draws:
+class PlainDraws:
     """A rule's `rng`. Each call takes the next block of its key."""
 
     def __init__(self, key: Words) -> None:
@@ -67,10 +67,10 @@ class Draws:
         self.taken += 1
         return threefry(self.key, (self.taken - 1, entry), 13)
 
-    def children(self, count: int) -> list["Draws"]:
+    def children(self, count: int) -> list["PlainDraws"]:
         """One for each neighbour of a fold, or one for a function of a move."""
         self.taken += 1
-        return [Draws(threefry(self.key, (self.taken - 1, n), 13)) for n in range(count)]
+        return [PlainDraws(threefry(self.key, (self.taken - 1, n), 13)) for n in range(count)]
 
     def random(self) -> float:
         return (self.words()[0] >> 8) / 2**24
