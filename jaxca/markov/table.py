@@ -58,7 +58,7 @@ class OutcomeTable:
         sites, states = np.arange(self.sites), self.configurations
         listed = []
         for site in sites:
-            found = self._listed(site)
+            found = self._listed(int(site))
             for row in np.flatnonzero(found.fault)[:1]:
                 raise RunError(
                     f"{self.lister.explain(found.fault[row])} It does so at site {site} of the "

@@ -89,11 +89,13 @@ class FirstMoment(Accumulator):
     def _follow_cells(self, watch: Watch, events: Events) -> Watch:
         """Replay the changes, and work the condition out after each moment that has some."""
         log, changed = events.log, events.changed
+        assert log.ticks is not None
+        ticks = log.ticks
         (rows,) = jnp.nonzero(changed, size=len(changed))
         total = changed.sum(dtype=jnp.int32)
 
         def tick_of(number: Array) -> Wide:
-            return cells.read(log.ticks, cells.read(rows, number))
+            return cells.read(ticks, cells.read(rows, number))
 
         def in_any_run(flag: Array) -> Array:
             # With one test for all runs, `vmap` need not select between whole states in each pass.
@@ -115,6 +117,7 @@ class FirstMoment(Accumulator):
                 cell = cells.where(wanted, cell, cells.read(state, site))
                 return number + wanted, cells.write(state, site, cell)
 
+            assert not isinstance(watch.seen, tuple)
             number, state = lax.while_loop(
                 lambda carry: in_any_run(belongs(carry[0])), write, (number, watch.seen)
             )

@@ -236,5 +236,7 @@ class _ClaimMaker(NamedTuple):
                 samples.sample_of(self.transition, state, step, None, occupied)
             )
 
-        measured = jax.tree.map(lambda x: np.asarray(x)[None], jax.vmap(measure)(numbers[:, None]))
+        measured = jax.tree.map(
+            lambda x: np.asarray(x)[None], jax.vmap(measure)(jnp.asarray(numbers)[:, None])
+        )
         return observable.finish(measured, Frame(self.model.space, np.ones((1, 1)), 1.0))[0]

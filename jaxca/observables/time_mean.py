@@ -31,7 +31,7 @@ _ROUNDING = 1 + 1e-14
 
 class Sums(NamedTuple):
     total: DoubleFloat
-    count: Array
+    states: Array
     fault: Array
 
 
@@ -54,7 +54,7 @@ class TimeSum(Sampler):
         if self.power > 1:
             term = DoubleFloat.of(jnp.add(*term) ** self.power)
         fault = jnp.where(value.fault == 0, fault, value.fault)
-        return Sums(value.total.plus(term), value.count + 1, fault)
+        return Sums(value.total.plus(term), value.states + 1, fault)
 
     def due(self, frame: Frame) -> np.ndarray:
         """How many states there are to sum, up to each record."""
@@ -183,7 +183,7 @@ class SummedMean(TimeMean):
         due = self.time_sum.due(frame)
         own_axes = tuple(range(2, total.ndim))
         # A run that has stopped adds nothing on the device, where a batch may end at any step.
-        missing = np.expand_dims(due - sums.count, own_axes)
+        missing = np.expand_dims(due - sums.states, own_axes)
         with np.errstate(invalid="ignore"):
             if missing.any():
                 last = self.inner.finish(present, frame).astype(float) ** self.power

@@ -30,7 +30,8 @@ def pattern_text(pattern: np.ndarray, model: Model) -> str:
         return "varying" if state < 0 else names[state] if names else f"state {state}"
 
     parts = [
-        f"{name(state)}: {', '.join(map(space.site_name, np.flatnonzero(pattern == state)))}"
+        f"{name(state)}: "
+        + ", ".join(map(space.site_name, np.flatnonzero(pattern == state).tolist()))
         for state in sorted(set(pattern.tolist()) - {0}, key=lambda state: (state < 0, state))
     ]
     return "; ".join(parts) or f"all {name(0)}"

@@ -18,8 +18,16 @@ if TYPE_CHECKING:
 #: The dimension of the kept state, beside `realization`.
 _BYTE = "kept_state_byte"
 
-_SAME_RUNS = ("rule", "space", "start", "schedule", "schedule_description", "conflicts")
-_SAME_RUNS += ("stop_when", "stream_version")
+_SAME_RUNS = (
+    "rule",
+    "space",
+    "start",
+    "schedule",
+    "schedule_description",
+    "conflicts",
+    "stop_when",
+    "stream_version",
+)
 _REPEAT = "Repeat the earlier call with a later time."
 
 
@@ -77,8 +85,8 @@ class EarlierRuns:
             raise InputError(f"Only one of the two calls has stop_at_absorption. {_REPEAT}")
         if lacking := [name for name in observed if name not in self.result]:
             raise InputError(f"The earlier runs did not observe {lacking[0]}. {_REPEAT}")
-        others = self.result.data_vars.keys() - {*observed, KEPT_STATE}
-        if others := sorted(map(str, others - {ABSORPTION_TIME, STOPPING_TIME, "censored"})):
+        expected = {*observed, KEPT_STATE, ABSORPTION_TIME, STOPPING_TIME, "censored"}
+        if others := sorted(map(str, self.result.data_vars.keys() - expected)):
             raise InputError(
                 f"The earlier runs also hold {others[0]}, which this call does not observe. Give "
                 "the same observe= again, or drop that variable."

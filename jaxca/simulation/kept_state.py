@@ -139,7 +139,7 @@ def _state_of(program: Program, batch: Batch, memoryless: bool) -> RunState:
 
 
 @caching.jit
-def _with_state(program: Program, batch: Batch, state: RunState, step: Array) -> Batch:
+def _with_state(program: Program, batch: Batch, state: RunState, step: np.int32) -> Batch:
     batch = batch._replace(
         layout=program.engine.load(state.cells),
         step=jnp.asarray(step),
@@ -164,10 +164,11 @@ def _as_bytes(state: RunState) -> np.ndarray:
 def _from_bytes(rows: np.ndarray, shapes: RunState) -> RunState:
     leaves, structure = jax.tree.flatten(shapes)
     parts = np.split(rows, np.cumsum([_bytes_of(leaf) for leaf in leaves])[:-1], axis=1)
-    return structure.unflatten(
+    arrays = [
         np.ascontiguousarray(part).view(leaf.dtype).reshape(len(rows), *leaf.shape[1:])
         for part, leaf in zip(parts, leaves, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, arrays)
 
 
 def _digest(plan: Plan, shapes: RunState) -> str:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxca.cells import Cells
 from jaxca.engines import Batch, Ending, PreparedEngine
 from jaxca.observables.first_moment import Watch
 from jaxca.observables.samples import sample_of
@@ -45,7 +46,7 @@ def judged(
     tick: Array | np.ndarray | None,
 ) -> tuple[Batch, Array, Array]:
     """The batch with the stops of its last step, each run's last tick, and if any went past it."""
-    assert before.stop is not None
+    assert before.stop is not None and before.stop.fault is not None
     holds, fault = _truth(condition, engine, after)
     now = holds & before.running
     last_ticks = ends = before.ticks_until(engine.process.length if tick is None else tick)
@@ -54,7 +55,7 @@ def judged(
         assert isinstance(watch, Watch)
         last_ticks = jnp.where(now[:, None], jnp.stack(watch.since, 1), ends)
     stop = before.stop.including(now, before.step, last_ticks)
-    stop = stop._replace(fault=jnp.where(now, fault, stop.fault))
+    stop = stop._replace(fault=jnp.where(now, fault, before.stop.fault))
     # A checkpoint may come from the second attempt at the step.
     return after._replace(stop=stop, last_ticks=None), last_ticks, jnp.any(last_ticks != ends)
 
@@ -65,7 +66,7 @@ def _truth(condition: Condition, engine: PreparedEngine, batch: Batch) -> Truth:
         assert isinstance(watch, Watch)
         return watch.truth
 
-    def of_one_run(state: Array, occupied: Array) -> Truth:
+    def of_one_run(state: Cells, occupied: Array) -> Truth:
         return condition.truth(sample_of(engine.transition, state, batch.step, None, occupied))
 
     views = engine.unload(batch.layout), engine.occupied(batch.layout)

@@ -47,7 +47,10 @@ MODELS = {
     ),
 }
 
+NETWORK = rules.BooleanNetwork({"A": "!B", "B": "A & !C", "C": "A | B"})
+
 LATER_MODELS = {
+    "BooleanNetwork": (NETWORK, NETWORK.graph(), HALF),
     "Metropolis": (rules.Metropolis(0.4, 0.1), SQUARE, HALF),
     "Potts": (rules.Potts(0.8), SQUARE, initial.Uniform()),
     "WireWorld": (rules.WireWorld(), MOORE, initial.Uniform()),

@@ -114,11 +114,11 @@ class CompiledPlanes(Packed):
         self, layout: Cells, process: BlockSequential, first: StepKeys, steps: Array
     ) -> tuple[Array, Array]:
         assert isinstance(layout, Array)
-        sweep, *arguments = self._call_for(layout, process, first, steps)
+        sweep, shared, keys = self._call_for(layout, process, first, steps)
         kernel = _kernel_of(dataclasses.replace(sweep, counted_steps=_COUNTED_STEPS))
         groups = layout.reshape(*layout.shape[:-1], -1, sweep.grids)
         zeros = jnp.zeros((len(layout), _COUNTED_STEPS, sweep.grids), jnp.uint32)
-        groups, counts = kernel(*arguments, (groups, zeros))
+        groups, counts = kernel(shared, keys, (groups, zeros))
         return groups.reshape(layout.shape), counts.swapaxes(0, 1).reshape(_COUNTED_STEPS, -1, 1)
 
     def _call_for(

@@ -26,7 +26,7 @@ class PendingObservation(NamedTuple):
     writes: Write
 
 
-class Placement(NamedTuple):
+class QueueChanges(NamedTuple):
     """Where a pass will write, if the delays differ by site. It is read before any write."""
 
     slot_change: SlotChange | None = None
@@ -120,11 +120,11 @@ class DelayQueues(NamedTuple):
 
     def placement(
         self, decided: PendingWrite, lands: Array, writes: tuple[Write, ...], delays: Delays | None
-    ) -> Placement:
-        found = Placement()
+    ) -> QueueChanges:
+        found = QueueChanges()
         if isinstance(self.writes, WritesByDueTime):
             assert delays is not None
-            found = Placement(self.writes.change_for(_changing(decided), lands, delays))
+            found = QueueChanges(self.writes.change_for(_changing(decided), lands, delays))
         if self.recent is not None:
             sites = jnp.concatenate([write.site for write in writes])
             slots = self.recent.slot(sites), self.recent.ring_place(sites, 1)
@@ -138,7 +138,7 @@ class DelayQueues(NamedTuple):
         observations: PendingObservation,
         showing: Write | None,
         shows: Array,
-        placement: Placement,
+        placement: QueueChanges,
     ) -> tuple["DelayQueues", Array]:
         """The queues after a pass, and whether one was full."""
         queues, overflows = self, jnp.asarray(False)
@@ -159,7 +159,7 @@ class DelayQueues(NamedTuple):
         return queues, overflows
 
     def remembering(
-        self, writes: Write, now: Wide, placement: Placement, delays: Delays
+        self, writes: Write, now: Wide, placement: QueueChanges, delays: Delays
     ) -> tuple["DelayQueues", Array]:
         """With these writes among their sites' recent changes, and whether a site has too many."""
         recent, sites = self.recent, writes.site

@@ -23,7 +23,7 @@ from jaxca.cells import Cells
 from jaxca.engines.batch import Batch
 from jaxca.engines.chunks import Cursor
 from jaxca.engines.xla.base import ListExecutor
-from jaxca.engines.xla.delay_queues import DelayQueues, PendingObservation, Placement
+from jaxca.engines.xla.delay_queues import DelayQueues, PendingObservation, QueueChanges
 from jaxca.engines.xla.drivers import Driver
 from jaxca.engines.xla.sources import (
     RUNS,
@@ -79,7 +79,7 @@ class Pass(NamedTuple):
     lands: Array
     shows: Array
     landing_fault: Array
-    placement: Placement
+    placement: QueueChanges
 
 
 class Memory(NamedTuple):
