@@ -7,6 +7,7 @@ import pytest
 
 import jaxca
 from jaxca import Field, InputError, NotSupportedError, RunError, schedules
+from jaxca.io.log_file import read_log
 
 slow = pytest.mark.slow
 FIELDS = {"u": Field(0.0, bits=64)}
@@ -106,3 +107,21 @@ def test_a_table_that_jax_has_rounded_is_never_used():
         assert "already rounded to 32 bits" in str(error)
     else:
         assert runs["u"].values[0, -1, 0] == 1 / 3
+
+
+@slow
+def test_a_sweep_and_a_log_keep_the_digits(tmp_path):
+    @jaxca.local_rule(states=1, fields={"u": Field([1.0, 3.0], bits=64)})
+    def scale(cell, neighbors, factor=0.1):
+        return cell.replace(u=cell.u * factor)
+
+    model, axes = jaxca.Model(scale, jaxca.Grid(4), 0), {"factor": [0.1, 0.1 + 1e-12]}
+    found = jaxca.sweep(
+        model, axes, tmp_path / "sweep", time=1, seed=0, schedule="synchronous", observe="mean_u"
+    )
+    expected = np.outer(axes["factor"], [1, 3])
+    np.testing.assert_allclose(found["mean_u_mean"].isel(time=-1), expected, 1e-15)
+    jaxca.save(jaxca.trace(model, "fixed-sweep", 1, seed=0), tmp_path / "log.csv")
+    np.testing.assert_allclose(
+        read_log(tmp_path / "log.csv", model).after.u[-1], expected[0], 1e-15
+    )

@@ -33,9 +33,7 @@ def model_with(start=START, outside=(1, 0, 5)):
     return jaxca.Model(mix, grid, {"traits": start})
 
 
-@pytest.mark.parametrize(
-    "engine", ["compiled", "masked", pytest.param("sequential", marks=slow)]
-)
+@pytest.mark.parametrize("engine", ["compiled", "masked", pytest.param("sequential", marks=slow)])
 def test_a_sweep_gives_what_a_loop_gives(engine):
     observe = ["traits", "mean_traits", "traits_1", {"ends": lambda c: c.traits[0, :, -1]}]
     runs = jaxca.simulate(model_with(), "fixed-sweep", 1, seed=0, observe=observe, engine=engine)
@@ -106,3 +104,18 @@ def test_a_listing_and_a_description_keep_the_outside():
 def test_bad_input(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+@slow
+def test_gradients_reach_the_components():
+    @jaxca.local_rule(states=1, fields={"pair": np.zeros(2)})
+    def cross(cell, neighbors, gain=0.5):
+        return cell.replace(pair=gain * neighbors.sum("pair")[::-1])
+
+    def first_mean(gain, start):
+        model = jaxca.Model(cross.with_parameters(gain=gain), jaxca.Grid(3), {"pair": start})
+        return jaxca.expectation(model, "synchronous", "mean_pair", 1, 1, seed=0)[0]
+
+    # The mean is 2 * gain * start[1].
+    in_gain, in_start = jax.grad(first_mean, (0, 1))(0.5, jnp.array([1.0, 3.0]))
+    np.testing.assert_allclose([in_gain, *in_start], [6, 0, 1], 1e-6)
