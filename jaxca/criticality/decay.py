@@ -36,6 +36,8 @@ _PERIODIC_LEEWAY = 5
 _LEVEL_EXPONENT, _STEEP_EXPONENT = 0.05, 2.5
 #: The share of surviving runs that outlive the last three quarters of the time, in an active phase.
 _LEVEL_SURVIVAL = 0.98
+#: Fewer could all outlive that time by chance.
+_FEWEST_SURVIVORS = 50
 _AT_EDGE = "at_far_edge"
 
 
@@ -154,7 +156,7 @@ class PowerLawDecay(ScalingMethod):
             survivors = (alive | at_edge).sum(0)
             self._affected, self._exposed = at_edge.sum(0), survivors
             earlier = survivors[:, np.searchsorted(times, self._time / _SLOPE_SPAN)]
-            active = (survivors[:, -1] > _LEVEL_SURVIVAL * earlier) & (earlier > runs / 8)
+            active = (survivors[:, -1] > _LEVEL_SURVIVAL * earlier) & (earlier >= _FEWEST_SURVIVORS)
             active |= self._affected[:, -1] > runs / 2
             order = survivors[:, -1] / runs
         else:

@@ -242,9 +242,9 @@ class Search:
     def _why_not(self) -> NoEstimate:
         method, was_fit = self.method, len(self.scan.values) == len(_CLUSTERED)
         biases = self.biases() if was_fit else []
-        if was_fit or self._window != self._whole:
-            self._window, self._runs = self._whole, self._first_runs
-            self._scan(_EVEN)
+        # The last scan may be of a part of the range, which says nothing about the rest.
+        self._window, self._runs = self._whole, self._first_runs
+        self._scan(_EVEN)
         points = np.arange(len(_EVEN))[:: self.scan.direction]
         scores = self.scan.scores[points]
         # The end that is nearest to the other phase must be surely in this one too.
