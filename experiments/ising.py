@@ -47,7 +47,7 @@ def equilibrium(quick: bool) -> list[Row]:
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     model = spins(0.4, 32)
     options = {"sizes": [4, 6, 8] if quick else [16, 32], "seed": 0, "out": folder / "runs"}
-    effort = {"realizations": 64} if quick else {"precision": 0.0003}
+    effort = {"realizations": 32, "time": 320} if quick else {"precision": 0.0003}
     result = jaxca.critical_point(model, "checkerboard", RANGE, **options | effort)
     (beta,) = critical_rows("critical beta", {"checkerboard": CRITICAL_BETA}, result)
     limits = 1 / beta.high, 1 / beta.low

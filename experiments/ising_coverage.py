@@ -16,7 +16,7 @@ from experiments.ising import CRITICAL_BETA, RANGE, spins
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     seeds = np.arange(1 if quick else 20)
-    options = {"sizes": [4, 6, 8], "realizations": 64} if quick else {"sizes": [8, 16]}
+    options = {"sizes": [4, 6, 8], "realizations": 32, "time": 320} if quick else {"sizes": [8, 16]}
     results = [
         jaxca.critical_point(
             spins(0.4, 32), "checkerboard", RANGE, seed=seed, out=folder / f"seed-{seed}", **options
