@@ -170,6 +170,8 @@ def _default_names(model: Model) -> list[str]:
     names = list(dict.fromkeys([headline, *_BY_DEFAULT, *fields]))
     if model.rule.states > observables.Correlation.most_states and names[0] != "correlation":
         names.remove("correlation")
+    if not all(stage.rule.changes_are_known for stage in model.stages):
+        names.remove("activity")
     return names
 
 

@@ -36,8 +36,6 @@ class Stage(eqx.Module):
     #: The numerator and the denominator of the length of its steps.
     period: np.ndarray | Array
     number: int = eqx.field(static=True)
-    #: The keys of the accumulators that follow its events.
-    accumulated: tuple[str, ...] = eqx.field(static=True)
 
     def steps_by(self, units: Array) -> Array:
         """How many of its steps have ended after so many time units."""
@@ -51,7 +49,7 @@ class Stage(eqx.Module):
             self.engine.load(batch.layout),
             jax.vmap(lambda keys: streams.of_stage(keys, self.number))(batch.keys),
             self.steps_by(batch.step),
-            {key: batch.accumulators[key] for key in self.accumulated},
+            batch.accumulators,
             memory,
             fault=batch.fault,
             stop=batch.ended,
@@ -67,7 +65,7 @@ class Stage(eqx.Module):
             memory = (*memory[: self.number], own.memory, *memory[self.number + 1 :])
         return batch._replace(
             layout=self.engine.unload(own.layout),
-            accumulators=batch.accumulators | own.accumulators,
+            accumulators=own.accumulators,
             memory=memory,
             fault=own.fault,
         )
@@ -89,8 +87,9 @@ class StagedDriver(PreparedEngine):
     def start(self, batch: Batch) -> Batch:
         if self.process.memoryless:
             return batch
+        bare = batch._replace(accumulators={})
         memory = tuple(
-            None if stage.engine.process.memoryless else stage.entered(batch).memory
+            None if stage.engine.process.memoryless else stage.entered(bare).memory
             for stage in self.stages
         )
         return batch._replace(memory=memory)
@@ -98,6 +97,8 @@ class StagedDriver(PreparedEngine):
     def advance(self, batch: Batch, tick: Array | None = None) -> Batch:
         after = batch
         if tick is None:
+            untimed = batch.accumulators.keys() - self.timed.members.keys()
+            after = batch._replace(accumulators={key: batch.accumulators[key] for key in untimed})
             for stage in self.stages:
                 own = stage.engine.advance_to(stage.entered(after), stage.steps_by(batch.step + 1))
                 after = stage.left(after, own)
@@ -126,7 +127,7 @@ class StagedDriver(PreparedEngine):
         length = self.process.length
         ticks = tuple(jnp.full(changed.shape, word, jnp.uint32) for word in length)
         log = EventLog(before.layout, after.layout, changed, ticks)
-        values = {key: after.accumulators[key] for key in self.timed.members}
+        values = {key: before.accumulators[key] for key in self.timed.members}
         values = self.timed.update(values, log, self.transition, before.step, length)
         return after._replace(accumulators=after.accumulators | values)
 
@@ -138,22 +139,15 @@ class StagedEngine(Engine):
         names = [selection.engine.name for selection in selections]
         self.name = names[0] if len(set(names)) == 1 else "+".join(names)
         self._stages = tuple(
-            Stage(
-                selection.prepared,
-                np.array(period.as_integer_ratio(), np.int32),
-                number,
-                tuple(problem.accumulators.members),
-            )
-            for number, (selection, (problem, period)) in enumerate(
-                zip(selections, stages, strict=True)
-            )
+            Stage(selection.prepared, np.array(stage.period.as_integer_ratio(), np.int32), number)
+            for number, (selection, stage) in enumerate(zip(selections, stages, strict=True))
         )
 
     def obstacle(self, problem: Problem) -> None:
         return None
 
     def prepare(self, problem: Problem) -> PreparedEngine:
-        timed = problem.accumulators.only(needing_times=True)
+        timed = problem.accumulators.needing_times()
         return StagedDriver(self._stages, problem.transition, problem.process, timed)
 
 
@@ -162,12 +156,18 @@ def select_for_stages(
 ) -> Selection:
     """`select` for each stage, and the engine that runs them in turn."""
     selections = []
-    for problem, period in stages:
+    for stage, period in stages:
         if max(period.as_integer_ratio()) > _LARGEST_DENOMINATOR:
             raise NotSupportedError(
                 f"A stage has steps of {float(period):.15g} time units. Give that with at most "
                 "four decimals, or as a simple fraction."
             )
+        problem = stage._replace(
+            accumulators=whole.accumulators.for_stage(period),
+            traced=whole.traced,
+            stepwise=whole.stepwise,
+            counts_only=False,
+        )
         selection = select(wanted, problem)
         if selection.prepared.devices > 1 or not selection.prepared.stops_runs_singly:
             raise NotSupportedError(

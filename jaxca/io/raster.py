@@ -3,17 +3,23 @@
 import gzip
 import math
 import re
-import zlib
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxca.errors import InputError, first_line, reworded
+from jaxca._support import memory
+from jaxca.errors import InputError, NotSupportedError
+from jaxca.io.lines import naming_errors
 
 if TYPE_CHECKING:
     import xarray as xr
+
+#: The most text in a raster, once it is unzipped.
+MAX_BYTES = 2**28
+# Each word becomes an object of Python's.
+_MEMORY_A_BYTE = 32
 
 #: Other spellings that programs write. A key is in lower case, without underscores.
 _SYNONYMS = {
@@ -25,7 +31,7 @@ _SYNONYMS = {
 }
 _KEYS = {"ncols", "nrows", "xllcorner", "yllcorner", "cellsize", *_SYNONYMS.values()}
 _USUAL_NODATA = -9999.0
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _NAN = re.compile(r"[-+]?nan", re.IGNORECASE)
 #: 1,234 is a little over one, or over a thousand.
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -42,17 +48,18 @@ def read_raster(path: str | PathLike[str]) -> "xr.DataArray":
     if not isinstance(path, str | PathLike):
         raise InputError(f"read_raster takes the path of a file, not {type(path).__name__}.")
     file = Path(path).expanduser()
-    try:
-        content = file.read_bytes()
-        content = gzip.decompress(content) if file.suffix.lower() == ".gz" else content
+    with naming_errors(file):
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise NotSupportedError(f"It has more than the limit of {MAX_BYTES:,} bytes of text.")
+        memory.require(_MEMORY_A_BYTE * len(content), "Reading it", "Crop it, or make it coarser.")
         is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return parse_raster(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Export it as an ESRI ASCII raster.") from error
-    except InputError as error:
-        raise reworded(error, f"{path}: {error}") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+        try:
+            text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError("It is not UTF-8 text. Export it as an ESRI ASCII raster.") from error
+        return parse_raster(text)
 
 
 def parse_raster(text: str) -> "xr.DataArray":

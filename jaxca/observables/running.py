@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 
 import equinox as eqx
 import jax
@@ -33,6 +34,9 @@ class Accumulators(eqx.Module):
     keys: tuple[tuple[str, str], ...] = eqx.field(static=True, default=())
     #: The time units in a step, if any member needs times.
     period: Array | np.float32 | None = None
+    #: For a stage, the numerator and the denominator of the length of its steps. The members count
+    #: in the steps of the whole model, which are time units.
+    stage_step: Array | np.ndarray | None = None
 
     @classmethod
     def of(
@@ -62,10 +66,14 @@ class Accumulators(eqx.Module):
         period = np.float32(float(clock().period))
         return Accumulators(self.members | {key: member}, self.keys, period)
 
-    def only(self, needing_times: bool) -> "Accumulators":
-        """Those that need times, or the others."""
-        members = {k: own for k, own in self.members.items() if own.needs_times == needing_times}
-        return Accumulators(members, period=self.period if needing_times else None)
+    def needing_times(self) -> "Accumulators":
+        members = {key: own for key, own in self.members.items() if own.needs_times}
+        return Accumulators(members, period=self.period)
+
+    def for_stage(self, period: Fraction) -> "Accumulators":
+        """The others, for a stage whose steps are so long."""
+        members = {key: own for key, own in self.members.items() if not own.needs_times}
+        return Accumulators(members, stage_step=np.array(period.as_integer_ratio(), np.int32))
 
     def __bool__(self) -> bool:
         return bool(self.members)
@@ -110,6 +118,10 @@ class Accumulators(eqx.Module):
         """The values after more events, which fall in one step of `length` ticks."""
         if not values:
             return values
+        if self.stage_step is not None:
+            top, bottom = self.stage_step
+            whole, rest = jnp.divmod(step + 1, bottom)
+            step = whole * top + (rest * top - 1) // bottom
         moment = Moment(step, jnp.asarray(length), self.period)
 
         def of_one_run(values: RunningValues, log: EventLog) -> RunningValues:

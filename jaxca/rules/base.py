@@ -141,6 +141,11 @@ class Rule(eqx.Module):
     def built_in(self) -> bool:
         return type(self).__module__.startswith("jaxca.rules.")
 
+    @property
+    def changes_are_known(self) -> bool:
+        """Whether a site's probability of a change can be worked out."""
+        return not self.uses_rng or self.draws_only_changes
+
     def unlabelled(self) -> Self:
         """This rule as compiled code takes it: with no name of its own to key that code."""
         return self

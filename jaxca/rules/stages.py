@@ -39,6 +39,12 @@ class Stages(Rule):
         self.stage_names = tuple(named) or _default_names(self.rules)
         for name, rule in zip(self.stage_names[1:], self.rules[1:], strict=True):
             self._check_same_cells(name, rule)
+        each = [
+            (stage, key) for stage, rule in self.stages.items() for key in rule.parameter_values()
+        ]
+        keys = [f"{stage}_{key}" for stage, key in each] + list({key for _, key in each})
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"{twice[0]} would name two parameters. Rename a stage.")
 
     def _check_same_cells(self, name: str, rule: Rule) -> None:
         first, pair = self.rules[0], f"The stages {self.stage_names[0]} and {name}"

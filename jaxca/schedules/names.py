@@ -1,5 +1,6 @@
 """Schedules by name: `name[:value][:option…]`, as in alpha:0.5 or checkerboard:all-lose."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -62,6 +63,8 @@ def resolve(schedule: str | Schedule) -> Schedule:
             f"{schedule!r} could mean several schedules, which give different results. Choose "
             f"from: {', '.join(NAMES[1:])}."
         )
+    if re.search(r"\+\s*[a-z]", str(schedule)):
+        raise InputError(f"{schedule!r} has a schedule for each stage, where one is needed.")
     if not isinstance(schedule, str) or name not in _ENTRIES:
         raise unknown("schedule", schedule, NAMES)
     entry, values = _ENTRIES[name], []

@@ -410,7 +410,14 @@ def _of_stages(model: Model, each: tuple[Analysis, ...]) -> _Events:
         stages.check(name, stage.problem)
     chosen = Staged(*(stage.schedule for stage in each))
     process = StageSequence.of([stage.problem.process for stage in each], chosen, model.space)
-    transitions = [stage.problem.transition for stage in each]
+    # An observable looks at a stage's series at the times of the whole model.
+    clock = partial(chosen.clock, model.space)
+    transitions = [
+        Transition(stage.model, stage.problem.process, clock)
+        if parameters.find(stage.model.rule, parameters.Series)
+        else stage.problem.transition
+        for stage in each
+    ]
     return chosen, process, None, StagedTransition(model.rule, transitions)
 
 
@@ -418,13 +425,7 @@ def _select(engine: str | Engine, problem: Problem, each: tuple[Analysis, ...]) 
     if not each:
         return select(engine, problem)
     stages.check_accumulators(problem.accumulators)
-    shared = {
-        "accumulators": problem.accumulators.only(needing_times=False),
-        "traced": problem.traced,
-        "stepwise": problem.stepwise,
-        "counts_only": False,
-    }
-    own = [StageProblem(stage.problem._replace(**shared), stage.clock.period) for stage in each]  # type: ignore[arg-type]
+    own = [StageProblem(stage.problem, stage.clock.period) for stage in each]
     return select_for_stages(engine, problem, own)
 
 

@@ -52,8 +52,9 @@ class Labels:
 class Positions(Labels):
     """The flat indices at which a raster has data."""
 
-    def __init__(self, has_data: np.ndarray) -> None:
+    def __init__(self, has_data: np.ndarray, coordinates: Mapping[Hashable, Any]) -> None:
         super().__init__(np.flatnonzero(has_data))
+        self.coordinates = coordinates
         self._has_data = has_data
 
     def check_covers(self, name: str, is_site: np.ndarray) -> None:
@@ -83,7 +84,7 @@ def split(given: Any) -> tuple[object, Labels | None]:
         return given.to_numpy(), Labels(given.indexes[given.dims[0]])
     if hasattr(given, "indexes") and given.ndim and given.isnull().any():
         has_data = given.notnull().to_numpy()
-        return given.to_numpy()[has_data], Positions(has_data)
+        return given.to_numpy()[has_data], Positions(has_data, dict(given.indexes))
     return given, None
 
 

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import checks
@@ -150,6 +151,12 @@ class MaskedGrid(Space):
         self, name: str, values: np.ndarray | Array, labels: Labels
     ) -> tuple[np.ndarray | Array, Labels]:
         if isinstance(labels, Positions):
+            for dim, own in zip(self.grid.dims, self._coordinates, strict=True):
+                if own is not None and _differ(labels.coordinates.get(dim, own.index), own.index):
+                    raise InputError(
+                        f"{name} and the mask have different coordinates along {dim}, so their "
+                        "cells would not lie on each other. Align the two, or give plain arrays."
+                    )
             labels.check_covers(name, self.mask)
         left_out = labels.index.isin(np.flatnonzero(~self.mask))
         return super().in_site_order(name, values[~left_out], Labels(labels.index[~left_out]))
@@ -233,6 +240,14 @@ def grid_of(space: Space) -> Grid | None:
     if isinstance(space, MaskedGrid):
         return space.grid
     return space if isinstance(space, Grid) else None
+
+
+def _differ(first: ArrayLike, second: ArrayLike) -> bool:
+    """Whether coordinates of one length differ by more than two headers' rounding would."""
+    first, second = np.asarray(first), np.asarray(second)
+    if first.shape != second.shape or first.dtype.kind not in "iuf" or len(first) < 2:
+        return False
+    return bool(np.any(np.abs(first - second) > 0.01 * np.abs(second[1] - second[0])))
 
 
 def _kept_by(mask: Any) -> np.ndarray:

@@ -22,6 +22,7 @@ from jaxca.observables import state_names
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.schedules import Schedule
+from jaxca.schedules.staged import of_each_stage
 from jaxca.simulation import room
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, plan
@@ -270,7 +271,7 @@ class Study:
         self.digests[number] = streams.digest(parts)
 
     def _describe(self, number: int, model: Model, schedule: Schedule) -> dict[str, str]:
-        rule = model.rule
+        rule, rules = model.rule, [stage.rule for stage in model.stages]
         return {
             "rule": rule.describe(),
             "space": model.space.describe(),
@@ -278,13 +279,17 @@ class Study:
             "start": model.initial.numbered(model.space).describe(),
             "schedule": f"{schedule.name}: {schedule.describe()}",
             "states and fields": f"{rule.states} states, {dict(rule.fields)}",
-            "bound on the rates": str(getattr(rule, "bound", None)),
+            "bound on the rates": ", ".join(str(getattr(own, "bound", None)) for own in rules),
             **self._code[self.group_of[number]],
             # A class of the user's may leave some of its numbers out of its description.
             **{
                 f"data of the {name}": _data_digest(part)
-                for name, part in (("rule", rule), ("start", model.initial), ("schedule", schedule))
-                if not type(part).__module__.startswith("jaxca.")
+                for name, part, pieces in (
+                    ("rule", rule, rules),
+                    ("start", model.initial, [model.initial]),
+                    ("schedule", schedule, of_each_stage(schedule)),
+                )
+                if not all(type(piece).__module__.startswith("jaxca.") for piece in pieces)
             },
             "stream version": str(streams.STREAM_VERSION),
         }

@@ -14,7 +14,7 @@ _IF_ANY_STAGE = ("stochastic", "moves", "moves_anywhere", "exchanges", "pairs", 
 
 
 class StagedTransition(Transition):
-    """It tells observables and results about the whole model. Only its `parts` decide events."""
+    """It tells observables and results about the whole model. It decides no events."""
 
     stages: tuple[Transition, ...]
 

@@ -172,7 +172,7 @@ class Transition(eqx.Module):
 
     @property
     def parts(self) -> tuple["Transition", ...]:
-        """Those that decide the events: this one, or one for each of a model's stages."""
+        """This one, or one for each of a model's stages."""
         return (self,)
 
     @property
@@ -201,7 +201,7 @@ class Transition(eqx.Module):
 
     @property
     def _changes_are_unknown(self) -> bool:
-        return self.rule.uses_rng and not self.rule.draws_only_changes
+        return not self.rule.changes_are_known
 
     @property
     def needs_ticks(self) -> bool:

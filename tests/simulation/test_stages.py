@@ -62,6 +62,28 @@ def test_the_stages_equal_a_plain_loop(engine):
             assert now["time_average"] == pytest.approx(np.mean(history))
 
 
+@slow
+def test_one_stage_is_observed_as_its_rule_alone_is():
+    rule = flip.with_parameters(chance=jaxca.Series(np.arange(6) / 10))
+    staged, observe = ring(rule), ["activity", "autocorrelation:2", "persistence", "incidence:1"]
+    alone = jaxca.Model(rule, staged.space, staged.initial)
+    first, second = (
+        jaxca.simulate(m, "alpha:0.25", 4, 3, 0, observe=observe) for m in (staged, alone)
+    )
+    for name in second:
+        np.testing.assert_array_equal(first[name], second[name])
+
+
+@slow
+def test_rules_that_draw_can_be_compared_on_the_defaults():
+    @jaxca.local_rule(states=2)
+    def imitate(cell, neighbors, rng):
+        return neighbors.pick(rng)
+
+    study = jaxca.compare(ring(imitate, flip), ["synchronous", "poisson"], 2, 4, 2, seed=0)
+    assert "activity" not in str(study)
+
+
 def test_two_stages_of_one_rule_have_independent_noise_and_a_gradient():
     model = ring(flip, flip, sites=3, start=0)
     # A site is 1 after an odd number of flips.
@@ -158,6 +180,10 @@ def test_a_sweep_and_the_odd_text(tmp_path):
     [
         (lambda: rules.Stages(), "at least one"),
         (lambda: rules.Stages(flip, rules.SIR(1.0)), "2 and 3 states"),
+        (
+            lambda: rules.Stages(a=flip, b=jaxca.local_rule()(lambda c, n, a_chance=0: c)),
+            "two param",
+        ),
         (lambda: rules.Stages(flip, "poisson"), "schedules.Staged"),
         (lambda: jaxca.simulate(ring(flip, flip), "poisson+poisson+poisson", 1), "2 stages"),
         (lambda: jaxca.simulate(ring(flip, flip), schedules.Delayed("poisson", 1), 1), "delays"),
