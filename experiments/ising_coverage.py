@@ -1,12 +1,13 @@
 """How often the 95% interval of `critical_point` holds the Ising model's Tc.
 
-The sizes are small, so that the crossing is biased by about one standard error.
+At the small sizes the crossing is biased by about one standard error. The others are the default.
 """
 
 import math
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import jaxca
@@ -15,8 +16,21 @@ from experiments.ising import CRITICAL_BETA, RANGE, spins
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
+    designs = [[4, 6, 8]] if quick else [[8, 16], [16, 32]]
+    figure, rows = Figure((6 * len(designs), 3.6), layout="constrained"), []
+    for sizes, axes in zip(
+        designs, figure.subplots(1, len(designs), squeeze=False)[0], strict=True
+    ):
+        label = f"sizes {' and '.join(map(str, sizes[-2:]))}"
+        found = coverage(sizes, quick, folder / f"size-{sizes[-1]}", axes)
+        rows += [row._replace(quantity=f"{label}: {row.quantity}") for row in found]
+        axes.set_title(label)
+    return rows, figure
+
+
+def coverage(sizes: list[int], quick: bool, folder: Path, axes: Axes) -> list[Row]:
     seeds = np.arange(1 if quick else 20)
-    options = {"sizes": [4, 6, 8], "realizations": 32, "time": 320} if quick else {"sizes": [8, 16]}
+    options = {"sizes": sizes} | ({"realizations": 32, "time": 320} if quick else {})
     results = [
         jaxca.critical_point(
             spins(0.4, 32), "checkerboard", RANGE, seed=seed, out=folder / f"seed-{seed}", **options
@@ -33,14 +47,11 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
         mean_row("mean standard error", math.nan, error),
         mean_row("mean width of the interval", math.nan, high - low),
     ]
-    figure = Figure((6, 3.6), layout="constrained")
-    axes = figure.add_subplot(
-        xlabel="seed", ylabel="critical beta, with 95% interval", xticks=seeds
-    )
+    axes.set(xlabel="seed", ylabel="critical beta, with 95% interval", xticks=seeds)
     axes.axhline(CRITICAL_BETA, color="#777777", linewidth=0.8)
     axes.vlines(seeds, low, high, np.where(covered, "black", "#D55E00"))
     axes.plot(seeds, estimate, "o", color="black", markersize=4)
-    return rows, figure
+    return rows
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from jaxca.criticality import scans, sublattices
-from jaxca.criticality.scans import ScalingMethod, Scan, SmallerScale
+from jaxca.criticality.scans import NoEstimate, ScalingMethod, Scan, SmallerScale
 from jaxca.criticality.stores import ScanStores
 from jaxca.errors import InputError
 from jaxca.observables.names import Source
@@ -36,6 +36,7 @@ _DISORDERED_POWER = -0.7
 #: The relative variance of m² within a run is over 0.1 at known critical points, and far less in
 #: an ordered phase, even if the run is stuck with a domain wall.
 _ORDERED_VARIANCE = 0.02
+_CONSERVED_BELOW = 0.99
 _TINY = 1e-12
 
 
@@ -92,6 +93,13 @@ class BinderCrossing(ScalingMethod):
         small, large = self._sizes[self._larger - 1 : self._larger + 1]
         sizes = self._sizes if self.on_last_scale else [small, large]
         self._squares = {size: self._run(values, size, runs) for size in sizes}
+        squares = self._squares[large]
+        # Deep in an ordered phase m² can be 1 throughout, and rightly so.
+        if not np.ptp(squares, axis=-1).any() and squares.mean() < _CONSERVED_BELOW:
+            raise NoEstimate(
+                f"{self._name} never changes, in any run at any value, so it cannot show a "
+                "transition. If the rule conserves it, observe another order parameter."
+            )
         second, fourth = (
             np.stack([scans.replicates((m2**p).mean(-1), runs) for m2 in self._squares.values()])
             for p in (1, 2)
@@ -108,11 +116,13 @@ class BinderCrossing(ScalingMethod):
         powers = np.log(second[-1] / second[-2]) / math.log(self._sites[large] / self._sites[small])
         disordered = powers[0] + jackknife.error(powers) < _DISORDERED_POWER
         within_runs = np.median(self._squares[large].var(-1), 0) / second[-1, 0] ** 2
+        # An order parameter that is stuck at 0 does not vary either.
+        ordered = (within_runs < _ORDERED_VARIANCE) & (second[-1, 0] > _TINY)
         return Scan(
             values,
             slopes[-1],
             smaller,
-            phase=np.select([disordered, within_runs < _ORDERED_VARIANCE], [-1, 1]),
+            phase=np.select([disordered, ordered], [-1, 1]),
             order=second[-1, 0],
             response=logs[-1, 0],
             linear_range=np.clip(_LINEAR_SHARE * (math.log(2) - logs[-1, 0]), *_LINEAR_LIMITS),

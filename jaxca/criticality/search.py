@@ -40,6 +40,13 @@ class Window(NamedTuple):
 class NoTransition(NoEstimate):
     """The whole range is in one phase."""
 
+    def __init__(
+        self, message: str = "", ends: tuple[float, float] = (-math.inf, math.inf)
+    ) -> None:
+        super().__init__(message)
+        #: Those of the range.
+        self.ends = ends
+
 
 class Search:
     """With `runs`, the last scale has so many at each value. Otherwise their number is chosen."""
@@ -256,7 +263,8 @@ class Search:
         if only_ordered or (only_disordered and not biases):
             return NoTransition(
                 f"There is no transition in the range: at {method.scale} the model is "
-                f"{method.phases[bool(only_ordered)]} throughout."
+                f"{method.phases[bool(only_ordered)]} throughout.",
+                (self._low, self._high),
             )
         causes = " ".join(biases) or (
             "There may be a crossover and no critical point, or the point may lie at an end of "

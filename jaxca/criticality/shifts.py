@@ -69,8 +69,14 @@ def verdict(found: Found, parameter: str, tolerance: float) -> Verdict:
             f"{estimates[pair].value:+.4g}, from {pair[0]} to {pair[1]}.",
         )
     present = roots_of(found)
-    absent = [label for label, result in found.items() if isinstance(result, NoTransition)]
-    if present and absent:
+    absent = {label: own.ends for label, own in found.items() if isinstance(own, NoTransition)}
+    # A transition just past an end of the range may be within the tolerance of one just inside.
+    well_inside = any(
+        low + tolerance < interval(root).low and interval(root).high < high - tolerance
+        for root in present.values()
+        for low, high in absent.values()
+    )
+    if well_inside:
         return Verdict(
             "changes",
             f"There is a transition in the range under {', '.join(present)}, but none under "

@@ -89,7 +89,13 @@ def critical_point(
             tolerance = shifts.default_tolerance(found)
         if realizations is None and precision is None:
             for label, root in _worth_sharpening(found, parameter, tolerance).items():
-                found[label] = _outcome(searches[label], root, root.plain.error / 2)
+                scan = searches[label].scan
+                sharper = _outcome(searches[label], root, root.plain.error / 2)
+                if isinstance(sharper, Root):
+                    found[label] = sharper
+                else:
+                    # The user did not ask for these runs, so their failure costs no estimate.
+                    searches[label].scan = scan
 
     facts = question | model_facts(recipe.model, seed)
     # The model at one end of the range would be mistaken for the one that was studied.

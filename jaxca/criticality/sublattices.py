@@ -19,7 +19,7 @@ from jaxca.transitions.transition import Transition
 NAME = "sublattice_magnetization"
 NOTE = (
     "The order parameter is the magnetization of one sublattice, because under synchronous "
-    "updating the two sublattices can order independently."
+    "updating the two sublattices need not order in the same state."
 )
 
 

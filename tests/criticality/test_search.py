@@ -131,7 +131,8 @@ def at(value, error=0.001, drift=0.0):
         (at(1.03), "changes"),
         (at(1.002, error=0.01), "undecided"),
         (at(1.03, drift=-0.025), "undecided"),
-        (NoTransition(), "changes"),
+        (NoTransition(ends=(0.5, 2)), "changes"),
+        (NoTransition(ends=(0.5, 1.005)), "undecided"),
         (NoEstimate(), "undecided"),
     ],
 )
