@@ -42,9 +42,7 @@ def checked_range(ranges: object) -> tuple[str, float, float]:
     return name, float(ends.min()), float(ends.max())
 
 
-def families(
-    model: ModelSource, given: ScheduleSources, parameter: str, value: float
-) -> dict[str, Family]:
+def families(model: ModelSource, given: ScheduleSources, parameter: str) -> dict[str, Family]:
     """The model under each schedule, by its label. None stands for the schedules of `compare`."""
     if given is None:
         if parameter == "alpha":

@@ -69,7 +69,7 @@ def critical_point(
         tolerance = float(checks.parameter("tolerance", tolerance, 0))
 
     with caching.keeping(), _folder(out) as folder:
-        families = arguments.families(model, schedule, parameter, low)
+        families = arguments.families(model, schedule, parameter)
         recipe = arguments.Recipe.checked(
             list(families.values()), (low, high), method, sizes, observe, time, exponent, engine
         )
