@@ -1,6 +1,7 @@
 """What `jaxca compare`, `jaxca audit`, `jaxca attractors` and `jaxca odd` do."""
 
 import json
+import re
 import sys
 import textwrap
 from collections.abc import Iterable
@@ -87,7 +88,8 @@ def odd(options: Options) -> int:
     target = options["out"] and storage.check_named(options["out"], options["overwrite"], ".md")
     named = options["schedules"] and given["schedules"]
     if not named and result is not None:
-        named = list(dict.fromkeys(name.split("+")[0] for name in schedules_of(result)))
+        undelayed = (re.split(r"\+(?:observation|execution):", n)[0] for n in schedules_of(result))
+        named = list(dict.fromkeys(undelayed))
         # A result has only the names of the user's own schedules, and the study file their code.
         stored = [*given.get("schedule", ()), *given.get("schedules", ()), *(request.swept or ())]
         sources = {getattr(request.schedule(source), "name", source): source for source in stored}

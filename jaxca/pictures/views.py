@@ -203,7 +203,7 @@ def _draw(
     shape = 1.2 if times else float(np.clip(height / width, 0.15, 1.5))
     figure = Figure((inches * columns, (inches * shape + 0.35) * rows + 0.7), layout="constrained")
     for number, (label, image) in enumerate(panels):
-        axes = figure.add_subplot(rows, columns, number + 1, title=label)
+        axes = figure.add_subplot(rows, columns, number + 1, title=label.replace("+", "\n+"))
         axes.imshow(image, extent=extent, aspect="auto" if times or height == 1 else "equal")
         axes.spines[:].set(visible=True, color="#999999")
         axes.set(xlabel=shot.columns.label, ylabel=down.label)

@@ -33,8 +33,9 @@ class Stages(Rule):
         for rule in self.rules:
             if not isinstance(rule, Rule) or isinstance(rule, Stages):
                 raise InputError(
-                    f"Each stage is one rule, not {type(rule).__name__}. Their schedules go in "
-                    "schedules.Staged."
+                    f"Each stage is one rule, not {type(rule).__name__}. Write "
+                    "Stages(move, eat), with @jaxca.local_rule on each function. Their schedules "
+                    "go in schedules.Staged."
                 )
         self.stage_names = tuple(named) or _default_names(self.rules)
         for name, rule in zip(self.stage_names[1:], self.rules[1:], strict=True):

@@ -10,6 +10,9 @@ from jaxca.schedules import coloring, continuous, renewal, selection, sweeps
 from jaxca.schedules.attributes import POLICIES
 from jaxca.schedules.base import Schedule
 
+#: A plus also stands in 1e+3, and before each delay in the name of a delayed schedule.
+BETWEEN_STAGES = re.compile(r"\+(?!\d|observation:|execution:)")
+
 _VISIT = dict.fromkeys(sweeps.VISITS, "visit")
 _CONFLICTS = dict.fromkeys(POLICIES, "conflicts")
 _TIES = _CONFLICTS | dict.fromkeys(sweeps.TIES, "ties")
@@ -56,6 +59,8 @@ def resolve(schedule: str | Schedule) -> Schedule:
         return schedule
     if isinstance(schedule, type):
         raise InputError(f"The schedule is a class. Call it: {schedule.__name__}(...).")
+    if isinstance(schedule, list | tuple):
+        raise InputError("Give one schedule. For one in each stage, use schedules.Staged(*list).")
     name, *words = (word.strip() for word in str(schedule).split(":"))
     name = spelling(name).replace("colour", "color")
     if name.startswith("async"):
@@ -63,7 +68,7 @@ def resolve(schedule: str | Schedule) -> Schedule:
             f"{schedule!r} could mean several schedules, which give different results. Choose "
             f"from: {', '.join(NAMES[1:])}."
         )
-    if re.search(r"\+\s*[a-z]", str(schedule)):
+    if BETWEEN_STAGES.search(str(schedule)):
         raise InputError(f"{schedule!r} has a schedule for each stage, where one is needed.")
     if not isinstance(schedule, str) or name not in _ENTRIES:
         raise unknown("schedule", schedule, NAMES)

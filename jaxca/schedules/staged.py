@@ -1,6 +1,5 @@
 """A schedule for each stage of a model, and the event process of the stages taken together."""
 
-import re
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -14,9 +13,6 @@ from jaxca.schedules.base import Schedule, checked_process
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
-
-# The plus in 1e+3 is followed by a digit.
-_BETWEEN_STAGES = re.compile(r"\+(?!\d)")
 
 
 class Staged(Schedule):
@@ -102,8 +98,8 @@ class StageSequence(EventProcess):
 
 def resolve(schedule: str | Schedule) -> Schedule:
     """The schedule that a name stands for. A Schedule passes through."""
-    if isinstance(schedule, str) and _BETWEEN_STAGES.search(schedule):
-        return Staged(*_BETWEEN_STAGES.split(schedule))
+    if isinstance(schedule, str) and names.BETWEEN_STAGES.search(schedule):
+        return Staged(*names.BETWEEN_STAGES.split(schedule))
     return names.resolve(schedule)
 
 

@@ -272,7 +272,8 @@ class LocalTransitions:
             else f"{value.dtype} of shape {value.shape}"
         )
         hint = (
-            "To return probabilities, declare it with stochastic=True."
+            "To return probabilities, declare it with stochastic=True. To set a field, return "
+            "cell.replace(FIELD=...)."
             if name == "state"
             else "A field is real if its default is a float."
         )

@@ -1,6 +1,7 @@
 """Rules that take turns within a time unit."""
 
 import itertools
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -173,6 +174,22 @@ def test_a_sweep_and_the_odd_text(tmp_path):
         text = jaxca.odd(model, "poisson+synchronous", 1, lang=language)
         assert text.index("def copy_left") < text.index("def flip")
         assert "Poisson" in text
+
+
+@slow
+def test_a_study_file_gives_a_report_and_describes_its_own_result(jaxca_command):
+    Path("go.py").write_text(
+        "import jaxca\n"
+        "from jaxca import rules\n"
+        "go = rules.Stages(rules.Voter(), rules.Glauber(0.3))\n"
+        "model = jaxca.Model(go, jaxca.Grid(6), jaxca.initial.Bernoulli(0.5))\n"
+    )
+    Path("go.toml").write_text('[model]\nrule = "go.py:model"\n[run]\ntime = 1\nseed = 0\n')
+    schedules = "--schedules synchronous,poisson+synchronous"
+    jaxca_command(f"compare go.toml {schedules} --initials 2 --orders 2 --report go.html --out c")
+    assert "Staged(" in Path("go.html").read_text(encoding="utf-8")
+    jaxca_command("run go.toml --schedule poisson+synchronous --out go.nc")
+    assert "#### Stage" in jaxca_command("odd go.toml --result go.nc").out
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,15 @@ import jax
 
 from jaxca.errors import InputError, first_line
 
+#: By a part of the error's message.
+_HINTS = {
+    "jaxca.cells.Cell'": (
+        " To choose between two cells, choose each field inside cell.replace, or use "
+        "jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)."
+    ),
+    "jaxca.moves.Move'": " To move only on a condition, give the move chance=condition.",
+}
+
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
@@ -26,7 +35,8 @@ def explained(what: str) -> Iterator[None]:
             "jax.numpy, jnp.where in place of if, and & | ~ in place of and, or, not."
         ) from error
     except Exception as error:
-        raise InputError(f"{what} failed with {first_line(error)}") from error
+        hint = next((text for sign, text in _HINTS.items() if sign in str(error)), "")
+        raise InputError(f"{what} failed with {first_line(error)}{hint}") from error
 
 
 def name_of(function: Callable[..., object]) -> str:

@@ -11,6 +11,7 @@ from jaxca import initial
 from jaxca.observables import OnHost
 from jaxca.parameters import PerSite
 from jaxca.reporting.listing.definitions import NoSource
+from jaxca.rules import Stages
 from jaxca.schedules import Schedule
 from jaxca.schedules.attributes import Attribute
 from jaxca.spaces import Graph, Grid, MaskedGrid
@@ -19,6 +20,8 @@ from jaxca.spaces.labels import Labels
 
 def arguments(value: object) -> dict[str, object]:
     """By name, without those that are at their default."""
+    if isinstance(value, Stages):
+        return dict(value.stages)
     try:
         accepted = dict(inspect.signature(type(value).__init__).parameters)
     except ValueError as error:
@@ -28,6 +31,8 @@ def arguments(value: object) -> dict[str, object]:
     accepted |= _handed_on(value)
     kept, found = _kept(value), {}
     for name, parameter in list(accepted.items())[1:]:
+        if parameter.kind is parameter.VAR_POSITIONAL and name not in kept:
+            continue
         if name in kept or hasattr(value, name):
             given = kept[name] if name in kept else getattr(value, name)
         elif parameter.default is parameter.empty and parameter.kind in _NAMED:
@@ -39,6 +44,15 @@ def arguments(value: object) -> dict[str, object]:
         if type(given) is not type(parameter.default) or given != parameter.default:
             found[name] = given
     return found
+
+
+def listed_arguments(value: object) -> tuple[object, ...]:
+    """Those that a constructor takes as `*name`, and keeps under that name."""
+    if isinstance(value, Stages) or type(value).__init__ is object.__init__:
+        return ()
+    accepted = inspect.signature(type(value).__init__).parameters.values()
+    names = [own.name for own in accepted if own.kind is own.VAR_POSITIONAL]
+    return tuple(getattr(value, names[0], ())) if names else ()
 
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

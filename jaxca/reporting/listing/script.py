@@ -25,7 +25,7 @@ from scipy import sparse
 
 from jaxca._support import checks
 from jaxca.reporting.listing import definitions
-from jaxca.reporting.listing.arguments import arguments
+from jaxca.reporting.listing.arguments import arguments, listed_arguments
 from jaxca.reporting.listing.definitions import Definition, NoSource
 from jaxca.rules import RateRule, StochasticRule, local_rule, pytrees
 from jaxca.rules.custom import FunctionRule
@@ -102,7 +102,8 @@ class Script:
         if isinstance(value, sparse.sparray | sparse.spmatrix):
             entries = value.tocoo()
             return self.call(sparse.coo_array, (entries.data, entries.coords), shape=value.shape)
-        return self.call(type(value), **arguments(value))
+        named = arguments(value)
+        return self.call(type(value), *listed_arguments(value), **named)
 
     def call(self, function: object, /, *values: object, **named: object) -> str:
         listed = [*map(self.expression, values)]

@@ -181,7 +181,7 @@ class _Writer:
                 answer("scales"),
             ],
             "process": [
-                say("front.process"),
+                say("front.processes" if model.rule.stage_names else "front.process"),
                 *self._scheduling(stopping),
                 *([say("stopping.code"), condition_code] if condition_code else []),
                 *self._remark("scheduling"),
@@ -249,7 +249,7 @@ class _Writer:
         reach = "far" if rule_info.moves_anywhere else "swaps" if rule_info.moves else "reads"
         kinds = [reach] if rule_info.exchanges or not rule_info.pairs else []
         kinds += ["pairs"] if rule_info.pairs else []
-        steps = self._model.rule.reach
+        steps = max(stage.rule.reach for stage in self._model.stages)
         derived = {
             "sensing": say(
                 "concepts.sensing_near" if steps == 1 else "concepts.sensing_far", steps=steps
