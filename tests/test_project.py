@@ -245,7 +245,14 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+#: Their examples compile many models.
+LONG_PAGES = ("critical-points.md", "calibration.md", "continuous-time.md", "statistics.md")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, marks=pytest.mark.slow) if p in LONG_PAGES else p for p in EXAMPLES],
+)
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}

@@ -65,6 +65,7 @@ def test_a_threshold_rule_differs_on_the_way_and_ends_alike():
     assert "128 of 128 in the very same state" in ending.statement
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_the_vacancy_to_one_agent(jaxca_command):
     line = "audit competition --schedules with-replacement,fixed-sweep --time 30 --orders 8 --json"
     audit = json.loads(jaxca_command(line).out)
@@ -241,6 +242,7 @@ def test_the_steps_of_a_log_with_no_times_are_found():
         assert divergence.of_log(Lister(model), history, own).outcome != "rule"
 
 
+@pytest.mark.slow
 def test_right_runs_are_not_taken_for_faulty():
     swaps = jaxca.Model(rules.Kawasaki(0.3), jaxca.Grid(6), [1, 1, 1, 0, 0, 0])
     turnout = UpdateCounts(*run_of(swaps, "random-permutation:agents", 32), 32)

@@ -70,6 +70,7 @@ def assert_agrees(estimates, estimate, errors):
     assert (found["estimate"] - found["low"]).values == pytest.approx(1.96 * errors, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_intervals_allow_for_the_runs_and_the_reports():
     counts = reports(0.7)
     fit = jaxca.calibrate(

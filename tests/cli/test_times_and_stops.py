@@ -71,6 +71,7 @@ def test_an_option_replaces_what_it_contradicts(study, options, expected):
     assert arguments == {"seed": 0, **expected}
 
 
+@pytest.mark.slow
 def test_run_reports_a_stopping_time_with_its_censoring(jaxca_command, study):
     summary = json.loads(jaxca_command(f"run {study} --json").out)
     runs = xr.load_dataset(summary["files"][0])

@@ -15,6 +15,7 @@ SCHEDULES = ["synchronous", "checkerboard"]
 TWO_AGENTS = jaxca.Model(rules.Voter(), jaxca.Graph([(0, 1)]), [0, 1])
 
 
+@pytest.mark.slow
 def test_a_pair_correlation_is_judged_at_every_distance(tmp_path):
     study = jaxca.compare(ISING, SCHEDULES, 20, 256, seed=0, observe="pair_correlation")
     judged = study.judged.swap_dims(observable="r")

@@ -28,6 +28,7 @@ def test_only_alpha_updating_moves_the_ising_point():
     assert result.curves["synchronous"]["size"].values.tolist() == [4, 8, 16]
 
 
+@pytest.mark.slow
 def test_the_command_finds_an_alpha_from_a_study_file_and_resumes(
     jaxca_command, tmp_path, monkeypatch
 ):

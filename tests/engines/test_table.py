@@ -45,7 +45,8 @@ def test_the_cases_cover_the_table():
         (names[0], column)
         for names, entries in test_compatibility.LINES
         for column, entry in zip(COLUMNS, entries, strict=True)
-        if "C" in entry
+        # test_timing.py has the cases of that row.
+        if "C" in entry and not names[0].startswith("WaitingTimes")
     ]
     assert listed == table_cases.ENTRIES
     assert {row for row, _ in DEFAULT} == set(ROWS)

@@ -1,6 +1,5 @@
 """Delays for each site and waiting times for each state, against the plain simulator."""
 
-import os
 import random
 from fractions import Fraction
 
@@ -16,9 +15,6 @@ from tests.engines import agent_cases, checks
 from tests.engines.agent_cases import Pairing, moving
 
 slow = pytest.mark.slow
-more = pytest.mark.skipif(
-    "JAXCA_TEST_CASES" not in os.environ, reason="Set JAXCA_TEST_CASES for the larger sample."
-)
 
 
 def delayed(pairing, observation, execution, own_state="current"):
@@ -56,11 +52,11 @@ AGES, LAGS = [0, 0.3, 0.7, 1], [0, 0.3, 0.7, 1.3]
     [
         ("colonist", "open", "periodic", AGES, LAGS, "compiled"),
         pytest.param("contact", "graph", "synchronous", AGES, LAGS, "sequential", marks=slow),
-        pytest.param("colonist", "graph", "synchronous", AGES, LAGS, "sequential", marks=more),
-        pytest.param("wanderer", "periodic", "blocks:agents", 0.7, LAGS, "compiled", marks=more),
-        pytest.param("colonist", "fixed", "periodic", AGES, LAGS, "sequential", marks=more),
+        pytest.param("colonist", "graph", "synchronous", AGES, LAGS, "sequential", marks=slow),
+        pytest.param("wanderer", "periodic", "blocks:agents", 0.7, LAGS, "compiled", marks=slow),
+        pytest.param("colonist", "fixed", "periodic", AGES, LAGS, "sequential", marks=slow),
         pytest.param("contact", "digraph", "gillespie", 0.3, LAGS, "compiled", marks=slow),
-        pytest.param("contact", "reflect", "thinning", AGES, 0.3, "compiled", marks=more),
+        pytest.param("contact", "reflect", "thinning", AGES, 0.3, "compiled", marks=slow),
     ],
     ids=lambda value: "by-site" if isinstance(value, list) else None,
 )
@@ -119,7 +115,7 @@ def walkers(rates, ties="random"):
     return Pairing(model, schedules.WaitingTimes(waits, ties=ties), (twin, Lattice((20,)), setup))
 
 
-@pytest.mark.parametrize("engine", ["compiled", pytest.param("sequential", marks=more)])
+@pytest.mark.parametrize("engine", ["compiled", pytest.param("sequential", marks=slow)])
 def test_clocks_travel_with_agents_and_are_set_by_a_neighbours_event(engine):
     check(walkers(rates=True), engine)
 
@@ -133,10 +129,19 @@ def test_clocks_on_the_sequential_engine():
 
 
 @slow
+@pytest.mark.parametrize("name", ["glauber", "voter", "emigrant"])
+def test_clocks_under_the_other_kinds_of_rule(name):
+    model, _, (rule, space, _) = agent_cases.make(name, "periodic", "gillespie", None, 0)
+    setup = PlainSchedule(None, waits={1: clocks.refractory(0.25, [0.5] * space.size)})
+    schedule = schedules.WaitingTimes({1: schedules.Refractory(0.25, 0.5)})
+    checks.check_runs(Pairing(model, schedule, (rule, space, setup)), "compiled")
+
+
+@slow
 def test_a_firing_is_an_opportunity_for_a_rule_with_probabilities():
     check(walkers(rates=False, ties="site-order"), "compiled")
 
 
-@more
+@slow
 def test_clocks_are_set_when_a_delayed_change_takes_effect():
     check(delayed(walkers(rates=True), 0.25, [0, 0.125, 0.5]), "compiled")

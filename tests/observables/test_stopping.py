@@ -77,6 +77,7 @@ def test_a_claim_about_counts(schedule, engine):
     check(VOTER, schedule, "population >= 19 or population <= 11", far_from_even, engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "engine", ["compiled", *(pytest.param(name, marks=slow) for name in ("packed", "split"))]
 )
@@ -108,6 +109,7 @@ def test_a_function_of_the_state_of_moving_agents(schedule, engine):
     check(HOPS, schedule, front, lambda state: state[:2].all(), engine, end=8)
 
 
+@pytest.mark.slow
 def test_a_claim_about_any_observable_holds_at_a_tie():
     def holds(state):
         return np.sum(state == np.roll(state, 1)) >= 14
@@ -127,6 +129,7 @@ class Corners(Observable):
         return measured[..., [0, 5, 24, 29]].sum(-1)
 
 
+@pytest.mark.slow
 def test_a_claim_about_a_value_that_the_host_finishes():
     options = {"observe": ["state", Corners()], "seed": 0, "realizations": RUNS}
     runs = jaxca.simulate(VOTER, "poisson", 1, stop_when="corners >= 3", **options)

@@ -1,12 +1,14 @@
 """Axelrod's and the Gray-Scott model, against their definitions."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 import jaxca
 from jaxca import rules
 
 
+@pytest.mark.slow
 def test_one_update_of_axelrod_has_the_probabilities_of_the_definition():
     # Site 0 acts first. It shares one feature with its left neighbour, and two with its right.
     start = {"culture": [[0, 0, 0], [0, 0, 2], [0, 1, 1]]}
@@ -18,6 +20,7 @@ def test_one_update_of_axelrod_has_the_probabilities_of_the_definition():
     assert stats.chisquare(counts, 6000 * np.array([*expected.values()])).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_axelrod_freezes_when_neighbours_share_all_or_nothing():
     rule = rules.Axelrod(3, 6)
     model = jaxca.Model(rule, jaxca.Grid(12), rule.random_start())

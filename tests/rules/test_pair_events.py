@@ -16,6 +16,7 @@ slow = pytest.mark.slow
 RING = jaxca.Grid(4)
 
 
+@pytest.mark.slow
 def test_dimers_jam_at_the_published_coverage():
     model = jaxca.Model(rules.DimerAdsorption(), jaxca.Grid((32, 32), "von-neumann"), 0)
     runs = jaxca.simulate(model, "with-replacement", 200, 400, 1, stop_at_absorption=True)
@@ -79,12 +80,10 @@ def mixed(cell, neighbors, zeal=0.4):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schedule",
-    [
-        "synchronous:all-lose",
-        pytest.param("gillespie", marks=slow),
-    ],
+    ["synchronous:all-lose", "gillespie"],
 )
 def test_runs_have_the_exact_distribution(schedule):
     model = jaxca.Model(mixed, RING, [2, 1, 0, 1])
@@ -106,6 +105,7 @@ def test_exact_gives_the_jammed_states_of_dimers_on_a_path():
     assert float(ends.sel(configuration="1111")) == pytest.approx(3 / 4)
 
 
+@pytest.mark.slow
 def test_two_sites_that_pick_each_other_conflict_only_if_they_disagree():
     def ends(function):
         rule = jaxca.local_rule(states=3)(lambda cell, neighbors: moves.pair(function))

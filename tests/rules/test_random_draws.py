@@ -41,6 +41,7 @@ REJECTED_WHOLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("real", "whole"), [(REAL, WHOLE), pytest.param(REJECTED_REAL, REJECTED_WHOLE, marks=slow)]
 )
@@ -186,6 +187,7 @@ def test_draws_with_no_meaning_are_refused(function, options, error, message):
         jaxca.simulate(model, "synchronous", 1)
 
 
+@pytest.mark.slow
 def test_a_voter_with_many_opinions_agrees_as_soon_as_one_with_few():
     few = jaxca.exact(jaxca.Model(rules.Voter(4), RING, [0, 1, 2, 3]), "poisson")
     many = jaxca.Model(rules.Voter(2**31 - 1), RING, [0, 1000, 2**31 - 2, 7])
