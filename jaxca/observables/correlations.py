@@ -247,7 +247,7 @@ class CorrelationLength(PairCorrelation):
 
 
 class StructureFactor(OfSpins):
-    """|Σ spin × exp(-i k·position)|² over the number of sites, along the wave number `k`.
+    """The power spectrum of the spins for each site, along the wave number `k`.
 
     It is averaged over the wave vectors whose lengths are nearest to each multiple of 2π over the
     shortest side, up to π. With `axis`, it is taken at the wave vectors along that axis alone.
