@@ -28,7 +28,8 @@ class DispersionEquation:
         self, present: np.ndarray, covariance: np.ndarray, squares: np.ndarray, slopes: np.ndarray
     ) -> None:
         """`present` lies along (replicate, cell), and `squares` is a variance's derivative."""
-        patterns, self._pattern = np.unique(present > 0, axis=0, return_inverse=True)
+        patterns, inverse = np.unique(present > 0, axis=0, return_inverse=True)
+        self._pattern = inverse.ravel()  # NumPy 2.0.0 returns a column.
         self._repeats = np.bincount(self._pattern)
         self._precisions = np.zeros((len(patterns), *covariance.shape))
         for precision, pattern in zip(self._precisions, patterns, strict=True):
