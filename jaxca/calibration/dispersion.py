@@ -49,7 +49,8 @@ class DispersionEquation:
 
     def score(self, residuals: np.ndarray, covariance: np.ndarray) -> float:
         """Its mean is 0 if the residuals, along (replicate, cell), have this covariance."""
-        found = sum(self._forms(*pair) for pair in zip(residuals, self._pattern, strict=True))
+        pairs = zip(residuals, self._pattern, strict=True)
+        found = np.sum([self._forms(row, int(pattern)) for row, pattern in pairs])
         return float(found - np.sum(self._form * (covariance - self._fitted)) / 2)
 
     def conclude(
