@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxca import initial as initial
     from jaxca import moves as moves
     from jaxca import observables as observables
+    from jaxca import odes as odes
     from jaxca import pictures as pictures
     from jaxca import rules as rules
     from jaxca import schedules as schedules
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from jaxca.markov.chain import Chain as Chain
     from jaxca.markov.chain import exact as exact
     from jaxca.model import Model as Model
+    from jaxca.odes.system import ODE as ODE
     from jaxca.parameters import PerSite as PerSite
     from jaxca.parameters import Series as Series
     from jaxca.reporting.odd.protocol import odd as odd

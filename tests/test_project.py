@@ -30,6 +30,7 @@ LAYERS = [
     {"engines"},
     {"observables"},
     {"transitions"},
+    {"odes"},
     {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
     {"_support", "errors", "version"},
 ]
