@@ -10,7 +10,6 @@ from jaxca._support import checks
 from jaxca.comparison import censoring
 from jaxca.comparison.censoring import CENSORED
 from jaxca.comparison.estimates import UNLIMITED, Limits
-from jaxca.comparison.final_records import FinalOnly
 from jaxca.comparison.stops import Stops
 from jaxca.comparison.verdict import Judgement, Question
 from jaxca.errors import InputError, NotSupportedError, spelling
@@ -21,6 +20,7 @@ from jaxca.observables.claims import Claim
 from jaxca.observables.names import Observed
 from jaxca.observables.time_mean import TimeMean
 from jaxca.rules import BooleanNetwork
+from jaxca.simulation.final_records import FinalOnly
 from jaxca.simulation.simulator import STOPPING_TIME, Outcome
 from jaxca.spaces import Graph
 

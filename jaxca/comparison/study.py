@@ -12,7 +12,6 @@ from jaxca import streams
 from jaxca._support import memory
 from jaxca.comparison import design, questions, verdict
 from jaxca.comparison.analysis import Arm, analyse
-from jaxca.comparison.final_records import ComparisonSimulator
 from jaxca.comparison.questions import Posed
 from jaxca.comparison.result import Comparison
 from jaxca.engines import Engine
@@ -24,6 +23,7 @@ from jaxca.observables.stopping import StopWhen
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.rules import BooleanNetwork
 from jaxca.simulation import room, schedule_lists
+from jaxca.simulation.final_records import ComparisonSimulator
 from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner, compile_together
@@ -207,7 +207,7 @@ def _check_one_number(posed: Posed, simulator: ComparisonSimulator) -> None:
 def _compile(runners: list[Runner], seed: int) -> None:
     simulator, runs = runners[0].simulator, runners[0].batching.size
     assert isinstance(simulator, ComparisonSimulator)
-    compile_together(runners, seed, partial(simulator.compile_measurements, runs))
+    compile_together(runners, seed, partial(simulator.compile_shared, runs))
 
 
 def _top(shape: Shape) -> int:

@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from operator import itemgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,10 +17,11 @@ from jax.typing import ArrayLike
 from jaxca import streams
 from jaxca._support import caching, checks, faults
 from jaxca._support.clock import Clock
+from jaxca._support.user_code import Fingerprint
 from jaxca.engines import Batch, OpenStep
 from jaxca.engines.batch import Ending
 from jaxca.errors import RunError
-from jaxca.observables import Frame, stopping
+from jaxca.observables import Frame, state_names, stopping
 from jaxca.simulation import cluster, long_steps, resuming
 from jaxca.simulation.bundle import Bundle
 from jaxca.simulation.pacing import Pace, allowance_of
@@ -39,6 +41,10 @@ from jaxca.simulation.simulator import (
     Simulator,
 )
 from jaxca.simulation.timeline import Timeline
+from jaxca.spaces import MaskedGrid
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # The most records in one call. Each call clears its whole buffer, which costs a CPU more.
 _CPU_STOPS, _ACCELERATOR_STOPS = 128, 512
@@ -57,7 +63,7 @@ class TracedRecords(NamedTuple):
 
 class AutomatonSimulator(Simulator):
     def __init__(self, plan: Plan, timeline: Timeline) -> None:
-        self.plan, self.timeline = plan, timeline
+        self.plan, self.timeline, self.schedule = plan, timeline, plan.schedule
         self._programs = {current_device(): plan.program}
         # By device and number of runs, so that each batch starts with what the last has measured.
         self._paces: dict[tuple[Device, int], Pace] = {}
@@ -69,6 +75,32 @@ class AutomatonSimulator(Simulator):
     @property
     def method_remarks(self) -> dict[str, str]:
         return self.plan.engine_remarks()
+
+    @property
+    def random_levels(self) -> list[str]:
+        return self.plan.random_levels
+
+    def code_digests(self) -> dict[str, str]:
+        return self.plan.code_digests()
+
+    @property
+    def fingerprints(self) -> list[Fingerprint]:
+        return list(chain.from_iterable(self.plan.program.fingerprints.values()))
+
+    @property
+    def work(self) -> float:
+        steps = self.clock.steps_covering(self.timeline.end) + 1
+        return float(steps * max(self.clock.events, self.plan.model.space.size))
+
+    def terms(self) -> dict[str, str]:
+        return self.plan.terms()
+
+    def remarks(self) -> dict[str, str]:
+        return self.plan.rule_digest() | self.plan.remarks()
+
+    @property
+    def condition(self) -> str | None:
+        return None if self.plan.condition is None else self.plan.condition.text
 
     @property
     def ending(self) -> str | None:
@@ -99,7 +131,8 @@ class AutomatonSimulator(Simulator):
         if current_device().platform != "cpu":
             each //= plan.devices
         description = f"{sites:,} sites on the {self.method} engine"
-        return Cost(each + 4096, sites, plan.batch_sites, plan.devices, description)
+        advice = "Use a smaller batch_size, space or delay, or another engine."
+        return Cost(each + 4096, sites, plan.batch_sites, plan.devices, description, advice)
 
     def check(self) -> None:
         self.timeline.check_length(self.clock)
@@ -135,6 +168,14 @@ class AutomatonSimulator(Simulator):
             batch, place = resuming.resume(saved, self.plan, runnable, batch, out)
         batch = self._calls(runnable, len(points) * len(labels)).run(batch, place, out, monitor)
         self._finish(batch, out)
+
+    def completed(self, result: "xr.Dataset") -> "xr.Dataset":
+        model = self.plan.model
+        if isinstance(model.space, MaskedGrid):
+            result = model.space.on_map(result)
+        elif set(model.space.dims) <= set(result.dims):
+            result = result.assign_coords(model.space.coordinates())
+        return state_names.attach(result, state_names.of(self.plan.observables, model))
 
     def traced_batch(
         self, seed: ArrayLike, steps: ArrayLike, ticks: ArrayLike | None, labels: Array

@@ -48,7 +48,7 @@ def choose(
     memory.require(
         capacity * cost.bytes,
         f"A batch of {capacity:,} x {cost.description}",
-        "Use a smaller batch_size, space or delay, or another engine.",
+        cost.advice,
         free,
     )
     in_memory = max(1, free // (2 * capacity * cost.bytes))

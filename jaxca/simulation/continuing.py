@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.simulation.kept_state import KeptState
-from jaxca.simulation.simulator import ABSORPTION_TIME, KEPT_STATE, STOPPING_TIME
+from jaxca.simulation.simulator import ABSORPTION_TIME, KEPT_STATE, STOPPING_TIME, KeptState
 from jaxca.simulation.timeline import Timeline
 
 if TYPE_CHECKING:

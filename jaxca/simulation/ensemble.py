@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxca import observables, schedules, streams
+from jaxca import streams
 from jaxca._support import checks
 from jaxca.engines import Engine
-from jaxca.model import Model
-from jaxca.observables import Observable, TimeMean, state_names, time_mean
+from jaxca.observables import time_mean
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
-from jaxca.simulation import continuing, room
-from jaxca.simulation.automaton import AutomatonSimulator
+from jaxca.simulation import room
 from jaxca.simulation.continuing import EarlierRuns
-from jaxca.simulation.kept_state import KeepingSimulator
-from jaxca.simulation.planning import Plan, check_model, plan
+from jaxca.simulation.kinds import AnyModel, ModelKind, Observables, RunOptions, kind_of
+from jaxca.simulation.planning import model_facts
 from jaxca.simulation.program import QueueFull
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
+from jaxca.simulation.simulator import KeptState, ScheduleOrMethod, Simulator
 from jaxca.simulation.timeline import Timeline
-from jaxca.spaces import MaskedGrid
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,13 +30,13 @@ _OWN_CONDITION = "It ends a run in which no site could change. Give a condition 
 
 
 def simulate(
-    model: Model,
-    schedule: str | schedules.Schedule,
+    model: AnyModel,
+    schedule: str | ScheduleOrMethod,
     time: float | None = None,
     realizations: int | None = None,
     seed: int | None = None,
     *,
-    observe: Observed | None = ("density",),
+    observe: Observed | None = None,
     every: float | None = 1,
     times: ArrayLike | None = None,
     engine: str | Engine = "auto",
@@ -55,6 +53,7 @@ def simulate(
     are asked for. Realization r depends on `seed` and r alone; with no seed a fresh one is drawn,
     and the result records it. With `every=None` only the start and the end are recorded. With
     `times` the records are at those times, and the runs end at the last unless `time` is later.
+    A lattice model records its density, unless `observe` says otherwise.
 
     With `stop_at_absorption` a run ends at the event after which no site could change, and its
     later records repeat that moment. The result then has `absorption_time`, which is NaN where
@@ -65,7 +64,7 @@ def simulate(
     `continue_from` is an earlier result of the same call, whose runs go on to the later `time`. If
     it was made with `keep_state`, their past is not computed again.
     """
-    check_model(model)
+    kind = kind_of(model)
     timeline = Timeline.of(time, every, times)
     if realizations is not None:
         realizations = checks.whole("realizations", realizations, 1)
@@ -73,20 +72,24 @@ def simulate(
     keep_state = checks.flag("keep_state", keep_state)
     earlier = None if continue_from is None else EarlierRuns(continue_from, seed, realizations)
     seed = earlier.seed if earlier else streams.resolve_seed(seed)
-    observed = observables.resolve(observe, model) | room.watch(model, schedule, timeline.end)
-    planned = plan(model, schedule, engine, observed, stop_at_absorption, stop_when=stop_when)
+    chosen = kind.resolve_schedule(schedule)
+    if observe is None:
+        observe = kind.default_observables("simulate")
+    observed = kind.resolve_observables(observe) | kind.watched(chosen, timeline.end)
+    options = RunOptions(engine, stop_at_absorption, stop_when)
+    simulator = kind.simulator(chosen, observed, timeline, options)
 
     numbers = earlier.realizations if earlier else range(realizations or 1)
-    runs = _Runs(planned, observed, seed, numbers, batch_size, keep_state, progress)
+    runs = _Runs(kind, simulator, observed, seed, numbers, batch_size, keep_state, progress)
     for name, item in observed.items():
-        if isinstance(item, TimeMean) and item.after > float(timeline.end):
+        if kind.quantity(item).burn_in > float(timeline.end):
             warnings.warn(f"{name} is NaN: the runs end before its burn-in does.", stacklevel=2)
     if earlier:
-        result = earlier.as_unbroken(runs.continued(earlier, timeline), timeline)
+        result = earlier.as_unbroken(runs.continued(earlier), timeline)
     else:
-        result = runs.from_the_start(timeline)
+        result = runs.from_the_start()
     if room.NAME in observed and (
-        remark := room.remark(result[room.NAME].values, planned.schedule.name)
+        remark := room.remark(result[room.NAME].values, simulator.schedule.name)
     ):
         result.attrs["warning"] = remark
         warnings.warn(remark, stacklevel=2)
@@ -97,8 +100,9 @@ def simulate(
 class _Runs:
     """The realizations that one call asks for."""
 
-    planned: Plan
-    observed: dict[str, Observable]
+    kind: ModelKind
+    simulator: Simulator
+    observed: Observables
     seed: int
     #: A range takes no memory, so too many runs are refused before any is allocated.
     numbers: range | np.ndarray
@@ -106,20 +110,20 @@ class _Runs:
     keep_state: bool
     progress: bool
 
-    def from_the_start(self, timeline: Timeline) -> "xr.Dataset":
+    def from_the_start(self) -> "xr.Dataset":
         if self.keep_state:
-            return self._result(KeepingSimulator(self.planned, timeline, self.numbers, keeps=True))
-        return self._result(AutomatonSimulator(self.planned, timeline))
+            return self._result(self._keeping(self.simulator.timeline)[0])
+        return self._result(self.simulator)
 
-    def continued(self, earlier: EarlierRuns, timeline: Timeline) -> "xr.Dataset":
-        later, kept = earlier.later_records(timeline), earlier.kept
-        simulator = KeepingSimulator(self.planned, later, self.numbers, self.keep_state, kept)
+    def continued(self, earlier: EarlierRuns) -> "xr.Dataset":
+        later, kept = earlier.later_records(self.simulator.timeline), earlier.kept
+        simulator, digest = self._keeping(later, kept)
         # A short run does not watch the edge of its room.
         names = [name for name in self.observed if name != room.NAME or name in earlier.result]
-        earlier.check(self.planned.facts(self.seed), names, simulator.ending)
+        earlier.check(self._facts(simulator), names, simulator.ending)
         if kept is None:
             reason = "They hold no state for their last record, which keep_state=True keeps"
-        elif kept.digest != simulator.digest:
+        elif kept.digest != digest:
             reason = "Their state was kept with other code, settings, versions or engines"
         else:
             try:
@@ -127,39 +131,36 @@ class _Runs:
             except QueueFull:
                 reason = "Their delayed events need longer queues than were kept"
         warnings.warn(f"The earlier runs are computed again from time 0. {reason}.", stacklevel=3)
-        whole = self.from_the_start(earlier.all_records(later))
+        whole = self._result(self._keeping(earlier.all_records(later))[0])
         earlier.check_repeated_by(whole, names)
         return whole
 
-    def _result(self, simulator: AutomatonSimulator) -> "xr.Dataset":
+    def _keeping(self, timeline: Timeline, kept: KeptState | None = None) -> tuple[Simulator, str]:
+        return self.kind.keeping(self.simulator, timeline, self.numbers, self.keep_state, kept)
+
+    def _facts(self, simulator: Simulator) -> dict[str, str | int]:
+        return model_facts(self.kind.model, self.seed) | simulator.facts()
+
+    def _result(self, simulator: Simulator) -> "xr.Dataset":
         import xarray as xr
 
-        planned, model = self.planned, self.planned.model
         runner = Runner(simulator, len(self.numbers), self.batch_size)
         numbers = np.asarray(self.numbers, int)
         with bars(self.progress) as bar:
-            outcome = runner.run(self.seed, streams.labels(numbers), bar(planned.schedule.name))
+            outcome = runner.run(self.seed, streams.labels(numbers), bar(simulator.schedule.name))
 
         variables: dict[str, object] = {}
+        coordinates = {"realization": numbers, "time": simulator.timeline.times()}
         for name, array in outcome.values.items():
             item = self.observed[name]
-            dims = ("realization", "time", *item.dims(name, array.shape[2:], model))
-            marks = {time_mean.POWER: item.power} if isinstance(item, TimeMean) else {}
-            variables[name] = dims, array, {"limits": np.array(item.bounds(model), float), **marks}
+            quantity = self.kind.quantity(item)
+            dims = ("realization", "time", *self.kind.dims(name, item, array.shape[2:]))
+            marks = {} if quantity.power is None else {time_mean.POWER: quantity.power}
+            variables[name] = dims, array, {"limits": np.array(quantity.bounds, float), **marks}
+            coordinates |= {axis: np.asarray(along) for axis, along in quantity.axes.items()}
         if simulator.ending and outcome.ending_times is not None:
             variables[simulator.ending] = ("realization", outcome.ending_times)
             variables["censored"] = ("realization", np.isnan(outcome.ending_times))
-        levels = ",".join(planned.random_levels) or "none"
-        result = xr.Dataset(
-            variables,
-            {"realization": numbers, "time": simulator.timeline.times()},
-            planned.facts(self.seed) | {"random_levels": levels},
-        )
-        if isinstance(model.space, MaskedGrid):
-            result = model.space.on_map(result)
-        elif set(model.space.dims) <= set(result.dims):
-            result = result.assign_coords(model.space.coordinates())
-        result = result.assign_coords(observables.coordinates(self.observed, model))
-        if isinstance(simulator, KeepingSimulator) and simulator.kept is not None:
-            result = continuing.with_state(result, simulator.kept)
-        return state_names.attach(result, state_names.of(self.observed, model))
+        levels = ",".join(simulator.random_levels) or "none"
+        attributes = self._facts(simulator) | {"random_levels": levels}
+        return runner.simulator.completed(xr.Dataset(variables, coordinates, attributes))

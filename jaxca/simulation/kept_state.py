@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,13 +18,16 @@ from jaxca.cells import Cells
 from jaxca.engines import Batch, Ending
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.running import RunningValues
-from jaxca.simulation import cluster
+from jaxca.simulation import cluster, continuing
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, digest_method
 from jaxca.simulation.program import Program
 from jaxca.simulation.resuming import Place
-from jaxca.simulation.simulator import Monitor, Outcome, Point, Saved
+from jaxca.simulation.simulator import KeptState, Monitor, Outcome, Point, Saved
 from jaxca.simulation.timeline import Timeline
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class RunState(NamedTuple):
@@ -39,14 +42,6 @@ class RunState(NamedTuple):
     stop: Ending | None
     #: None if an engine can make it anew from the cells.
     memory: object
-
-
-class KeptState(NamedTuple):
-    #: Along (run, byte).
-    rows: np.ndarray
-    step: int
-    #: Equal for simulators that would have made the same rows.
-    digest: str
 
 
 class KeepingSimulator(AutomatonSimulator):
@@ -70,7 +65,6 @@ class KeepingSimulator(AutomatonSimulator):
         self._shapes_kept = caching.eval_shape(_at_start, plan.program, plan.problem.memoryless)
         self.digest = _digest(plan, self._shapes_kept)
         self._rows: np.ndarray | None = None
-        self._larger: KeepingSimulator | None = None
         if keeps:
             each = sum(map(_bytes_of, jax.tree.leaves(self._shapes_kept)))
             what = f"The kept state ({len(realizations):,} runs x {each:,} bytes)"
@@ -78,22 +72,20 @@ class KeepingSimulator(AutomatonSimulator):
             self._rows = np.zeros((len(realizations), each), np.uint8)
         self._row_of = {int(number): row for row, number in enumerate(realizations)}
 
-    @property
-    def kept(self) -> KeptState | None:
-        """Once all the runs have been made."""
-        if self._larger is not None:
-            return self._larger.kept
+    def completed(self, result: "xr.Dataset") -> "xr.Dataset":
+        result = super().completed(result)
         if self._rows is None:
-            return None
-        return KeptState(self._rows, math.floor(self.timeline.end / self.clock.period), self.digest)
+            return result
+        step = math.floor(self.timeline.end / self.clock.period)
+        return continuing.with_state(result, KeptState(self._rows, step, self.digest))
 
     def enlarged(self, error: RunError) -> "KeepingSimulator | None":
         # The kept queues are those of the smaller size.
         larger = None if self._earlier else super().enlarged(error)
-        if larger is not None:
-            keeps = self._rows is not None
-            self._larger = KeepingSimulator(larger.plan, self.timeline, self._realizations, keeps)
-        return self._larger
+        if larger is None:
+            return None
+        keeps = self._rows is not None
+        return KeepingSimulator(larger.plan, self.timeline, self._realizations, keeps)
 
     def run_batch(
         self,

@@ -36,6 +36,7 @@ from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.staged import Staged, StageSequence, for_stages, of_each_stage
 from jaxca.simulation import stages
+from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.program import Program, QueueFull, current_device, fingerprints_by_part
 from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.staged import StagedTransition
@@ -475,9 +476,9 @@ def digest_method() -> str:
     )
 
 
-def model_facts(model: Model, seed: int) -> dict[str, str | int]:
+def model_facts(model: AnyModel, seed: int) -> dict[str, str | int]:
     return {
-        **model.descriptions(),
+        **kind_of(model).descriptions(),
         "seed": seed,
         "stream_version": streams.STREAM_VERSION,
         "jaxca_version": __version__,

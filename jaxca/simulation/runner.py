@@ -1,9 +1,11 @@
 """The ensemble runner: runs of any simulator, in batches, on all local devices and cores."""
 
 import json
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -53,6 +55,24 @@ def _ignore(share: float) -> None:
     """The report of a run that nobody watches."""
 
 
+class _Progress:
+    """Reports the share of the work that is done, without counting twice what is done again."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._lock = report, threading.Lock()
+        self._done = self._reported = 0.0
+
+    def add(self, share: float) -> None:
+        with self._lock:
+            self._done += share
+            new = max(self._done - self._reported, 0)
+            self._reported += new
+        self._report(new)
+
+    def begin_again(self) -> None:
+        self._done = 0.0
+
+
 class Runner:
     """Runs one simulator many times. Making it checks everything, and compiles nothing.
 
@@ -67,8 +87,13 @@ class Runner:
         batch_size: int | None = None,
         points: int | None = None,
     ) -> None:
+        self._runs, self._requested, self._points = runs, batch_size, points
+        self._take(simulator)
+
+    def _take(self, simulator: Simulator) -> None:
+        """Check the simulator, and size the batches by its cost."""
         simulator.check()
-        self.simulator, self._requested, self._points = simulator, batch_size, points
+        runs, batch_size, points = self._runs, self._requested, self._points
         cost, records = simulator.cost, simulator.timeline.records
         if points is None:
             spans_devices = cost.devices > 1
@@ -84,20 +109,33 @@ class Runner:
             f"The output ({total:,} runs x {records:,} records x {each // records:,} bytes)",
             "Record less often (every=), observe less, or use fewer realizations.",
         )
+        self.simulator = simulator
 
     @interrupts.never_lost()
     def run(self, seed: int, labels: np.ndarray, report: Report = _ignore) -> Outcome:
-        """One run for each row (start, order, noise) of `labels`."""
+        """One run for each row (start, order, noise) of `labels`.
+
+        If the runs lack capacity, they begin again with the enlarged simulator. That is this
+        runner's `simulator` from then on.
+        """
+        progress = _Progress(report)
+        while True:
+            try:
+                values = self._run([Point(self.simulator, seed)], labels, progress.add, None).values
+            except RunError as error:
+                self._enlarge(error)
+                progress.begin_again()
+            else:
+                return _outcome(values, 0, self.simulator.ending)
+
+    def _enlarge(self, error: RunError) -> None:
+        larger = self.simulator.enlarged(error)
+        if larger is None:
+            raise error
         try:
-            values = self._run([Point(self.simulator, seed)], labels, report, None).values
-        except RunError as error:
-            larger = self.simulator.enlarged(error)
-            if larger is None:
-                raise
-        else:
-            return _outcome(values, 0, self.simulator.ending)
-        points = None if self._points is None else 1
-        return Runner(larger, len(labels), self._requested, points).run(seed, labels, report)
+            self._take(larger)
+        except NotSupportedError as limit:
+            raise NotSupportedError(f"The runs outgrew their capacity. {error} {limit}") from error
 
     def run_points(
         self,
@@ -177,6 +215,8 @@ class _Ensemble:
             for name, array in _arrays(blank, self._ending).items()
         }
         self.failures: dict[int, str] = {}
+        # Those of the points that have needed more capacity, so that later batches start with it.
+        self._enlarged: dict[int, Simulator] = {}
         self._structures = _numbered_structures(points)
         # The first batch that is not finished, and any checkpoint from within it.
         self._first = 0
@@ -196,12 +236,15 @@ class _Ensemble:
         if number > self._first:
             # Each of many batches may be over before it first pauses.
             monitor.pause(dict)
-        try:
-            self._run_together(index, monitor, self._saved if number == self._first else None)
-        except RunError:
-            if self._checkpointing is None:
-                raise
-            self._run_singly(index, self._checkpointing.stopping)
+        saved = self._saved if number == self._first else None
+        if self._checkpointing is None:
+            self._run_together(index, monitor, saved)
+            return
+        if self._enlarged.keys().isdisjoint(index.points):
+            with suppress(RunError):
+                self._run_together(index, monitor, saved)
+                return
+        self._run_singly(index, self._checkpointing.stopping)
 
     def _divide(self) -> list[_BatchIndex]:
         alike: dict[int, list[int]] = defaultdict(list)
@@ -243,13 +286,15 @@ class _Ensemble:
 
         for number in sorted(set(index.points) - self.failures.keys()):
             simulator, seed = self._points[number]
-            runner = self._runner.for_point(simulator)
+            runner = self._runner.for_point(self._enlarged.get(number, simulator))
             try:
                 outcome = runner.run(seed, self._labels[index.rows], watch)
             except (RunError, NotSupportedError) as error:
                 # The larger capacity may not fit in memory, which stops this point alone.
                 self.failures[number] = str(error)
                 continue
+            if runner.simulator is not simulator:
+                self._enlarged[number] = runner.simulator
             for name, array in _arrays(outcome, self._ending).items():
                 self.values[name][number, index.rows] = array
 

@@ -1,17 +1,21 @@
-"""What the ensemble runner needs from a model, of whatever kind."""
+"""A model of whatever kind, set up to run: what the runner and the results need from it."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import jax
 import numpy as np
 
+from jaxca._support.user_code import Fingerprint
 from jaxca.cells import Tree
 from jaxca.errors import RunError
 from jaxca.simulation.progress import Report
 from jaxca.simulation.timeline import Timeline
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 #: What a checkpoint should hold, by name: arrays, or trees of them.
 Entries = Mapping[str, object]
@@ -40,6 +44,25 @@ class Cost(NamedTuple):
     devices: int
     #: For messages, as in "100 sites on the masked engine".
     description: str
+    #: What to do if a batch does not fit in memory.
+    advice: str = "Use a smaller batch_size or a smaller model."
+
+
+class KeptState(NamedTuple):
+    #: Along (run, byte).
+    rows: np.ndarray
+    step: int
+    #: Equal for simulators that would have made the same rows.
+    digest: str
+
+
+class ScheduleOrMethod(Protocol):
+    """A schedule, or what stands in its place, such as the method that solves an ODE."""
+
+    @property
+    def name(self) -> str: ...
+
+    def describe(self) -> str: ...
 
 
 class Saved(Protocol):
@@ -66,6 +89,8 @@ class Simulator(ABC):
     """
 
     timeline: Timeline
+    #: As it runs, with any default settled.
+    schedule: ScheduleOrMethod
 
     @property
     @abstractmethod
@@ -85,6 +110,41 @@ class Simulator(ABC):
     @abstractmethod
     def templates(self) -> dict[str, np.ndarray]:
         """For each observable, an array of no rows with the shape and type of its values."""
+
+    @property
+    @abstractmethod
+    def random_levels(self) -> list[str]:
+        """Where chance enters a run: in any of "initial", "order" and "noise".
+
+        Studies run a level that is not listed only once, and give it no variance.
+        """
+
+    @abstractmethod
+    def code_digests(self) -> dict[str, str]:
+        """Of each piece of the user's code that runs, under a name that begins with "code of"."""
+
+    @property
+    def fingerprints(self) -> list[Fingerprint]:
+        """Of that code. A sweep checks that making one point has not changed another's code."""
+        return []
+
+    @property
+    def work(self) -> float:
+        """The updates of elements in one run, for forecasts and for the size of sweeps' chunks."""
+        return float((math.ceil(self.timeline.end) + 1) * self.cost.elements)
+
+    def terms(self) -> dict[str, str]:
+        """For a result's attributes: how the schedule runs this model, in words."""
+        return {"schedule_description": self.schedule.describe()}
+
+    def remarks(self) -> dict[str, str]:
+        """For a result's attributes: what holds under any schedule and on any machine."""
+        return {}
+
+    @property
+    def condition(self) -> str | None:
+        """The `stop_when` in its usual spelling, or the name of its function."""
+        return None
 
     @property
     def method_remarks(self) -> dict[str, str]:
@@ -118,9 +178,35 @@ class Simulator(ABC):
     def compile(self, seed: int, labels: np.ndarray) -> None:  # noqa: B027
         """Called before several threads run batches of this size, so that only one compiles."""
 
+    def compile_shared(self, runs: int) -> None:  # noqa: B027
+        """Compile what the simulators of a comparison share, for batches of so many runs."""
+
     def enlarged(self, error: RunError) -> Self | None:
-        """The same runs with more capacity, if a lack of it was the cause of the error."""
+        """The same runs with more capacity, if a lack of it was the cause of the error.
+
+        The runner then begins them again, in batches that suit the new `cost`. That may happen
+        many times, until a run does not fit in memory. The `templates` must stay as they are.
+        """
         return None
+
+    def completed(self, result: "xr.Dataset") -> "xr.Dataset":
+        """The result of `simulate` with all else that belongs in it, such as a table of agents.
+
+        It is called on the simulator that made all the runs, which may be an enlarged one. The
+        first of a run's labels is its realization, and a batch may repeat its last run.
+        """
+        return result
+
+    def facts(self) -> dict[str, str]:
+        """All that a result of `simulate` records about the way of running."""
+        return {
+            "schedule": self.schedule.name,
+            **self.terms(),
+            **self.remarks(),
+            **({} if self.condition is None else {"stop_when": self.condition}),
+            "engine": self.method,
+            **self.method_remarks,
+        }
 
     @property
     def output_bytes(self) -> int:

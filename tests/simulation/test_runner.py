@@ -28,6 +28,8 @@ class Growth(Simulator):
 
     timeline = Timeline.of(3, 1)
     method = structure = "growth"
+    random_levels = ("initial",)
+    code_digests = dict
     cost = Cost(bytes=8, elements=16, batch_elements=64, devices=1, description="one number")
 
     def __init__(self, factor, capacity=10**6, steps=None):

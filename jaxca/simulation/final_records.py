@@ -99,8 +99,7 @@ class ComparisonSimulator(AutomatonSimulator):
             return None
         return ComparisonSimulator(self._whole_plan.with_larger_queues(error), self.timeline)
 
-    def compile_measurements(self, runs: int) -> None:
-        """Compile the code that is shared with other schedules, for batches of so many runs."""
+    def compile_shared(self, runs: int) -> None:
         if self._afterwards:
             transition = self._program().transition
             shape = self._together(runs), transition.space.size
