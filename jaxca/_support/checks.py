@@ -141,6 +141,14 @@ def rational(value: SupportsFloat) -> Fraction:
     return exact
 
 
+def step(name: str, value: object) -> float:
+    """The length of a step in time, which must be known outside jit."""
+    length = numbers(name, value, 0)
+    if length.ndim or length == 0:
+        raise InputError(f"{name} must be one number above 0, not {value!r}.")
+    return float(length)
+
+
 def show(value: object) -> str:
     """A parameter in a description. An array is given by its shape and checksum."""
     if is_traced(value):

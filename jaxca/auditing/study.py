@@ -23,6 +23,7 @@ from jaxca.comparison.study import compare
 from jaxca.errors import InputError, NotSupportedError, RunError, reworded
 from jaxca.io.log_file import read_log
 from jaxca.model import Model
+from jaxca.rules import DerivativeRule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
@@ -65,6 +66,12 @@ def audit(
             "An audit examines how the events of one rule affect each other, but this model has "
             f"the stages {', '.join(model.rule.stage_names)}. Audit each as a model of its own, "
             "and use compare for the whole."
+        )
+    if isinstance(model.rule, DerivativeRule):
+        raise NotSupportedError(
+            f"An audit examines the outcomes of single updates, but {model.rule.describe()} gives "
+            "derivatives, whose updates depend on the length of the step. Use compare, which "
+            "tells the error of the step from the effect of the order."
         )
     if isinstance(model.space, WellMixed) and model.space.size > _MOST_MIXED_SITES:
         raise NotSupportedError(

@@ -15,7 +15,7 @@ from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.moves import Move
 from jaxca.rules import Rule
 from jaxca.spaces import Neighbors, Space
-from jaxca.transitions import answering
+from jaxca.transitions import answering, euler
 from jaxca.transitions.drawing import BLANK_KEY
 
 Names = frozenset[str]
@@ -107,7 +107,7 @@ def moved_fields(setup: Setup, params: Sequence[Parameter]) -> set[str]:
     }
 
     def answer(values: list[jax.Array], cell: cells.Cells) -> _Answer:
-        changed = setup.with_values(dict(zip(own, values, strict=True))).model.rule
+        changed = euler.stepped(*setup.with_values(dict(zip(own, values, strict=True)))).rule
         local = parameters.substitute(changed, parameters.Varying, lambda p: p.values.ravel()[0])
         with user_code.explained(f"The rule {rule.describe()}"), user_code.present_code():
             return _spelt_out(local, cell, _Alike(cell, model.space))

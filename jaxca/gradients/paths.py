@@ -29,6 +29,7 @@ from jaxca.observables.base import RelaxedSample
 from jaxca.schedules.processes import EventGraph, StepKeys
 from jaxca.simulation.program import Program
 from jaxca.spaces import Neighbors
+from jaxca.transitions import euler
 from jaxca.transitions.channels import LocalTransitions
 from jaxca.transitions.transition import Event, Transition, as_32_bits
 from jaxca_kernels.executors import neumann_series
@@ -169,7 +170,7 @@ class Paths(eqx.Module):
         return jnp.stack([cells.field(cell, name) for name in self.moved])
 
     def _soft(self, setup: Setup) -> Transition:
-        rule = parameters.flattened(setup.model.rule)
+        rule = parameters.flattened(euler.stepped(*setup).rule)
         return eqx.tree_at(
             lambda t: t.rule, self.program.transition, jax.tree.map(as_32_bits, rule)
         )

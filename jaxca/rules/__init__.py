@@ -14,6 +14,9 @@ from jaxca.rules.competition import Competition as Competition
 from jaxca.rules.contact import Contact as Contact
 from jaxca.rules.custom import local_rule as local_rule
 from jaxca.rules.deffuant import Deffuant as Deffuant
+from jaxca.rules.derivatives import DerivativeRule as DerivativeRule
+from jaxca.rules.derivatives import laplacian as laplacian
+from jaxca.rules.diffusion import Diffusion as Diffusion
 from jaxca.rules.dimers import DimerAdsorption as DimerAdsorption
 from jaxca.rules.domany_kinzel import DomanyKinzel as DomanyKinzel
 from jaxca.rules.elementary import Elementary as Elementary
@@ -25,6 +28,7 @@ from jaxca.rules.glauber import Glauber as Glauber
 from jaxca.rules.gray_scott import GrayScott as GrayScott
 from jaxca.rules.isotropic import Isotropic as Isotropic
 from jaxca.rules.kawasaki import Kawasaki as Kawasaki
+from jaxca.rules.kuramoto import Kuramoto as Kuramoto
 from jaxca.rules.life import Life as Life
 from jaxca.rules.majority import Majority as Majority
 from jaxca.rules.metropolis import Metropolis as Metropolis

@@ -1,4 +1,4 @@
-"""The three kinds of rule. None knows of schedules, engines or batches.
+"""The three kinds of update rule. None knows of schedules, engines or batches.
 
 An outcome is a next state, a whole next `Cell` for a rule with fields, or one of `jaxca.moves`.
 The method that gives it may take `rng` after `neighbors`, to draw random numbers of its own.
@@ -173,7 +173,8 @@ class Rule(eqx.Module):
         return type(self)(**known | values)
 
     def describe(self) -> str:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        shown = (field.name for field in dataclasses.fields(self) if field.name != "euler_step")
+        values = {name: getattr(self, name) for name in shown}
         return signature(type(self).__name__, values)
 
 

@@ -5,6 +5,7 @@ import dis
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -27,6 +28,7 @@ from jaxca.rules.base import (
     signature,
     takes_rng,
 )
+from jaxca.rules.derivatives import DerivativeRule
 from jaxca.rules.fields import Default, Field, hashable
 from jaxca.rules.generator import Generator
 from jaxca.rules.pytrees import checked_pytree, is_pytree
@@ -117,11 +119,22 @@ class _Rates(FunctionRule, RateRule):
         return None if bound is None else checks.parameter("bound", bound, 0)
 
 
+class _Derivatives(FunctionRule, DerivativeRule):
+    default_step: float | None = eqx.field(static=True, default=None)
+    derivatives = FunctionRule._answer
+
+    @property
+    def source(self) -> Callable[..., Any]:
+        return self.function
+
+
 def local_rule(
-    states: int | Sequence[str] | np.ndarray = 2,
+    states: int | Sequence[str] | np.ndarray | None = None,
     *,
     stochastic: bool = False,
     rates: bool = False,
+    derivatives: bool = False,
+    default_step: float | None = None,
     bound: float | Callable[..., float] | None = None,
     reach: int = 1,
     fields: Mapping[str, Default | Field] | None = None,
@@ -131,11 +144,15 @@ def local_rule(
     """Make a rule of `function(cell, neighbors)`, written for one site with `jax.numpy`.
 
     `states` is their number, or a list of their names from state 0 on. The names label results and
-    figures, and the function still works with the numbers.
+    figures, and the function still works with the numbers. There are 2 by default, or 1 with
+    `derivatives`.
 
     It returns an outcome; or, if `stochastic`, probabilities; or `rates`. A third argument `rng`
     with no default gives it random numbers of its own. Further arguments need defaults; they are
     the rule's parameters, which `with_parameters` changes.
+
+    With `derivatives` it returns the derivative in time of each real field, by name. A schedule
+    then runs it by Euler steps, which have the length `default_step` unless it names another.
 
     `bound` is the most that a site's rates add up to: a number, or a function of some parameters,
     which gets the largest value of each. `fields` gives each further field a default, which is
@@ -153,6 +170,13 @@ def local_rule(
     rates = checks.flag("rates", rates)
     if stochastic and rates:
         raise InputError("A rule gives probabilities (stochastic=True) or rates, not both.")
+    derivatives = checks.flag("derivatives", derivatives)
+    if derivatives and (stochastic or rates or counters is not None):
+        raise InputError("A rule that gives derivatives has no probabilities, rates or counters.")
+    if default_step is not None and not derivatives:
+        raise InputError("default_step is for a rule that gives derivatives. Add derivatives=True.")
+    if states is None:
+        states = 1 if derivatives else 2
     if bound is not None and not rates:
         raise InputError("A bound is for a rule that gives rates. Add rates=True.")
     if not isinstance(fields or {}, Mapping):
@@ -161,11 +185,15 @@ def local_rule(
     is_named = isinstance(states, list | tuple | set | Mapping) or np.ndim(states) == 1
     names = checked_names(states) if is_named else ()
     count = checks.whole(
-        "states", len(names) if is_named else states, 1 if fields else 2, MAX_STATES
+        "states", len(names) if is_named else states, 1 if fields or derivatives else 2, MAX_STATES
     )
     reach = checks.whole("reach", reach, 1)
     counted = None if counters is None else counter_names(counters, fields or ())
+    kind: Callable[..., FunctionRule]
     kind = _Rates if rates else _Stochastic if stochastic else _Deterministic
+    if derivatives:
+        step = None if default_step is None else checks.step("default_step", default_step)
+        kind = partial(_Derivatives, default_step=step)
     limit = bound if bound is None or callable(bound) else checks.parameter("bound", bound, 0)
 
     def decorate(function: Callable[..., object]) -> FunctionRule:

@@ -10,9 +10,10 @@ from jaxca import parameters
 from jaxca.cells import Cell
 from jaxca.initial import Fields
 from jaxca.parameters import ParameterLike
-from jaxca.rules.base import DeterministicRule
+from jaxca.rules.base import check_not_signed
+from jaxca.rules.derivatives import DerivativeRule, laplacian
 from jaxca.rules.preset import Preset
-from jaxca.spaces import Neighbors
+from jaxca.spaces import Neighbors, Space
 
 
 def patch_in_middle(key: Array, shape: tuple[int, ...]) -> Array:
@@ -22,19 +23,18 @@ def patch_in_middle(key: Array, shape: tuple[int, ...]) -> Array:
     return inside * jax.random.uniform(key, shape, jnp.float32, 0.25, 0.5)
 
 
-class GrayScott(DeterministicRule):
+class GrayScott(DerivativeRule):
     """The reaction U + 2V → 3V. U is fed in at the rate `feed`, and V leaves at `feed` + `kill`.
 
-    An update is one Euler step of length 1 for the site's concentrations `u` and `v`. The Laplacian
-    is the sum of the differences from the neighbours, so it is unstable unless each coefficient of
-    diffusion is under about 1 / (their number).
+    Their concentrations are the fields `u` and `v`, which spread as in `Diffusion`.
     """
 
     feed: Array
     kill: Array
     diffusion_u: Array
     diffusion_v: Array
-    states = 1
+    default_step = 1.0
+    uses_weights = True
     fields = MappingProxyType({"u": 1.0, "v": 0.0})
     headline = "mean_v"
     presets = (
@@ -52,17 +52,20 @@ class GrayScott(DeterministicRule):
         diffusion_u: ParameterLike = 0.16,
         diffusion_v: ParameterLike = 0.08,
     ) -> None:
-        self.feed = parameters.checked("feed", feed, 0, 1)
-        self.kill = parameters.checked("kill", kill, 0, 1)
-        self.diffusion_u = parameters.checked("diffusion_u", diffusion_u, 0, 1)
-        self.diffusion_v = parameters.checked("diffusion_v", diffusion_v, 0, 1)
+        self.feed = parameters.checked("feed", feed, 0)
+        self.kill = parameters.checked("kill", kill, 0)
+        self.diffusion_u = parameters.checked("diffusion_u", diffusion_u, 0)
+        self.diffusion_v = parameters.checked("diffusion_v", diffusion_v, 0)
 
-    def update(self, cell: Cell, neighbors: Neighbors) -> Cell:
+    def check_fits(self, space: Space) -> None:
+        check_not_signed(self, space)
+
+    def derivatives(self, cell: Cell, neighbors: Neighbors) -> dict[str, Array]:
         u, v = cell.u, cell.v
         reaction = u * v * v
-        spread_u = self.diffusion_u * (neighbors.sum("u") - neighbors.degree * u)
-        spread_v = self.diffusion_v * (neighbors.sum("v") - neighbors.degree * v)
-        return cell.replace(
-            u=u + spread_u - reaction + self.feed * (1 - u),
-            v=v + spread_v + reaction - (self.feed + self.kill) * v,
-        )
+        spread_u = self.diffusion_u * laplacian(cell, neighbors, "u")
+        spread_v = self.diffusion_v * laplacian(cell, neighbors, "v")
+        return {
+            "u": spread_u - reaction + self.feed * (1 - u),
+            "v": spread_v + reaction - (self.feed + self.kill) * v,
+        }

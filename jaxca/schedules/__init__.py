@@ -8,6 +8,7 @@ from jaxca.schedules.coloring import Coloring
 from jaxca.schedules.continuous import Gillespie, Thinning
 from jaxca.schedules.delays import Delayed
 from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.euler_steps import EulerSteps
 from jaxca.schedules.names import NAMES
 from jaxca.schedules.processes import EventProcess
 from jaxca.schedules.renewal import Clocks, Gamma, Periodic, Refractory, Weibull
@@ -35,6 +36,7 @@ __all__ = [
     "Coloring",
     "Delayed",
     "DirectMethod",
+    "EulerSteps",
     "EventProcess",
     "FixedSweep",
     "Gamma",

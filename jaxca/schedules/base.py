@@ -71,7 +71,7 @@ class Schedule(eqx.Module):
 
     @property
     def built_in(self) -> bool:
-        return type(self.undelayed).__module__.startswith("jaxca.")
+        return type(self.unwrapped).__module__.startswith("jaxca.")
 
     def on(self, space: Space) -> "Schedule":
         """This schedule with positions in the space in place of any labels of nodes."""
@@ -93,6 +93,20 @@ class Schedule(eqx.Module):
     def undelayed(self) -> "Schedule":
         """This schedule without any delays."""
         return self
+
+    def with_delays_on(self, inner: "Schedule") -> "Schedule":
+        """Another schedule with the delays of this one."""
+        return inner
+
+    @property
+    def unwrapped(self) -> "Schedule":
+        """The schedule that says who acts, without any delays or Euler step around it."""
+        return self
+
+    @property
+    def euler_step(self) -> float | None:
+        """The time that one opportunity stands for, if it is to run a rule's derivatives."""
+        return None
 
     def step_length(self, space: Space) -> Fraction | float:
         """The time units in a step. Define it if sites are passed over, as by `random_group`."""
@@ -192,7 +206,7 @@ class Schedule(eqx.Module):
 
 def checked_process(schedule: Schedule, space: Space) -> EventProcess:
     """The schedule's event process. One from the user's code must be sound and repeatable."""
-    if schedule.built_in or schedule.undelayed is not schedule:
+    if schedule.built_in or schedule.unwrapped is not schedule:
         return schedule.event_process(space)
     what = f"{type(schedule).__name__}.event_process"
     with user_code.explained(what):

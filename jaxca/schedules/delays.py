@@ -17,7 +17,7 @@ from jaxca.parameters import ParameterLike, PerSite, keeping_labels
 from jaxca.schedules.base import Delay, Schedule, checked_process
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.distributions import EventDistribution
-from jaxca.schedules.names import resolve
+from jaxca.schedules.euler_steps import resolve
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
@@ -109,6 +109,14 @@ class Delayed(Schedule):
         return self.schedule
 
     @property
+    def unwrapped(self) -> Schedule:
+        return self.schedule.unwrapped
+
+    @property
+    def euler_step(self) -> float | None:
+        return self.schedule.euler_step
+
+    @property
     def name(self) -> str:
         delays = {"observation": self.observation, "execution": self.execution}
         shown = (
@@ -133,15 +141,15 @@ class Delayed(Schedule):
         return " ".join(parts)
 
     def for_rates(self, bound: ArrayLike | None) -> Schedule:
-        return self._around(self.schedule.for_rates(bound))
+        return self.with_delays_on(self.schedule.for_rates(bound))
 
     def for_reach(self, steps: int) -> Schedule:
-        return self._around(self.schedule.for_reach(steps))
+        return self.with_delays_on(self.schedule.for_reach(steps))
 
     def with_headroom(self, rule_bound: ArrayLike | None, factor: float) -> Schedule:
-        return self._around(self.schedule.with_headroom(rule_bound, factor))
+        return self.with_delays_on(self.schedule.with_headroom(rule_bound, factor))
 
-    def _around(self, inner: Schedule) -> Schedule:
+    def with_delays_on(self, inner: Schedule) -> Schedule:
         return self if inner is self.schedule else replaced(self, schedule=inner)
 
     def step_length(self, space: Space) -> Fraction | float:

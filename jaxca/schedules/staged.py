@@ -8,7 +8,7 @@ import equinox as eqx
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.schedules import names
+from jaxca.schedules import euler_steps, names
 from jaxca.schedules.base import Schedule, checked_process
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.processes import EventProcess
@@ -100,7 +100,7 @@ def resolve(schedule: str | Schedule) -> Schedule:
     """The schedule that a name stands for. A Schedule passes through."""
     if isinstance(schedule, str) and names.BETWEEN_STAGES.search(schedule):
         return Staged(*names.BETWEEN_STAGES.split(schedule))
-    return names.resolve(schedule)
+    return euler_steps.resolve(schedule)
 
 
 def for_stages(schedule: Schedule, stages: Sequence[str]) -> Schedule:

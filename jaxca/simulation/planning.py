@@ -38,6 +38,7 @@ from jaxca.schedules.staged import Staged, StageSequence, for_stages, of_each_st
 from jaxca.simulation import stages
 from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.program import Program, QueueFull, current_device, fingerprints_by_part
+from jaxca.transitions import euler
 from jaxca.transitions.scoring import Scorer
 from jaxca.transitions.staged import StagedTransition
 from jaxca.transitions.transition import Transition
@@ -110,6 +111,8 @@ class Analysis:
 
     def event_distribution(self) -> EventDistribution:
         """The events with their probabilities, or `NotSupportedError` with the reason."""
+        if self.schedule.euler_step is not None:
+            raise NotSupportedError("The events of Euler steps are not listed.")
         # `self.process` is on the device, where its numbers have only 32 bits.
         with jax.core.eval_context():
             process = self.schedule.event_process(self.model.space)
@@ -124,7 +127,8 @@ class Analysis:
         if process.one_at_a_time:
             return "never", ()
         moves = self.transition.rule_info.moves
-        if (possible := process.possible_blocks(self.clock, moves)) is not None:
+        own_clock = self.schedule.unwrapped.clock(space)
+        if (possible := process.possible_blocks(own_clock, moves)) is not None:
             return neighbors_in_listed_blocks(space, possible, self.model.rule.reach)
         fixed = process.fixed_blocks(moves)
         blocks = np.broadcast_to(0, space.size) if fixed is None else fixed
@@ -391,11 +395,14 @@ def _of_one_rule(model: Model, chosen: schedules.Schedule, scorer: Scorer | None
     space = model.space
     if isinstance(model.rule, RateRule):
         chosen = chosen.for_rates(model.rule.bound_on(space))
+    chosen = euler.with_step(chosen, model.rule)
     check_size(space, chosen)
     chosen = chosen.for_reach(model.rule.reach)
     process, delays = events_of(chosen, space)
 
-    transition = Transition(model, process, lambda: chosen.clock(space), scorer)
+    transition = Transition(
+        euler.stepped(model, chosen), process, lambda: chosen.clock(space), scorer
+    )
     # A move also writes a neighbour, and so affects events one step farther away.
     if (
         transition.rule_info.moves
@@ -414,7 +421,7 @@ def _of_stages(model: Model, each: tuple[Analysis, ...]) -> _Events:
     # An observable looks at a stage's series at the times of the whole model.
     clock = partial(chosen.clock, model.space)
     transitions = [
-        Transition(stage.model, stage.problem.process, clock)
+        Transition(euler.stepped(stage.model, stage.schedule), stage.problem.process, clock)
         if parameters.find(stage.model.rule, parameters.Series)
         else stage.problem.transition
         for stage in each

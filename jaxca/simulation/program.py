@@ -25,7 +25,7 @@ from jaxca.observables.base import Sampler
 from jaxca.observables.running import Accumulators, RunningValues
 from jaxca.observables.samples import sample_of
 from jaxca.observables.stopping import Condition
-from jaxca.rules import Rule
+from jaxca.rules import DerivativeRule, Rule
 from jaxca.simulation import starts, stopping
 from jaxca.transitions.transition import Transition
 from jaxca_kernels import loops
@@ -406,12 +406,12 @@ class QueueFull(RunError):
 def explain(fault: int, rule: Rule, transition: Transition) -> RunError:
     """The error for one of `faults`."""
     kind = QueueFull if fault == faults.QUEUE_FULL else RunError
-    return kind(
-        faults.message(
-            fault, rule.describe(), rule.states, transition.bound, transition.thinned_from
-        ),
-        fault,
+    text = faults.message(
+        fault, rule.describe(), rule.states, transition.bound, transition.thinned_from
     )
+    if fault == faults.BAD_FIELD and isinstance(rule, DerivativeRule):
+        text += " Euler steps are unstable if they are too long. Try a shorter step, or a method."
+    return kind(text, fault)
 
 
 _start = caching.jit(Program.start)

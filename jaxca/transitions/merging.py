@@ -58,7 +58,7 @@ class Merging(NamedTuple):
                 "A change of a counter is counted from the value that a site holds, so the site "
                 "must see that value as it is. Drop own_state='delayed'."
             )
-        undeclared = rule.counters is None and not rule.built_in
+        undeclared = rule.counters is None and not counters and not rule.built_in
         doubtful = computed_from_themselves(transition) if undeclared else ()
         # If an agent has gone, carrying on would overwrite another and lose it.
         return cls(counters, frozenset(doubtful), moves or rule.drops_stale_decisions, rule.states)

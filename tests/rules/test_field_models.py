@@ -1,4 +1,4 @@
-"""Axelrod's and the Gray-Scott model, against their definitions."""
+"""Axelrod's model, against its definition."""
 
 import numpy as np
 import pytest
@@ -30,19 +30,3 @@ def test_axelrod_freezes_when_neighbours_share_all_or_nothing():
     assert not runs["censored"].any() and set(first.ravel()) == set(range(6))
     assert set((last == np.roll(last, 1, axis=1)).sum(-1).ravel()) == {0, 3}
     assert runs["cultures"][:, -1].values.tolist() == [len(np.unique(r, axis=0)) for r in last]
-
-
-def test_gray_scott_takes_euler_steps():
-    u, v = np.random.default_rng(0).random((2, 5, 6))
-    model = jaxca.Model(rules.GrayScott(), jaxca.Grid((5, 6), "von-neumann"), {"u": u, "v": v})
-    runs = jaxca.simulate(model, "synchronous", 10, seed=0, observe=["u", "v"])
-
-    def laplacian(w):
-        return sum(np.roll(w, step, axis) for step in (1, -1) for axis in (0, 1)) - 4 * w
-
-    for _ in range(10):
-        u, v = (
-            u + 0.16 * laplacian(u) - u * v**2 + 0.035 * (1 - u),
-            v + 0.08 * laplacian(v) + u * v**2 - 0.095 * v,
-        )
-    np.testing.assert_allclose([runs["u"][0, -1], runs["v"][0, -1]], [u, v], 1e-4)

@@ -64,6 +64,8 @@ LATER_MODELS = {
     "NagelSchreckenberg": (rules.NagelSchreckenberg(0.25, 1), RING, HALF),
     "Axelrod": (rules.Axelrod(3, 2), RING, rules.Axelrod(3, 2).random_start()),
     "GrayScott": (rules.GrayScott(), RING, {"v": jax.random.uniform}),
+    "Diffusion": (rules.Diffusion(), RING, {"u": jax.random.uniform}),
+    "Kuramoto": (rules.Kuramoto(), RING, rules.Kuramoto.random_start()),
     "Voter with many states": (rules.Voter(1000), SQUARE, initial.Uniform()),
 }
 
@@ -72,6 +74,8 @@ OF_FIELDS = {
     "Deffuant": lambda cells: cells.opinion > 0.5,
     "Axelrod": lambda cells: cells.culture,
     "GrayScott": lambda cells: cells.v > 0.5,
+    "Diffusion": lambda cells: cells.u > 0.5,
+    "Kuramoto": lambda cells: cells.phase > 3,
 }
 
 #: One schedule of each family.

@@ -31,7 +31,7 @@ QUICK = {
 def test_every_built_in_rule_is_recorded():
     assert streams.STREAM_VERSION == 1
     assert set(RECORDED) == set(seeded_runs.cases()) >= QUICK
-    kinds = {"Rule", "DeterministicRule", "StochasticRule", "RateRule"}
+    kinds = {"Rule", "DeterministicRule", "StochasticRule", "RateRule", "DerivativeRule"}
     built_in = {name for name in rules.__all__ if name[0].isupper()} - kinds
     assert built_in <= set(seeded_runs.MODELS | seeded_runs.LATER_MODELS)
 

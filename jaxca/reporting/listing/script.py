@@ -27,7 +27,7 @@ from jaxca._support import checks
 from jaxca.reporting.listing import definitions
 from jaxca.reporting.listing.arguments import arguments, listed_arguments
 from jaxca.reporting.listing.definitions import Definition, NoSource
-from jaxca.rules import RateRule, StochasticRule, local_rule, pytrees
+from jaxca.rules import DerivativeRule, RateRule, StochasticRule, local_rule, pytrees
 from jaxca.rules.custom import FunctionRule
 
 # An array is written number by number up to this size, and beyond it as compressed bytes.
@@ -163,6 +163,8 @@ class Script:
         options = {
             "stochastic": isinstance(rule, StochasticRule) or None,
             "rates": isinstance(rule, RateRule) or None,
+            "derivatives": isinstance(rule, DerivativeRule) or None,
+            "default_step": getattr(rule, "default_step", None),
             "bound": rule.stated_bound,
             "reach": rule.reach if rule.reach > 1 else None,
             "fields": rule.fields or None,

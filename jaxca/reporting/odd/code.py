@@ -16,7 +16,11 @@ def of_rule(say: Wording, rule: Rule) -> str:
     if isinstance(rule, FunctionRule):
         return listing(say, rule.function)
     if rule.built_in:
-        entry = next(name for name in ("update", "probabilities", "rates") if hasattr(rule, name))
+        entry = next(
+            name
+            for name in ("derivatives", "update", "probabilities", "rates")
+            if hasattr(rule, name)
+        )
         return listing(say, *_methods(rule, [entry], []))
     # A class of the user's may keep further functions in its attributes.
     values = (getattr(rule, field.name) for field in dataclasses.fields(rule))

@@ -16,6 +16,7 @@ from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, fenced, inline, table
 from jaxca.rules import (
     BooleanNetwork,
+    DerivativeRule,
     DeterministicRule,
     Generations,
     RateRule,
@@ -154,6 +155,7 @@ def submodel(say: Wording, model: Model, random: bool) -> list[str]:
     rule = model.rule
     kind = "random_move" if random and not rule.uses_rng else "deterministic"
     kind = kind if isinstance(rule, DeterministicRule) else "stochastic"
+    kind = "derivatives" if isinstance(rule, DerivativeRule) else kind
     text = say(
         f"submodels.{'rates' if isinstance(rule, RateRule) else kind}", rule=inline(rule.describe())
     )

@@ -45,6 +45,8 @@ def describe(say: Wording, planned: Analysis, stopping: str) -> list[str]:
         "time_unit": say(f"time_unit.{kind if kind in _OWN_UNITS else 'sweep'}"),
         "stopping": stopping,
     }
+    if (step := planned.schedule.euler_step) is not None:
+        items["time_unit"] = say("time_unit.euler", step=checks.show(step), own=items["time_unit"])
     listed = "\n".join(f"- **{say(f'headings.{key}')}.** {text}" for key, text in items.items())
     paragraphs = [listed, fenced(_pseudocode(say, planned, kind), "text")]
     digests = planned.code_digests()
@@ -80,6 +82,8 @@ def _rendered(say: Wording, value: Blank) -> str:
 def _procedure(say: Wording, planned: Analysis, kind: Procedure) -> Iterator[str]:
     rule, delay = planned.model.rule, planned.schedule.delay
     yield say(f"procedure.{kind}")
+    if (step := planned.schedule.euler_step) is not None:
+        yield say("procedure.euler", step=checks.show(step))
     if not planned.process.one_at_a_time:
         yield _together(say, planned)
     if isinstance(rule, RateRule) and planned.transition.conversion == "exponential":
@@ -121,6 +125,8 @@ def _together(say: Wording, planned: Analysis) -> str:
 
 def _pseudocode(say: Wording, planned: Analysis, kind: Procedure) -> str:
     code = say(f"pseudocode.{kind}")
+    if (step := planned.schedule.euler_step) is not None:
+        code = say("pseudocode.euler", step=checks.show(step)) + code
     observation, execution = _delay_names(planned)
     if observation:
         code = say("pseudocode.observation", delay=observation) + code
