@@ -100,7 +100,7 @@ class Integrator(NamedTuple):
     method: Method
 
     def begin(self, start: Variables) -> Position:
-        y = {name: jnp.asarray(value, np.float64) for name, value in start.items()}
+        y = jax.tree.map(lambda value: jnp.asarray(value, np.float64), start)
         zero, no = jnp.zeros(()), jnp.array(False)
         term, args, solver = _term(), (self.ode, zero), self._solver(y, zero + 1)
         if isinstance(self.method, FixedStep):
@@ -115,7 +115,9 @@ class Integrator(NamedTuple):
             zero, zero, y, None, state, proposal, controller, no, jnp.array(0), failure
         )
         dense = jax.eval_shape(lambda: self._step(first, proposal)[2])
-        return first._replace(dense=jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), dense))
+        first = first._replace(dense=jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), dense))
+        # With the types that a loop gives back, so that going on needs no second compilation.
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), first)
 
     def advance(self, position: Position, t: Array, until_try: Any = None) -> Position:
         """Take steps until one covers the time `t`, or fails, or `until_try` have been tried."""

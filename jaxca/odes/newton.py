@@ -58,6 +58,7 @@ class NewtonKrylov(optx.AbstractRootFinder):
             found = gmres(product, unit, tol=1e-6, maxiter=50, solve_method="incremental")[0]
             # It does not say whether it converged, and a stalled one gives a small correction.
             solved = jnp.linalg.norm(product(found) - unit) <= 1e-2 * jnp.linalg.norm(unit)
+            solved |= size == 0
             correction = size * found
         root = guess - correction
         allowed = ravel_pytree(self.atol)[0] + self.rtol * jnp.abs(root)

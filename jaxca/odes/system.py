@@ -4,7 +4,7 @@ import inspect
 import math
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -24,8 +24,8 @@ from jaxca.spaces.labels import replaced
 #: The value of each variable, by name.
 Variables = dict[str, Array]
 
-# Results use these names for their own dimensions.
-_RESERVED = ("time", "realization", "method")
+#: Results use these names for their own dimensions.
+RESERVED = ("time", "realization", "method", "schedule")
 _NO_DEFAULT = inspect.Parameter.empty
 
 
@@ -54,6 +54,14 @@ class ODE(eqx.Module):
     dims: tuple[tuple[str, tuple[str, ...]], ...] = eqx.field(static=True)
     coords: tuple[tuple[str, str, tuple[Hashable, ...]], ...] = eqx.field(static=True)
     arguments: "_Arguments" = eqx.field(static=True)
+    #: Of the user's code, once it is about to be compiled.
+    digests: tuple[user_code.Fingerprint, ...] = eqx.field(static=True, default=())
+
+    #: The method to use where none is named, and those to compare.
+    usual_method: ClassVar[str] = "adaptive"
+    compared_methods: ClassVar[tuple[str, ...]] = (
+        *("euler:0.1", "implicit-euler:0.1", "heun:0.1", "rk4:0.1", "adaptive"),
+    )
 
     def __init__(
         self,
@@ -103,6 +111,16 @@ class ODE(eqx.Module):
         changed = {key: _as_parameter(key, value) for key, value in values.items()}
         return replaced(self, parameters=self.parameters | changed)
 
+    def with_start(self, **values: object) -> Self:
+        """The same equations with other starting values for some variables."""
+        if callable(self.start):
+            raise InputError(
+                f"The start of {self.title} is a function. Vary one of its parameters."
+            )
+        if stray := values.keys() - self.start.keys():
+            raise unknown(f"variable of {self.title}", min(stray), self.start)
+        return replaced(self, start=_checked_start(self.start | values))
+
     @property
     def title(self) -> str:
         return self.name or user_code.name_of(self.derivative)
@@ -125,7 +143,7 @@ class ODE(eqx.Module):
             names.extend(values)
             return values
 
-        with jax.enable_x64(True), user_code.present_code():
+        with jax.enable_x64(True):
             found = jax.eval_shape(start)
         return {name: found[name].shape for name in self.arguments.variables or names}
 
@@ -140,7 +158,7 @@ class ODE(eqx.Module):
                 raise InputError(f"The start of {self.title} is random, so it needs a seed.")
             named["key"] = jax.random.wrap_key_data(jnp.asarray(keys.start[0]), impl="threefry2x32")
         what = f"The start of {self.title}"
-        with streams.fixed_settings(), user_code.explained(what):
+        with streams.fixed_settings(), user_code.present_code(), user_code.explained(what):
             values = self.start(**named)
             _check_names(values)
             return {name: _real(what, name, value) for name, value in values.items()}
@@ -153,7 +171,7 @@ class ODE(eqx.Module):
         now = self._at(t, t if since is None else since)
         what = f"The derivative {user_code.name_of(self.derivative)}"
         named = {name: now.parameters[name] for name in self.arguments.of_derivative}
-        with user_code.explained(what):
+        with user_code.present_code(), user_code.explained(what):
             found = now.derivative(t, dict(y), **named)
             if not isinstance(found, Mapping) or found.keys() != y.keys():
                 given = f"has {list(found)}" if isinstance(found, Mapping) else "is no mapping"
@@ -176,7 +194,7 @@ class ODE(eqx.Module):
         now = self._at(t, t * (1 - 1e-15)).parameters
         names, takes_any = _keywords(function, 2)
         named = {name: value for name, value in now.items() if takes_any or name in names}
-        with user_code.explained(what):
+        with user_code.present_code(), user_code.explained(what):
             return _real(what, "its result", doubles.widened(function)(t, dict(y), **named))
 
     def describe(self) -> str:
@@ -307,10 +325,10 @@ def _check_names(start: object) -> None:
             "An ODE's start maps the name of each variable to its value, as in {'x': 1.0}."
         )
     for name in start:
-        if not isinstance(name, str) or not name or name in _RESERVED:
+        if not isinstance(name, str) or not name or name in RESERVED:
             raise InputError(
                 f"A variable cannot be named {name!r}. A name is text, and none of: "
-                f"{', '.join(_RESERVED)}."
+                f"{', '.join(RESERVED)}."
             )
 
 

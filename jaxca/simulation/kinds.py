@@ -25,6 +25,7 @@ from jaxca.simulation.timeline import Timeline
 #: For each class of model, the `ModelKind` that serves it. It is imported when it is first needed.
 KINDS = {
     "jaxca.model.Model": "jaxca.simulation.lattice:LatticeKind",
+    "jaxca.odes.system.ODE": "jaxca.simulation.ode_kind:OdeKind",
 }
 
 #: A model of a class in `KINDS`.

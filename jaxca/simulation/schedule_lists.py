@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from jaxca.odes import methods
 from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.simulator import ScheduleOrMethod
 
@@ -17,6 +18,8 @@ VALUE_OF = {
     "weibull": "shape",
     "periodic": "period",
     "refractory": "period",
+    **dict.fromkeys(methods.FIXED_ORDERS, "step"),
+    **dict.fromkeys(methods.ADAPTIVE_FAMILIES, "tolerance"),
 }
 DELAYS = ("observation_delay", "execution_delay")
 SCHEDULE_AXES = ("schedule", *dict.fromkeys(VALUE_OF.values()), *DELAYS)

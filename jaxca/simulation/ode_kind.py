@@ -1,0 +1,82 @@
+"""An `ODE`, as the entry points see it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from jaxca.errors import InputError, NotSupportedError, unknown
+from jaxca.odes import observing
+from jaxca.odes.methods import Method
+from jaxca.odes.observing import Measure
+from jaxca.odes.system import ODE
+from jaxca.simulation.kinds import EntryPoint, ModelKind, Observables, Quantity, RunOptions
+from jaxca.simulation.ode_simulator import OdeSimulator
+from jaxca.simulation.timeline import Timeline
+
+_INITIAL = "initial_"
+
+
+class OdeKind(ModelKind[ODE]):
+    noun = "an ODE"
+
+    def descriptions(self) -> dict[str, str]:
+        return self.model.descriptions()
+
+    def parameters(self) -> Mapping[str, object]:
+        return self.model.parameter_values()
+
+    def varied(self, changes: Mapping[str, Any]) -> ODE:
+        """With other parameters, or with another start of a variable x as `initial_x`."""
+        ode, known = self.model, self.model.parameter_values()
+        own = {name: value for name, value in changes.items() if name in known}
+        if len(own) < len(changes):
+            variables = {f"{_INITIAL}{name}": name for name in ode.arguments.variables}
+            if stray := changes.keys() - known.keys() - variables.keys():
+                raise unknown("axis", min(stray), [*known, *variables, "schedule"])
+            ode = ode.with_start(**{variables[n]: v for n, v in changes.items() if n not in own})
+        return ode.with_parameters(**own) if own else ode
+
+    def resolve_schedule(self, given: Any) -> Method:
+        return self.model.method(given)
+
+    def usual_schedule(self) -> str:
+        return self.model.usual_method
+
+    def default_schedules(self) -> tuple[str, ...]:
+        return self.model.compared_methods
+
+    def resolve_observables(self, observe: Any) -> dict[str, Measure]:
+        return observing.resolve(observe, self.model)
+
+    def default_observables(self, entry_point: EntryPoint) -> list[str]:
+        return list(self.model.recorded or observing.names(self.model))
+
+    def simulator(
+        self, schedule: Method, observed: Observables, timeline: Timeline, options: RunOptions
+    ) -> OdeSimulator:
+        if not observed:
+            raise InputError("Observe at least one variable of the ODE.")
+        if options.engine != "auto":
+            raise NotSupportedError(
+                "An ODE has no events for an engine to execute. Leave out engine, and choose a "
+                "method such as 'adaptive' or 'rk4:0.01'."
+            )
+        if options.stop_at_absorption or options.stop_when is not None:
+            raise NotSupportedError(
+                "An ODE cannot stop early: stop_when and stop_at_absorption are tested after each "
+                "event, and it has none. Record it often enough, and find the time in the result."
+            )
+        return OdeSimulator(self.model, schedule, observed, timeline)
+
+    def quantity(self, observable: Measure) -> Quantity:
+        return Quantity(observable.axes)
+
+    def site_labels(self, observed: Observables, dims: Collection[str]) -> dict[str, list[Any]]:
+        labels = {name: list(along) for name, axis, along in self.model.coords if axis in dims}
+        return {"state_name": labels.get("state_name", [])}
+
+    def meanings(self, observed: Observables) -> dict[str, str]:
+        return {
+            name: item.source
+            for name, item in observed.items()
+            if isinstance(item.source, str) and item.source != name
+        }

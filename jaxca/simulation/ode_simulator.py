@@ -1,0 +1,274 @@
+"""Runs of an ODE, a block of them side by side, in calls that are short enough to interrupt."""
+
+import functools
+import math
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxca import streams
+from jaxca._support import caching
+from jaxca._support.user_code import Fingerprint
+from jaxca.errors import NotSupportedError
+from jaxca.odes import integration, observing
+from jaxca.odes.integration import Integrator, Position
+from jaxca.odes.methods import FixedStep, Method
+from jaxca.odes.observing import Measure, Source
+from jaxca.odes.system import ODE
+from jaxca.simulation.program import current_device
+from jaxca.simulation.simulator import Cost, Monitor, Outcome, Point, Saved, Simulator
+from jaxca.simulation.timeline import Timeline
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# On a CPU a block has at most so many runs, so many variables, and so many numbers in its models.
+_BLOCK_RUNS, _BLOCK_VARIABLES, _BLOCK_NUMBERS = 32, 2**9, 2**18
+# One call makes at most so many records, of at most so many numbers in all.
+_CALL_RECORDS, _CALL_NUMBERS = 128, 2**20
+_CALL_SECONDS = 0.2
+#: Beyond this many steps, their ends could not be told apart in 64 bits.
+_MOST_STEPS = 1e13
+
+
+class OdeSimulator(Simulator):
+    """Making it does almost nothing, since a sweep makes one for each of its points."""
+
+    schedule: Method
+
+    def __init__(
+        self, ode: ODE, method: Method, observed: Mapping[str, Measure], timeline: Timeline
+    ) -> None:
+        self.ode, self.schedule, self.observed, self.timeline = ode, method, observed, timeline
+
+    @property
+    def method(self) -> str:
+        return "diffrax"
+
+    @property
+    def cost(self) -> Cost:
+        numbers = self._variables
+        # The stages of a step and their copies, and for an implicit one a matrix or a Krylov basis.
+        copies = 40 + (4 * min(numbers, 256) if self.schedule.is_implicit else 0)
+        size = 8 * (numbers * copies + self._model_numbers)
+        filling = 2**14 if current_device().platform == "cpu" else 2**24
+        return Cost(size, numbers, filling, 1, f"{numbers:,} variables")
+
+    @property
+    def structure(self) -> Hashable:
+        return self._flat.structure
+
+    @property
+    def templates(self) -> dict[str, np.ndarray]:
+        return {name: np.zeros((0, *item.shape)) for name, item in self.observed.items()}
+
+    @property
+    def random_levels(self) -> list[str]:
+        return ["initial"] if self.ode.is_random else []
+
+    def code_digests(self) -> dict[str, str]:
+        return dict(observing.code_of(self.observed))
+
+    @property
+    def fingerprints(self) -> list[Fingerprint]:
+        return list(observing.code_of(self.observed).values())
+
+    @property
+    def work(self) -> float:
+        # The number of an adaptive method's steps is known only afterwards.
+        method, end = self.schedule, float(self.timeline.end)
+        steps = end / float(method.step) if isinstance(method, FixedStep) else 100
+        return (steps + 1) * method.order * self._variables
+
+    def check(self) -> None:
+        method, end = self.schedule, self.timeline.end
+        for part in self._flat.series:
+            part.check_covers(end)
+        if isinstance(method, FixedStep) and end > _MOST_STEPS * float(method.step):
+            raise NotSupportedError(
+                f"{method.name} would need more than 10^13 steps to reach the time {float(end):g}."
+            )
+
+    def completed(self, result: "xr.Dataset") -> "xr.Dataset":
+        others = {
+            name: (axis, list(labels))
+            for name, axis, labels in self.ode.coords
+            if name != axis and axis in result.dims
+        }
+        return result.assign_coords(others)
+
+    def compile(self, seed: int, labels: np.ndarray) -> None:
+        width = self._width(len(labels))
+        with jax.enable_x64(True):
+            block = self._block([(Point(self, seed), labels[0])] * width)
+            self._advance(block, _begin(block), np.zeros(0), 0)
+
+    def run_batch(
+        self,
+        points: Sequence[Point[Self]],
+        labels: np.ndarray,
+        out: Outcome,
+        monitor: Monitor,
+        saved: Saved | None,
+    ) -> None:
+        total = len(next(iter(out.values.values())))
+        # With a start that is not random, all the runs of a point are the same.
+        copies = 1 if self.ode.is_random else len(labels)
+        runs = [(point, label) for point in points for label in labels[::copies]]
+        runs = runs[: math.ceil(total / copies)]
+        width, times = self._width(len(runs)), np.asarray(self.timeline.times(), np.float64)
+        with jax.enable_x64(True):
+            for first in range(0, len(runs), width):
+                own = runs[first : first + width]
+                rows = np.arange(first * copies, min((first + width) * copies, total))
+                block = self._block(own + own[-1:] * (width - len(own)))
+                for records, values in self._solve(block, own, times, monitor):
+                    for array, found in zip(out.values.values(), values, strict=True):
+                        array[rows, records] = found.swapaxes(0, 1)[rows // copies - first]
+                    monitor.report(len(own) / len(runs) * len(times[records]) / len(times))
+
+    def _solve(self, block: "_Block", runs: list[Any], times: np.ndarray, monitor: Monitor) -> Any:
+        """Yields some of the records at a time, with their values along (record, run, …)."""
+        position, done = _begin(block), 0
+        budget = max(2**16 // (len(block.seeds) * self._variables), 8)
+        while done < len(times):
+            began = time.perf_counter()
+            position, count, values = self._advance(block, position, times[done:], budget)
+            count = int(count)
+            if (failed := np.flatnonzero(np.asarray(position.failure))).size:
+                raise self._error(position, failed[0], *runs[failed[0]])
+            yield slice(done, done + count), [np.asarray(value)[:count] for value in values]
+            done += count
+            speedup = _CALL_SECONDS / max(time.perf_counter() - began, 1e-6)
+            if count < self._rows(len(block.seeds)):
+                budget = max(int(budget * min(speedup, 8)), 1)
+            # A checkpoint holds the batches that are finished, and this one would begin again.
+            monitor.pause(dict)
+
+    def _advance(self, block: "_Block", position: Position, times: np.ndarray, budget: int) -> Any:
+        padded = np.zeros(self._rows(len(block.seeds)))
+        count = min(len(times), len(padded))
+        padded[:count] = times[:count]
+        sources = tuple(item.source for item in self.observed.values())
+        return _advance(block, sources, padded, np.int64(count), np.int64(budget), position)
+
+    def _error(self, position: Position, run: int, point: Point[Self], label: Any) -> Exception:
+        size = integration.largest(jax.tree.map(lambda leaf: leaf[run], position.y))
+        which = f" of realization {label[0]}" if self.ode.is_random else ""
+        failure, reached = position.failure[run], float(position.t[run])
+        method = point.simulator.schedule
+        return integration.failure_error(method, failure, reached, float(size), which)
+
+    def _block(self, runs: list[tuple[Point[Self], np.ndarray]]) -> "_Block":
+        columns = zip(*(point.simulator._flat.leaves for point, _ in runs), strict=True)
+        stacked = [np.array(own) if eqx.is_array(own[0]) else own[0] for own in columns]
+        ode, method = self._flat.tree.unflatten(stacked)
+        seeds = np.array([divmod(point.seed, 1 << 32) for point, _ in runs], np.uint32)
+        integrator = Integrator(observing.with_code(ode, self.observed), method)
+        return _Block(integrator, seeds, np.array([label for _, label in runs], np.uint32))
+
+    def _width(self, runs: int) -> int:
+        """The runs in a block. On a CPU that depends on the model alone.
+
+        XLA may round differently in code for another width, so a run would depend on its batch.
+        """
+        if current_device().platform != "cpu":
+            return 1 << (runs - 1).bit_length()
+        fitting = min(_BLOCK_VARIABLES // self._variables, _BLOCK_NUMBERS // self._model_numbers)
+        return 1 << (min(max(fitting, 1), _BLOCK_RUNS).bit_length() - 1)
+
+    def _rows(self, width: int) -> int:
+        numbers = sum(math.prod(item.shape) for item in self.observed.values())
+        return min(max(_CALL_NUMBERS // max(width * numbers, 1), 1), _CALL_RECORDS)
+
+    @property
+    def _variables(self) -> int:
+        return max(next(iter(self.observed.values())).numbers, 1)
+
+    @property
+    def _model_numbers(self) -> int:
+        return sum(leaf.size for leaf in self._flat.leaves if eqx.is_array(leaf))
+
+    @functools.cached_property
+    def _flat(self) -> "_Flat":
+        leaves, tree = jax.tree.flatten((self.ode, self.schedule))
+        return _Flat(leaves, tree, (tree, caching.structure_of(leaves)), self.ode.series)
+
+
+class _Flat(NamedTuple):
+    leaves: list[Any]
+    tree: Any
+    structure: Hashable
+    series: list[Any]
+
+
+class _Block(NamedTuple):
+    """Runs that are solved side by side. Every array has an axis of runs."""
+
+    integrator: Integrator
+    seeds: np.ndarray
+    labels: np.ndarray
+
+
+@caching.jit
+def _begin(block: _Block) -> Position:
+    def begin(integrator: Integrator, seed: Array, label: Array) -> Position:
+        return integrator.begin(integrator.ode.initial(streams.derive(seed, label)))
+
+    for digest in block.integrator.ode.digests:
+        digest.verify()
+    return _each_run(begin, *block)
+
+
+@caching.jit
+def _advance(
+    block: _Block,
+    sources: tuple[Source, ...],
+    times: Array,
+    count: Array,
+    budget: Array,
+    position: Position,
+) -> tuple[Position, Array, list[Array]]:
+    """Make the first `count` records, or as many as `budget` more steps of each run reach."""
+    limits = position.tries + budget
+
+    def record(position: Position, t: Array) -> tuple[Position, Array, list[Array]]:
+        def of_run(integrator: Integrator, position: Position, limit: Array) -> Any:
+            position = integrator.advance(position, t, limit)
+            covered = integration.covers(position, t)
+            position, y = integrator.read(position, t)
+            return position, covered, [observing.value(integrator.ode, s, t, y) for s in sources]
+
+        position, covered, values = _each_run(of_run, block.integrator, position, limits)
+        return position, jnp.all(covered & (position.failure == 0)), values
+
+    def next_record(carried: tuple[Any, ...]) -> tuple[Any, ...]:
+        position, made, _, arrays = carried
+        position, reached, values = record(position, times[made])
+        arrays = [array.at[made].set(value) for array, value in zip(arrays, values, strict=True)]
+        return position, made + reached, reached, arrays
+
+    def blank(source: Source) -> Array:
+        def of_run(integrator: Integrator, y: Any) -> Array:
+            return observing.value(integrator.ode, source, times[0], y)
+
+        shape = jax.eval_shape(lambda: _each_run(of_run, block.integrator, position.y)).shape
+        return jnp.zeros((len(times), *shape))
+
+    first = position, jnp.array(0), jnp.array(True), list(map(blank, sources))
+    last, made, _, arrays = lax.while_loop(lambda c: c[2] & (c[1] < count), next_record, first)
+    return last, made, arrays
+
+
+def _each_run(function: Any, *arguments: Any) -> Any:
+    """A block of one run is not mapped, so its branches stay branches."""
+    if next(filter(eqx.is_array, jax.tree.leaves(arguments))).shape[0] > 1:
+        return eqx.filter_vmap(function)(*arguments)
+    only = jax.tree.map(lambda leaf: leaf[0] if eqx.is_array(leaf) else leaf, arguments)
+    return jax.tree.map(lambda leaf: leaf[None], function(*only))
