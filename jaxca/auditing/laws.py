@@ -10,7 +10,6 @@ from scipy import stats
 from jaxca import observables
 from jaxca.auditing.findings import Finding, counted, not_examined
 from jaxca.comparison.estimates import shift_interval
-from jaxca.comparison.questions import scalar_headline
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.variance import independent_units, top_level
 from jaxca.errors import NotSupportedError, RunError
@@ -19,6 +18,7 @@ from jaxca.model import Model
 from jaxca.parameters import Series, find
 from jaxca.schedules import Schedule
 from jaxca.simulation.ensemble import simulate
+from jaxca.simulation.lattice import scalar_headline
 
 _EXACTLY = 1e-9
 # The range of the values is cut into so many parts, and each part's mean is compared.

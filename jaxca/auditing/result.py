@@ -9,12 +9,12 @@ import xarray as xr
 
 from jaxca.auditing import text
 from jaxca.auditing.findings import Finding, listed
-from jaxca.comparison.questions import scalar_headline
 from jaxca.comparison.result import Comparison, contents_of
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.reporting.contents import AuditContents
 from jaxca.reporting.tables import table
+from jaxca.simulation.lattice import scalar_headline
 
 FILES = ("findings.json", "findings.csv")
 _VERBS = {"persists": "persists under", "changes": "changes under", "undecided": "is undecided for"}

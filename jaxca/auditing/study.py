@@ -17,7 +17,7 @@ from jaxca.auditing.opportunities import UpdateCounts
 from jaxca.auditing.patches import Patches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
-from jaxca.comparison.questions import own_axes, scalar_headline
+from jaxca.comparison.questions import own_axes
 from jaxca.comparison.stops import Stops
 from jaxca.comparison.study import compare
 from jaxca.errors import InputError, NotSupportedError, RunError, reworded
@@ -25,6 +25,8 @@ from jaxca.io.log_file import read_log
 from jaxca.model import Model
 from jaxca.rules import DerivativeRule
 from jaxca.simulation import schedule_lists
+from jaxca.simulation.kinds import kind_of
+from jaxca.simulation.lattice import scalar_headline
 from jaxca.simulation.planning import Plan, check_model, plan
 from jaxca.simulation.progress import bars
 from jaxca.simulation.replay import History, Log, start_of
@@ -58,7 +60,7 @@ def audit(
     ten times `time`. The other arguments are those of `compare`.
     """
     labelled, seed = (
-        schedule_lists.labelled(schedules, check_model(model)),
+        schedule_lists.labelled(schedules, check_model(model, "audit")),
         streams.resolve_seed(seed),
     )
     if model.rule.stage_names:
@@ -84,7 +86,7 @@ def audit(
     stops = Stops.of(
         options.get("observe"), options.get("stop_at_absorption", False), options.get("stop_when")
     )
-    if axes := own_axes(model, stops.observe):
+    if axes := own_axes(kind_of(model), stops.observe):
         raise NotSupportedError(
             f"An audit compares distributions of one number a run, but the observable has a value "
             f"at each {' and '.join(axes)}. Use compare, or give a function that reduces the state."

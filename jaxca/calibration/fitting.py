@@ -71,7 +71,7 @@ def calibrate(
     Counts may have a `reporting` fraction, and "poisson", "binomial" or "negative-binomial"
     `noise`, the last with a `dispersion`. To estimate either number, name it in `fit`.
     """
-    check_model(model)
+    check_model(model, "calibrate")
     if not isinstance(fit, Mapping) or not fit:
         raise InputError("fit maps each parameter to its bounds, as in {'beta': (0, 1)}.")
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)

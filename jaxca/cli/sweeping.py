@@ -24,9 +24,10 @@ from jaxca.io import storage
 from jaxca.rules import BooleanNetwork
 from jaxca.schedules import Schedule
 from jaxca.simulation import interrupts
+from jaxca.simulation.kinds import kind_of
+from jaxca.simulation.lattice import OTHER_AXES
 from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of
-from jaxca.sweeping.points import OTHER_AXES, varied
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -115,7 +116,7 @@ class _Models:
         # Without its graph a model may not stand, and the graph may be given only as an axis.
         graphs = axes.get("graph") or [point["graph"] for point in points[:1] if "graph" in point]
         self._first = request.model(graph=graphs[0]) if graphs else request.model()
-        self.names = set(self._first.rule.parameter_values())
+        self.names = set(kind_of(self._first).parameters())
         known = sorted({*self.names, *OTHER_AXES, *_MODEL_KEYS, *networks.KEYS})
         stray = [name for name in names if name not in known]
         if stray and "rule" not in names:
@@ -134,7 +135,7 @@ class _Models:
             point["size"] = [size] * len(self._first.space.shape) if isinstance(size, int) else size
         parts = {key: point.pop(key) for key in own.intersection(point)}
         model = request.model(**point)
-        return varied(model, parts) if parts else model
+        return kind_of(model).varied(parts) if parts else model
 
 
 def _report(result: xr.Dataset, folder: Path, options: Options) -> None:

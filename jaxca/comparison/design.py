@@ -1,15 +1,17 @@
 """The nested design: starts, orders for each start, and noise for each order."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from jaxca._support import checks
 from jaxca.errors import InputError
-from jaxca.simulation.planning import Plan
 
 
-def shape_of(planned: Plan, initials: int, orders: int, noises: int | None) -> tuple[int, ...]:
-    """How many replicates each level gets. One that is not random is run once."""
-    random = planned.random_levels
+def shape_of(
+    random: Collection[str], initials: int, orders: int, noises: int | None
+) -> tuple[int, ...]:
+    """How many replicates each level gets. One that is not `random` is run once."""
     if noises is None:
         noises = 4 if "initial" in random else 32
     return (

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca import cells, observables
 from jaxca._support import checks
 from jaxca.comparison import censoring
 from jaxca.comparison.censoring import CENSORED
@@ -13,22 +12,11 @@ from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.stops import Stops
 from jaxca.comparison.verdict import Judgement, Question
 from jaxca.errors import InputError, NotSupportedError, spelling
-from jaxca.model import Model
-from jaxca.observables import Observable
 from jaxca.observables.base import TOLERANCE
 from jaxca.observables.claims import Claim
 from jaxca.observables.names import Observed
-from jaxca.observables.time_mean import TimeMean
-from jaxca.rules import BooleanNetwork
-from jaxca.simulation.final_records import FinalOnly
+from jaxca.simulation.kinds import MOST_COORDINATES, ModelKind, Observables
 from jaxca.simulation.simulator import STOPPING_TIME, Outcome
-from jaxca.spaces import Graph
-
-# A symmetry or a conservation law often fixes the density, whatever the schedule does to the
-# pattern and to its motion. Agreement stands in for the correlation where that has no value.
-_BY_DEFAULT = ("density", "correlation", "agreement", "activity")
-# The most values along an observable's own axis that are judged together.
-_MOST_COORDINATES = 1024
 
 
 class Posed(NamedTuple):
@@ -36,7 +24,7 @@ class Posed(NamedTuple):
 
     #: The main observable. It is not among those observed if it is how or when a run ends.
     name: str
-    observed: dict[str, Observable]
+    observed: Observables
     questions: list[Question]
     #: The least and the most that the main observable can be in this model.
     bounds: Limits
@@ -46,15 +34,13 @@ class Posed(NamedTuple):
     axis: str | None = None
     coordinates: np.ndarray | None = None
 
-    def recorded(self, last_step: int) -> dict[str, Observable]:
-        """The main observable over all time, and the others at the end, where they are judged."""
+    @property
+    def final_only(self) -> list[str]:
+        """The main observable is needed over all time, and the others only at the end."""
         if self.ending:
             # A batch whose runs have all stopped never reaches the last step.
-            return self.observed
-        return {
-            name: item if name == self.name else FinalOnly(item, np.int32(last_step))
-            for name, item in self.observed.items()
-        }
+            return []
+        return [name for name in self.observed if name != self.name]
 
     def history(self, outcome: Outcome, times: np.ndarray) -> np.ndarray:
         """The main observable along (run, record), and then along any axis of its own."""
@@ -74,7 +60,7 @@ class Posed(NamedTuple):
 
 
 def pose(
-    model: Model,
+    kind: ModelKind,
     observe: Observed | None,
     tolerance: float | None,
     claim: str | None,
@@ -95,30 +81,31 @@ def pose(
 
     names, others, _, ending = Stops.of(observe, stop_at_absorption, stop_when)
     if names:
-        if (count := len(names) + len(observables.resolve(others or [], model))) > 1:
+        if (count := len(names) + len(kind.resolve_observables(others or []))) > 1:
             raise InputError(f"compare takes one observable, not {count}.")
         _check_claim(parsed, names[0], observe)
         return _about_ending(names[0], tolerance, parsed, ending, end)
     if observe is None:
-        observed = observables.resolve(_default_names(model), model)
+        observed = kind.resolve_observables(kind.default_observables("compare"))
     else:
-        observed = observables.resolve(observe, model)
+        observed = kind.resolve_observables(observe)
         if len(observed) != 1:
             raise InputError(f"compare takes one observable, not {len(observed)}.")
     name, main = next(iter(observed.items()))
     _check_claim(parsed, name, observe)
-    if isinstance(main, TimeMean) and main.after > end:
+    quantities = {key: kind.quantity(item) for key, item in observed.items()}
+    if (burn_in := quantities[name].burn_in) > end:
         raise InputError(
-            f"{name} begins at time {main.after:g}, so it has no value when the runs end at time "
+            f"{name} begins at time {burn_in:g}, so it has no value when the runs end at time "
             f"{end:g}. Give a longer time."
         )
     when = f"at the stop or at time {end:g}" if ending else ""
     questions = []
-    for key, item in observed.items():
+    for key, item in quantities.items():
         allowed = item.tolerance if tolerance is None and parsed is None else tolerance
         questions.append(Question(key, item.limits or UNLIMITED, allowed, parsed, when))
-    posed = Posed(name, observed, questions, main.bounds(model), ending)
-    axes = _axes(main, model)
+    posed = Posed(name, observed, questions, quantities[name].bounds, ending)
+    axes = kind.judged_axes(main)
     return _along_axis(posed, axes) if len(axes) == 1 else posed
 
 
@@ -142,37 +129,10 @@ def judge(
     }
 
 
-def own_axes(model: Model, observe: object) -> list[str]:
+def own_axes(kind: ModelKind, observe: object) -> list[str]:
     """The names of the axes that what is observed brings with it."""
-    observed = observables.resolve(observe or [], model).values()
-    return list(dict.fromkeys(axis for item in observed for axis in _axes(item, model)))
-
-
-def scalar_headline(model: Model) -> str:
-    """The rule's headline, or density in place of one that has a value at each node."""
-    return "density" if isinstance(model.rule, BooleanNetwork) else model.rule.headline
-
-
-def _axes(observable: Observable, model: Model) -> Mapping[str, object]:
-    """Its own axes, or the nodes of a graph if it has a value at each."""
-    space, axes = model.space, observable.axes(model)
-    if axes or not isinstance(space, Graph) or observable.shape(model) != space.shape:
-        return axes
-    return {"node": list(map(space.site_name, range(space.size)))}
-
-
-def _default_names(model: Model) -> list[str]:
-    headline = scalar_headline(model)
-    if headline != model.rule.headline and model.space.size <= _MOST_COORDINATES:
-        return [model.rule.headline]
-    # A result that lies in a field must not pass for one that persists.
-    fields = [f"mean_{column}" for column in cells.column_names(model.blank)[1:]]
-    names = list(dict.fromkeys([headline, *_BY_DEFAULT, *fields]))
-    if model.rule.states > observables.Correlation.most_states and names[0] != "correlation":
-        names.remove("correlation")
-    if not all(stage.rule.changes_are_known for stage in model.stages):
-        names.remove("activity")
-    return names
+    observed = kind.resolve_observables(observe or []).values()
+    return list(dict.fromkeys(axis for item in observed for axis in kind.judged_axes(item)))
 
 
 def _check_claim(claim: Claim | None, name: str, observe: object) -> None:
@@ -207,10 +167,10 @@ def _along_axis(posed: Posed, axes: Mapping[str, object]) -> Posed:
             f"A claim is about one number, but {posed.name} has a value at each {axis}. Give a "
             "tolerance, or a function that reduces the state."
         )
-    if len(coordinates) > _MOST_COORDINATES:
+    if len(coordinates) > MOST_COORDINATES:
         raise NotSupportedError(
             f"{posed.name} has {len(coordinates):,} values of {axis}, and compare judges at most "
-            f"{_MOST_COORDINATES:,} together. Give a function that reduces the state."
+            f"{MOST_COORDINATES:,} together. Give a function that reduces the state."
         )
     shown = [f"{value:g}" if isinstance(value, float) else value for value in coordinates.tolist()]
     if len(set(shown)) < len(shown):

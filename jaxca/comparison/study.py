@@ -17,17 +17,15 @@ from jaxca.comparison.result import Comparison
 from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.markov.attractor_table import quick_attractors
-from jaxca.model import Model
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.reporting.contents import ComparisonInputs
-from jaxca.rules import BooleanNetwork
 from jaxca.simulation import room, schedule_lists
-from jaxca.simulation.final_records import ComparisonSimulator
-from jaxca.simulation.planning import Plan, check_model, model_facts, plan
+from jaxca.simulation.kinds import AnyModel, RunOptions, kind_of
+from jaxca.simulation.planning import model_facts
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner, compile_together
-from jaxca.simulation.simulator import ABSORPTION_TIME
+from jaxca.simulation.simulator import ABSORPTION_TIME, Simulator
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions import probing
 
@@ -46,7 +44,7 @@ _FURTHER_REPLICATES, _FURTHER_UPDATES = 2048, 10**9
 
 @probing.remembering()
 def compare(
-    model: Model,
+    model: AnyModel,
     schedules: schedule_lists.Schedules = None,
     time: float | None = None,
     initials: int = 64,
@@ -73,26 +71,26 @@ def compare(
     `time` is by default the last of the `times`, or else 100.
 
     The verdict is judged against `tolerance`, the largest shift that does not matter, or against a
-    `claim` such as "density > 0.1". With neither `observe` nor a claim, density, correlation and
-    activity are judged together. The curves and the variance split are then those of the rule's
-    `headline`, which is judged too and is "density" for most rules. An observable with an axis of
-    its own is judged at all its coordinates together. For a Boolean network the default is each
-    node's probability of being on, and a small network has its attractors listed too.
+    `claim` such as "density > 0.1". With neither `observe` nor a claim, a lattice model's density,
+    correlation and activity are judged together. The curves and the variance split are then those
+    of the rule's `headline`, which is judged too and is "density" for most rules. An observable
+    with an axis of its own is judged at all its coordinates together. For a Boolean network the
+    default is each node's probability of being on, and a small network has its attractors listed.
 
     `observe="absorption_time"` judges how long the runs last, and so does `stop_when`, unless it
     comes with another observable, which is then taken at the stop. Such a time T is judged by its
     restricted mean, that of min(T, `time`), since runs may be censored.
     """
-    check_model(model)
-    labelled = schedule_lists.labelled(schedules, model)
+    kind = kind_of(model)
+    labelled = kind.labelled(schedules)
     if time is None and times is None:
         time = _USUAL_TIME
     timeline, seed = Timeline.of(time, every, times), streams.resolve_seed(seed)
     posed = questions.pose(
-        model, observe, tolerance, claim, float(timeline.end), stop_at_absorption, stop_when
+        kind, observe, tolerance, claim, float(timeline.end), stop_at_absorption, stop_when
     )
     ends_only = Timeline.of(float(timeline.end))
-    few_nodes = posed.axis == "node" and model.space.size * timeline.records <= _CURVE_VALUES
+    few_nodes = posed.axis == "node" and len(posed.questions) * timeline.records <= _CURVE_VALUES
     if every == 1 and times is None and posed.axis and not few_nodes:
         timeline = ends_only
     elif every == 1 and times is None and not posed.observed:
@@ -100,24 +98,26 @@ def compare(
     # The curves of an ending time follow from that time alone.
     simulated = timeline if posed.observed else ends_only
 
+    absorbing = stop_at_absorption or posed.ending == ABSORPTION_TIME
+    options = RunOptions(engine, absorbing, stop_when, posed.final_only)
+
+    def set_up(label: str, records: Timeline) -> Simulator:
+        watched = {**posed.observed, **kind.watched(labelled[label], records.end)}
+        return kind.simulator(labelled[label], watched, records, options)
+
     # Set up every schedule first, so that bad input is refused before any long work.
-    plans: dict[str, Plan] = {}
+    simulators: dict[str, Simulator] = {}
     runners: dict[str, tuple[Shape, Runner]] = {}
-    for label, schedule in labelled.items():
-        watched = posed.recorded(timeline.end // schedule.clock(model.space).period)
-        watched = watched | room.watch(model, schedule, timeline.end)
-        absorbing = stop_at_absorption or posed.ending == ABSORPTION_TIME
-        planned = plan(model, schedule, engine, watched, absorbing, stop_when=stop_when)
-        shape = design.shape_of(planned, initials, orders, noises)
-        simulator = ComparisonSimulator(planned, simulated)
+    for label in labelled:
+        simulator = simulators[label] = set_up(label, simulated)
+        shape = design.shape_of(simulator.random_levels, initials, orders, noises)
         _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
-        plans[label] = planned
     widest = math.prod(map(max, zip(*(shape for shape, _ in runners.values()), strict=True)))
-    kept = 2 * len(plans) + 2 + len(posed.questions) * (len(plans) + 1 if posed.axis else 1)
+    kept = 2 * len(runners) + 2 + len(posed.questions) * (len(runners) + 1 if posed.axis else 1)
     memory.require(
         8 * kept * widest * timeline.records,
-        f"Comparing {len(plans)} schedules x {widest:,} runs x {timeline.records:,} records",
+        f"Comparing {len(runners)} schedules x {widest:,} runs x {timeline.records:,} records",
         "Record less often (every=), or use fewer starts or orders.",
     )
 
@@ -140,7 +140,7 @@ def compare(
             return Arm(
                 history.reshape(*shape, *history.shape[1:]),
                 runner.simulator.method,
-                " ".join(dict.fromkeys(plans[label].terms().values())),
+                " ".join(dict.fromkeys(runner.simulator.terms().values())),
                 room.remark(outcome.values.get(room.NAME, np.zeros(0)), label),
                 ending_times,
             )
@@ -151,23 +151,23 @@ def compare(
         judgements = questions.judge(posed.questions, finals, end)
         doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
 
-        affordable = _FURTHER_UPDATES // (model.space.size * max(math.ceil(timeline.end), 1))
+        elements = max(runner.simulator.cost.elements for _, runner in runners.values())
+        affordable = _FURTHER_UPDATES // (elements * max(math.ceil(timeline.end), 1))
         replicates = min(_FURTHER_REPLICATES, max(widest, affordable))
         worthwhile = replicates > max(_top(shape) for shape, _ in runners.values())
         if worthwhile and not doubt and verdict.hangs_on_rare_outcomes(judgements.values()):
             for label, (shape, _) in runners.items():
                 top = next((axis for axis, count in enumerate(shape) if count > 1), None)
                 shape = tuple(replicates if axis == top else 1 for axis in range(3))
-                simulator = ComparisonSimulator(plans[label], ends_only)
-                runner = Runner(simulator, math.prod(shape), batch_size)
+                runner = Runner(set_up(label, ends_only), math.prod(shape), batch_size)
                 run(label, runner, shape, 2**31, f"{label}, further")
             judgements, further = questions.judge(posed.questions, finals, end), replicates
             doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
     facts = model_facts(model, seed)
-    for planned in plans.values():
-        facts |= planned.rule_digest() | planned.remarks() | planned.engine_remarks()
-        facts |= {key: text for key, text in planned.terms().items() if key == "rate_conversion"}
-        facts |= {} if planned.condition is None else {"stop_when": planned.condition.text}
+    for simulator in simulators.values():
+        facts |= simulator.remarks() | simulator.method_remarks
+        facts |= {key: text for key, text in simulator.terms().items() if key == "rate_conversion"}
+        facts |= {} if simulator.condition is None else {"stop_when": simulator.condition}
     if doubt:
         judgements = {key: verdict.withheld(item, doubt) for key, item in judgements.items()}
         facts["too_censored"] = doubt
@@ -185,15 +185,13 @@ def compare(
         "stop_at_absorption": stop_at_absorption or None,
         "stop_when": stop_when,
     }
-    digests = {label: planned.code_digests() for label, planned in plans.items()}
+    digests = {label: simulator.code_digests() for label, simulator in simulators.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
     study = analyse(posed, arms, record_times, judgements, finals, further, facts, source)
-    if isinstance(model.rule, BooleanNetwork):
-        return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
-    return study
+    return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
 
 
-def _check_one_number(posed: Posed, simulator: ComparisonSimulator) -> None:
+def _check_one_number(posed: Posed, simulator: Simulator) -> None:
     if posed.name not in posed.observed:
         return
     shape = simulator.templates[posed.name].shape[1:]
@@ -206,7 +204,6 @@ def _check_one_number(posed: Posed, simulator: ComparisonSimulator) -> None:
 
 def _compile(runners: list[Runner], seed: int) -> None:
     simulator, runs = runners[0].simulator, runners[0].batching.size
-    assert isinstance(simulator, ComparisonSimulator)
     compile_together(runners, seed, partial(simulator.compile_shared, runs))
 
 

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ from jaxca.io import storage
 from jaxca.model import Model
 from jaxca.observables.names import Observed
 from jaxca.schedules import Schedule
+from jaxca.simulation.planning import check_model
 from jaxca.sweeping.loading import load
 from jaxca.sweeping.points import Maker, ModelSource, ScheduleSource
 from jaxca.sweeping.run import sweep
@@ -42,7 +43,8 @@ class Family(NamedTuple):
 
     def at(self, value: float, size: Size) -> tuple[Model, Schedule]:
         point = {name: along[0] for name, along in self.axes([value], size).items()}
-        return Maker(self.model, self.schedule, [], list(point))(point)
+        kind, schedule = Maker(self.model, self.schedule, [], list(point))(point)
+        return check_model(kind.model, "critical_point"), cast(Schedule, schedule)
 
 
 class ScanStores(NamedTuple):

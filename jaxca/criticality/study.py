@@ -18,7 +18,7 @@ from jaxca.criticality.stores import ScanStores, Size, claim_folder
 from jaxca.engines import Engine
 from jaxca.errors import InputError
 from jaxca.observables.names import Observed
-from jaxca.simulation.planning import model_facts
+from jaxca.simulation.planning import check_model, model_facts
 from jaxca.statistics import ShortRunWarning
 from jaxca.sweeping.points import ModelSource
 
@@ -54,6 +54,8 @@ def critical_point(
     With a list of schedules it also gives the shifts between them, and judges those by `tolerance`.
     With a folder `out`, the same call resumes.
     """
+    if not callable(model):
+        check_model(model, "critical_point")
     parameter, low, high = arguments.checked_range(ranges)
     progress = checks.flag("progress", progress)
     if realizations is not None:

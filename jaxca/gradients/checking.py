@@ -41,7 +41,7 @@ def check_gradient(
     Along `parameter` the result has the mean `gradient`, the `variance` of one estimate, the
     `reference` with its own `reference_variance`, the `bias` and that one's `standard_error`.
     """
-    setup = Setup(check_model(model), schedules.resolve(schedule).on(model.space))
+    setup = Setup(check_model(model, "check_gradient"), schedules.resolve(schedule).on(model.space))
     seed = streams.resolve_seed(seed)
     names = setup.with_parts([parameters] if isinstance(parameters, str) else parameters)
     params = list(setup.named(names).values())

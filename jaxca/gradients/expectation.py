@@ -43,7 +43,8 @@ def expectation(
     is unbiased. "straight-through" is biased, but has far less variance where there are many
     parameters; `check_gradient` measures both.
     """
-    chosen = for_stages(schedules.resolve(schedule), check_model(model).rule.stage_names)
+    check_model(model, "expectation")
+    chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names)
     setup = Setup(model, chosen.on(model.space))
     observed = observables.resolve(observable, model)
     if len(observed) != 1:

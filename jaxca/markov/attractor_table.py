@@ -13,6 +13,7 @@ from jaxca.markov.chain import Chain, chain_of
 from jaxca.markov.table import OutcomeTable
 from jaxca.model import Model
 from jaxca.reporting import attractor_text
+from jaxca.rules import BooleanNetwork
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import check_model
@@ -53,7 +54,7 @@ def compare_attractors(
     The table holds the `most` attractors that are most probable. A schedule that `exact` refuses is
     left out with a note, unless it refuses them all.
     """
-    labelled = schedule_lists.labelled(schedules, check_model(model))
+    labelled = schedule_lists.labelled(schedules, check_model(model, "compare_attractors"))
     most = checks.whole("most", most, 1)
     found, refusals = _solved(model, labelled, quick=False)
     if not found:
@@ -61,8 +62,13 @@ def compare_attractors(
     return _table(model, found, refusals, most)
 
 
-def quick_attractors(model: Model, labelled: Mapping[str, Schedule]) -> AttractorTable:
-    """Under those schedules for which they take seconds to find. Notes name the others."""
+def quick_attractors(model: object, labelled: Mapping[str, Schedule]) -> AttractorTable | None:
+    """Of a Boolean network, under the schedules for which they take seconds to find.
+
+    Notes name the other schedules. Any other model gives None.
+    """
+    if not isinstance(model, Model) or not isinstance(model.rule, BooleanNetwork):
+        return None
     return _table(model, *_solved(model, labelled, quick=True), _MOST_LISTED)
 
 

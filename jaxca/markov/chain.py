@@ -40,7 +40,7 @@ def exact(model: Model, schedule: str | schedules.Schedule) -> "Chain":
     The result gives distributions, means and variances at any time, attractors and their basins,
     absorption and stationary distributions. Each is worked out when it is first asked for.
     """
-    return chain_of(OutcomeTable(check_model(model)), schedule)
+    return chain_of(OutcomeTable(check_model(model, "exact")), schedule)
 
 
 def chain_of(table: OutcomeTable, schedule: str | schedules.Schedule) -> "Chain":

@@ -113,7 +113,7 @@ def film(
 
     `in_a_row` puts the nodes of a graph side by side.
     """
-    space = check_model(model).space
+    space = check_model(model, "A picture").space
     if components := cells.components(model.blank, field):
         raise InputError(
             f"A picture shows one number for each site, but {field} is a vector. Name one of its "

@@ -77,7 +77,7 @@ def spacetime(
 
     By default it has at most `pixels` rows.
     """
-    if not is_line(check_model(model)):
+    if not is_line(check_model(model, "A picture")):
         raise InputError(
             f"A space-time diagram needs a one-dimensional grid, or a Boolean network of at most "
             f"{_MOST_COLUMNS} nodes, not the {model.space.describe()}. Use a snapshot or an "
@@ -143,8 +143,10 @@ def animation(
     return target
 
 
-def is_line(model: Model) -> bool:
+def is_line(model: object) -> bool:
     """Whether its sites are best drawn in one row, against time."""
+    if not isinstance(model, Model):
+        return False
     if isinstance(model.rule, BooleanNetwork):
         return model.space.size <= _MOST_COLUMNS
     grid = grid_of(model.space)

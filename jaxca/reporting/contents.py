@@ -4,15 +4,13 @@ The results call on this package, so it takes their data in these forms and does
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from jaxca.model import Model
-from jaxca.observables import Observable
 from jaxca.reporting.tables import Rows
-from jaxca.schedules import Schedule
+from jaxca.simulation.kinds import AnyModel
 
 #: The sources of variance, outermost first: their names in the data, and for a reader.
 SOURCES = {"initial": "start", "order": "order", "noise": "noise"}
@@ -21,10 +19,11 @@ SOURCES = {"initial": "start", "order": "order", "noise": "noise"}
 class ComparisonInputs(NamedTuple):
     """What was run, so that it can be described and repeated."""
 
-    model: Model
-    schedules: dict[str, Schedule]
+    model: AnyModel
+    #: These and the observable are of the classes that the model's kind uses.
+    schedules: dict[str, Any]
     #: None if what is judged is how or when a run ends.
-    observable: Observable | None
+    observable: Any
     arguments: Mapping[str, object]
     #: For each schedule, the digests of the user's code as it was in the run.
     code_digests: dict[str, dict[str, str]]

@@ -17,6 +17,7 @@ from jaxca.reporting import attractor_text, comparison_figure, comparison_text
 from jaxca.reporting.contents import AuditContents, ComparisonContents
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.repeating import script_of
+from jaxca.simulation.kinds import kind_of
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaxca.reporting", "."),
@@ -41,8 +42,8 @@ def write(
     try:
         snapshots = _image(view(source.model, source.schedules, facts["time"], facts["seed"]))
     except (NotSupportedError, RunError):
-        # The grid is too large to unpack, or the rule fails once a run has gone past its stop. The
-        # rest of the page still stands.
+        # The model has no pictures, its grid is too large to unpack, or its rule fails once a run
+        # has gone past its stop. The rest of the page still stands.
         snapshots = None
     content = _content(study, audit) | {
         "snapshots": snapshots,
@@ -108,9 +109,9 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
     paragraphs = [
         f"We simulated {facts['model']}, up to time {facts['time']:g}, with jaxca "
         f"{facts['jaxca_version']} (JAX {facts['jax_version']}, {facts['device']}, seed "
-        f"{facts['seed']}, stream version {facts['stream_version']}). Times are in the units "
-        "of the rates or waits where a schedule has those, and otherwise in expected opportunities "
-        "per site. All schedules shared the same starts; update orders were nested in starts, and "
+        f"{facts['seed']}, stream version {facts['stream_version']}). "
+        f"{kind_of(study.source.model).time_unit} "
+        "All schedules shared the same starts; update orders were nested in starts, and "
         "the rule's noise in orders. Variance components are the unbiased estimates of a nested "
         "analysis of variance, with modified large-sample 95% intervals. Intervals of means are "
         "Student's, over the outermost random level, extended for skewness and for outcomes too "
@@ -118,7 +119,7 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
         f"Those of shifts hold for all pairs at once (Bonferroni). {criterion}"
     ]
     if "ending" in facts:
-        stop = f"'{facts['stop_when']}' held" if "stop_when" in facts else "no site could change"
+        stop = f"'{facts['stop_when']}' held" if "stop_when" in facts else "nothing could change"
         paragraphs[0] += (
             f" A run stopped at the first event after which {stop}, and was censored if it had not "
             f"by time {facts['time']:g}. We judged the {facts['statistic']} over all runs, "

@@ -9,12 +9,14 @@ import numpy as np
 
 from jaxca import observables
 from jaxca.errors import first_line
+from jaxca.model import Model
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.listing.script import Script
 from jaxca.schedules import Schedule, resolve
 from jaxca.schedules.names import NAMES
 from jaxca.simulation import schedule_lists
+from jaxca.simulation.kinds import kind_of
 from jaxca.simulation.planning import plan
 from jaxca.spaces.labels import Labels
 
@@ -26,10 +28,11 @@ def script_of(source: ComparisonInputs, audit_options: Mapping[str, object] | No
 
     It calls `audit` if that function's own options are given, and otherwise `compare`.
     """
-    script = Script()
+    model, script = source.model, Script()
+    if not isinstance(model, Model):
+        raise NoSource(f"jaxca cannot write out {kind_of(model).noun}")
     given = {**source.arguments, **(audit_options or {})}
     arguments = {name: script.expression(v) for name, v in given.items() if v is not None}
-    model = source.model
     parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
     if model.name is not None:
         parts.append(f"name={model.name!r}")

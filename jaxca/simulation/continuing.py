@@ -49,7 +49,8 @@ class EarlierRuns:
                 "saved one with xarray.load_dataset."
             )
         is_whole = all(result.sizes.get(dim) for dim in ("realization", "time"))
-        if not is_whole or not {"seed", "schedule", "rule"} <= result.attrs.keys():
+        is_sweep = "axes" in result.attrs
+        if is_sweep or not is_whole or not {"seed", "schedule", "model"} <= result.attrs.keys():
             raise InputError(
                 "continue_from takes a result of simulate with its attributes, and with the "
                 "dimensions realization and time."

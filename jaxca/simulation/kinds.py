@@ -71,6 +71,8 @@ class ModelKind(ABC, Generic[SomeModel]):
 
     #: For messages, as in "an ODE".
     noun: ClassVar[str]
+    #: A sentence for the methods of a report.
+    time_unit: ClassVar[str] = "Times are in the model's own units."
 
     def __init__(self, model: SomeModel) -> None:
         self.model = model

@@ -45,6 +45,10 @@ _JUDGED_BY_DEFAULT = ("density", "correlation", "agreement", "activity")
 
 class LatticeKind(ModelKind[Model]):
     noun = "a lattice model"
+    time_unit = (
+        "Times are in the units of the rates or waits where a schedule has those, and otherwise in "
+        "expected opportunities per site."
+    )
 
     def descriptions(self) -> dict[str, str]:
         return self.model.descriptions()
@@ -135,7 +139,8 @@ class LatticeKind(ModelKind[Model]):
         return {"node": list(map(space.site_name, range(space.size)))}
 
     def site_labels(self, observed: Observables, dims: Collection[str]) -> dict[str, list[Any]]:
-        labels: dict[str, list[Any]] = {"state_name": state_names.of(observed, self.model)}
+        labels: dict[str, list[Any]] = {}
+        labels[state_names.COORDINATE] = state_names.of(observed, self.model)
         if "node" in dims:
             labels["node"] = self.model.space.coordinates()["node"].tolist()
         return labels

@@ -52,6 +52,24 @@ _CONVERSION = (
     "it in proportion to its rate."
 )
 
+_GRADIENTS = "differentiates the events of a rule on a space"
+_CHAIN = "lists all the states of a fixed set of sites, and a rule's transitions between them"
+#: Why each of these takes only a lattice model.
+_NEEDS = {
+    "An engine": "executes the events of a rule on a space",
+    "A picture": "shows the cells of a grid or a graph",
+    "Stepper": "steps an array that has one cell for each site",
+    "audit": "examines which sites a rule reads and writes, and solves small copies of its space",
+    "calibrate": "fits by the likelihoods and gradients of the events of a rule on a space",
+    "check_gradient": _GRADIENTS,
+    "compare_attractors": _CHAIN,
+    "critical_point": "scales an order parameter of a lattice with its size or over time",
+    "exact": _CHAIN,
+    "expectation": _GRADIENTS,
+    "odd": "has wording only for a rule on a space",
+    "trace": "lists the events at the sites of a space",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
@@ -232,19 +250,6 @@ class Plan(Analysis):
     def working_bytes(self, splits_steps: bool) -> int:
         """A generous estimate for one run. With `splits_steps`, some records lie inside a step."""
         return self.program.engine.working_bytes(self.problem, splits_steps)
-
-    def facts(self, seed: int) -> dict[str, str | int]:
-        """What a result records about how it was made."""
-        return {
-            **model_facts(self.model, seed),
-            "schedule": self.schedule.name,
-            **self.terms(),
-            **self.rule_digest(),
-            **self.remarks(),
-            **({} if self.condition is None else {"stop_when": self.condition.text}),
-            "engine": self.engine.name,
-            **self.engine_remarks(),
-        }
 
     def engine_remarks(self) -> dict[str, str]:
         """Unlike `remarks`, these may differ on another machine or with another version."""
@@ -468,9 +473,10 @@ def _check_meaning(transition: Transition, process: EventProcess, delays: Delays
         )
 
 
-def check_model(model: object) -> Model:
+def check_model(model: object, entry_point: str = "An engine") -> Model:
+    """For what takes only a lattice model. Another kind of model is refused with the reason."""
     if not isinstance(model, Model):
-        raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
+        raise NotSupportedError(kind_of(model).refusal(entry_point, _NEEDS[entry_point]))
     return model
 
 

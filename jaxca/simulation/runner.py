@@ -232,7 +232,8 @@ class _Ensemble:
         if number < self._first:
             self._report(weight)
             return
-        monitor = Monitor(lambda share: self._report(share * weight), partial(self._pause, number))
+        progress = _Progress(lambda share: self._report(share * weight))
+        monitor = Monitor(progress.add, partial(self._pause, number))
         if number > self._first:
             # Each of many batches may be over before it first pauses.
             monitor.pause(dict)
@@ -245,6 +246,8 @@ class _Ensemble:
                 self._run_together(index, monitor, saved)
                 return
         self._run_singly(index, self._checkpointing.stopping)
+        progress.begin_again()
+        progress.add(1)
 
     def _divide(self) -> list[_BatchIndex]:
         alike: dict[int, list[int]] = defaultdict(list)
@@ -286,8 +289,8 @@ class _Ensemble:
 
         for number in sorted(set(index.points) - self.failures.keys()):
             simulator, seed = self._points[number]
-            runner = self._runner.for_point(self._enlarged.get(number, simulator))
             try:
+                runner = self._runner.for_point(self._enlarged.get(number, simulator))
                 outcome = runner.run(seed, self._labels[index.rows], watch)
             except (RunError, NotSupportedError) as error:
                 # The larger capacity may not fit in memory, which stops this point alone.

@@ -16,7 +16,7 @@ from jaxca._support.faults import Fault
 from jaxca.cells import Cells
 from jaxca.engines import Batch, Engine
 from jaxca.model import Model
-from jaxca.simulation.planning import plan
+from jaxca.simulation.planning import check_model, plan
 from jaxca.simulation.program import Program, explain
 from jaxca.simulation.starts import admit
 
@@ -53,7 +53,7 @@ class Stepper(eqx.Module):
     def __init__(
         self, model: Model, schedule: str | schedules.Schedule, engine: str | Engine = "auto"
     ) -> None:
-        planned = plan(model, schedule, engine, traced=True, stepwise=True)
+        planned = plan(check_model(model, "Stepper"), schedule, engine, traced=True, stepwise=True)
         self._program = jax.tree.map(
             lambda leaf: leaf if eqx.is_array(leaf) else _StaticLeaf(leaf), planned.program
         )

@@ -16,7 +16,8 @@ from jaxca.engines import Batch, Engine, OpenStep, PreparedEngine
 from jaxca.engines.staged import Stage, StagedDriver
 from jaxca.model import Model
 from jaxca.rules import Rule
-from jaxca.simulation.planning import Plan, plan
+from jaxca.simulation.automaton import AutomatonSimulator
+from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.program import QueueFull, explain
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions.writing import Rows
@@ -49,7 +50,7 @@ def trace(
 
     timeline, seed = Timeline.of(time), streams.resolve_seed(seed)
     realization = checks.whole("realization", realization)
-    planned = plan(model, schedule, engine, timed=True)
+    planned = plan(check_model(model, "trace"), schedule, engine, timed=True)
     clock, program = planned.clock, planned.program
     timeline.check_length(clock)
     planned.check_end(timeline.end)
@@ -83,7 +84,8 @@ def trace(
     }
     for dim, labels in model.space.coordinates().items():
         columns[dim] = ("event", labels[columns["site"][1]])
-    attributes = {**planned.facts(seed), "realization": realization}
+    facts = model_facts(model, seed) | AutomatonSimulator(planned, timeline).facts()
+    attributes = facts | {"realization": realization}
     return xr.Dataset(columns, attrs=attributes).drop_vars(unused)
 
 

@@ -237,7 +237,9 @@ class _Collector:
         attributes = {
             **manifest["facts"],
             **{key: study[key] for key in ("design", "random_numbers", "keep")},
-            **{f"first_{part}": study[part] for part in ("rule", "space", "start")},
+            **{
+                f"first_{part}": study[part] for part in ("rule", "space", "start") if part in study
+            },
             "axes": ",".join(study["axes"]),
             "observables": ",".join(manifest["variables"]),
             "realizations": self._wanted,

@@ -101,14 +101,16 @@ def _definition(study: Study) -> Definition:
 
 
 def _manifest(study: Study) -> Manifest:
-    planned = study.plan(0)
-    facts = model_facts(planned.model, study.settings.seed)
-    # These differ from point to point, and are in "study" for the first.
-    facts = {key: facts[key] for key in facts if key not in ("rule", "space", "start")}
-    facts["model"] = f"{facts['model']}, at the first point"
-    facts["name"] = planned.model.name or str(facts["name"]).split("(")[0]
-    facts |= planned.rule_digest() | planned.remarks()
+    simulator = study.point(0).simulator
     definition, code = _definition(study), _code(study, study.group_of)
+    facts = model_facts(study.kind(0).model, study.settings.seed)
+    if facts["name"] == facts.get("rule"):
+        facts["name"] = str(facts["name"]).split("(")[0]
+    # These differ from point to point, and are in "study" for the first.
+    for part in study.describe(0).keys() - {"model"}:
+        facts.pop(part, None)
+    facts["model"] = f"{facts['model']}, at the first point"
+    facts |= simulator.remarks()
     # Jobs that begin the same study give it the same id, even if they cannot see each other.
     identity = hashlib.sha256(json.dumps([definition, code]).encode())
     identity.update(study.digests.tobytes() + study.group_of.tobytes())
@@ -117,7 +119,7 @@ def _manifest(study: Study) -> Manifest:
         "facts": json.loads(storage.to_json(facts)),
         "study": definition,
         "code": {digest_method(): code},
-        "first_schedule": planned.schedule.name,
+        "first_schedule": simulator.schedule.name,
         "times": study.timeline.times().tolist(),
         "variables": study.variables,
         "levels": [list(group.levels) for group in study.groups],
@@ -189,13 +191,10 @@ def _check_same(store: Store, study: Study) -> None:
     stored = store.points["digest"].values.ravel()
     for number in study.checked[stored[study.checked] != study.digests[study.checked]]:
         if store.version > 1 or _changed_since_format_1(store, study, number):
-            raise _another_study(
-                store,
-                [
-                    f"the model or schedule at {study.design.name(number)} has changed, and the "
-                    f"rule is now {study.describe(number)['rule']}"
-                ],
-            )
+            words, where = study.kind(number).descriptions(), study.design.name(number)
+            part = "rule" if "rule" in words else "model"
+            change = f"the model or schedule at {where} has changed"
+            raise _another_study(store, [f"{change}, and the {part} is now {words[part]}"])
 
 
 def _changed_since_format_1(store: Store, study: Study, number: int) -> bool:
@@ -260,7 +259,7 @@ def _check_by_recomputing(context: Context) -> None:
 def _check_definitions(context: Context) -> None:
     """Refuse to add runs to those that were made or measured in another way."""
     for group, points in enumerate(context.store.members):
-        if names := outcomes.redefined(context.study.plan(points[0])):
+        if names := outcomes.redefined(context.study.point(points[0]).simulator):
             try:
                 check_stored_runs(context, [group])
             except RunsDiffer as difference:

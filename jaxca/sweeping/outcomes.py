@@ -6,22 +6,26 @@ from jaxca import observables
 from jaxca.comparison.censoring import CENSORED
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
-from jaxca.simulation.planning import Plan
+from jaxca.simulation.automaton import AutomatonSimulator
+from jaxca.simulation.kinds import ModelKind, Observables
+from jaxca.simulation.simulator import Simulator
 from jaxca.sweeping.endings import SURVIVAL
 from jaxca.sweeping.schema import GroupOutcomes, Manifest
 
 
-def noted(planned: Plan) -> GroupOutcomes:
+def noted(kind: ModelKind, observed: Observables, random: list[str]) -> GroupOutcomes:
     """What the manifest keeps for a group of points."""
     limits = {
-        name: [str(limit) for limit in item.bounds(planned.model)]
-        for name, item in planned.program.observables.items()
+        name: [str(limit) for limit in kind.quantity(item).bounds]
+        for name, item in observed.items()
     }
-    return {"limits": limits, "random": planned.random_levels}
+    return {"limits": limits, "random": list(random)}
 
 
-def redefined(planned: Plan) -> list[str]:
+def redefined(simulator: Simulator) -> list[str]:
     """What may have had another meaning when a store of format 1 was written."""
+    assert isinstance(simulator, AutomatonSimulator), "that format held only lattice models"
+    planned = simulator.plan
     rule, program = planned.model.rule, planned.program
     names = [
         name

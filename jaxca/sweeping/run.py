@@ -65,9 +65,10 @@ def sweep(
 ) -> xr.Dataset | Forecast:
     """Run the model at every combination of the axes' values, and store the results in `out`.
 
-    An axis is a parameter of the rule, "schedule", "alpha", "rate", "initial", "initial_density",
-    "size" or "rule". `model` and `schedule` may also be functions of some axes. `points` adds a
-    list that varies jointly, and `design` a sample. `orders` adds the variance split of `compare`.
+    An axis is a parameter of the model, "schedule", "alpha" or "rate". A lattice model also has
+    "initial", "initial_density", "size" and "rule". `model` and `schedule` may be functions of some
+    axes. `points` adds a list that varies jointly, and `design` a sample. `orders` adds the
+    variance split of `compare`.
     `time`, `every` and `times` say when the runs are recorded, and `stop_at_absorption` and
     `stop_when` when they stop, as in `simulate`.
 

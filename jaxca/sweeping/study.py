@@ -6,28 +6,21 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxca import observables, streams
-from jaxca._support import caching, checks
+from jaxca import streams
+from jaxca._support import checks
 from jaxca._support.user_code import Fingerprint
 from jaxca.comparison.design import shape_of
 from jaxca.engines import Engine
 from jaxca.errors import InputError, choice, reworded
-from jaxca.model import Model
 from jaxca.observables import state_names
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
-from jaxca.schedules import Schedule
-from jaxca.schedules.staged import of_each_stage
-from jaxca.simulation import room
-from jaxca.simulation.automaton import AutomatonSimulator
-from jaxca.simulation.planning import Plan, plan
+from jaxca.simulation.kinds import ModelKind, Observables, RunOptions
 from jaxca.simulation.runner import Runner
-from jaxca.simulation.simulator import Point, Simulator
+from jaxca.simulation.simulator import Point, ScheduleOrMethod, Simulator
 from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping import outcomes, variables
 from jaxca.sweeping.design import Design
@@ -88,6 +81,7 @@ class SweepSettings(NamedTuple):
 class Group(NamedTuple):
     """Points with one structure, which can share compiled code."""
 
+    #: The sites, agents or variables of one run.
     sites: int
     #: The replicates of (start, order, noise), with -1 for the level that realizations count.
     levels: tuple[int, ...]
@@ -111,7 +105,8 @@ class Study:
         sample: bool = False,
     ) -> None:
         self.design, self._maker, self.settings = design, maker, settings
-        self._observe, self._engine = observe, engine
+        self._observe = observe
+        self._options = RunOptions(engine, settings.stop_at_absorption, settings.stop_when)
         self.timeline = settings.timeline
         self.groups: list[Group] = []
         #: For each point, its group and a digest of all that it runs, but for the user's code.
@@ -127,7 +122,7 @@ class Study:
         self.nodes: list[object] | None = None
         #: The stopping condition in its usual spelling, or the name of its function.
         self.condition: str | None = None
-        self._observed: list[dict[str, observables.Observable]] = []
+        self._observed: list[Observables] = []
         self._variables: list[dict[str, Variable]] = []
         self._code: list[dict[str, str]] = []
         self._fingerprints: list[list[Fingerprint]] = []
@@ -143,16 +138,14 @@ class Study:
                 self.checked = self.checked[:count]
                 break
             with self.at(number):
-                model, schedule = maker(design.point(number))
-                # The numbers of a user's schedule may end up in its code, which a group shares.
-                own = "" if schedule.built_in else _data_digest(schedule)
-                key = caching.structure_of((model, schedule)), model.initial.random, own
+                kind, schedule = maker(design.point(number))
+                key = type(kind), kind.structure(schedule)
                 if key not in known:
                     known[key] = len(self.groups)
-                    self._add_group(model, schedule)
+                    self._add_group(kind, schedule)
                 self.group_of[number] = known[key]
                 self._check_shared_state(known[key])
-                self._note_digests(number, self._describe(number, model, schedule))
+                self._note_digests(number, self._describe(number, kind, schedule))
         # Only tracing shows a change inside an object of a library, such as a data frame.
         for fingerprint in chain.from_iterable(self._fingerprints):
             fingerprint.verify()
@@ -167,15 +160,17 @@ class Study:
         self.group_of = groups[stored_groups]
         self.group_of[self.checked] = checked
 
-    def plan(self, number: int) -> Plan:
+    def kind(self, number: int) -> ModelKind:
+        """The model at a point."""
         with self.at(number):
-            model, schedule = self._maker(self.design.point(number))
-            return self._plan(model, schedule, self._observed[self.group_of[number]])
+            return self._maker(self.design.point(number))[0]
 
     def point(self, number: int) -> Point[Simulator]:
         """The simulator and the seed of a point, checked."""
-        simulator = AutomatonSimulator(self.plan(number), self.timeline)
         with self.at(number):
+            kind, schedule = self._maker(self.design.point(number))
+            observed = self._observed[self.group_of[number]]
+            simulator = kind.simulator(schedule, observed, self.timeline, self._options)
             simulator.check()
         return Point(simulator, self.seed(number))
 
@@ -207,51 +202,37 @@ class Study:
         for fingerprint in self._fingerprints[group]:
             fingerprint.verify_if_touched()
 
-    def _plan(
-        self, model: Model, schedule: Schedule, observed: dict[str, observables.Observable]
-    ) -> Plan:
-        absorbing, stop_when = self.settings.stop_at_absorption, self.settings.stop_when
-        return plan(model, schedule, self._engine, observed, absorbing, stop_when=stop_when)
-
-    def _add_group(self, model: Model, schedule: Schedule) -> None:
-        observed = observables.resolve(self._observe or model.rule.headline, model)
+    def _add_group(self, kind: ModelKind, schedule: ScheduleOrMethod) -> None:
+        settings = self.settings
+        observed = kind.resolve_observables(self._observe or kind.default_observables("sweep"))
         # Under every schedule, since all points record the same.
-        observed |= room.watch(model, "poisson", self.timeline.end)
-        planned, settings = self._plan(model, schedule, observed), self.settings
-        simulator = AutomatonSimulator(planned, self.timeline)
-        batching = Runner(simulator, 1).batching
-        own = variables.described(simulator.templates, observed, model, self.design.dims)
+        observed |= kind.watched(None, self.timeline.end)
+        simulator = kind.simulator(schedule, observed, self.timeline, self._options)
+        batching, random = Runner(simulator, 1).batching, simulator.random_levels
+        own = variables.described(simulator.templates, observed, kind, self.design.dims)
         self.variables = variables.joined(self.variables or own, own)
-        self._note_nodes(model)
-        self._note_state_names(state_names.of(observed, model))
+        labels = kind.site_labels(observed, {dim for item in own.values() for dim in item["dims"]})
+        self._note_nodes(labels.get("node"))
+        self._note_state_names(labels.get(state_names.COORDINATE, []))
         levels: tuple[int, ...] = (-1, 1, 1)
         if settings.orders is not None:
-            shape = shape_of(planned, 2, settings.orders, settings.noises)
+            shape = shape_of(random, 2, settings.orders, settings.noises)
             top = next((axis for axis, count in enumerate(shape) if count > 1), 0)
             levels = (*shape[:top], -1, *shape[top + 1 :])
-        steps = planned.clock.steps_covering(self.timeline.end) + 1
-        work = float(steps * max(planned.clock.events, model.space.size))
-        output = simulator.output_bytes
-        self.groups.append(Group(model.space.size, levels, work, output, outcomes.noted(planned)))
+        cost, known = simulator.cost, outcomes.noted(kind, observed, random)
+        self.groups.append(
+            Group(cost.elements, levels, simulator.work, simulator.output_bytes, known)
+        )
         self._variables.append(own)
         self._observed.append(observed)
-        usual = observables.named(model)
-        meanings = {
-            f"meaning of {name}": variables.meaning(item, usual)
-            for name, item in observed.items()
-            if usual.get(name) != item
-        }
-        if planned.condition is not None:
-            self.condition = planned.condition.text
-        self._code.append(planned.code_digests() | meanings)
-        self._fingerprints.append([*chain.from_iterable(planned.program.fingerprints.values())])
+        meanings = {f"meaning of {name}": text for name, text in kind.meanings(observed).items()}
+        self.condition = simulator.condition
+        self._code.append(simulator.code_digests() | meanings)
+        self._fingerprints.append(simulator.fingerprints)
         self.workers = min(self.workers, batching.in_memory)
-        self.spans_devices |= simulator.cost.devices > 1
+        self.spans_devices |= cost.devices > 1
 
-    def _note_nodes(self, model: Model) -> None:
-        if not any("node" in item["dims"] for item in self.variables.values()):
-            return
-        nodes = model.space.coordinates()["node"].tolist()
+    def _note_nodes(self, nodes: list[object] | None) -> None:
         if self.nodes not in (None, nodes):
             raise InputError(
                 "The graph has other labels than at the first point, or has them in another "
@@ -270,31 +251,9 @@ class Study:
             self.code[part][number] = streams.digest(parts.pop(part))
         self.digests[number] = streams.digest(parts)
 
-    def _describe(self, number: int, model: Model, schedule: Schedule) -> dict[str, str]:
-        rule, rules = model.rule, [stage.rule for stage in model.stages]
-        return {
-            "rule": rule.describe(),
-            "space": model.space.describe(),
-            # By position, which is what decides the numbers.
-            "start": model.initial.numbered(model.space).describe(),
-            "schedule": f"{schedule.name}: {schedule.describe()}",
-            "states and fields": f"{rule.states} states, {dict(rule.fields)}",
-            "bound on the rates": ", ".join(str(getattr(own, "bound", None)) for own in rules),
-            **self._code[self.group_of[number]],
-            # A class of the user's may leave some of its numbers out of its description.
-            **{
-                f"data of the {name}": _data_digest(part)
-                for name, part, pieces in (
-                    ("rule", rule, rules),
-                    ("start", model.initial, [model.initial]),
-                    ("schedule", schedule, of_each_stage(schedule)),
-                )
-                if not all(type(piece).__module__.startswith("jaxca.") for piece in pieces)
-            },
-            "stream version": str(streams.STREAM_VERSION),
-        }
-
-
-def _data_digest(part: object) -> str:
-    leaves = filter(eqx.is_array_like, jax.tree.leaves(part))
-    return str(streams.digest([np.asarray(leaf).tobytes() for leaf in leaves]))
+    def _describe(self, number: int, kind: ModelKind, schedule: ScheduleOrMethod) -> dict[str, str]:
+        parts = kind.definition(schedule)
+        # The order of the parts enters the digests in stores.
+        words = {part: text for part, text in parts.items() if not part.startswith(CODE_PARTS)}
+        code = self._code[self.group_of[number]]
+        return words | code | parts | {"stream version": str(streams.STREAM_VERSION)}

@@ -5,12 +5,9 @@ from types import EllipsisType
 
 import numpy as np
 
-from jaxca import observables
 from jaxca.comparison.variance import LEVELS
 from jaxca.errors import InputError
-from jaxca.model import Model
-from jaxca.observables import Observable
-from jaxca.observables.time_mean import TimeMean
+from jaxca.simulation.kinds import ModelKind, Observables
 from jaxca.spaces.labels import to_json
 from jaxca.sweeping.design import JOINT
 from jaxca.sweeping.schema import Variable
@@ -21,32 +18,25 @@ _TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
 
 def described(
     templates: dict[str, np.ndarray],
-    observed: dict[str, Observable],
-    model: Model,
+    observed: Observables,
+    kind: ModelKind,
     swept: Collection[str],
 ) -> dict[str, Variable]:
     """At one point. No name in them may be that of an axis that is `swept`."""
     found: dict[str, Variable] = {}
     for name, row in templates.items():
-        axes = observables.coordinates({name: observed[name]}, model)
+        quantity = kind.quantity(observed[name])
+        axes = {axis: np.asarray(along) for axis, along in quantity.axes.items()}
         found[name] = {
-            "dims": list(observed[name].dims(name, row.shape[1:], model)),
+            "dims": list(kind.dims(name, observed[name], row.shape[1:])),
             "shape": list(row.shape[1:]),
             "type": row.dtype.name,
             "coordinates": {axis: to_json(along.tolist()) for axis, along in axes.items()},
         }
-        if isinstance(item := observed[name], TimeMean):
-            found[name]["power"] = item.power
+        if quantity.power is not None:
+            found[name]["power"] = quantity.power
     _check_names(found, swept)
     return found
-
-
-def meaning(item: Observable, usual: dict[str, Observable]) -> str:
-    """What an observable is, whatever its label. Digests tell its code and its options."""
-    if isinstance(item, TimeMean):
-        settings = f"after={float(item.after)}, every={item.every}, power={item.power}"
-        return f"TimeMean({meaning(item.inner, usual)}, {settings})"
-    return next((name for name in usual if usual[name] == item), type(item).__name__)
 
 
 def joined(earlier: dict[str, Variable], found: dict[str, Variable]) -> dict[str, Variable]:

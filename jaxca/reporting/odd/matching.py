@@ -7,9 +7,10 @@ import xarray as xr
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.schedules import Schedule
+from jaxca.simulation.kinds import kind_of
 from jaxca.simulation.planning import Plan, digest_method
+from jaxca.simulation.schedule_lists import SCHEDULE_AXES
 from jaxca.sweeping.loading import axes_of
-from jaxca.sweeping.points import MODEL_AXES, OTHER_AXES, varied
 
 _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initial_density"}}
 
@@ -31,7 +32,7 @@ def check_model(data: object, model: Model) -> None:
         # A sweep over the rule's parameters records the model at its first point.
         first = {axis: data[axis].values[0] for axis in axes & model.rule.parameter_values().keys()}
         try:
-            at_first_point = varied(model, first).descriptions()
+            at_first_point = kind_of(model).varied(first).descriptions()
         except InputError as error:
             raise mismatch from error
         if ran != at_first_point[part]:
@@ -53,7 +54,7 @@ def check_plans(data: xr.Dataset, plans: dict[str, Plan], given: Iterable[Schedu
     elif "schedule" in axes:
         same = len(plans) == len(schedules_of(data))
     else:
-        differs = axes & (set(OTHER_AXES) - set(MODEL_AXES))
+        differs = axes & set(SCHEDULE_AXES)
         words = [item.schedule.describe() for item in plans.values()]
         recorded = [facts["schedule_description"]]
         # A sweep records a schedule as it was given, before thinning takes a bound from the rule.

@@ -98,7 +98,7 @@ def odd(
     say = Wording(choice("language", lang, LANGUAGES))
     data = None
     _, observe, stop_at_absorption, _ = Stops.of(observe, stop_at_absorption, stop_when)
-    known = _built_in(say, check_model(model)) | _given(answers or {})
+    known = _built_in(say, check_model(model, "odd")) | _given(answers or {})
     if result is None:
         observed = observables.resolve(observe or model.rule.headline, model)
         watched: dict[str, observables.Observable | None] = dict(observed)
