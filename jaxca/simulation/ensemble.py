@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.simulation import room
 from jaxca.simulation.continuing import EarlierRuns
-from jaxca.simulation.kinds import AnyModel, ModelKind, Observables, RunOptions, kind_of
+from jaxca.simulation.kinds import AnyModel, ModelKind, Observables, Quantity, RunOptions, kind_of
 from jaxca.simulation.planning import model_facts
 from jaxca.simulation.program import QueueFull
 from jaxca.simulation.progress import bars
@@ -81,8 +82,8 @@ def simulate(
 
     numbers = earlier.realizations if earlier else range(realizations or 1)
     runs = _Runs(kind, simulator, observed, seed, numbers, batch_size, keep_state, progress)
-    for name, item in observed.items():
-        if kind.quantity(item).burn_in > float(timeline.end):
+    for name, quantity in runs.quantities.items():
+        if quantity.burn_in > float(timeline.end):
             warnings.warn(f"{name} is NaN: the runs end before its burn-in does.", stacklevel=2)
     if earlier:
         result = earlier.as_unbroken(runs.continued(earlier), timeline)
@@ -109,6 +110,10 @@ class _Runs:
     batch_size: int | None
     keep_state: bool
     progress: bool
+
+    @cached_property
+    def quantities(self) -> dict[str, Quantity]:
+        return {name: self.kind.quantity(item) for name, item in self.observed.items()}
 
     def from_the_start(self) -> "xr.Dataset":
         if self.keep_state:
@@ -152,8 +157,7 @@ class _Runs:
         variables: dict[str, object] = {}
         coordinates = {"realization": numbers, "time": simulator.timeline.times()}
         for name, array in outcome.values.items():
-            item = self.observed[name]
-            quantity = self.kind.quantity(item)
+            item, quantity = self.observed[name], self.quantities[name]
             dims = ("realization", "time", *self.kind.dims(name, item, array.shape[2:]))
             marks = {} if quantity.power is None else {time_mean.POWER: quantity.power}
             variables[name] = dims, array, {"limits": np.array(quantity.bounds, float), **marks}

@@ -67,7 +67,10 @@ class RunOptions(NamedTuple):
 
 
 class ModelKind(ABC, Generic[SomeModel]):
-    """One model, as the entry points see it. Making it does no work."""
+    """One model, as the entry points see it. Making it does no work.
+
+    The model should be a pytree whose numbers are arrays, as `structure` and `definition` assume.
+    """
 
     #: For messages, as in "an ODE".
     noun: ClassVar[str]

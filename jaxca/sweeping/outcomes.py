@@ -7,18 +7,15 @@ from jaxca.comparison.censoring import CENSORED
 from jaxca.comparison.estimates import UNLIMITED, Limits
 from jaxca.comparison.variance import LEVELS, is_certain
 from jaxca.simulation.automaton import AutomatonSimulator
-from jaxca.simulation.kinds import ModelKind, Observables
+from jaxca.simulation.kinds import Quantity
 from jaxca.simulation.simulator import Simulator
 from jaxca.sweeping.endings import SURVIVAL
 from jaxca.sweeping.schema import GroupOutcomes, Manifest
 
 
-def noted(kind: ModelKind, observed: Observables, random: list[str]) -> GroupOutcomes:
+def noted(quantities: dict[str, Quantity], random: list[str]) -> GroupOutcomes:
     """What the manifest keeps for a group of points."""
-    limits = {
-        name: [str(limit) for limit in kind.quantity(item).bounds]
-        for name, item in observed.items()
-    }
+    limits = {name: [str(limit) for limit in item.bounds] for name, item in quantities.items()}
     return {"limits": limits, "random": list(random)}
 
 

@@ -53,7 +53,7 @@ class Meter:
             return line
         rate = (done - self._first[1]) / max(now - self._first[0], 1e-3)
         left = duration((self._total - done) / rate)
-        return f"{line}, {rate:.2g} site updates a second, {left} left"
+        return f"{line}, {rate:.2g} updates a second, {left} left"
 
 
 def duration(seconds: float) -> str:

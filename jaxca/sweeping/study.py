@@ -209,7 +209,8 @@ class Study:
         observed |= kind.watched(None, self.timeline.end)
         simulator = kind.simulator(schedule, observed, self.timeline, self._options)
         batching, random = Runner(simulator, 1).batching, simulator.random_levels
-        own = variables.described(simulator.templates, observed, kind, self.design.dims)
+        quantities = {name: kind.quantity(item) for name, item in observed.items()}
+        own = variables.described(simulator.templates, kind, observed, quantities, self.design.dims)
         self.variables = variables.joined(self.variables or own, own)
         labels = kind.site_labels(observed, {dim for item in own.values() for dim in item["dims"]})
         self._note_nodes(labels.get("node"))
@@ -219,7 +220,7 @@ class Study:
             shape = shape_of(random, 2, settings.orders, settings.noises)
             top = next((axis for axis, count in enumerate(shape) if count > 1), 0)
             levels = (*shape[:top], -1, *shape[top + 1 :])
-        cost, known = simulator.cost, outcomes.noted(kind, observed, random)
+        cost, known = simulator.cost, outcomes.noted(quantities, random)
         self.groups.append(
             Group(cost.elements, levels, simulator.work, simulator.output_bytes, known)
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxca.comparison.variance import LEVELS
 from jaxca.errors import InputError
-from jaxca.simulation.kinds import ModelKind, Observables
+from jaxca.simulation.kinds import ModelKind, Observables, Quantity
 from jaxca.spaces.labels import to_json
 from jaxca.sweeping.design import JOINT
 from jaxca.sweeping.schema import Variable
@@ -18,14 +18,15 @@ _TAKEN = {JOINT, "realization", "time", "seed", "complete", "finished"}
 
 def described(
     templates: dict[str, np.ndarray],
-    observed: Observables,
     kind: ModelKind,
+    observed: Observables,
+    quantities: dict[str, Quantity],
     swept: Collection[str],
 ) -> dict[str, Variable]:
     """At one point. No name in them may be that of an axis that is `swept`."""
     found: dict[str, Variable] = {}
     for name, row in templates.items():
-        quantity = kind.quantity(observed[name])
+        quantity = quantities[name]
         axes = {axis: np.asarray(along) for axis, along in quantity.axes.items()}
         found[name] = {
             "dims": list(kind.dims(name, observed[name], row.shape[1:])),
