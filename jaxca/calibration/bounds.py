@@ -40,11 +40,7 @@ class Bounds:
         self.setup, self.params = setup, list(setup.named(fit).values())
         given = [np.asarray(setup.value(parameter), float) for parameter in self.params]
         self.shapes = [value.shape for value in given]
-        self.labels = [
-            n
-            for k, shape in zip(self.params, self.shapes, strict=True)
-            for n in k.labels(shape, setup.model.space)
-        ]
+        self.labels = [label for parameter in self.params for label in setup.labels(parameter)]
         #: The place of each of the extras.
         self.extras = {name: len(self.labels) + n for n, name in enumerate(extras)}
         self.labels += extras
@@ -65,7 +61,7 @@ class Bounds:
             np.where((shares > 0) & (shares < 1), shares, np.clip(shares, _MARGIN, 1 - _MARGIN))
         )
         for end in (-FARTHEST, FARTHEST):
-            self._check(self.values(np.full(len(self.low), end)))
+            self.check(self.values(np.full(len(self.low), end)))
 
     def values(self, coordinates: np.ndarray) -> np.ndarray:
         scaled = self._origin + self._span * special.expit(coordinates)
@@ -93,7 +89,7 @@ class Bounds:
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         return np.where(self._logarithmic, np.log(np.where(self._logarithmic, values, 1)), values)
 
-    def _check(self, values: np.ndarray) -> None:
+    def check(self, values: np.ndarray) -> None:
         """Bounds must lie within what each parameter can be."""
         for parameter, value in self.shaped(values).items():
             model, schedule = self.setup.with_values({parameter: value})

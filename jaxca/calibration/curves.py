@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,10 +13,12 @@ from jaxca._support import checks
 from jaxca._support.tabular import dates, headings
 from jaxca._support.tabular.table import Table, as_times
 from jaxca.calibration import early_ends, intervals, replicates
+from jaxca.calibration.ode_columns import OdeColumn, OdeColumns
 from jaxca.errors import InputError, reworded, spelling
 from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.incidence import Incidence
+from jaxca.odes.system import ODE
 
 TIME_ADVICE = "Head the times time, day, step or date, or name them as in columns={'when': 'time'}."
 _INCIDENCE = re.compile(r"incidence[-_ :](.+)", re.IGNORECASE)
@@ -27,7 +29,7 @@ class Curves(NamedTuple):
     #: Along (replicate, time, column), with NaN for gaps.
     values: np.ndarray
     #: For each column by name: its observable, and which of that one's numbers it is.
-    columns: dict[str, tuple[Observable, int]]
+    columns: dict[str, tuple[Any, int]]
     #: Along (time, column): for new cases, when their interval begins, and otherwise NaN.
     begins: np.ndarray | None = None
     #: The date of time 0, if the times were dates.
@@ -69,7 +71,26 @@ class Meanings(NamedTuple):
         )
 
 
-def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
+class LatticeColumns(NamedTuple):
+    """What the columns of a table can stand for in a lattice model."""
+
+    model: Model
+
+    def names(self) -> list[str]:
+        return list(observables.named(self.model))
+
+    def column(self, name: str, source: object) -> tuple[Observable, int]:
+        return _observable(name, source, self.model)
+
+    def bounds(self, item: Observable) -> tuple[float, float]:
+        return item.bounds(self.model)
+
+    def scale(self, heading: str, table: Table, source: object, item: Observable) -> int:
+        return _scale(heading, table, source, item, self.model)
+
+
+def of_table(table: Table, model: Model | ODE, meanings: Meanings) -> Curves:
+    known: Any = OdeColumns(model) if isinstance(model, ODE) else LatticeColumns(model)
     settings = replicates.settings(table)
     sources = {name: table.required(name) for name in meanings.observables}
     if meanings.time:
@@ -84,9 +105,9 @@ def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
         replicate = table.heading(*replicates.HEADINGS)
     wanted = meanings.observables
     if not wanted:
-        names = _measured(table, model, [time, replicate, *settings])
+        names = _measured(table, known.names(), [time, replicate, *settings])
         wanted, sources = {n: n for n in names}, {n: table.required(n) for n in names}
-    columns = {name: _observable(name, source, model) for name, source in wanted.items()}
+    columns = {name: known.column(name, source) for name, source in wanted.items()}
 
     replicates.refuse_summaries(table, time, replicate)
     row_times, *given = table.columns(time, list(sources.values()), gaps=True)
@@ -102,15 +123,15 @@ def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
 
     values = np.full((runs.max() + 1, len(times), len(columns)), np.nan)
     for index, (name, (item, _)) in enumerate(columns.items()):
-        column = given[index] * _scale(sources[name], table, wanted[name], item, model)
-        low, high = item.bounds(model)
+        column = given[index] * known.scale(sources[name], table, wanted[name], item)
+        low, high = known.bounds(item)
         # Noise may carry a measured share a little outside, but not to 50.
         outside = column[(column < low - high / 2) | (column > high * 1.5)]
         if outside.size:
             raise InputError(
                 f"{name} goes from {low} to {high}, but the data reach {outside[0]:g}."
             )
-        if isinstance(item, Incidence) and (column < 0).any():
+        if _counts_entries(item) and (column < 0).any():
             raise InputError(
                 f"{name} counts cases, but the data reach {np.nanmin(column):g}. Leave a cell "
                 "empty if its count is not known."
@@ -122,6 +143,10 @@ def of_table(table: Table, model: Model, meanings: Meanings) -> Curves:
     has_row[runs, when] = True
     curves = Curves(times, values, columns, start=table.first_date(time))
     return _with_intervals(_from_start(curves, meanings.start), has_row, meanings)
+
+
+def _counts_entries(item: Observable | OdeColumn) -> bool:
+    return item.counts_entries if isinstance(item, OdeColumn) else isinstance(item, Incidence)
 
 
 def _from_start(curves: Curves, start: str | None) -> Curves:
@@ -141,7 +166,7 @@ def _with_intervals(curves: Curves, has_row: np.ndarray, meanings: Meanings) -> 
     counted = {
         name: index
         for index, (name, (item, _)) in enumerate(curves.columns.items())
-        if isinstance(item, Incidence) and np.isfinite(curves.values[..., index]).any()
+        if _counts_entries(item) and np.isfinite(curves.values[..., index]).any()
     }
     if not counted:
         if meanings.interval is not None:
@@ -168,9 +193,9 @@ def _with_intervals(curves: Curves, has_row: np.ndarray, meanings: Meanings) -> 
     return curves._replace(values=values, begins=begins)
 
 
-def _measured(table: Table, model: Model, others: list[str | None]) -> list[str]:
+def _measured(table: Table, known: list[str], others: list[str | None]) -> list[str]:
     """The names of the columns that hold measurements, and not remarks or further times."""
-    further_times = set(headings.TIMES) - set(map(spelling, observables.named(model)))
+    further_times = set(headings.TIMES) - set(map(spelling, known))
     return [
         headings.name(heading).replace("-", "_")
         for heading in table.names

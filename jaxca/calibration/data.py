@@ -18,6 +18,8 @@ from jaxca.calibration.curves import Curves, Meanings
 from jaxca.errors import InputError, first_line, spelling
 from jaxca.io import log_file
 from jaxca.model import Model
+from jaxca.odes.system import ODE
+from jaxca.simulation.kinds import kind_of
 from jaxca.simulation.replay import Log
 from jaxca.spaces import MaskedGrid
 from jaxca.spaces.labels import Labels
@@ -34,7 +36,7 @@ Data = Curves | Snapshots | Log
 
 def read(
     data: object,
-    model: Model,
+    model: Model | ODE,
     columns: Mapping[str, object] | None,
     interval: object = None,
     start: object = None,
@@ -52,11 +54,11 @@ def read(
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"Cannot read {path}: {first_line(error)}") from error
     if isinstance(data, xr.DataArray):
-        data = data.to_dataset(name=data.name or model.rule.headline)
+        data = data.to_dataset(name=data.name or _headline(model))
     if isinstance(data, pd.Series):
-        data = data.to_frame(data.name or model.rule.headline)
+        data = data.to_frame(data.name or _headline(model))
     if isinstance(data, xr.Dataset):
-        if any(name in data.data_vars for name in log_file.SITE_HEADINGS):
+        if isinstance(model, Model) and any(n in data.data_vars for n in log_file.SITE_HEADINGS):
             return log_file.read_log(data, model)
         return _from_dataset(data, model, meanings)
     if isinstance(data, Mapping | pd.DataFrame):
@@ -65,26 +67,43 @@ def read(
         raise InputError(
             "The data must be one table or Dataset. Join replicates along 'replicate'."
         )
+    if not isinstance(model, Model):
+        raise InputError(
+            "An ODE is fitted to series: a table or a Dataset with the times, and a column for "
+            "each observable."
+        )
     return _snapshots(data, None, model)
 
 
-def _from_table(table: Table, model: Model, meanings: Meanings) -> Curves | Log:
+def _headline(model: Model | ODE) -> str:
+    """What a series without a name is taken for."""
+    names = kind_of(model).default_observables("sweep")
+    if len(names) > 1:
+        raise InputError(f"The series needs the name of its observable: one of {', '.join(names)}.")
+    return names[0]
+
+
+def _from_table(table: Table, model: Model | ODE, meanings: Meanings) -> Curves | Log:
     # In a table of series, a site is the place where the data were gathered.
     site = table.heading(*log_file.SITE_HEADINGS)
     has_events = site and (table.heading(*log_file.STATE_HEADINGS) or table.holds_numbers(site))
-    if has_events and not any(map(table.heading, meanings.observables)):
+    if (
+        isinstance(model, Model)
+        and has_events
+        and not any(map(table.heading, meanings.observables))
+    ):
         _check_first_date(table, model, meanings)
         return log_file.of_table(table, model, meanings.time)
     return _curves(table, model, meanings)
 
 
-def _curves(table: Table, model: Model, meanings: Meanings) -> Curves:
+def _curves(table: Table, model: Model | ODE, meanings: Meanings) -> Curves:
     found = curves.of_table(table, model, meanings)
     _check_same_start(found.start, model)
     return found
 
 
-def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves | Snapshots:
+def _from_dataset(data: xr.Dataset, model: Model | ODE, meanings: Meanings) -> Curves | Snapshots:
     def dimension(*choices: str) -> list[str]:
         spelt = {headings.name(str(dim)): str(dim) for dim in data.dims}
         return [spelt[name] for name in map(spelling, choices) if name in spelt][:1]
@@ -94,7 +113,7 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
         raise InputError(f"The data need a dimension 'time', but have {list(data.dims)}.")
     (time,) = along
     outer = dimension(*([meanings.replicate] if meanings.replicate else replicates.HEADINGS))
-    if "state" in data and not meanings.observables:
+    if isinstance(model, Model) and "state" in data and not meanings.observables:
         times = None
         if time in data.coords:
             days, first = as_times(data[time].values)
@@ -124,13 +143,13 @@ def _from_dataset(data: xr.Dataset, model: Model, meanings: Meanings) -> Curves 
 
 
 def _check_first_date(table: Table, model: Model, meanings: Meanings) -> None:
-    if parameters.start_date(model.rule) is not None:
+    if parameters.start_date(model) is not None:
         time = table.heading(meanings.time) if meanings.time else table.time_heading()
         _check_same_start(table.first_date(time) if time else None, model)
 
 
-def _check_same_start(first: str | None, model: Model) -> None:
-    start = parameters.start_date(model.rule)
+def _check_same_start(first: str | None, model: Model | ODE) -> None:
+    start = parameters.start_date(model)
     if first and start and first != start:
         raise InputError(
             f"The data begin on {first}, but the model's series counts days from {start}. If the "

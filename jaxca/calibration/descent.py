@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from jaxca.calibration.bounds import FARTHEST
-from jaxca.calibration.objective import Conclusion, Objective
+from jaxca.calibration.objective import Conclusion, Loss, Objective
 from jaxca.errors import InputError, RunError
 from jaxca.io import checkpoints, storage
 
@@ -131,7 +131,7 @@ def _read(path: Path | None, identity: str) -> checkpoints.Checkpoint | None:
 
 
 class Descent(NamedTuple):
-    objective: Objective
+    objective: Loss
     #: The mean of the last `averaged` steps.
     coordinates: np.ndarray
     averaged: int

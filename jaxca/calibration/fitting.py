@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,13 +22,16 @@ from jaxca.calibration.least_squares import LeastSquares
 from jaxca.calibration.likelihood import Likelihood
 from jaxca.calibration.objective import MOST_FOR_CURVATURE, Objective
 from jaxca.calibration.observation import Observation
+from jaxca.calibration.ode_fit import OdeBounds, SolutionLikelihood
 from jaxca.calibration.quasi_likelihood import QuasiLikelihood
 from jaxca.calibration.rejection import ScheduleRejected
 from jaxca.calibration.result import Calibration, Fit, judged
 from jaxca.errors import InputError, NotSupportedError, RunError, choice, spelling
 from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
+from jaxca.gradients.solutions import OdeSetup
 from jaxca.model import Model
+from jaxca.odes.system import ODE
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import analyze, check_model, model_facts
@@ -36,10 +40,12 @@ from jaxca.transitions import probing
 
 # For an optimizer that knows the curvature, and for one that does not.
 _STEPS = (40, 300)
+# The fit of an ODE ends as soon as it has converged.
+_ODE_STEPS = 200
 
 
 def calibrate(
-    model: Model,
+    model: Model | ODE,
     data: object,
     fit: Mapping[str, tuple[float, float]],
     schedules: schedule_lists.Schedules = None,
@@ -70,8 +76,14 @@ def calibrate(
     time. That is a length of time, "previous" or "cumulative". `start` is the date of time 0.
     Counts may have a `reporting` fraction, and "poisson", "binomial" or "negative-binomial"
     `noise`, the last with a `dispersion`. To estimate either number, name it in `fit`.
+
+    An ODE is fitted under methods in place of schedules, by maximum likelihood: with normal errors,
+    which is least squares, or with the `noise` of counts. `realizations` plays no part.
     """
-    check_model(model, "calibrate")
+    if isinstance(model, ODE):
+        _check_ode(model, optimizer, estimator, checkpoint)
+    else:
+        check_model(model, "calibrate")
     if not isinstance(fit, Mapping) or not fit:
         raise InputError("fit maps each parameter to its bounds, as in {'beta': (0, 1)}.")
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
@@ -82,7 +94,8 @@ def calibrate(
     if checkpoint is not None and seed is None:
         raise InputError("A fit that is to resume needs a seed.")
     seed, given = streams.resolve_seed(seed), observed.read(data, model, columns, interval, start)
-    setups = {label: Setup(model, item) for label, item in labelled.items()}
+    make: Any = OdeSetup if isinstance(model, ODE) else Setup
+    setups = {label: make(model, item) for label, item in labelled.items()}
     # A parameter of the rule keeps its name, even if that is "reporting".
     taken = {spelling(name) for setup in setups.values() for name in setup.params()}
     own = {n: e for n, e in fit.items() if observation.is_parameter(n) and spelling(n) not in taken}
@@ -93,6 +106,10 @@ def calibrate(
         _refuse_for_likelihood(given, timing, [*options.given(), *own])
     elif own or options.given():
         seen = observation.of(options, own, given)
+    of_model = {name: ends for name, ends in fit.items() if name not in own}
+    if isinstance(model, ODE):
+        assert isinstance(given, observed.Curves)
+        return _of_ode(setups, of_model, given, seen, steps, seed, progress)
     realizations = checks.whole("realizations", realizations, 4)
     relaxed = choice("estimator", estimator, ESTIMATORS) != "score"
     if optimizer is not None and not hasattr(optimizer, "update"):
@@ -100,7 +117,6 @@ def calibrate(
     fits: dict[str, Fit] = {}
     refusals: dict[str, InputError] = {}
     with probing.remembering(), bars(progress) as bar:
-        of_model = {name: ends for name, ends in fit.items() if name not in own}
         every = _bounds(setups, of_model, seen.fitted if seen else {})
         resumable = checkpoint is not None and optimizer is not None
         method = (
@@ -130,6 +146,48 @@ def calibrate(
                 refusals[label] = error
     if not fits:
         raise next(iter(refusals.values()))
+    return Calibration(fits, {label: str(error) for label, error in refusals.items()}, facts)
+
+
+def _check_ode(ode: ODE, optimizer: object, estimator: str, checkpoint: object) -> None:
+    if ode.is_random:
+        raise NotSupportedError(
+            "The data are taken to scatter about one solution, but this ODE has a random start. "
+            "Give it a fixed start, and fit that as initial_x for a variable x."
+        )
+    if optimizer is not None or choice("estimator", estimator, ESTIMATORS) != "score":
+        raise NotSupportedError(
+            "An ODE has exact derivatives, and is fitted by Fisher's scoring. Leave out optimizer "
+            "and estimator, which are for the sampled gradients of a lattice model."
+        )
+    if checkpoint is not None:
+        raise NotSupportedError(
+            "The fit of an ODE keeps no checkpoint. To go on from a fit, pass its model."
+        )
+
+
+def _of_ode(
+    setups: dict[str, Setup],
+    fit: Mapping[str, tuple[float, float]],
+    given: observed.Curves,
+    seen: Observation | None,
+    steps: int | None,
+    seed: int,
+    progress: bool,
+) -> Calibration:
+    count = checks.whole("steps", _ODE_STEPS if steps is None else steps, 2)
+    fits: dict[str, Fit] = {}
+    refusals: dict[str, RunError] = {}
+    with probing.remembering(), bars(progress) as bar:
+        for label, setup in setups.items():
+            loss = SolutionLikelihood(OdeBounds(setup, fit, seen and seen.fitted), given, seen)
+            try:
+                fits[label] = judged([loss.fit(count, seed, bar(label))])
+            except RunError as error:
+                refusals[label] = error
+    if not fits:
+        raise next(iter(refusals.values()))
+    facts = model_facts(setup.model, seed) | _facts(given, seen)
     return Calibration(fits, {label: str(error) for label, error in refusals.items()}, facts)
 
 

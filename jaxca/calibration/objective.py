@@ -47,15 +47,22 @@ class Conclusion(NamedTuple):
         return cls(unknown, unknown, unknown, unknown, empty, empty, figures, shown)
 
 
-class Objective(ABC):
+class Loss:
+    """What a result says of the quantity that a fit made small."""
+
     bounds: Bounds
-    #: Whether it is estimated from samples, so that the last steps should be averaged.
-    noisy: bool
     name: str
     #: For a likelihood, what it is the probability of.
     subject = ""
     #: The runs behind one evaluation.
     realizations = 0
+
+
+class Objective(Loss, ABC):
+    """A loss for the steps of an optax optimizer."""
+
+    #: Whether it is estimated from samples, so that the last steps should be averaged.
+    noisy: bool
 
     @abstractmethod
     def evaluate(self, values: np.ndarray, seed: int) -> Evaluation: ...

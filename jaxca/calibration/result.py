@@ -37,7 +37,7 @@ class Fit:
 
     #: Each parameter's estimate, in its own shape.
     values: dict[str, Any]
-    #: The model and the schedule with those values.
+    #: The model and the schedule with those values, or an ODE and its method.
     model: Model
     schedule: Schedule
     #: Along `parameter`: `estimate`, and the 95% limits `low` and `high`.

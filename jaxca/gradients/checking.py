@@ -1,6 +1,8 @@
 """`check_gradient`: the bias and the variance of a gradient estimator."""
 
+import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,9 +13,12 @@ from jaxca.errors import InputError, NotSupportedError, RunError, choice
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.expectation import ESTIMATORS, gradients
 from jaxca.gradients.parameters import Parameter, Setup
+from jaxca.gradients.solutions import MeanSolution, OdeSetup, runs_needed
 from jaxca.markov.chain import exact
 from jaxca.model import Model
 from jaxca.observables.names import Observed
+from jaxca.odes import observing
+from jaxca.odes.system import ODE
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
 from jaxca.transitions import probing
@@ -25,12 +30,12 @@ _STEP = 1e-5
 
 @probing.remembering()
 def check_gradient(
-    model: Model,
-    schedule: str | schedules.Schedule,
+    model: Model | ODE,
+    schedule: Any,
     observable: Observed,
     parameters: str | Iterable[str],
     time: float,
-    realizations: int,
+    realizations: int | None = None,
     seed: int | None = None,
     *,
     estimator: str = "straight-through",
@@ -40,7 +45,11 @@ def check_gradient(
 
     Along `parameter` the result has the mean `gradient`, the `variance` of one estimate, the
     `reference` with its own `reference_variance`, the `bias` and that one's `standard_error`.
+
+    For an ODE the reference is central differences of the same solutions, and nothing varies.
     """
+    if isinstance(model, ODE):
+        return _of_ode(model, schedule, observable, parameters, time, realizations, seed)
     setup = Setup(check_model(model, "check_gradient"), schedules.resolve(schedule).on(model.space))
     seed = streams.resolve_seed(seed)
     names = setup.with_parts([parameters] if isinstance(parameters, str) else parameters)
@@ -75,16 +84,59 @@ def check_gradient(
         "bias": own.mean(0) - others.mean(0),
         "standard_error": np.sqrt(sum(spreads) / repeats),
     }
+    return _as_dataset(
+        columns, setup, params, estimator, "score" if solved is None else "exact", seed
+    )
+
+
+def _of_ode(
+    ode: ODE,
+    method: object,
+    observable: object,
+    parameters: str | Iterable[str],
+    time: float,
+    realizations: int | None,
+    seed: int | None,
+) -> xr.Dataset:
+    setup, seed = OdeSetup.of(ode, method), streams.resolve_seed(seed)
+    names = setup.with_parts([parameters] if isinstance(parameters, str) else parameters)
+    params, observed = list(setup.named(names).values()), observing.resolve(observable, ode)
+    if sum(math.prod(item.shape) for item in observed.values()) != 1:
+        raise InputError("check_gradient needs one observable that gives one number.")
+    timeline, place = Timeline.at(checks.parameter("time", time, 0))
+    solution = MeanSolution(observed, timeline, runs_needed(ode, realizations))
+    gradient = solution.with_jacobian(setup, params, seed)[1][place, 0]
+
+    def differences(share: float) -> np.ndarray:
+        return np.concatenate(
+            [solution.differences(setup, k, seed, share)[place, 0] for k in params]
+        )
+
+    reference, nothing = differences(1e-4), np.zeros(len(gradient))
+    columns = {
+        "gradient": gradient,
+        "variance": nothing,
+        "reference": reference,
+        "reference_variance": nothing,
+        "bias": gradient - reference,
+        # The error of a difference is judged by one that is twice as wide.
+        "standard_error": np.abs(differences(2e-4) - reference),
+    }
+    return _as_dataset(columns, setup, params, "sensitivity equations", "differences", seed)
+
+
+def _as_dataset(
+    columns: dict[str, np.ndarray],
+    setup: Setup,
+    params: list[Parameter],
+    estimator: str,
+    against: str,
+    seed: int,
+) -> xr.Dataset:
     return xr.Dataset(
         {name: ("parameter", values) for name, values in columns.items()},
-        {
-            "parameter": [
-                label
-                for parameter in params
-                for label in parameter.labels(np.shape(setup.value(parameter)), model.space)
-            ]
-        },
-        {"estimator": estimator, "against": "score" if solved is None else "exact", "seed": seed},
+        {"parameter": [label for parameter in params for label in setup.labels(parameter)]},
+        {"estimator": estimator, "against": against, "seed": seed},
     )
 
 

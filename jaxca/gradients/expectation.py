@@ -1,8 +1,8 @@
 """`expectation`: a mean over realizations that `jax.grad` can differentiate."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,14 @@ from jaxca import observables, schedules, streams
 from jaxca._support import caching, checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.gradients import dependence, ensembles
+from jaxca.gradients import dependence, ensembles, solutions
 from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
 from jaxca.gradients.parameters import Parameter, Seed, Setup
+from jaxca.gradients.solutions import MeanSolution, OdeSetup
 from jaxca.model import Model
+from jaxca.odes import observing
+from jaxca.odes.system import ODE
 from jaxca.schedules.staged import for_stages
 from jaxca.simulation.planning import Plan, check_model
 from jaxca.simulation.timeline import Timeline
@@ -27,11 +30,11 @@ ESTIMATORS = ("score", "straight-through")
 
 
 def expectation(
-    model: Model,
-    schedule: str | schedules.Schedule,
+    model: Model | ODE,
+    schedule: Any,
     observable: object,
     time: float | Sequence[float],
-    realizations: int,
+    realizations: int | None = None,
     seed: int | Array | None = None,
     *,
     estimator: str = "score",
@@ -42,7 +45,12 @@ def expectation(
     It works under `jax.grad` and `jax.jit`, where the seed may be traced too. The default gradient
     is unbiased. "straight-through" is biased, but has far less variance where there are many
     parameters; `check_gradient` measures both.
+
+    For an ODE the mean is over its random starts, if it has any, and the gradient is that of the
+    solutions. They have 64 bits, and the result has the precision of JAX's present mode.
     """
+    if isinstance(model, ODE):
+        return _of_ode(model, schedule, observable, time, realizations, seed, estimator, engine)
     check_model(model, "expectation")
     chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names)
     setup = Setup(model, chosen.on(model.space))
@@ -56,8 +64,33 @@ def expectation(
     way = _Way(request, choice("estimator", estimator, ESTIMATORS) != "score")
     if way.relaxed and model.rule.stage_names:
         raise NotSupportedError("The straight-through estimator follows one rule, and not stages.")
-    means = _means((setup, seed), way)
+    means = _means((setup, seed), way.mean, way.pushed)
     return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape(model)))
+
+
+def _of_ode(
+    ode: ODE,
+    method: object,
+    observable: object,
+    time: float | Sequence[float],
+    realizations: int | None,
+    seed: Seed | None,
+    estimator: str,
+    engine: object,
+) -> Array:
+    if choice("estimator", estimator, ESTIMATORS) != "score" or engine != "auto":
+        raise NotSupportedError(
+            "The gradient of an ODE is that of its solution, so it takes no estimator or engine."
+        )
+    observed = observing.resolve(observable, ode)
+    if len(observed) != 1:
+        raise InputError(f"expectation takes one observable, not {len(observed)}.")
+    timeline, places = Timeline.at(time)
+    solution = MeanSolution(observed, timeline, solutions.runs_needed(ode, realizations))
+    if seed is None or not checks.is_traced(seed):
+        seed = streams.resolve_seed(seed)
+    means = _means((OdeSetup.of(ode, method), seed), solution.mean, solution.pushed)
+    return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape))
 
 
 def gradients(
@@ -110,9 +143,24 @@ class _Way:
     request: Request
     relaxed: bool
 
+    def mean(self, setup: Setup, seed: Seed) -> Array:
+        return _mean(ensembles.estimate(setup, self.request, seed).values)
 
-def _means(inputs: tuple[Setup, Seed], way: _Way) -> Array:
-    """Along (time, number). Only traced arrays pass through JAX; the rest keep all their digits."""
+    def pushed(self, setup: Setup, seed: Seed, tangents: dict[int, Any]) -> tuple[Array, Array]:
+        params = {parameter.place: parameter for parameter in setup.params().values()}
+        named = {params[place]: jnp.asarray(one, jnp.float32) for place, one in tangents.items()}
+        return _pushed(setup, seed, named, self)
+
+
+def _means(
+    inputs: tuple[Setup, Seed],
+    mean: Callable[[Setup, Seed], Array],
+    pushed: Callable[[Setup, Seed, dict[int, Any]], tuple[Array, Array]],
+) -> Array:
+    """Along (time, number). Only traced arrays pass through JAX; the rest keep all their digits.
+
+    `pushed` also gives the change of the means, for changes of the leaves at some places.
+    """
     leaves, structure = jax.tree.flatten(inputs)
     places = [place for place, leaf in enumerate(leaves) if checks.is_traced(leaf)]
 
@@ -122,18 +170,16 @@ def _means(inputs: tuple[Setup, Seed], way: _Way) -> Array:
 
     @jax.custom_jvp
     def means(*arrays: Array) -> Array:
-        setup, seed = rebuilt(arrays)
-        return _mean(ensembles.estimate(setup, way.request, seed).values)
+        return mean(*rebuilt(arrays))
 
     def with_tangent(arrays: Sequence[Array], tangents: Sequence[object]) -> tuple[Array, Array]:
         setup, seed = rebuilt(_first_order_only(arrays) if checks.is_traced(arrays) else arrays)
-        params = {parameter.place: parameter for parameter in setup.params().values()}
-        pushed = {
-            params[place]: jnp.asarray(tangent, jnp.float32)
+        changes = {
+            place: tangent
             for place, tangent in zip(places, tangents, strict=True)
             if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
         }
-        return _pushed(setup, seed, pushed, way)
+        return pushed(setup, seed, changes)
 
     means.defjvp(with_tangent, symbolic_zeros=True)
     return means(*(leaves[place] for place in places))

@@ -64,6 +64,9 @@ class Setup(NamedTuple):
     def value(self, parameter: "Parameter") -> Any:
         return jax.tree.leaves(self)[parameter.place]
 
+    def labels(self, parameter: "Parameter") -> list[str]:
+        return parameter.labels(np.shape(self.value(parameter)), self.model.space)
+
     def with_values(self, values: Mapping["Parameter", object]) -> "Setup":
         """Unchecked, since the values may be traced."""
         leaves, structure = jax.tree.flatten(self)

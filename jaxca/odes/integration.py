@@ -235,7 +235,7 @@ def largest(tree: Any) -> Array:
 
 def failure_error(method: Method, failure: Any, t: Any, size: Any, which: str = "") -> RunError:
     """`which` says which run it was, as in " of realization 3"."""
-    where = f"time {t:.10g}, where the largest variable has the size {size:.3g}"
+    where = f"time {t:.7g}, where the largest variable has the size {size:.3g}"
     remedy = "a smaller step" if method.is_implicit else "a smaller step or an implicit method"
     other = "" if method.is_implicit else " If the equations are stiff, use the method 'stiff'."
     messages = {

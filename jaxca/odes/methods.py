@@ -50,6 +50,10 @@ class Method(eqx.Module):
     def describe(self) -> str:
         return self.name
 
+    def checked(self) -> "Method":
+        """As for a schedule. No fit changes the numbers of a method."""
+        return self
+
 
 class FixedStep(Method):
     """Steps that end at the multiples of `step`, and at the times of any series."""
