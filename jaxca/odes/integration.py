@@ -32,7 +32,7 @@ class Failure(enum.IntEnum):
     TOO_MANY_STEPS = 5
 
 
-class Position(NamedTuple):
+class SolverState(NamedTuple):
     """How far a solution has come, and all that it needs to go on."""
 
     #: The last step went from `before` to `t`, where the variables are `y`.
@@ -84,7 +84,7 @@ def solve(
     with jax.enable_x64(True):
         integrator = Integrator(ode, ode.method(method))
 
-        def record(position: Position, t: Array) -> tuple[Position, Any]:
+        def record(position: SolverState, t: Array) -> tuple[SolverState, Any]:
             position, y = integrator.read(integrator.advance(position, t), t)
             return position, observe(t, y)
 
@@ -99,7 +99,7 @@ class Integrator(NamedTuple):
     ode: ODE
     method: Method
 
-    def begin(self, start: Variables) -> Position:
+    def begin(self, start: Variables) -> SolverState:
         y = jax.tree.map(lambda value: jnp.asarray(value, np.float64), start)
         zero, no = jnp.zeros(()), jnp.array(False)
         term, args, solver = _term(), (self.ode, zero), self._solver(y, zero + 1)
@@ -111,7 +111,7 @@ class Integrator(NamedTuple):
             )
         state = solver.init(term, zero, proposal, y, args)
         failure = jnp.where(_is_finite(y), Failure.NONE, Failure.START).astype(np.int32)
-        first = Position(
+        first = SolverState(
             zero, zero, y, None, state, proposal, controller, no, jnp.array(0), failure
         )
         dense = jax.eval_shape(lambda: self._step(first, proposal)[2])
@@ -119,17 +119,17 @@ class Integrator(NamedTuple):
         # With the types that a loop gives back, so that going on needs no second compilation.
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), first)
 
-    def advance(self, position: Position, t: Array, until_try: Any = None) -> Position:
+    def advance(self, position: SolverState, t: Array, until_try: Any = None) -> SolverState:
         """Take steps until one covers the time `t`, or fails, or `until_try` have been tried."""
 
-        def goes_on(position: Position) -> Array:
+        def goes_on(position: SolverState) -> Array:
             going = (position.failure == Failure.NONE) & ~covers(position, t)
             return going if until_try is None else going & (position.tries < until_try)
 
         attempt = self._fixed_step if isinstance(self.method, FixedStep) else self._adaptive_step
         return lax.while_loop(goes_on, lambda position: attempt(position), position)
 
-    def read(self, position: Position, t: Array) -> tuple[Position, Variables]:
+    def read(self, position: SolverState, t: Array) -> tuple[SolverState, Variables]:
         """The variables at a time within the last step. Only a failure changes the position."""
         at_end = t >= position.t * (1 - _ROUNDING)
         # Where the value is not used, a step of no length must not put NaN into gradients.
@@ -144,14 +144,16 @@ class Integrator(NamedTuple):
         sound = position.failure == Failure.NONE
         return position, jax.tree.map(lambda value: jnp.where(sound, value, jnp.nan), y)
 
-    def _side_step(self, position: Position, t: Array, used: Array) -> tuple[Position, Variables]:
+    def _side_step(
+        self, position: SolverState, t: Array, used: Array
+    ) -> tuple[SolverState, Variables]:
         """Kværnø's interpolant is less accurate than its steps, so a record gets its own step."""
         earlier = position._replace(t=position.before, y=position.dense["y0"])
         y, _, _, _, found = self._step(earlier, t, afresh=True)
         failed = used & ~found & (position.failure == Failure.NONE)
         return position._replace(failure=jnp.where(failed, Failure.NO_ROOT, position.failure)), y
 
-    def _fixed_step(self, position: Position) -> Position:
+    def _fixed_step(self, position: SolverState) -> SolverState:
         assert isinstance(self.method, FixedStep)
         step = self.method.step
         multiple = (jnp.floor(position.t / step * (1 + _ROUNDING)) + 1) * step
@@ -168,7 +170,7 @@ class Integrator(NamedTuple):
             failure=failure.astype(np.int32),
         )
 
-    def _adaptive_step(self, position: Position) -> Position:
+    def _adaptive_step(self, position: SolverState) -> SolverState:
         assert isinstance(self.method, Adaptive)
         end, at_knot = self._up_to_knot(position.t, position.proposal)
         y, error, dense, state, found = self._step(position, end)
@@ -191,7 +193,7 @@ class Integrator(NamedTuple):
             proposal=proposal, controller=controller, tries=tries, failure=failure
         )
 
-    def _step(self, position: Position, end: Array, afresh: bool = False) -> tuple[Any, ...]:
+    def _step(self, position: SolverState, end: Array, afresh: bool = False) -> tuple[Any, ...]:
         import diffrax
 
         t, y = position.t, position.y
@@ -224,7 +226,7 @@ class Integrator(NamedTuple):
         )
 
 
-def covers(position: Position, t: Any) -> Any:
+def covers(position: SolverState, t: Any) -> Any:
     return position.t >= t * (1 - _ROUNDING)
 
 

@@ -17,7 +17,7 @@ from jaxca._support import caching
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
 from jaxca.odes import integration, observing
-from jaxca.odes.integration import Integrator, Position
+from jaxca.odes.integration import Integrator, SolverState
 from jaxca.odes.methods import FixedStep, Method
 from jaxca.odes.observing import Measure, Source
 from jaxca.odes.system import ODE
@@ -151,14 +151,16 @@ class OdeSimulator(Simulator):
             # A checkpoint holds the batches that are finished, and this one would begin again.
             monitor.pause(dict)
 
-    def _advance(self, block: "_Block", position: Position, times: np.ndarray, budget: int) -> Any:
+    def _advance(
+        self, block: "_Block", position: SolverState, times: np.ndarray, budget: int
+    ) -> Any:
         padded = np.zeros(self._rows(len(block.seeds)))
         count = min(len(times), len(padded))
         padded[:count] = times[:count]
         sources = tuple(item.source for item in self.observed.values())
         return _advance(block, sources, padded, np.int64(count), np.int64(budget), position)
 
-    def _error(self, position: Position, run: int, point: Point[Self], label: Any) -> Exception:
+    def _error(self, position: SolverState, run: int, point: Point[Self], label: Any) -> Exception:
         size = integration.largest(jax.tree.map(lambda leaf: leaf[run], position.y))
         which = f" of realization {label[0]}" if self.ode.is_random else ""
         failure, reached = position.failure[run], float(position.t[run])
@@ -217,8 +219,8 @@ class _Block(NamedTuple):
 
 
 @caching.jit
-def _begin(block: _Block) -> Position:
-    def begin(integrator: Integrator, seed: Array, label: Array) -> Position:
+def _begin(block: _Block) -> SolverState:
+    def begin(integrator: Integrator, seed: Array, label: Array) -> SolverState:
         return integrator.begin(integrator.ode.initial(streams.derive(seed, label)))
 
     for digest in block.integrator.ode.digests:
@@ -233,13 +235,13 @@ def _advance(
     times: Array,
     count: Array,
     budget: Array,
-    position: Position,
-) -> tuple[Position, Array, list[Array]]:
+    position: SolverState,
+) -> tuple[SolverState, Array, list[Array]]:
     """Make the first `count` records, or as many as `budget` more steps of each run reach."""
     limits = position.tries + budget
 
-    def record(position: Position, t: Array) -> tuple[Position, Array, list[Array]]:
-        def of_run(integrator: Integrator, position: Position, limit: Array) -> Any:
+    def record(position: SolverState, t: Array) -> tuple[SolverState, Array, list[Array]]:
+        def of_run(integrator: Integrator, position: SolverState, limit: Array) -> Any:
             position = integrator.advance(position, t, limit)
             covered = integration.covers(position, t)
             position, y = integrator.read(position, t)
