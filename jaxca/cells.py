@@ -203,8 +203,9 @@ def as_type(cell: CellsLike, dtype: DTypeLike) -> Cells:
 
 
 def real_type(cell: CellsLike) -> type[np.float32] | type[np.float64]:
-    """The type of the probabilities of a cell: double only where its state is 64 bits wide."""
-    return np.float64 if state_of(cell).dtype == np.int64 else np.float32
+    """The type of the probabilities of a cell: double only where it has a leaf of 64 bits."""
+    is_wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(cell))
+    return np.float64 if is_wide or state_of(cell).dtype == np.int64 else np.float32
 
 
 def has_real_fields(cell: CellsLike) -> bool:

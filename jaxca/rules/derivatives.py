@@ -72,7 +72,7 @@ class DerivativeRule(DeterministicRule):
         # A delayed step that overwrote the one before it would lose that much of the site's time.
         return self.real_fields
 
-    def checked_derivatives(self, cell: Cell, neighbors: Neighbors) -> dict[str, Array]:
+    def checked_derivatives(self, cell: Any, neighbors: Neighbors) -> dict[str, Array]:
         """Each in the shape of its field."""
         given = self.derivatives(cell, neighbors)
         if not isinstance(given, Mapping) or not given:

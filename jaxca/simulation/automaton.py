@@ -21,7 +21,8 @@ from jaxca._support.user_code import Fingerprint
 from jaxca.engines import Batch, OpenStep
 from jaxca.engines.batch import Ending
 from jaxca.errors import RunError
-from jaxca.observables import Frame, state_names, stopping
+from jaxca.model import Model
+from jaxca.observables import Frame, Observable, state_names, stopping
 from jaxca.simulation import cluster, long_steps, resuming
 from jaxca.simulation.bundle import Bundle
 from jaxca.simulation.pacing import Pace, allowance_of
@@ -170,12 +171,7 @@ class AutomatonSimulator(Simulator):
         self._finish(batch, out)
 
     def completed(self, result: "xr.Dataset") -> "xr.Dataset":
-        model = self.plan.model
-        if isinstance(model.space, MaskedGrid):
-            result = model.space.on_map(result)
-        elif set(model.space.dims) <= set(result.dims):
-            result = result.assign_coords(model.space.coordinates())
-        return state_names.attach(result, state_names.of(self.plan.observables, model))
+        return with_sites(result, self.plan.model, self.plan.observables)
 
     def traced_batch(
         self, seed: ArrayLike, steps: ArrayLike, ticks: ArrayLike | None, labels: Array
@@ -418,6 +414,17 @@ class _Calls:
             ticks = np.asarray(self.program.engine.ending_ticks(batch, step, position, self.clock))
         times = np.where(position.any(1), self.clock.time(step, *ticks.T), 0.0)
         return np.where(ending.absorbed, times, np.nan)
+
+
+def with_sites(
+    result: "xr.Dataset", model: Model, observed: Mapping[str, Observable]
+) -> "xr.Dataset":
+    """The result with the labels of the sites and the names of the states."""
+    if isinstance(model.space, MaskedGrid):
+        result = model.space.on_map(result)
+    elif set(model.space.dims) <= set(result.dims):
+        result = result.assign_coords(model.space.coordinates())
+    return state_names.attach(result, state_names.of(observed, model))
 
 
 def _at_start(program: Program, seed: Array, labels: Array) -> tuple[Batch, Record]:

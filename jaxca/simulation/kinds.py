@@ -24,7 +24,7 @@ from jaxca.simulation.timeline import Timeline
 
 #: For each class of model, the `ModelKind` that serves it. It is imported when it is first needed.
 KINDS = {
-    "jaxca.model.Model": "jaxca.simulation.lattice:LatticeKind",
+    "jaxca.model.Model": "jaxca.simulation.coupled_kind:lattice_kind",
     "jaxca.odes.system.ODE": "jaxca.simulation.ode_kind:OdeKind",
 }
 

@@ -12,6 +12,7 @@ from jaxca._support import caching
 from jaxca.errors import InputError, unknown
 from jaxca.model import Model
 from jaxca.observables import Observable, TimeMean, state_names
+from jaxca.odes import methods
 from jaxca.rules import BooleanNetwork, RateRule, Rule
 from jaxca.schedules import Schedule
 from jaxca.schedules.staged import for_stages, of_each_stage
@@ -88,6 +89,11 @@ class LatticeKind(ModelKind[Model]):
         return Model(rule.with_parameters(**own) if own else rule, space, start, model.name)
 
     def resolve_schedule(self, given: str | Schedule) -> Schedule:
+        if methods.is_method(given):
+            raise InputError(
+                f"{methods.resolve(given).name} is a method for differential equations. It takes a "
+                f"model with one rule that gives derivatives, unlike {self.model.rule.describe()}."
+            )
         return schedules.resolve(given).on(self.model.space)
 
     def usual_schedule(self) -> str:

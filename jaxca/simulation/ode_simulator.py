@@ -103,6 +103,10 @@ class OdeSimulator(Simulator):
         }
         return result.assign_coords(others)
 
+    def finished(self, measured: list[Any], times: np.ndarray) -> list[np.ndarray]:
+        """The values from what `ODE.measure` gave at these times, along (record, run, …)."""
+        return measured
+
     def compile(self, seed: int, labels: np.ndarray) -> None:
         width = self._width(len(labels))
         with jax.enable_x64(True):
@@ -143,7 +147,9 @@ class OdeSimulator(Simulator):
             count = int(count)
             if (failed := np.flatnonzero(np.asarray(position.failure))).size:
                 raise self._error(position, failed[0], *runs[failed[0]])
-            yield slice(done, done + count), [np.asarray(value)[:count] for value in values]
+            measured = jax.tree.map(lambda value, count=count: np.asarray(value)[:count], values)
+            if count:
+                yield slice(done, done + count), self.finished(measured, times[done : done + count])
             done += count
             speedup = _CALL_SECONDS / max(time.perf_counter() - began, 1e-6)
             if count < self._rows(len(block.seeds)):
@@ -253,15 +259,15 @@ def _advance(
     def next_record(carried: tuple[Any, ...]) -> tuple[Any, ...]:
         position, made, _, arrays = carried
         position, reached, values = record(position, times[made])
-        arrays = [array.at[made].set(value) for array, value in zip(arrays, values, strict=True)]
+        arrays = jax.tree.map(lambda array, value: array.at[made].set(value), arrays, values)
         return position, made + reached, reached, arrays
 
     def blank(source: Source) -> Array:
         def of_run(integrator: Integrator, y: Any) -> Array:
             return observing.value(integrator.ode, source, times[0], y)
 
-        shape = jax.eval_shape(lambda: _each_run(of_run, block.integrator, position.y)).shape
-        return jnp.zeros((len(times), *shape))
+        shapes = jax.eval_shape(lambda: _each_run(of_run, block.integrator, position.y))
+        return jax.tree.map(lambda leaf: jnp.zeros((len(times), *leaf.shape), leaf.dtype), shapes)
 
     first = position, jnp.array(0), jnp.array(True), list(map(blank, sources))
     last, made, _, arrays = lax.while_loop(lambda c: c[2] & (c[1] < count), next_record, first)

@@ -38,6 +38,18 @@ def why_impossible(initial: Initial, transition: Transition, keys: Array) -> str
     return f"{message}, or that its field cannot hold." if rule.fields else f"{message}."
 
 
+def sampled(
+    initial: Initial, keys: Array, space: Space, states: int, blank: Cells, may_fault: bool = True
+) -> Cells:
+    """One run's cells, not yet checked. A fault in the user's code gives an impossible state."""
+    defaults = jax.tree.map(lambda value: jnp.full(space.size, value), blank)
+    drawn = cells.by_name(initial.sample(keys, space, states))
+    if may_fault:
+        wrong = initial.fault(keys, space) < 0
+        drawn["state"] = jnp.where(wrong, jnp.int32(faults.BAD_STATE), drawn["state"])
+    return cells.with_columns(defaults, drawn)
+
+
 def admit(given: Cells, blank: Cells, states: int) -> tuple[Cells, Array]:
     """Cells in the stored types, and which were possible. The others get the state 0."""
     types = cells.as_type(blank, jnp.int32)
@@ -68,12 +80,7 @@ def _draw(
         fingerprint.verify()
 
     def one(keys: Array) -> Cells:
-        defaults = jax.tree.map(lambda value: jnp.full(space.size, value), blank)
-        drawn = cells.by_name(initial.sample(keys, space, states))
-        if fingerprints:
-            wrong = initial.fault(keys, space) < 0
-            drawn["state"] = jnp.where(wrong, jnp.int32(faults.BAD_STATE), drawn["state"])
-        return cells.with_columns(defaults, drawn)
+        return sampled(initial, keys, space, states, blank, bool(fingerprints))
 
     state, possible = admit(jax.vmap(one)(keys), blank, states)
     fault = Fault.first(jnp.where(possible, np.int8(0), np.int8(faults.BAD_STATE)))

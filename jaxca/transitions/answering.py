@@ -18,7 +18,7 @@ from jaxca._support.user_code.ranges import Range
 from jaxca.cells import Cells, CellsLike, Tree
 from jaxca.errors import InputError
 from jaxca.moves import Move
-from jaxca.rules import DeterministicRule, Rule
+from jaxca.rules import DerivativeRule, DeterministicRule, Rule
 from jaxca.rules.base import method_of
 from jaxca.spaces import Neighbors, Space
 from jaxca.spaces.base import WrappedNeighbors
@@ -82,6 +82,17 @@ def energy(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> user_
     site_energy = doubles.computing(rule.site_energy) if is_double else rule.site_energy
     with doubles.precision(is_double):
         return user_code.call("The rule's energy", lambda: site_energy(view.bounded(cell), view))
+
+
+def derivatives(
+    rule: DerivativeRule, space: Space, cell: cells.Cell, neighbors: Neighbors
+) -> user_code.Checked:
+    """In 64-bit mode: the derivatives by name, and any fault in the arithmetic that led to them."""
+    if rule.built_in:
+        return user_code.Checked(rule.checked_derivatives(cell, neighbors), None)
+    doubles.check_tables(rule.source)
+    view = _TrustedView(neighbors, space, rule.states)
+    return user_code.call("The rule", lambda: rule.checked_derivatives(view.bounded(cell), view))
 
 
 def outcomes_are_possible(rule: Rule, space: Space, cell: Cells, neighbors: Neighbors) -> bool:
