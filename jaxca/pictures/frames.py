@@ -17,10 +17,10 @@ from jaxca.errors import InputError, NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable, Sample
 from jaxca.reporting.plotting import COLOURS
-from jaxca.rules import Rule, RuleTree
+from jaxca.rules import DerivativeRule, Rule, RuleTree
 from jaxca.simulation import room, schedule_lists
-from jaxca.simulation.automaton import AutomatonSimulator
-from jaxca.simulation.planning import check_model, plan
+from jaxca.simulation.kinds import RunOptions, kind_of
+from jaxca.simulation.planning import check_model
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
@@ -60,6 +60,7 @@ class Film(NamedTuple):
     state_names: tuple[str, ...] = ()
     #: Whether a mask leaves some positions out.
     has_gaps: bool = False
+    field: str = "state"
 
 
 class Thumbnail(Observable):
@@ -104,7 +105,7 @@ def film(
     timeline: Timeline,
     seed: int | None,
     realization: int,
-    field: str,
+    field: str | None,
     pixels: int,
     progress: bool,
     in_a_row: bool = False,
@@ -114,6 +115,7 @@ def film(
     `in_a_row` puts the nodes of a graph side by side.
     """
     space = check_model(model, "A picture").space
+    field = _usual_field(model) if field is None else field
     if components := cells.components(model.blank, field):
         raise InputError(
             f"A picture shows one number for each site, but {field} is a vector. Name one of its "
@@ -129,11 +131,10 @@ def film(
     shape = jax.eval_shape(lambda: _plane(jnp.zeros(space.size), space, in_a_row)).shape
     block = math.ceil(max(shape) / pixels)
     thumbnail = {"image": Thumbnail(field, block, palette, in_a_row)}
-    runners = {}
+    kind, runners = kind_of(model), {}
     for label, schedule in labelled.items():
-        observed = room.watch(model, schedule, timeline.end) | thumbnail
-        simulator = AutomatonSimulator(plan(model, schedule, "auto", observed), timeline)
-        runners[label] = Runner(simulator, 1)
+        observed = kind.watched(schedule, timeline.end) | thumbnail
+        runners[label] = Runner(kind.simulator(schedule, observed, timeline, RunOptions()), 1)
     images = {}
     with bars(progress) as bar:
         for label, runner in runners.items():
@@ -168,7 +169,14 @@ def film(
         for label, image in images.items()
     }
     limits = (low, float(scale.vmax or 0))
-    return Film(timeline.times(), images, None, limits, seed, names, rows, columns)
+    return Film(timeline.times(), images, None, limits, seed, names, rows, columns, field=field)
+
+
+def _usual_field(model: Model) -> str:
+    if not isinstance(model.rule, DerivativeRule):
+        return "state"
+    first = model.rule.real_fields[0]
+    return (cells.components(model.blank, first) or [first])[0]
 
 
 def _palette(rule: Rule) -> np.ndarray | None:

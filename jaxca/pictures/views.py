@@ -43,7 +43,7 @@ def snapshot(
     seed: int | None = None,
     *,
     realization: int = 0,
-    field: str = "state",
+    field: str | None = None,
     pixels: int = 512,
     start: bool = True,
     progress: bool = False,
@@ -51,14 +51,15 @@ def snapshot(
     """The state at `time` under each schedule, after the start that they share.
 
     It is the same run as that `realization` of `simulate`. A grid with more than `pixels` sites a
-    side is averaged over squares before it leaves the device.
+    side is averaged over squares before it leaves the device. The `field` that is shown is by
+    default the state, or the first real field of a rule that gives derivatives.
     """
     start = checks.flag("start", start)
     shot = film(model, schedules, Timeline.of(time), seed, realization, field, pixels, progress)
     panels = [(label, images[-1]) for label, images in shot.images.items()]
     if start and len(shot.times) > 1:
         panels.insert(0, ("start", next(iter(shot.images.values()))[0]))
-    return _draw(panels, f"{_name(model, shot)}, at time {shot.times[-1]:g}", shot, field)
+    return _draw(panels, f"{_name(model, shot)}, at time {shot.times[-1]:g}", shot)
 
 
 def spacetime(
@@ -69,7 +70,7 @@ def spacetime(
     *,
     every: float | None = None,
     realization: int = 0,
-    field: str = "state",
+    field: str | None = None,
     pixels: int = 1024,
     progress: bool = False,
 ) -> Figure:
@@ -90,7 +91,7 @@ def spacetime(
     panels = [(label, images[:, 0]) for label, images in shot.images.items()]
     half = float(timeline.every) / 2
     times = Span("time", -half, (len(shot.times) - 0.5) * 2 * half)
-    return _draw(panels, _name(model, shot), shot, field, times)
+    return _draw(panels, _name(model, shot), shot, times)
 
 
 def animation(
@@ -103,7 +104,7 @@ def animation(
     every: float | None = None,
     rate: float = 10,
     realization: int = 0,
-    field: str = "state",
+    field: str | None = None,
     pixels: int = 256,
     overwrite: bool = False,
     progress: bool = False,
@@ -119,9 +120,7 @@ def animation(
         )
     shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
     title = f"{_name(model, shot)}, at time {shot.times[-1]:g}"
-    figure = _draw(
-        [(label, images[0]) for label, images in shot.images.items()], title, shot, field
-    )
+    figure = _draw([(label, images[0]) for label, images in shot.images.items()], title, shot)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     # The layout is kept from here on, or the panels would shift as the title changes.
@@ -192,7 +191,6 @@ def _draw(
     panels: list[tuple[str, np.ndarray]],
     title: str,
     shot: Film,
-    field: str,
     times: Span | None = None,
 ) -> Figure:
     """With `times`, the rows of the images are moments and not places."""
@@ -231,5 +229,5 @@ def _draw(
         # With a palette, state 0 is the background and the scale is for the others.
         scale = Normalize(shot.limits[0] + (shot.palette is not None), shot.limits[1])
         shades = "cividis" if shot.palette is None else ListedColormap(shot.palette[1:])
-        figure.colorbar(ScalarMappable(scale, shades), ax=figure.axes, label=field, shrink=0.7)
+        figure.colorbar(ScalarMappable(scale, shades), ax=figure.axes, label=shot.field, shrink=0.7)
     return figure

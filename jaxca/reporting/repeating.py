@@ -8,16 +8,16 @@ import equinox as eqx
 import numpy as np
 
 from jaxca import observables
-from jaxca.errors import first_line
+from jaxca.errors import InputError, first_line
 from jaxca.model import Model
+from jaxca.odes import methods
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.listing.script import Script
 from jaxca.schedules import Schedule, resolve
-from jaxca.schedules.names import NAMES
 from jaxca.simulation import schedule_lists
-from jaxca.simulation.kinds import kind_of
-from jaxca.simulation.planning import plan
+from jaxca.simulation.kinds import RunOptions, kind_of
+from jaxca.simulation.timeline import Timeline
 from jaxca.spaces.labels import Labels
 
 _MOST_CHARACTERS = 2**20
@@ -60,7 +60,11 @@ def _by_name(schedules: dict[str, Schedule]) -> list[str] | dict[str, Schedule]:
 
 
 def _is_name(label: str, schedule: Schedule) -> bool:
-    return label in NAMES and bool(eqx.tree_equal(resolve(label), schedule))
+    try:
+        named = methods.resolve(label) if methods.is_method(label) else resolve(label)
+    except InputError:
+        return False
+    return bool(eqx.tree_equal(named, schedule))
 
 
 def _check(
@@ -84,8 +88,9 @@ def _check(
             if observed is None or source.observable is None
             else observables.resolve(observed, made)
         )
+        timeline, options = Timeline.of(0), RunOptions(stop_when=stop_when)
         digests = {
-            label: plan(made, schedule, "auto", watched, stop_when=stop_when).code_digests()
+            label: kind_of(made).simulator(schedule, watched, timeline, options).code_digests()
             for label, schedule in labelled.items()
         }
     except Exception as error:

@@ -24,6 +24,8 @@ def lattice_kind(model: Model) -> LatticeKind:
 
 
 class CoupledKind(LatticeKind):
+    time_unit = "Times are those of the differential equations, under methods and schedules alike."
+
     def resolve_schedule(self, given: Any) -> Any:
         if methods.is_method(given):
             return methods.resolve(given)

@@ -6,7 +6,8 @@ from typing import Any
 
 from jaxca._support import user_code
 from jaxca.errors import InputError, spelling
-from jaxca.schedules import Delayed
+from jaxca.odes.methods import is_method
+from jaxca.schedules import Delayed, EulerSteps
 from jaxca.simulation.kinds import AnyModel, ModelKind, kind_of
 from jaxca.simulation.lattice import MODEL_AXES
 from jaxca.simulation.schedule_lists import DELAYS, VALUE_OF
@@ -39,6 +40,10 @@ class Maker:
                 "schedule its number, as in poisson:1, or make it a function of an axis with "
                 "another name."
             )
+        # Any schedule takes the length of an Euler step, as a method takes its own.
+        is_plain = [not (callable(s) or is_method(s)) for s in swept or [self._schedule] if s]
+        self._takes_step = "step" in axes and "step" not in own and any(is_plain)
+        named += ["step"] * self._takes_step
         shared = own.union(MODEL_AXES)
         taken = {"schedule", *DELAYS, *named, *(set(_takes(schedule, axes)) - shared)}
         self._for_model = [axis for axis in axes if axis not in taken]
@@ -63,6 +68,8 @@ class Maker:
         elif (axis := VALUE_OF.get(_bare_name(given))) in point:
             name, *options = given.split(":")
             given = ":".join([name, str(point[axis]), *options])
+        if self._takes_step and not is_method(given):
+            given = EulerSteps(given, point["step"])
         delays = [point.get(name, 0) for name in DELAYS]
         return kind.resolve_schedule(Delayed(given, *delays) if any(delays) else given)
 

@@ -257,6 +257,9 @@ def _constant(array: Array | np.ndarray) -> Value:
     # A copy, since the user may change a NumPy array in place while compiled code still has it.
     if isinstance(array, np.ndarray) and array.dtype.itemsize < 8:
         return Value.of(np.array(array))
+    # JAX hands this one to all code that reads the user's array, even in 32 bits, while it lives.
+    if jax.config.read("jax_enable_x64") and np.ndim(array) and not isinstance(array, jax.Array):
+        return Value.of(np.array(array))
     return Value.of(array)
 
 
