@@ -91,7 +91,7 @@ def analyse(
     if posed.ending:
         each = ending_times.values()
         going = [_mean(1.0 * censoring.survival(runs, times), (0, 1), times) for runs in each]
-        curves = curves.assign(_columns("survival", ("schedule", "time"), going))
+        curves = curves.assign(columns_of("survival", ("schedule", "time"), going))
         summary = summary.assign(_of_ending_times(each, end))
         endings = _endings(posed.ending, ending_times)
     pairs = {
@@ -139,10 +139,10 @@ def _on_censoring(posed: Posed, ending_times: dict[str, np.ndarray], end: float)
 
 def _of_ending_times(each: Collection[np.ndarray], end: float) -> dict[str, xr.Variable]:
     censored = [_mean(1.0 * np.isnan(runs), (0, 1), end) for runs in each]
-    columns = _columns("share_censored", "schedule", censored)
+    columns = columns_of("share_censored", "schedule", censored)
     for name, share in censoring.QUARTILES.items():
         estimates = [censoring.quantile_interval(runs, share) for runs in each]
-        columns |= _columns(name, "schedule", estimates)
+        columns |= columns_of(name, "schedule", estimates)
     return columns
 
 
@@ -151,7 +151,7 @@ def _endings(name: str, ending_times: dict[str, np.ndarray]) -> xr.Dataset:
     return xr.Dataset({name: _padded(ending_times), censoring.CENSORED: _padded(censored)})
 
 
-def _columns(
+def columns_of(
     name: str, dims: str | tuple[str, ...], estimates: list[Estimate]
 ) -> dict[str, xr.Variable]:
     return {
@@ -165,7 +165,7 @@ def _columns(
 def _findings(
     dim: str, name: str, status: str, findings: Collection[verdict.TestedEstimate]
 ) -> dict[str, xr.Variable]:
-    columns = _columns(name, dim, [finding.estimate for finding in findings])
+    columns = columns_of(name, dim, [finding.estimate for finding in findings])
     return columns | {status: xr.Variable(dim, np.array([item.status for item in findings], str))}
 
 
@@ -180,7 +180,7 @@ def _judged(
     for name, judgement in judgements.items():
         limits, tolerance = judgement.question.limits, judgement.question.tolerance
         means = [_mean(runs, bounds.get(name, limits), time) for runs in finals[name].values()]
-        variables = _columns("mean", "schedule", means)
+        variables = columns_of("mean", "schedule", means)
         variables |= _findings("pair", "shift", "status", judgement.shifts.values())
         part = xr.Dataset(variables, {"observable": name})
         parts.append(part.assign(verdict=judgement.word, tolerance=np.array(tolerance, float)))
@@ -199,10 +199,10 @@ def _curves(arms: dict[str, Arm], times: np.ndarray, limits: Limits) -> xr.Datas
     values = [arm.values for arm in arms.values()]
     means = [_mean(runs, limits, times) for runs in values]
     splits = [variance.split(runs, limits, at_start=times == 0) for runs in values]
-    variables = _columns("mean", dims, means)
+    variables = columns_of("mean", dims, means)
     coordinates: dict[str, object] = {"schedule": list(arms), "time": times}
     for axis, level in enumerate(LEVELS):
-        variables |= _columns(f"var_{level}", dims, [split[level] for split in splits])
+        variables |= columns_of(f"var_{level}", dims, [split[level] for split in splits])
         coordinates[f"{level}s"] = ("schedule", [runs.shape[axis] for runs in values])
     coordinates["engine"] = ("schedule", [arm.engine for arm in arms.values()])
     coordinates["description"] = ("schedule", [arm.description for arm in arms.values()])

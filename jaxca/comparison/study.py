@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import memory
-from jaxca.comparison import design, questions, verdict
+from jaxca.comparison import design, questions, step_and_order, verdict
 from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.questions import Posed
 from jaxca.comparison.result import Comparison
@@ -80,6 +80,9 @@ def compare(
     `observe="absorption_time"` judges how long the runs last, and so does `stop_when`, unless it
     comes with another observable, which is then taken at the stop. Such a time T is judged by its
     restricted mean, that of min(T, `time`), since runs may be censored.
+
+    A rule that gives derivatives takes methods and schedules together. The summary then splits each
+    shift from the solution into `shift_from_step` and `shift_from_order`.
     """
     kind = kind_of(model)
     labelled = kind.labelled(schedules)
@@ -188,6 +191,18 @@ def compare(
     digests = {label: simulator.code_digests() for label, simulator in simulators.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
     study = analyse(posed, arms, record_times, judgements, finals, further, facts, source)
+    if step_and_order.applies(labelled):
+        main = study.summary.attrs["observable"]
+
+        def from_the_same_starts(way: object) -> np.ndarray:
+            simulator = kind.simulator(way, posed.observed, ends_only, options)
+            shape = design.shape_of(simulator.random_levels, further or initials, orders, noises)
+            labels = design.labels_of(shape, 2**31 if further else 0)
+            outcome = Runner(simulator, len(labels), batch_size).run(seed, labels)
+            return posed.finals(outcome, record_times)[main].reshape(shape)
+
+        question = judgements[main].question
+        study = step_and_order.separated(study, question, finals[main], from_the_same_starts)
     return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
 
 

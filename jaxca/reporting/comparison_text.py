@@ -72,6 +72,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
         "endings": _endings(study),
         "variances": ("Variance between runs, by source [95% interval]", variances),
         "shifts": (f"Shift of the {mean} between schedules [95% for all pairs at once]", pairs),
+        "step_and_order": _step_and_order(study),
         **_joint_tables(study),
     }
 
@@ -92,6 +93,22 @@ def as_text(study: ComparisonContents) -> str:
         _paragraph(f"Verdict: {study.verdict}. {study.reason}"),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _step_and_order(study: ComparisonContents) -> tuple[str, Rows]:
+    """This has no rows unless methods and schedules were compared together."""
+    if "shift_from_step" not in study.summary:
+        return "", []
+    rows = [
+        {
+            "schedule": row["schedule"],
+            "error of the step": _interval(row, "shift_from_step", "+.3g"),
+            "effect of the order": _interval(row, "shift_from_order", "+.3g"),
+        }
+        for row in _rows(study.summary)
+    ]
+    solution = study.summary.attrs["solution"]
+    return f"Shift of the mean from that under {solution}, by cause [95% for all at once]", rows
 
 
 def _endings(study: ComparisonContents) -> tuple[str, Rows]:

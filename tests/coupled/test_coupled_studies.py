@@ -1,0 +1,59 @@
+"""Rules that give derivatives in `compare`, sweeps, gradients, descriptions and commands."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxca
+from jaxca import rules
+
+slow = pytest.mark.slow
+MODE = np.cos(2 * np.pi * np.arange(6) / 6)
+# With a coefficient of 1 this mode decays at the rate 1, and its variance starts at 1/2.
+RING = jaxca.Model(rules.Diffusion(), jaxca.Grid(6), {"u": MODE})
+
+
+def variance_after_sweeps(step):
+    u = MODE.copy()
+    for i in np.arange(round(6 / step)) % 6:
+        u[i] += step * (u[i - 1] + u[(i + 1) % 6] - 2 * u[i])
+    return u.var()
+
+
+def test_compare_tells_the_error_of_the_step_from_the_effect_of_the_order():
+    # Neither the solution nor the synchronous steps are listed, so compare must add them.
+    ways = ["euler:0.125", "fixed-sweep:step=0.25"]
+    study = jaxca.compare(RING, ways, 1, seed=0, tolerance=0.02)
+    exact, fine, coarse = np.exp(-2) / 2, 0.875**16 / 2, 0.75**8 / 2
+    order = variance_after_sweeps(0.25) - coarse
+    found = study.summary
+    assert found["schedule"].values.tolist() == ways
+    np.testing.assert_allclose(found["shift_from_step"], [fine - exact, coarse - exact], 0, 1e-7)
+    np.testing.assert_allclose(found["shift_from_order"], [0, order], 0, 1e-7)
+    step_part, order_part = study.reason.split("The error of the step")[1].split("The effect")
+    assert f"{coarse - exact:+.3g}, and stays within the tolerance" in step_part
+    assert f"{order:+.3g}, and {'exceeds' if abs(order) > 0.02 else 'stays'}" in order_part
+    assert "effect of the order" in repr(study).split("Verdict")[0]
+
+
+@slow
+def test_the_two_parts_are_paired_by_start_and_add_up_to_the_shift(tmp_path):
+    model = jaxca.Model(rules.Diffusion(), jaxca.Grid(6), {"u": jax.random.uniform})
+    study = jaxca.compare(model, ["adaptive", "random-permutation"], 1, 16, 2, seed=0)
+    row = study.summary.sel(schedule="random-permutation:step=0.1")
+    total = row["shift_from_step"].item() + row["shift_from_order"].item()
+    assert total == pytest.approx(study.shifts["shift"].item())
+    # Euler's method damps every mode too much, which the spread between starts would hide.
+    assert row["shift_from_step_high"] < 0
+    assert "effect of the order</th>" in study.report(tmp_path / "page.html").read_text()
+
+
+@slow
+def test_a_sweep_varies_the_step_of_methods_and_schedules_alike(tmp_path):
+    axes = {"schedule": ["euler", "synchronous"], "step": [0.25, 0.125], "coefficient": [0.5, 1]}
+    found = jaxca.sweep(RING, axes, tmp_path / "store", time=1, seed=0).isel(time=-1)
+    expected = (1 - found["step"] * found["coefficient"]) ** (2 / found["step"]) / 2
+    assert abs(found["u_variance_mean"] / expected - 1).max(skipna=False) < 1e-5
