@@ -10,6 +10,7 @@ from jaxca.version import __version__ as __version__
 # The one list of public names. Type checkers and editors read these imports. At run time each name
 # loads on first use, so that `jaxca --help` does not wait for JAX.
 if TYPE_CHECKING:
+    from jaxca import agents as agents
     from jaxca import engines as engines
     from jaxca import initial as initial
     from jaxca import moves as moves
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jaxca import rules as rules
     from jaxca import schedules as schedules
     from jaxca import statistics as statistics
+    from jaxca.agents.model import AgentModel as AgentModel
     from jaxca.auditing.result import Audit as Audit
     from jaxca.auditing.study import audit as audit
     from jaxca.calibration.fitting import calibrate as calibrate

@@ -31,7 +31,7 @@ LAYERS = [
     {"observables"},
     {"transitions"},
     {"odes"},
-    {"model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
+    {"agents", "model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
     {"_support", "errors", "version"},
 ]
 

@@ -24,6 +24,12 @@ BAD_FIELD = -10
 BAD_OFFSET = -11
 BAD_ATTRIBUTE = -12
 LOST_COUNT = -13
+# Those of agent models. A run that lacks rows for agents or links begins again with more.
+AGENTS_FULL = -14
+LINKS_FULL = -15
+BAD_DELAY = -16
+TIME_STANDS_STILL = -17
+COUNTER_FULL = -18
 # What goes wrong with whole numbers in the user's code. One fault can lead to another, as an
 # overflow does to a wild index, and then the lowest code is reported.
 BAD_INDEX = -20

@@ -118,14 +118,14 @@ def resolve(observe: object, model: Model) -> dict[str, Observable]:
     """Observables by name, from a name, a function, a mapping of names to these, or a list."""
     resolved: dict[str, Observable] = {}
     known = named(model)
-    for label, source in _labelled(observe):
+    for label, source in labelled(observe):
         name, observable = _resolved(label, source, model, known)
         if name in resolved or name in _RESERVED or name in _dims(model):
             raise InputError(
                 f"The name {name!r} is already taken in the result. Name each observable, as "
                 "in observe={'first': f, 'second': g}."
             )
-        _check_fits_netcdf(name)
+        check_fits_netcdf(name)
         resolved[name] = observable
     coordinates(resolved, model)
     return resolved
@@ -144,7 +144,7 @@ def _resolved(
         found, source = _from_text(source, known)
         label = label or found
     if isinstance(source, TimeMean):
-        inner = _labelled(source.observable)
+        inner = labelled(source.observable)
         if len(inner) != 1:
             raise InputError(f"A time mean is of one observable, not {len(inner)}.")
         inner_name, observable = _resolved(*inner[0], model, known)
@@ -248,7 +248,7 @@ def coordinates(observables: Mapping[str, Observable], model: Model) -> dict[str
     found: dict[str, np.ndarray] = {}
     for name, observable in observables.items():
         for axis, labels in observable.axes(model).items():
-            _check_fits_netcdf(axis)
+            check_fits_netcdf(axis)
             if axis in _TAKEN or axis in observables or axis in _dims(model):
                 raise InputError(
                     f"{name} has an axis {axis!r}, a name that is taken in the result. Rename it."
@@ -261,7 +261,7 @@ def coordinates(observables: Mapping[str, Observable], model: Model) -> dict[str
     return found
 
 
-def _labelled(observe: object) -> list[tuple[str | None, object]]:
+def labelled(observe: object) -> list[tuple[str | None, object]]:
     if isinstance(observe, str | Mapping) or not isinstance(observe, Iterable):
         observe = [observe]
     pairs: list[tuple[str | None, object]] = []
@@ -270,7 +270,7 @@ def _labelled(observe: object) -> list[tuple[str | None, object]]:
     return pairs
 
 
-def _check_fits_netcdf(name: object) -> None:
+def check_fits_netcdf(name: object) -> None:
     if not isinstance(name, str) or "/" in name or name != name.strip():
         raise InputError(f"{name!r} cannot name a variable in a netCDF file.")
 

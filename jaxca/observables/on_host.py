@@ -102,7 +102,7 @@ class OnHost(FinishedOnHost):
     def in_model(self, name: str, model: Model) -> Observable:
         what = f"The observable {name}"
         with user_code.explained(f"{what}, tried on a random state,"), np.errstate(all="ignore"):
-            value = _as_numbers(what, self.function(_random_state(model)))
+            value = as_numbers(what, self.function(_random_state(model)))
         lengths = {axis: len(labels) for axis, labels in self.coordinates}
         if lengths and tuple(lengths.values()) != value.shape:
             raise InputError(
@@ -158,7 +158,7 @@ class OnHost(FinishedOnHost):
             given = self.function(state)
         except Exception as error:
             raise RunError(f"{self.what} failed with {first_line(error)}") from error
-        value, (shape, dtype) = _as_numbers(self.what, given), self.template(space)
+        value, (shape, dtype) = as_numbers(self.what, given), self.template(space)
         if value.shape != shape:
             raise RunError(
                 f"{self.what} gave an array of shape {shape} for one state, and of shape "
@@ -179,7 +179,7 @@ def _checked_limits(limits: object) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
-def _as_numbers(what: str, given: object) -> np.ndarray:
+def as_numbers(what: str, given: object) -> np.ndarray:
     """A copy, since the function may give the same array each time with other values in it."""
     try:
         value = np.array(given)

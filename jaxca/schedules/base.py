@@ -22,6 +22,7 @@ from jaxca.parameters import PerSite
 from jaxca.schedules.attributes import Attribute
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import Intensity
+from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.processes import EventProcess
 from jaxca.spaces import MaskedGrid, Space
 from jaxca.spaces.labels import Labels
@@ -50,6 +51,13 @@ class Schedule(eqx.Module):
     @abstractmethod
     def event_process(self, space: Space) -> EventProcess:
         """The events on this space. Every entry point takes the schedule's meaning from them."""
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        """The events of an agent model, whose agents may stand on these patches."""
+        raise NotSupportedError(
+            f"The schedule {self.name} defines its events on a fixed set of sites, and the agents "
+            "of this model come and go. For delays or waits, let each schedule its own events."
+        )
 
     @property
     def name(self) -> str:
@@ -238,6 +246,13 @@ def checked_process(schedule: Schedule, space: Space) -> EventProcess:
             "step_length(self, space) to return that length."
         )
     return process
+
+
+def checked_agent_process(schedule: Schedule, patches: Space | None) -> AgentProcess:
+    """A user's subclass that has events of its own must not run those of its parent."""
+    if schedule._replaced_events():
+        return Schedule.agent_process(schedule, patches)
+    return (schedule if patches is None else schedule.on(patches)).agent_process(patches)
 
 
 def two_sets_of_clocks(schedule: Schedule) -> NotSupportedError:

@@ -17,6 +17,7 @@ from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.direct_method import DirectMethod
+from jaxca.schedules.populations import AgentProcess, poisson_clocks
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.schedules.selection import Poisson
 from jaxca.spaces import Space, WellMixed
@@ -51,6 +52,10 @@ class Gillespie(Schedule):
                 "samples the same process with events whose cost does not grow with the size."
             )
         return DirectMethod(space.size, self.clock(space).length)
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        # A behaviour has no rates of its own, and so acts at the rate 1, as such a rule does.
+        return poisson_clocks(1)
 
     def clock(self, space: Space) -> Clock:
         return Clock(Fraction(1), Fraction(1 << 30), space.size * self.typical_rate)
@@ -100,6 +105,10 @@ class Thinning(Schedule):
     def event_process(self, space: Space) -> RandomSequential:
         draws = Poisson(self._rate).event_process(space)
         return dataclasses.replace(draws, thinned_from=np.array(self._rate, np.float32))
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        # The bound changes only how many events are offered and passed over.
+        return poisson_clocks(1)
 
     def clock(self, space: Space) -> Clock:
         return Poisson(self._rate).clock(space)

@@ -21,6 +21,7 @@ from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.parameters import ParameterLike, PerSite, keeping_labels
+from jaxca.schedules import populations
 from jaxca.schedules.attributes import Conflicts, Priority
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.description import OWN_SELECTION, Description, Phrase, Settings
@@ -29,12 +30,14 @@ from jaxca.schedules.order_probability import (
     ObservedOrder,
     OrderProbability,
 )
+from jaxca.schedules.populations import AgentClocks, AgentProcess
 from jaxca.schedules.processes import EventProcess, has_memory
 from jaxca.schedules.sweeps import TIES
 from jaxca.schedules.update_statistics import UpdateStatistics
 from jaxca.spaces import Space
 from jaxca_kernels import instants, sampling
 from jaxca_kernels.threefry import subkey, words_at
+from jaxca_kernels.ticks import PER_UNIT
 from jaxca_kernels.wide import Wide
 
 _TICKS = 1 << 30
@@ -220,6 +223,21 @@ class Renewal(Schedule):
             self.ties,
             self.conflicts.on(space),
             *self._exact_spans(flat, int(clock.ticks)),
+        )
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        if any(np.ndim(value) for value in self.parameters.values()):
+            raise populations.by_site("A clock with a value for each site")
+        # Refuses a sampler whose clocks would never advance.
+        self._mean_wait()
+        spans = self._exact_spans(self.parameters, PER_UNIT)
+        return AgentClocks(
+            populations.order_of_ties(self.ties),
+            self.conflicts,
+            self._wait_sampler(),
+            {name: np.array(value, np.float32) for name, value in self.parameters.items()},
+            *(None if span is None else span[:2] for span in spans),
+            fingerprint=self._fingerprint(),
         )
 
     def _fingerprint(self) -> user_code.Fingerprint | None:

@@ -13,11 +13,13 @@ from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import Forcing, ParameterLike, Series, keeping_labels
+from jaxca.schedules import populations
 from jaxca.schedules.acceptance import Acceptance, FunctionOfTime
-from jaxca.schedules.attributes import Attribute, AttributeLike
+from jaxca.schedules.attributes import Attribute, AttributeLike, Conflicts
 from jaxca.schedules.base import Schedule, two_sets_of_clocks
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.intensities import RATES, WEIGHTS, Intensity
+from jaxca.schedules.populations import AgentDraws, AgentProcess
 from jaxca.schedules.random_sequential import RandomSequential
 from jaxca.spaces import Space
 from jaxca.spaces.labels import replaced
@@ -50,6 +52,11 @@ class WithReplacement(Schedule):
             return RandomSequential(space.size, length)
         table, eligible = _alias("weights", self.weights, space)
         return RandomSequential(space.size, length, table, eligible, weights=self.weights)
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        if self.weights is not None:
+            raise populations.by_site("A weight for each site")
+        return AgentDraws("random", Conflicts())
 
     def checked(self) -> Schedule:
         return replaced(self, weights=WithReplacement(self.weights).weights)
@@ -153,6 +160,16 @@ class Poisson(Schedule):
             acceptance=acceptance,
             weights=self.rates,
         )
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        if self.rates.ndim:
+            raise populations.by_site("A rate for each site")
+        if self.bound is not None:
+            raise NotSupportedError(
+                "The Poisson clocks of an agent model have one constant rate. For rates that vary, "
+                "let each agent schedule its next event after rng.exponential(1 / rate)."
+            )
+        return populations.poisson_clocks(self.rates)
 
     def clock(self, space: Space) -> Clock:
         rates = space.at_sites(checks.numbers("The rates", self.rates))

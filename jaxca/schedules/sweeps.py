@@ -13,16 +13,19 @@ from jax.typing import ArrayLike
 
 from jaxca import parameters
 from jaxca._support import checks
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.parameters import ParameterLike
+from jaxca.schedules import populations
 from jaxca.schedules.attributes import Attribute, AttributeLike, Conflicts, Priority
 from jaxca.schedules.base import Schedule
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.description import Description, Phrase
 from jaxca.schedules.distributions import Shuffle
 from jaxca.schedules.intensities import ALPHA, Intensity
+from jaxca.schedules.populations import AgentProcess, AgentSubsets, AgentSweep, Order
 from jaxca.spaces import MaskedGrid, Space, grid_of
 from jaxca.spaces.labels import Labels, are_positions, replaced
+from jaxca_kernels import ticks
 from jaxca_kernels.sampling import CERTAIN
 from jaxca_kernels.strips import Strips
 
@@ -94,6 +97,18 @@ class Sweeping(Schedule):
             **self._ranking(space),
         )
 
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        """Unless a subclass says otherwise, an agent is in the block of its patch."""
+        if patches is None:
+            raise NotSupportedError(
+                f"Under {self.name} an agent acts with the block of its patch, and this model has "
+                "no patches. Use a Grid or a Graph, or another schedule."
+            )
+        ranking = self._ranking(patches)
+        labels = np.asarray(ranking["blocks"], np.int32).ravel()
+        shuffled = ranking.get("shuffle") == "each step"
+        return AgentSweep("together", self.conflicts, labels=labels, shuffles_labels=shuffled)
+
     def kept_arguments(self) -> dict[str, object]:
         return {"conflicts": self.conflicts.policy, "priority": self.conflicts.priority}
 
@@ -109,6 +124,9 @@ class Synchronous(Sweeping):
 
     def _ranking(self, space: Space) -> Ranking:
         return {}
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        return AgentSweep("together", self.conflicts)
 
 
 class AlphaAsynchronous(Sweeping):
@@ -135,6 +153,12 @@ class AlphaAsynchronous(Sweeping):
         library = jnp if checks.is_traced(self.alpha) else np
         share = library.round(library.asarray(self.alpha, np.float32) * np.float32(CERTAIN))
         return {"share": library.asarray(share).astype(np.uint32)}
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        length = checks.rational(checks.numbers("alpha", self.alpha)) * ticks.PER_UNIT
+        step = np.array(divmod(int(length * 2**32), 2**32), np.uint32)
+        share = np.array(round(float(self.alpha) * int(CERTAIN)), np.uint32)
+        return AgentSubsets("together", self.conflicts, share, step)
 
     def checked(self) -> Schedule:
         return replaced(self, alpha=AlphaAsynchronous(self.alpha).alpha)
@@ -198,6 +222,12 @@ class FixedSweep(Sweeping):
         places = library.argsort(order).astype(np.int32)
         return {"blocks": places, "alone": True, "order": order}
 
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        if self.kind == "given":
+            raise populations.by_site("A sweep in a given order")
+        orders: dict[str, Order] = {"row-major": "birth", "reversed": "reversed"}
+        return AgentSweep(orders.get(self.kind, "random-once"), self.conflicts)
+
     def _refined(self, described: Description, space: Space) -> Description:
         if self.kind not in ("row-major", "reversed"):
             return described
@@ -221,6 +251,9 @@ class RandomPermutation(Sweeping):
 
     def _ranking(self, space: Space) -> Ranking:
         return {"alone": True, "shuffle": "each step"}
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        return AgentSweep("random", self.conflicts)
 
 
 class Ranked(Sweeping):
@@ -268,6 +301,10 @@ class Ranked(Sweeping):
             "together": {},
         }
         return {"by": self.by, "highest_first": self.first == "highest", **ties[self.ties]}
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        order = populations.order_of_ties(self.ties)
+        return AgentSweep(order, self.conflicts, self.by, self.first == "highest")
 
 
 class Blocks(Sweeping):

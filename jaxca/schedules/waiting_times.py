@@ -16,11 +16,13 @@ from jaxca._support import checks
 from jaxca._support.clock import Clock
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import InputError, NotSupportedError, choice
+from jaxca.schedules.base import Schedule
 from jaxca.schedules.continuous import MOST_MIXED_SITES, Gillespie
 from jaxca.schedules.description import Blank, Description, Phrase, Settings
 from jaxca.schedules.direct_method import DirectMethod
 from jaxca.schedules.distributions import EventDistribution
 from jaxca.schedules.names import resolve
+from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.processes import TimedState, has_memory
 from jaxca.schedules.renewal import Periodic, Renewal, RenewalProcess, common_ticks
 from jaxca.schedules.sweeps import TIES
@@ -142,6 +144,9 @@ class WaitingTimes(Gillespie):
         firings = max((waits.clock(space).events for waits in self.waits if waits), default=0)
         events = super().clock(space).events + firings
         return Clock(Fraction(1), Fraction(common_ticks(fixed)), events)
+
+    def agent_process(self, patches: Space | None) -> AgentProcess:
+        return Schedule.agent_process(self, patches)
 
     def event_process(self, space: Space) -> DirectMethodWithClocks:
         if isinstance(space, WellMixed) and space.size > MOST_MIXED_SITES:

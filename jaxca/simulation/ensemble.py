@@ -77,7 +77,7 @@ def simulate(
     if observe is None:
         observe = kind.default_observables("simulate")
     observed = kind.resolve_observables(observe) | kind.watched(chosen, timeline.end)
-    options = RunOptions(engine, stop_at_absorption, stop_when)
+    options = RunOptions(engine, stop_at_absorption, stop_when, is_completed=True)
     simulator = kind.simulator(chosen, observed, timeline, options)
 
     numbers = earlier.realizations if earlier else range(realizations or 1)

@@ -26,6 +26,7 @@ from jaxca.simulation.timeline import Timeline
 KINDS = {
     "jaxca.model.Model": "jaxca.simulation.coupled_kind:lattice_kind",
     "jaxca.odes.system.ODE": "jaxca.simulation.ode_kind:OdeKind",
+    "jaxca.agents.model.AgentModel": "jaxca.simulation.agent_kind:AgentKind",
 }
 
 #: A model of a class in `KINDS`.
@@ -64,6 +65,8 @@ class RunOptions(NamedTuple):
     stop_when: Any = None
     #: The observables of which only the last record is read. The others need not be measured.
     final_only: Collection[str] = ()
+    #: Whether the result will go through `Simulator.completed`, as that of `simulate` does.
+    is_completed: bool = False
 
 
 class ModelKind(ABC, Generic[SomeModel]):

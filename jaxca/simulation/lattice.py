@@ -122,7 +122,7 @@ class LatticeKind(ModelKind[Model]):
         for name in options.final_only:
             last_step = timeline.end // schedule.clock(model.space).period
             recorded[name] = FinalOnly(observed[name], np.int32(last_step))
-        engine, absorbing, stop_when, _ = options
+        engine, absorbing, stop_when, *_ = options
         planned = plan(model, schedule, engine, recorded, absorbing, stop_when=stop_when)
         make = ComparisonSimulator if options.final_only else AutomatonSimulator
         return make(planned, timeline)

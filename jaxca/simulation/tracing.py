@@ -12,10 +12,12 @@ from jax import Array
 
 from jaxca import cells, schedules, streams
 from jaxca._support import caching, checks, memory
+from jaxca.agents.model import AgentModel
 from jaxca.engines import Batch, Engine, OpenStep, PreparedEngine
 from jaxca.engines.staged import Stage, StagedDriver
 from jaxca.model import Model
 from jaxca.rules import Rule
+from jaxca.simulation import agent_traces
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.planning import Plan, check_model, model_facts, plan
 from jaxca.simulation.program import QueueFull, explain
@@ -29,7 +31,7 @@ _BYTES_PER_ROW = 64
 
 
 def trace(
-    model: Model,
+    model: Model | AgentModel,
     schedule: str | schedules.Schedule,
     time: float,
     seed: int | None = None,
@@ -45,11 +47,16 @@ def trace(
 
     A move has a row for each of its sites, with the other as `partner`. An execution delay gives
     one row to the decision and one to its effect. `acted` marks the rows that are opportunities.
+
+    An agent model has a row for each turn, with `time`, `stage`, `kind` and `identity`, the `other`
+    agent that it changed, its `births` and `deaths`, and whether it was `void` for a lost claim.
     """
     import xarray as xr
 
     timeline, seed = Timeline.of(time), streams.resolve_seed(seed)
     realization = checks.whole("realization", realization)
+    if isinstance(model, AgentModel):
+        return agent_traces.trace(model, schedule, timeline, seed, realization, engine)
     planned = plan(check_model(model, "trace"), schedule, engine, timed=True)
     clock, program = planned.clock, planned.program
     timeline.check_length(clock)

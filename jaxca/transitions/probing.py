@@ -2,10 +2,10 @@
 
 import contextlib
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -60,23 +60,31 @@ class RuleInfo(NamedTuple):
     outcomes_are_possible: bool
 
 
+Found = TypeVar("Found")
+
+
 def probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
     """`blank` is a cell of the rule's kind."""
     # Only its types matter, and under jit its values would be traced.
     blank = jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), blank)
     key = RuleInfo, caching.structure_of((rule, space, blank))
-    if rule.built_in:
+    return remembered(key, lambda: _probe(rule, space, blank), rule.built_in)
+
+
+def remembered(key: Hashable, trace: Callable[[], Found], built_in: bool) -> Found:
+    """What tracing some code finds. A user's code is traced again in each study."""
+    if built_in:
         # It reads nothing but its own attributes, so what was found once still holds.
-        return caching.cached(key, lambda: _probe(rule, space, blank))
+        return caching.cached(key, trace)
     known = _REMEMBERED.get()
     if known is None:
-        return _probe(rule, space, blank)
+        return trace()
     if key not in known:
-        known[key] = _probe(rule, space, blank)
+        known[key] = trace()
     return known[key]
 
 
-_REMEMBERED: ContextVar[dict[Hashable, RuleInfo] | None] = ContextVar("rule_info", default=None)
+_REMEMBERED: ContextVar[dict[Hashable, Any] | None] = ContextVar("rule_info", default=None)
 
 
 @contextlib.contextmanager

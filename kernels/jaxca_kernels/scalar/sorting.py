@@ -1,4 +1,4 @@
-"""A stable sort of indices, by any keys."""
+"""A stable sort of indices by any keys, and a shuffle."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,20 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxca_kernels import wide
+from jaxca_kernels.compiler.products import uniform_index
 from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, repeat, variable
+from jaxca_kernels.threefry import WORD_ROUNDS, threefry
 from jaxca_kernels.wide import Wide
+
+
+def shuffle(items: Refs, count: ArrayLike, key: Array, step: ArrayLike) -> None:
+    """Fisher and Yates's, in which item i changes places with a uniform one of the first i + 1."""
+
+    def swap(place: Array) -> None:
+        other = uniform_index(threefry(key, place, step, WORD_ROUNDS), place + 1)
+        items[place], items[other] = items[other], items[place]
+
+    for_each(1, count, swap)
 
 
 def merge_sort(items: Refs, spare: Refs, count: ArrayLike, key_of: Callable[[Array], Wide]) -> None:

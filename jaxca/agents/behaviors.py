@@ -1,0 +1,159 @@
+"""Behaviours, and the stages in which they act."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxca._support import user_code
+from jaxca.agents.events import AgentSpace, Context, Event
+from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES, Layout
+from jaxca.agents.tables import Tables
+from jaxca.agents.views import Agent, Globals, Patch, View
+from jaxca.agents.world import World
+from jaxca.errors import InputError, unknown
+from jaxca.rules.generator import Generator
+from jaxca_kernels.wide import Wide
+
+_VIEWS: dict[str, type[View]] = {AGENTS: Agent, PATCHES: Patch, GLOBALS: Globals}
+#: Who can act besides the kinds of agents.
+OTHER_ACTORS = (PATCHES, GLOBALS)
+
+
+class Scene(NamedTuple):
+    """All that a behaviour can read."""
+
+    layout: Layout
+    space: AgentSpace
+    parameters: Mapping[str, Any]
+    tables: Tables
+
+
+class Evaluated(NamedTuple):
+    event: Event
+    #: One of `faults`, or 0. None if there can be none.
+    fault: Array | None
+    draws: bool
+    #: The lists that it goes through: "occupants" and "members".
+    lists: frozenset[str]
+    reads_peers: bool
+
+
+class Behavior(NamedTuple):
+    """`function(me, world, rng, **parameters)` for the agents of one kind, patches or globals."""
+
+    actor: str
+    function: Callable[..., object]
+
+    @property
+    def table(self) -> str:
+        return self.actor if self.actor in OTHER_ACTORS else AGENTS
+
+    @property
+    def name(self) -> str:
+        return user_code.name_of(self.function)
+
+    @property
+    def built_in(self) -> bool:
+        return str(getattr(self.function, "__module__", "")).startswith("jaxca.")
+
+    @property
+    def what(self) -> str:
+        return f"The behaviour {self.name}"
+
+    @property
+    def parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())[3:]
+
+    def check(self) -> None:
+        if not callable(self.function):
+            raise InputError(
+                f"What {self.actor} does must be a function, not {type(self.function).__name__}."
+            )
+        given = list(inspect.signature(self.function).parameters.values())
+        are_plain = all(p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in given)
+        if len(given) < 3 or not are_plain or any(p.default is not p.empty for p in given[:3]):
+            raise InputError(f"{self.what} must take (me, world, rng) and then named parameters.")
+
+    def evaluate(self, scene: Scene, row: Array, key: Wide, mark: Array | None) -> Evaluated:
+        """The event of the one in this row. `Context` says what `mark` is."""
+        found: list[Any] = []
+
+        def act(high: Array, low: Array) -> Event:
+            context = Context(scene.layout, scene.space, scene.tables, self.table, row, mark)
+            rng = Generator((high, low))
+            own = {p.name: scene.parameters[p.name] for p in self.parameters}
+            returned = self.function(self.view(context), World(context), rng, **own)
+            if returned is not None:
+                raise InputError(
+                    f"{self.what} returns a value, which would be ignored. It acts by calls such "
+                    "as me.set(energy=...) and me.move_to(...)."
+                )
+            found.extend([rng.stream.draws > 0, frozenset(context.lists), context.reads_peers])
+            return context.event
+
+        with user_code.explained(self.what):
+            checked = user_code.call(self.what, act, *key)
+        return Evaluated(checked.result, checked.fault, *found)
+
+    def view(self, context: Context) -> View:
+        kind = self.actor if self.table == AGENTS else None
+        return _VIEWS[self.table](context, context.row, kind)
+
+
+class Stage(NamedTuple):
+    """Behaviours whose agents are all activated by one schedule, mixed with each other."""
+
+    behaviors: tuple[Behavior, ...]
+
+    @classmethod
+    def of(cls, given: object, kinds: list[str]) -> "Stage":
+        """From a mapping of actors to functions. One function serves a model with one kind."""
+        if callable(given) and len(kinds) == 1:
+            given = {kinds[0]: given}
+        if not isinstance(given, Mapping) or not given:
+            raise InputError(
+                "A stage says who does what, as in {'sheep': graze} or {'patches': grow}, not "
+                f"{user_code.name_of(given) if callable(given) else repr(given)}."
+            )
+        for actor in given:
+            if actor not in (*kinds, *OTHER_ACTORS):
+                raise unknown("actor", actor, [*kinds, *OTHER_ACTORS])
+        stage = cls(tuple(Behavior(*item) for item in given.items()))
+        if len({behavior.table for behavior in stage.behaviors}) > 1:
+            raise InputError(
+                f"One stage has {' and '.join(given)}. Patches and globals need stages of their "
+                "own, so give a list, as in [{'sheep': graze}, {'patches': grow}]."
+            )
+        for behavior in stage.behaviors:
+            behavior.check()
+        return stage
+
+    @property
+    def table(self) -> str:
+        return self.behaviors[0].table
+
+    @property
+    def name(self) -> str:
+        return "+".join(dict.fromkeys(behavior.name for behavior in self.behaviors))
+
+
+def attribute_of(
+    scene: Scene, table: str, row: Array, source: str | Callable[[Any], Any]
+) -> user_code.Checked:
+    """A field or `source(me)`, by which a schedule orders agents or settles their claims."""
+    what = f"The attribute {source if isinstance(source, str) else user_code.name_of(source)}"
+
+    def read() -> Array:
+        context = Context(scene.layout, scene.space, scene.tables, table, row, None)
+        me = _VIEWS[table](context, row)
+        value = jnp.asarray(getattr(me, source) if isinstance(source, str) else source(me))
+        if value.shape or context.lists or jax.tree.leaves(context.event.writes):
+            raise InputError(f"{what} must be one number that comes from an agent's own fields.")
+        return value
+
+    with user_code.explained(what):
+        return user_code.call(what, read)

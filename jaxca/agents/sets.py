@@ -1,0 +1,197 @@
+"""Some agents or patches, which a behaviour can count, sum over or pick among."""
+
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxca._support import user_code
+from jaxca.agents.events import Flag, flag
+from jaxca.agents.iterators import Filtered, Item, Iterator, Numbered
+from jaxca.errors import InputError
+from jaxca.rules.generator import Generator
+from jaxca_kernels import wide
+from jaxca_kernels.compiler.products import uniform_index
+from jaxca_kernels.threefry import WORD_ROUNDS, threefry
+
+Member = TypeVar("Member")
+Carry = TypeVar("Carry")
+#: The name of a field, or a function of a member.
+Quantity = str | Callable[[Any], ArrayLike]
+
+
+class Members(Generic[Member]):
+    """A query costs one visit to each member, and runs only when it is asked for a value."""
+
+    def __init__(self, iterator: Iterator, view: Callable[[Item], Member]) -> None:
+        self._iterator, self._view = iterator, view
+
+    def where(self, condition: Quantity) -> Self:
+        """Those for which a field or `condition(member)` is true."""
+
+        def keeps(item: Item) -> Flag:
+            return flag(self._value(condition, item))
+
+        return self._over(Filtered(self._iterator, keeps))
+
+    def fold(self, visit: Callable[[Carry, Member], Carry], initial: Carry) -> Carry:
+        """`visit(carry, member)` for each in turn. The order is not part of the model."""
+
+        def checked(carry: Carry, item: Item) -> Carry:
+            member = self._view(item)
+            with user_code.checked_scope():
+                return visit(carry, member)
+
+        return self._fold(checked, initial)
+
+    def count(self) -> Array:
+        if (numbered := self._numbered()) is not None:
+            return numbered.count
+        return self._fold(lambda total, item: total + 1, np.int32(0))
+
+    def any(self) -> Array:
+        return self.count() > 0
+
+    def sum(self, quantity: Quantity) -> Array:
+        return self._sum_and_count(quantity)[0]
+
+    def mean(self, quantity: Quantity, default: ArrayLike = np.nan) -> Array:
+        """`default` if there are no members."""
+        total, count = self._sum_and_count(quantity, np.float32)
+        return jnp.where(count > 0, total / jnp.maximum(count, 1), default)
+
+    def max(self, quantity: Quantity, default: ArrayLike) -> Array:
+        """`default` if there are no members."""
+        return self._extreme(jnp.maximum, quantity, default)
+
+    def min(self, quantity: Quantity, default: ArrayLike) -> Array:
+        """`default` if there are no members."""
+        return self._extreme(jnp.minimum, quantity, default)
+
+    def pick(self, rng: Generator) -> Member:
+        """One member, uniformly at random. If there is none, its `exists` is false."""
+        numbered = self._numbered()
+        if numbered is None:
+            return self._first_by(lambda item: (), rng)
+        words = _words(rng)
+        with user_code.trusted_scope():
+            item = numbered.at(uniform_index(words, numbered.count))
+            return self._view(Item(jnp.where(numbered.count > 0, item.row, 0)))
+
+    def highest(self, quantity: Quantity | tuple[Quantity, ...], rng: Generator) -> Member:
+        """The member with the highest value. A later quantity breaks ties, and at last chance."""
+        return self._first_by(lambda item: [~word for word in self._ranks(quantity, item)], rng)
+
+    def lowest(self, quantity: Quantity | tuple[Quantity, ...], rng: Generator) -> Member:
+        """The member with the lowest value. A later quantity breaks ties, and at last chance."""
+        return self._first_by(lambda item: self._ranks(quantity, item), rng)
+
+    def __iter__(self) -> None:
+        raise InputError(
+            "A behaviour cannot loop over agents in Python. Use count, sum, mean, pick or fold."
+        )
+
+    def __bool__(self) -> bool:
+        raise InputError("Ask whether there are any members with any(), and pass that as when=.")
+
+    def _over(self, iterator: Iterator) -> Self:
+        return type(self)(iterator, self._view)
+
+    def _numbered(self) -> Numbered | None:
+        iterator = self._iterator
+        return iterator if isinstance(iterator, Numbered) and iterator.complete else None
+
+    def _fold(self, visit: Callable[[Carry, Item], Carry], initial: Carry) -> Carry:
+        iterator = self._iterator
+
+        def step(state: tuple[Any, Carry]) -> tuple[Any, Carry]:
+            cursor, carry = state
+            item = iterator.item(cursor)
+            visited = visit(carry, item)
+            kept = jax.tree.map(lambda new, old: jnp.where(item.present, new, old), visited, carry)
+            return iterator.after(cursor), kept
+
+        with user_code.trusted_scope():
+            start = iterator.first(), initial
+            return lax.while_loop(lambda state: iterator.goes_on(state[0]), step, start)[1]
+
+    def _value(self, quantity: Quantity, item: Item) -> Array:
+        member = self._view(item)
+        if not isinstance(quantity, str) and not callable(quantity):
+            raise InputError(
+                "A query takes the name of a field, or a function of one member such as "
+                f"lambda other: other.energy > 0, not {type(quantity).__name__}."
+            )
+        with user_code.checked_scope():
+            value = getattr(member, quantity) if isinstance(quantity, str) else quantity(member)
+            return jnp.asarray(value)
+
+    def _zero(self, quantity: Quantity) -> np.ndarray:
+        """In the shape and type of the quantity, with truth values as whole numbers."""
+        like = jax.eval_shape(lambda: self._value(quantity, self._nobody()))
+        is_real = jnp.issubdtype(like.dtype, jnp.floating)
+        return np.zeros(like.shape, np.float32 if is_real else np.int32)
+
+    def _nobody(self) -> Item:
+        has_link = jax.eval_shape(lambda: self._iterator.item(self._iterator.first()).link)
+        return Item(jnp.int32(0), True, None if has_link is None else jnp.int32(0))
+
+    def _sum_and_count(self, quantity: Quantity, dtype: Any = None) -> tuple[Array, Array]:
+        def add(carry: tuple[Array, Array], item: Item) -> tuple[Array, Array]:
+            value = self._value(quantity, item)
+            with user_code.checked_scope():
+                total = carry[0] + value.astype(carry[0].dtype)
+            return total, carry[1] + 1
+
+        zero = self._zero(quantity)
+        return self._fold(add, (jnp.asarray(zero, dtype), jnp.int32(0)))
+
+    def _extreme(self, better: Callable, quantity: Quantity, default: ArrayLike) -> Array:
+        def visit(carry: tuple[Array, Array], item: Item) -> tuple[Array, Array]:
+            value = self._value(quantity, item).astype(carry[0].dtype)
+            return jnp.where(carry[1], better(carry[0], value), value), jnp.bool(True)
+
+        extreme, found = self._fold(visit, (jnp.asarray(self._zero(quantity)), jnp.bool(False)))
+        return jnp.where(found, extreme, default)
+
+    def _ranks(self, quantity: Quantity | tuple[Quantity, ...], item: Item) -> list[Array]:
+        ranks = []
+        for part in quantity if isinstance(quantity, tuple) else (quantity,):
+            value = self._value(part, item)
+            if value.shape:
+                raise InputError("Members are ranked by one number each, not by a vector.")
+            with user_code.checked_scope():
+                # NaN has no rank, and makes a fault of this conversion.
+                fault = jnp.where(jnp.isnan(value), np.nan, 0).astype(jnp.int32)
+            ranks.append(wide.sortable(value) + fault.astype(jnp.uint32))
+        return ranks
+
+    def _first_by(self, ranks: Callable[[Item], Any], rng: Generator) -> Member:
+        """Each member draws 64 bits by its identity, so the order of the visits plays no part."""
+        words = _words(rng)
+
+        def key_of(item: Item) -> tuple[Array, ...]:
+            identity = self._view(item).identity  # type: ignore[attr-defined]
+            return *ranks(item), *threefry(jnp.stack(words), identity, np.uint32(0), WORD_ROUNDS)
+
+        def visit(carry: tuple, item: Item) -> tuple:
+            key = key_of(item)
+            wins = (carry[1] == 0) | wide.less(key, carry[0])
+            found = key, item.row, item.link
+            return jax.tree.map(lambda new, old: jnp.where(wins, new, old), found, carry)
+
+        with user_code.trusted_scope():
+            nobody = self._nobody()
+            no_key = tuple(np.uint32(0) for _ in jax.eval_shape(lambda: key_of(nobody)))
+            _, row, link = self._fold(visit, (no_key, nobody.row, nobody.link))
+            return self._view(Item(row, True, link))
+
+
+def _words(rng: Generator) -> wide.Wide:
+    if not isinstance(rng, Generator):
+        raise InputError(f"A random choice needs the behaviour's rng, not {type(rng).__name__}.")
+    return rng.words()

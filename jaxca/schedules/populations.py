@@ -1,0 +1,127 @@
+"""What a schedule means for a population of agents, whose members come and go.
+
+Each process takes the living agents of a stage in the order of their birth. What it draws comes
+from the stage's order stream, and depends on identities and times, never on where agents are kept.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxca.errors import NotSupportedError
+from jaxca.schedules.attributes import Attribute, Conflicts
+from jaxca_kernels import sampling, ticks
+from jaxca_kernels.threefry import subkey
+from jaxca_kernels.wide import Wide
+
+#: In which order agents act, or whether they all read one state and change together.
+Order = Literal["birth", "reversed", "random", "random-once", "together"]
+
+
+class AgentProcess(eqx.Module):
+    #: Among agents that nothing else sets apart. Scheduled events at one moment follow it too.
+    order: Order = eqx.field(static=True)
+    conflicts: Conflicts
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.conflicts.priority, Attribute | None):
+            raise by_site("A priority for each site")
+
+    @property
+    def random(self) -> bool:
+        """Whether realizations differ in their order of events, apart from any conflicts."""
+        return self.order in ("random", "random-once")
+
+    @property
+    def attributes(self) -> tuple[Attribute, ...]:
+        """What it reads from the agents."""
+        priority = self.conflicts.priority
+        return (priority,) if isinstance(priority, Attribute) else ()
+
+
+class AgentSweep(AgentProcess):
+    """Each agent that is alive as the stage begins acts once, unless it has died by its turn."""
+
+    #: Agents go in the order of this attribute, or of the label of their patch.
+    by: Attribute | None = None
+    highest_first: bool = eqx.field(static=True, default=False)
+    labels: np.ndarray | None = None
+    shuffles_labels: bool = eqx.field(static=True, default=False)
+
+    @property
+    def random(self) -> bool:
+        return super().random or self.shuffles_labels
+
+    @property
+    def attributes(self) -> tuple[Attribute, ...]:
+        return super().attributes + (() if self.by is None else (self.by,))
+
+
+class AgentDraws(AgentProcess):
+    """As many draws as there are agents when the stage begins, each of one of those agents."""
+
+
+class AgentSubsets(AgentProcess):
+    """In each step every living agent is picked with one probability."""
+
+    #: That probability, in units of 2^-31.
+    share: np.ndarray
+    #: The length of a step: its ticks, and their fraction.
+    step: np.ndarray
+
+    @property
+    def random(self) -> bool:
+        return True
+
+
+class AgentClocks(AgentProcess):
+    """Each agent has a clock, which starts at its birth."""
+
+    draw_wait: Callable[..., ArrayLike] = eqx.field(static=True)
+    parameters: dict[str, np.ndarray]
+    #: Exact spans that replace the drawn ones: before the first firing, and between later ones.
+    first: np.ndarray | None = None
+    period: np.ndarray | None = None
+    #: Of the sampler, if it is the user's.
+    fingerprint: str | None = eqx.field(static=True, default=None)
+
+    @property
+    def random(self) -> bool:
+        return super().random or self.first is None or self.period is None
+
+    def wait(self, key: Array, identity: Array, firing: Array) -> tuple[Wide, Array]:
+        """The span before a firing, which is never empty, and whether it is a possible one."""
+        drawn = self.draw_wait(subkey(key, identity, firing), **self.parameters)
+        drawn = jnp.asarray(drawn, jnp.float32).reshape(())
+        span = jnp.stack(ticks.span_of(drawn))
+        for exact, applies in ((self.first, firing == 0), (self.period, firing > 0)):
+            if exact is not None:
+                span = jnp.where(applies, exact, span)
+        return (span[0], jnp.maximum(span[1], (span[0] == 0).astype(jnp.uint32))), drawn >= 0
+
+
+def poisson_clocks(rate: ArrayLike) -> AgentClocks:
+    mean = np.asarray(1 / np.asarray(rate), np.float32)
+    return AgentClocks("random", Conflicts(), _exponential, {"mean": mean})
+
+
+def order_of_ties(ties: str) -> Order:
+    """From the `ties` of a schedule. The order of the sites becomes the order of birth."""
+    orders: dict[str, Order] = {"random": "random", "site-order": "birth", "together": "together"}
+    return orders[ties]
+
+
+def by_site(what: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"{what} needs a fixed set of sites, and the agents of this model come and go. Order them "
+        "by a field with highest-first:FIELD, or let each schedule its own events."
+    )
+
+
+def _exponential(key: Array, mean: Array) -> Array:
+    return mean * sampling.exponential(*key)

@@ -1,0 +1,319 @@
+"""The simulator of an agent model under a schedule."""
+
+import copy
+import math
+import time
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from jaxca import streams
+from jaxca._support import caching, checks, faults
+from jaxca._support.user_code import Fingerprint
+from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
+from jaxca.agents.model import AgentModel
+from jaxca.agents.parts import MOST_ROWS
+from jaxca.engines.compiled.agents.engine import RECORDS_A_CALL, AgentEngine, AgentProblem
+from jaxca.engines.compiled.agents.population import Capacity
+from jaxca.engines.compiled.agents.program import MOST_EVENTS_AT_A_MOMENT, Goal
+from jaxca.errors import InputError, NotSupportedError, RunError
+from jaxca.observables.of_agents import AgentObservable, Recorded
+from jaxca.schedules import Schedule, Staged
+from jaxca.schedules.base import checked_agent_process
+from jaxca.schedules.populations import AgentProcess
+from jaxca.schedules.staged import for_stages, of_each_stage
+from jaxca.simulation.agent_tables import AgentTables
+from jaxca.simulation.program import current_device
+from jaxca.simulation.simulator import Cost, Monitor, Outcome, Point, Saved, Simulator, restored
+from jaxca.simulation.timeline import Timeline
+from jaxca_kernels import ticks
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# A core goes through its runs one after another, and a GPU needs thousands of them at once.
+_CPU_BATCH_ROWS, _ACCELERATOR_BATCH_ROWS = 1 << 16, 1 << 26
+_FEWEST_ROWS, _MANY_ROWS = 256, 1 << 18
+# The host can answer Ctrl-C only between calls.
+_FIRST_BUDGET, _SECONDS_A_CALL = 1 << 18, 0.2
+
+_MESSAGES = {
+    faults.AGENTS_FULL: "The run has no room for another agent.",
+    faults.LINKS_FULL: "The run has no room for another link.",
+    faults.BAD_FIELD: "{what} gave a field or a position a value that is NaN or infinite.",
+    faults.BAD_DELAY: "{what} gave a delay that is negative or NaN.",
+    faults.TIME_STANDS_STILL: f"Time stands still: over {MOST_EVENTS_AT_A_MOMENT:,} events fell on "
+    "one moment. Agents wake each other with no delay, or lose one claim again and again.",
+    faults.COUNTER_FULL: "A run has at most 2^31 births, and an agent at most 2^32 turns.",
+}
+
+_start = caching.jit(AgentEngine.start)
+_advance = caching.jit(AgentEngine.advance, donates_last=True)
+
+
+class AgentSimulator(Simulator):
+    schedule: Schedule
+
+    def __init__(
+        self,
+        model: AgentModel,
+        schedule: Schedule,
+        observed: Mapping[str, AgentObservable],
+        timeline: Timeline,
+        final_only: Collection[str] = (),
+        capacity: Capacity | None = None,
+        logs: bool = False,
+    ) -> None:
+        self.model, self.schedule, self.timeline = model, schedule, timeline
+        self._observed, self._final_only, self._logs = observed, final_only, logs
+        self.problem = AgentProblem.of(model, _processes(model, schedule))
+        self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
+
+    @property
+    def method(self) -> str:
+        return "compiled"
+
+    @property
+    def cost(self) -> Cost:
+        rows, patches = self.capacity, self.engine.loop.state.world.patches
+        links = f" and {rows.links:,} links" if self.model.links else ""
+        on_cpu = current_device().platform == "cpu"
+        return Cost(
+            self.engine.bytes_a_run,
+            rows.agents + patches,
+            _CPU_BATCH_ROWS if on_cpu else _ACCELERATOR_BATCH_ROWS,
+            1,
+            f"room for {rows.agents:,} agents{links}",
+            "If the population grows without limit, shorten the run or check its births and "
+            "deaths. Otherwise use a smaller batch_size.",
+        )
+
+    @property
+    def work(self) -> float:
+        each = self.model.population + self.engine.loop.state.world.patches
+        return float((math.ceil(self.timeline.end) + 1) * max(each, 1))
+
+    @property
+    def structure(self) -> Hashable:
+        # Points take turns within a batch, so their capacities need not agree.
+        return caching.structure_of((self.model, self.schedule))
+
+    @cached_property
+    def templates(self) -> dict[str, np.ndarray]:
+        return {name: np.zeros((0, *o.shape), o.dtype) for name, o in self._observed.items()}
+
+    @property
+    def random_levels(self) -> list[str]:
+        return list(self.problem.random_levels)
+
+    @property
+    def fingerprints(self) -> list[Fingerprint]:
+        return list(self.engine.digests)
+
+    def code_digests(self) -> dict[str, str]:
+        clocks = [getattr(process, "fingerprint", None) for process in self.problem.processes]
+        return {
+            "code of the behaviours": " ".join(filter(None, [*self.problem.fingerprints, *clocks]))
+        }
+
+    def terms(self) -> dict[str, str]:
+        words = (
+            "The living agents of each stage stand in for the sites, in the order of their birth."
+            if self.model.stages
+            else "Here it only orders the scheduled events that fall on one moment."
+        )
+        found = {"schedule_description": f"{self.schedule.describe()} {words}"}
+        policies = {p.conflicts.policy for p in self.problem.processes if p.order == "together"}
+        if policies and any(info.has_claims for info in self.problem.infos.values()):
+            found["conflicts"] = (
+                f"Simultaneous claims are settled by: {', '.join(sorted(policies))}."
+            )
+        return found
+
+    def check(self) -> None:
+        if self.timeline.end >= checks.INT32_MAX:
+            raise NotSupportedError(f"A run lasts fewer than {checks.INT32_MAX:,} time units.")
+
+    def compile(self, seed: int, labels: np.ndarray) -> None:
+        self._call(self.started(seed, labels), 0, 0, 0)
+
+    def enlarged(self, error: RunError) -> "AgentSimulator | None":
+        name = {faults.AGENTS_FULL: "agents", faults.LINKS_FULL: "links"}.get(error.fault or 0)
+        if name is None:
+            return None
+        rows = getattr(self.capacity, name)
+        if rows >= MOST_ROWS:
+            raise NotSupportedError(f"The run has grown past the limit of {MOST_ROWS:,} {name}.")
+        capacity = self.capacity._replace(**{name: min(rows * _growth(rows), MOST_ROWS)})
+        if max(capacity) <= _MANY_ROWS:
+            self._grown[Capacity] = capacity
+        larger = copy.copy(self)
+        larger._set_capacity(capacity)
+        return larger
+
+    def completed(self, result: "xr.Dataset") -> "xr.Dataset":
+        return self._tables.added_to(result)
+
+    def run_batch(
+        self,
+        points: Sequence[Point["AgentSimulator"]],
+        labels: np.ndarray,
+        out: Outcome,
+        monitor: Monitor,
+        saved: Saved | None,
+    ) -> None:
+        first = 0
+        if saved is not None and (done := restored(saved, "agent_values", out.values)):
+            for name, values in done.items():
+                out.values[name][:] = values
+            first = int(saved.arrays["agent_point"])
+        else:
+            saved = None
+        for number, (simulator, seed) in list(enumerate(points))[first:]:
+            rows = slice(number * len(labels), (number + 1) * len(labels))
+            own = {name: values[rows] for name, values in out.values.items()}
+            batch = simulator.started(seed, labels)
+            if saved is not None and number == first:
+                batch = restored(saved, "agent_batch", batch) or batch
+            reported = 0.0
+            for paused, share in simulator.through_the_records(batch, labels, own):
+                monitor.report((share - reported) / len(points))
+                reported = share
+                entries = {"agent_values": out.values, "agent_point": np.array(number)}
+                monitor.pause(
+                    lambda entries=entries, batch=paused: entries | {"agent_batch": batch}
+                )  # type: ignore[misc]
+
+    def started(self, seed: int, labels: np.ndarray) -> AgentEngine:
+        with streams.fixed_settings():
+            return _start(self.engine, streams.seed_words(seed), labels)
+
+    def through_the_records(
+        self, batch: AgentEngine, labels: np.ndarray, out: Mapping[str, np.ndarray]
+    ) -> Iterator[tuple[AgentEngine, float]]:
+        """Fill `out`, and after each call give the batch and the share that is done.
+
+        A batch is valid only until the next is asked for.
+        """
+        records, budget = self.timeline.records, max(_FIRST_BUDGET // len(labels), 1024)
+        reads_rows = [name for name, item in self._observed.items() if item.reads_rows]
+        size = 1 if set(reads_rows) - set(self._final_only) else RECORDS_A_CALL
+        least = int(np.min(batch.loop.position.recorded))
+        # Some runs of a batch that was saved may be part of the way through the records of a call.
+        for first in range(least - least % size if least < records else records, records, size):
+            count = min(size, records - first)
+            while True:
+                began = time.perf_counter()
+                batch = self._call(batch, first, count, budget)
+                budget = _next_budget(budget, time.perf_counter() - began)
+                share = float(np.mean(batch.loop.position.unit)) / (float(self.timeline.end) + 1)
+                if np.min(batch.loop.position.recorded) == first + count:
+                    break
+                yield batch, share
+            self._store(batch, labels, out, first, count)
+            yield batch, 1.0 if first + count == records else share
+
+    @cached_property
+    def _grown(self) -> dict[type, Capacity]:
+        """The capacity that earlier runs of such a model came to need."""
+        return caching.cached((Capacity, caching.structure_of(self.model)), dict)
+
+    @cached_property
+    def _record_ticks(self) -> np.ndarray:
+        return np.array([ticks.exact(moment) for moment in self.timeline.fractions()])
+
+    def _set_capacity(self, capacity: Capacity) -> None:
+        self.capacity = capacity
+        on_cuda = "cuda" in current_device().client.platform_version.lower()
+        self.engine = AgentEngine(self.problem, capacity, on_cuda, self._logs)
+        self._tables = AgentTables(self._observed)
+
+    def _call(self, batch: AgentEngine, first: int, count: int, budget: int) -> AgentEngine:
+        times = np.zeros((RECORDS_A_CALL, 2), np.uint32)
+        times[:count] = self._record_ticks[first : first + count]
+        goal = Goal(times, *(np.array(n, np.int32) for n in (count, first, budget)))  # type: ignore[arg-type]
+        with streams.fixed_settings():
+            batch = _advance(self.engine, goal, batch)
+        codes, sources = map(np.array, batch.loop.state.world.fault)
+        if codes.any():
+            run = np.flatnonzero(codes)[0]
+            raise self._error(int(codes[run]), int(sources[run]))
+        return batch
+
+    def _error(self, code: int, source: int) -> RunError:
+        what = self.model.behaviors[source].what if source >= 0 else "A behaviour"
+        if code in _MESSAGES:
+            return RunError(_MESSAGES[code].format(what=what), code)
+        if code <= faults.BAD_INDEX:
+            return RunError(faults.arithmetic_message(code, what), code)
+        return RunError(faults.message(code, what, 0), code)
+
+    def _store(
+        self,
+        batch: AgentEngine,
+        labels: np.ndarray,
+        out: Mapping[str, np.ndarray],
+        first: int,
+        count: int,
+    ) -> None:
+        runs = min([len(labels), *map(len, out.values())])
+        counters = jax.tree.map(lambda a: np.array(a)[:runs, :count], batch.loop.records)
+        times, last = self._times[first : first + count], first + count - 1
+        is_wanted = last == self.timeline.records - 1
+        rows = cache(lambda: _rows_in_use(batch, runs))
+        for name, item in self._observed.items():
+            if not item.reads_rows:
+                out[name][:, first : last + 1] = item.measure(
+                    Recorded(self.model, times, counters, {})
+                )
+            elif is_wanted or name not in self._final_only:
+                newest = jax.tree.map(lambda array: array[:, -1:], counters)
+                found = Recorded(self.model, times[-1:], newest, rows())
+                out[name][:, last : last + 1] = item.measure(found)
+                self._tables.add(name, found, labels[:runs, 0], last)
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        return self.timeline.times()
+
+
+def _rows_in_use(batch: AgentEngine, runs: int) -> dict[str, np.ndarray]:
+    """Views of the device's tables. Rows that a run does not use have no kind and no ends."""
+    state = batch.loop.state
+    tables, used = state.world.tables, np.array(state.world.tables.used)[:runs]
+    links = 0 if state.links is None else int(np.max(state.links.used))
+    ends = {AGENTS: used.max() + 1, LINKS: links + 1, PATCHES: None, GLOBALS: None}
+    return {name: np.asarray(getattr(tables, name))[:runs, 1:end] for name, end in ends.items()}
+
+
+def _processes(model: AgentModel, schedule: Schedule) -> list[AgentProcess]:
+    names = [stage.name for stage in model.stages]
+    if isinstance(schedule, Staged) and not names:
+        raise InputError(f"{schedule.name} has a schedule for each stage, but the model has none.")
+    each = of_each_stage(for_stages(schedule, names))
+    return [checked_agent_process(own, model.patch_space) for own in each]
+
+
+def _first_capacity(problem: AgentProblem) -> Capacity:
+    """Room to grow, where anything can be born or linked."""
+    model = problem.model
+    agents, links = max(model.population, 1), 0 if model.links is None else len(model.links.edges)
+    if problem.does("hatch"):
+        agents = max(agents * _growth(agents), _FEWEST_ROWS)
+    if model.links is not None and problem.does("hatch", "link"):
+        links = max(2 * links, agents, _FEWEST_ROWS)
+    return Capacity(min(agents, MOST_ROWS), min(max(links, 1), MOST_ROWS))
+
+
+def _growth(rows: int) -> int:
+    """Each capacity is compiled for, which costs a small run more than its memory does."""
+    return 8 if rows < _MANY_ROWS else 2
+
+
+def _next_budget(budget: int, seconds: float) -> int:
+    if seconds < _SECONDS_A_CALL / 2:
+        return min(2 * budget, 1 << 22)
+    return max(budget // 2, 64) if seconds > 2 * _SECONDS_A_CALL else budget
