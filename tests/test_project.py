@@ -31,7 +31,18 @@ LAYERS = [
     {"observables"},
     {"transitions"},
     {"odes"},
-    {"agents", "model", "rules", "spaces", "schedules", "initial", "streams", "cells", "moves", "parameters"},
+    {
+        "agents",
+        "model",
+        "rules",
+        "spaces",
+        "schedules",
+        "initial",
+        "streams",
+        "cells",
+        "moves",
+        "parameters",
+    },
     {"_support", "errors", "version"},
 ]
 

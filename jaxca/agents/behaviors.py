@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca._support import user_code
-from jaxca.agents.events import AgentSpace, Context, Event
+from jaxca.agents.events import AgentEvent, AgentSpace, EventContext
 from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES, Layout
 from jaxca.agents.tables import Tables
 from jaxca.agents.views import Agent, Globals, Patch, View
@@ -33,7 +33,7 @@ class Scene(NamedTuple):
 
 
 class Evaluated(NamedTuple):
-    event: Event
+    event: AgentEvent
     #: One of `faults`, or 0. None if there can be none.
     fault: Array | None
     draws: bool
@@ -79,11 +79,11 @@ class Behavior(NamedTuple):
             raise InputError(f"{self.what} must take (me, world, rng) and then named parameters.")
 
     def evaluate(self, scene: Scene, row: Array, key: Wide, mark: Array | None) -> Evaluated:
-        """The event of the one in this row. `Context` says what `mark` is."""
+        """The event of the one in this row. `EventContext` says what `mark` is."""
         found: list[Any] = []
 
-        def act(high: Array, low: Array) -> Event:
-            context = Context(scene.layout, scene.space, scene.tables, self.table, row, mark)
+        def act(high: Array, low: Array) -> AgentEvent:
+            context = EventContext(scene.layout, scene.space, scene.tables, self.table, row, mark)
             rng = Generator((high, low))
             own = {p.name: scene.parameters[p.name] for p in self.parameters}
             returned = self.function(self.view(context), World(context), rng, **own)
@@ -99,18 +99,18 @@ class Behavior(NamedTuple):
             checked = user_code.call(self.what, act, *key)
         return Evaluated(checked.result, checked.fault, *found)
 
-    def view(self, context: Context) -> View:
+    def view(self, context: EventContext) -> View:
         kind = self.actor if self.table == AGENTS else None
         return _VIEWS[self.table](context, context.row, kind)
 
 
-class Stage(NamedTuple):
+class AgentStage(NamedTuple):
     """Behaviours whose agents are all activated by one schedule, mixed with each other."""
 
     behaviors: tuple[Behavior, ...]
 
     @classmethod
-    def of(cls, given: object, kinds: list[str]) -> "Stage":
+    def of(cls, given: object, kinds: list[str]) -> "AgentStage":
         """From a mapping of actors to functions. One function serves a model with one kind."""
         if callable(given) and len(kinds) == 1:
             given = {kinds[0]: given}
@@ -148,7 +148,7 @@ def attribute_of(
     what = f"The attribute {source if isinstance(source, str) else user_code.name_of(source)}"
 
     def read() -> Array:
-        context = Context(scene.layout, scene.space, scene.tables, table, row, None)
+        context = EventContext(scene.layout, scene.space, scene.tables, table, row, None)
         me = _VIEWS[table](context, row)
         value = jnp.asarray(getattr(me, source) if isinstance(source, str) else source(me))
         if value.shape or context.lists or jax.tree.leaves(context.event.writes):

@@ -29,7 +29,7 @@ Action = Literal[
 ]  # fmt: skip
 
 
-class Write(eqx.Module):
+class RowWrite(eqx.Module):
     action: Action = eqx.field(static=True)
     table: str = eqx.field(static=True)
     #: None for the one who acts.
@@ -40,7 +40,7 @@ class Write(eqx.Module):
     number: int = eqx.field(static=True, default=0)
 
 
-class Claim(eqx.Module):
+class WriteClaim(eqx.Module):
     """The wish to be the only one who changes this row, among all who act together."""
 
     table: str = eqx.field(static=True)
@@ -48,14 +48,14 @@ class Claim(eqx.Module):
     wanted: Flag
 
 
-class Event(eqx.Module):
-    writes: tuple[Write, ...]
-    claims: tuple[Claim, ...]
+class AgentEvent(eqx.Module):
+    writes: tuple[RowWrite, ...]
+    claims: tuple[WriteClaim, ...]
     #: Whether it would write to something that it has lost to another. It then writes nothing.
     void: Flag
 
 
-class Context:
+class EventContext:
     """What the views of one event share. It collects the writes while the behaviour is traced.
 
     `mark` is what stands in the claim columns of all that this event has won. It is None if the
@@ -71,14 +71,14 @@ class Context:
         self.lists: set[str] = set()
         #: Whether it reads another row of the table in which it lies itself.
         self.reads_peers = False
-        self._writes: list[Write] = []
-        self._claims: list[Claim] = []
+        self._writes: list[RowWrite] = []
+        self._claims: list[WriteClaim] = []
         self._void: Flag = False
         self._trace = get_opaque_trace_state()
 
     @property
-    def event(self) -> Event:
-        return Event(tuple(self._writes), tuple(self._claims), self._void)
+    def event(self) -> AgentEvent:
+        return AgentEvent(tuple(self._writes), tuple(self._claims), self._void)
 
     def read(self, table: str, row: ArrayLike, name: str) -> Array:
         self.reads_peers |= table == self.actor and row is not self.row
@@ -88,7 +88,7 @@ class Context:
     def claim(self, table: str, row: Array, wanted: Flag) -> Flag:
         """Whether the claim is granted. One on a peer takes the claimant too, as a pair does."""
         self._check_trace()
-        self._claims.append(Claim(table, _masked(wanted, row), wanted))
+        self._claims.append(WriteClaim(table, _masked(wanted, row), wanted))
         if self._mark is None:
             return wanted
         granted = wanted & (self.read(table, row, "_claim") == self._mark)
@@ -114,7 +114,7 @@ class Context:
         self._check_trace()
         # A fault in a value counts only if the write happens.
         row, masked = jax.tree.map(lambda value: _masked(happens, value), (row, dict(values or {})))
-        self._writes.append(Write(action, table, row, happens, masked, number))
+        self._writes.append(RowWrite(action, table, row, happens, masked, number))
 
     def _check_trace(self) -> None:
         if get_opaque_trace_state() != self._trace:

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxca.agents.box import Box
 from jaxca.agents.events import AgentSpace, typed
-from jaxca.agents.iterators import Item, Iterator, Numbered, Window
+from jaxca.agents.iterators import CellRange, Item, Iterator, Numbered
 from jaxca.agents.parts import FieldType
 from jaxca.agents.tables import entry
 from jaxca.errors import InputError
@@ -85,7 +85,7 @@ def patches_within(grid: Grid, row: Array, radius: Array) -> Iterator:
     def keeps(place: Array) -> Array:
         return is_within(offset(grid, middle, place), radius)
 
-    return Window(middle - reach, middle + reach, sides, grid.wraps, keeps)
+    return CellRange(middle - reach, middle + reach, sides, grid.wraps, keeps)
 
 
 def cells_within(box: Box, cells: Array, position: Array, radius: Array) -> Iterator:
@@ -93,4 +93,4 @@ def cells_within(box: Box, cells: Array, position: Array, radius: Array) -> Iter
     # The margin is more than rounding can move a point or a distance.
     reach = jnp.minimum(radius, box.sides) + box.sides * np.float32(2**-20)
     low, high = (box.cell_along_axes(position + sign * reach, cells) for sign in (-1, 1))
-    return Window(low, high, cells, [box.periodic] * box.dimensions)
+    return CellRange(low, high, cells, [box.periodic] * box.dimensions)

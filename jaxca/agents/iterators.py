@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca.agents.events import Context, Flag
+from jaxca.agents.events import EventContext, Flag
 from jaxca.agents.layout import AGENTS, LINKS
 from jaxca.agents.tables import entry
 
@@ -59,7 +59,7 @@ class Numbered(Iterator):
         return cursor + 1
 
 
-class Window(Iterator):
+class CellRange(Iterator):
     """The cells from `low` to `high` along each axis, each once. Cell n has the row n + 1.
 
     `keeps` gets a cell's coordinates.
@@ -106,7 +106,7 @@ class Window(Iterator):
 class OnPlace(Iterator):
     """The agents on one patch."""
 
-    def __init__(self, context: Context, place: Array) -> None:
+    def __init__(self, context: EventContext, place: Array) -> None:
         context.lists.add("occupants")
         self._context, self._place = context, place
 
@@ -126,7 +126,7 @@ class OnPlace(Iterator):
 class OnPlaces(Iterator):
     """The agents on some patches or cells. The cursor is that of a place, and an agent on it."""
 
-    def __init__(self, context: Context, places: Iterator) -> None:
+    def __init__(self, context: EventContext, places: Iterator) -> None:
         context.lists.add("occupants")
         self._context, self._places = context, places
 
@@ -161,7 +161,7 @@ class AlongLinks(Iterator):
     The cursor is one end of a link: twice its row, plus 0 at its source and 1 at its target.
     """
 
-    def __init__(self, context: Context, row: Array, own_end: int | None) -> None:
+    def __init__(self, context: EventContext, row: Array, own_end: int | None) -> None:
         self._context, self._row, self._own_end = context, row, own_end
 
     def first(self) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from jaxca.agents.parts import FieldType
-from jaxca.agents.tables import TIME, WHOLE, Columns
+from jaxca.agents.tables import TIME, WHOLE, RowFormat
 from jaxca.errors import InputError, unknown
 
 #: The names of the tables, as `Tables` has them.
@@ -53,16 +53,16 @@ class Layout:
         return {name: columns.type_of[name] for name in columns.fields}
 
     @cached_property
-    def columns(self) -> dict[str, Columns]:
+    def columns(self) -> dict[str, RowFormat]:
         # `_turns` counts opportunities, for the noise. `_claim` says who has claimed the row.
         acting = dict.fromkeys(("_turns", "_claim"), WHOLE)
         ends = FieldType("int32", (2,))
         link = {"_ends": ends, "_next": ends, "_previous": ends, "_claim": WHOLE}
         return {
-            AGENTS: Columns.of(self._own_columns(), self._agent_fields(), acting),
-            PATCHES: Columns.of(dict(self.patch_fields), acting),
-            LINKS: Columns.of(link, dict(self.link_fields or ())),
-            GLOBALS: Columns.of(dict(self.global_fields), acting),
+            AGENTS: RowFormat.of(self._own_columns(), self._agent_fields(), acting),
+            PATCHES: RowFormat.of(dict(self.patch_fields), acting),
+            LINKS: RowFormat.of(link, dict(self.link_fields or ())),
+            GLOBALS: RowFormat.of(dict(self.global_fields), acting),
         }
 
     def _own_columns(self) -> dict[str, FieldType]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca.agents import places
-from jaxca.agents.behaviors import OTHER_ACTORS, Behavior, Stage
+from jaxca.agents.behaviors import OTHER_ACTORS, AgentStage, Behavior
 from jaxca.agents.box import Box
 from jaxca.agents.events import AgentSpace
 from jaxca.agents.layout import AGENTS, PATCHES, Layout, Types
@@ -52,9 +52,9 @@ class AgentModel(eqx.Module):
     resources: dict[str, np.ndarray]
     parameters: dict[str, Any]
     layout: Layout = eqx.field(static=True)
-    stages: tuple[Stage, ...] = eqx.field(static=True)
-    setup: tuple[Stage, ...] = eqx.field(static=True)
-    events: Stage | None = eqx.field(static=True)
+    stages: tuple[AgentStage, ...] = eqx.field(static=True)
+    setup: tuple[AgentStage, ...] = eqx.field(static=True)
+    events: AgentStage | None = eqx.field(static=True)
     reporters: tuple[tuple[str, Function], ...] = eqx.field(static=True)
     headline: str | None = eqx.field(static=True)
     name: str | None = eqx.field(static=True)
@@ -93,7 +93,7 @@ class AgentModel(eqx.Module):
             for resource, number in _named("A resource", resources).items()
         }
         self.stages, self.setup = (_stages(given, list(kinds)) for given in (stages, setup))
-        self.events = None if events is None else Stage.of(events, list(kinds))
+        self.events = None if events is None else AgentStage.of(events, list(kinds))
         self.reporters = tuple(_named("A reporter", reporters).items())
         self.layout = self._layout()
         self.parameters = _parameters(self.behaviors, parameters or {})
@@ -190,9 +190,9 @@ def _named(what: str, given: Any) -> dict[str, Any]:
     return dict(given or {})
 
 
-def _stages(given: object, kinds: list[str]) -> tuple[Stage, ...]:
+def _stages(given: object, kinds: list[str]) -> tuple[AgentStage, ...]:
     listed = given if isinstance(given, list | tuple) else [given]
-    return tuple(Stage.of(stage, kinds) for stage in listed)
+    return tuple(AgentStage.of(stage, kinds) for stage in listed)
 
 
 def _types(fields: Mapping[str, np.ndarray]) -> Types:

@@ -115,7 +115,8 @@ class Links(eqx.Module):
                 )
             if directed not in (None, edges.directed):
                 raise InputError("Links from a Graph are directed just if the graph is.")
-            edges, directed = _pairs_of(edges), edges.directed
+            directed = edges.directed
+            edges = _pairs_of(edges)
         self.directed = checks.flag("directed", directed or False)
         pairs = checks.integers("The ends of the links", edges)
         if pairs.size and pairs.shape[1:] != (2,):

@@ -1,16 +1,15 @@
 """Queries over the whole population that take no pass through it."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxca.agents.events import Context
+from jaxca.agents.events import EventContext
 from jaxca.agents.iterators import Item, Numbered
 from jaxca.agents.layout import AGENTS
 from jaxca.agents.tables import entry
 
 
-def all_agents(context: Context, kind: str | None, but: Array | None = None) -> Numbered:
+def all_agents(context: EventContext, kind: str | None, but: Array | None = None) -> Numbered:
     """The members of one kind or of each in turn, without the agent in the row `but`."""
     context.lists.add("members")
     layout, tables = context.layout, context.tables
@@ -38,7 +37,7 @@ def all_agents(context: Context, kind: str | None, but: Array | None = None) -> 
     return Numbered(total - (left_out < total), at, True)
 
 
-def row_of(context: Context, identity: Array) -> Array:
+def row_of(context: EventContext, identity: Array) -> Array:
     """That of a living agent, by bisection in the order of birth, or else 0."""
     tables = context.tables
 
@@ -51,7 +50,7 @@ def row_of(context: Context, identity: Array) -> Array:
         is_before = identity_at(middle) < identity
         return jnp.where(is_before, middle + 1, low), jnp.where(is_before, high, middle)
 
-    place, _ = lax.while_loop(lambda ends: ends[0] < ends[1], halve, (np.int32(0), tables.used))
+    place, _ = lax.while_loop(lambda ends: ends[0] < ends[1], halve, (jnp.int32(0), tables.used))
     row = entry(tables.by_birth, place)
     is_alive = context.read(AGENTS, row, "_kind") != 0
     return jnp.where((place < tables.used) & (identity_at(place) == identity) & is_alive, row, 0)

@@ -91,6 +91,8 @@ def _scene(model: AgentModel) -> tuple[list, Any]:
     leaves, structure = jax.tree.flatten(arrays)
 
     def scene_with(leaves: list) -> Scene:
-        return Scene(layout, *eqx.combine(structure.unflatten(map(jnp.asarray, leaves)), rest))
+        return Scene(
+            layout, *eqx.combine(jax.tree.unflatten(structure, map(jnp.asarray, leaves)), rest)
+        )
 
     return [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves], scene_with

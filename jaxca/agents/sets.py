@@ -51,7 +51,7 @@ class Members(Generic[Member]):
     def count(self) -> Array:
         if (numbered := self._numbered()) is not None:
             return numbered.count
-        return self._fold(lambda total, item: total + 1, np.int32(0))
+        return self._fold(lambda total, item: total + 1, jnp.int32(0))
 
     def any(self) -> Array:
         return self.count() > 0

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Table(Mapping[str, np.ndarray]):
+class NamedArrays(Mapping[str, np.ndarray]):
     """Arrays by name, which are its attributes too."""
 
     def __init__(self, columns: dict[str, np.ndarray]) -> None:
@@ -38,7 +38,7 @@ class Table(Mapping[str, np.ndarray]):
         return len(self._columns)
 
     def __repr__(self) -> str:
-        return f"Table({self._columns})"
+        return f"NamedArrays({self._columns})"
 
 
 class Snapshot:
@@ -47,7 +47,7 @@ class Snapshot:
     def __init__(self, model: AgentModel, time: float, rows: Mapping[str, np.ndarray]) -> None:
         self.model, self.time, self._rows = model, time, rows
 
-    def agents(self, kind: str | None = None) -> Table:
+    def agents(self, kind: str | None = None) -> NamedArrays:
         """The living agents of one kind or of all, in the order of their birth.
 
         It has `identity`, `kind`, the fields, `patch` on a grid or a graph, and `position` on a
@@ -75,17 +75,17 @@ class Snapshot:
             if kind is None and not has_it.all():
                 found[name] = found[name].astype(float)
                 found[name][~has_it[kinds]] = np.nan
-        return Table(found)
+        return NamedArrays(found)
 
     @cached_property
-    def patches(self) -> Table:
+    def patches(self) -> NamedArrays:
         """Each field in the shape of the grid, or along the nodes."""
         space, fields = self.model.patch_space, self._fields(PATCHES, self._rows[PATCHES])
         shape = (0,) if space is None else space.shape
-        return Table({name: v.reshape(*shape, *v.shape[1:]) for name, v in fields.items()})
+        return NamedArrays({name: v.reshape(*shape, *v.shape[1:]) for name, v in fields.items()})
 
     @cached_property
-    def links(self) -> Table:
+    def links(self) -> NamedArrays:
         """The identities at `source` and `target`, and the fields, in the order of those ends."""
         rows = self._rows[LINKS]
         rows = rows[self._column(LINKS, rows, "_ends")[:, 0] != 0]
@@ -94,11 +94,11 @@ class Snapshot:
         ends = ends if self.model.layout.directed else np.sort(ends)
         order = np.lexsort(ends.T[::-1])
         source, target = ends[order].T
-        return Table({"source": source, "target": target, **self._fields(LINKS, rows[order])})
+        return NamedArrays({"source": source, "target": target, **self._fields(LINKS, rows[order])})
 
     @cached_property
-    def globals(self) -> Table:
-        return Table(self._fields(GLOBALS, self._rows[GLOBALS][0]))
+    def globals(self) -> NamedArrays:
+        return NamedArrays(self._fields(GLOBALS, self._rows[GLOBALS][0]))
 
     def _fields(self, table: str, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {

@@ -25,13 +25,13 @@ FREE, WAITING, HOLDING = range(3)
 
 
 @dataclass(frozen=True)
-class Columns:
+class RowFormat:
     """The named columns of one table. The names of jaxca's own begin with an underscore."""
 
     types: tuple[tuple[str, FieldType], ...]
 
     @classmethod
-    def of(cls, *parts: Mapping[str, FieldType]) -> "Columns":
+    def of(cls, *parts: Mapping[str, FieldType]) -> "RowFormat":
         return cls(tuple(item for part in parts for item in part.items()))
 
     @cached_property
@@ -128,13 +128,13 @@ def from_words(words: Array, dtype: str | np.dtype) -> Array:
 
 #: For each resource: the ends of its queue, the number served, the extremes and the sum of their
 #: waits, and the sums of the times of all grants and releases. A sum has two words of whole units.
-QUEUES = Columns.of(
+QUEUES = RowFormat.of(
     dict.fromkeys(("first", "last"), WHOLE),
     dict.fromkeys(("served", "least", "most"), FieldType("uint32", (2,))),
     dict.fromkeys(("waited", "granted", "released"), FieldType("uint32", (3,))),
 )
 #: For each event of a trace. `other` is the first other agent that it changed or linked to, or -1.
-LOG = Columns.of(
+LOG = RowFormat.of(
     {"time": TIME},
     dict.fromkeys(("stage", "kind", "identity", "other", "births", "deaths"), WHOLE),
     {"void": FieldType("bool", ())},

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxca._support import user_code
 from jaxca.agents import geometry
 from jaxca.agents.box import Box
-from jaxca.agents.events import Action, Context, Flag, flag, typed
+from jaxca.agents.events import Action, EventContext, Flag, flag, typed
 from jaxca.agents.iterators import AlongLinks, Filtered, Item, Iterator, OnPlace, OnPlaces
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.parts import FieldType
@@ -32,12 +32,12 @@ class View:
     """A row of a table, whose fields are its attributes. It may stand for nobody."""
 
     _table: ClassVar[str]
-    _context: Context
+    _context: EventContext
     _row: Array
     #: That of an agent, if it is known while tracing.
     _kind: str | None
 
-    def __init__(self, context: Context, row: Array, kind: str | None = None) -> None:
+    def __init__(self, context: EventContext, row: Array, kind: str | None = None) -> None:
         vars(self).update(_context=context, _row=row, _kind=kind)
 
     def __getattr__(self, name: str) -> Array:
@@ -224,7 +224,7 @@ class Patch(Placed):
 
 class PatchSet(Members[Patch]):
     @classmethod
-    def of(cls, context: Context, iterator: Iterator) -> "PatchSet":
+    def of(cls, context: EventContext, iterator: Iterator) -> "PatchSet":
         return cls(iterator, lambda item: Patch(context, item.row))
 
     def agents(self, kind: str | None = None) -> "Members[Agent]":
@@ -238,7 +238,7 @@ class Agent(Placed):
     _link: Array | None
 
     def __init__(
-        self, context: Context, row: Array, kind: str | None = None, link: Array | None = None
+        self, context: EventContext, row: Array, kind: str | None = None, link: Array | None = None
     ) -> None:
         super().__init__(context, row, kind)
         vars(self)["_link"] = link
@@ -329,9 +329,10 @@ class Agent(Placed):
         links = self.linked(direction="out" if self._context.layout.directed else "both")
         target = _an_agent(other)._row
         found = links._fold(
-            lambda row, item: jnp.where(item.row == target, item.link, row), np.int32(0)
+            lambda row, item: jnp.where(item.row == target, jnp.asarray(item.link), row),
+            jnp.int32(0),
         )
-        Link(self._context, jnp.asarray(found)).cut(when)
+        Link(self._context, found).cut(when)
 
     # Discrete events
 
@@ -372,14 +373,14 @@ class Agent(Placed):
         return agent_set(self._context, others, kind)
 
 
-def agent_set(context: Context, iterator: Iterator, kind: str | None) -> Members[Agent]:
+def agent_set(context: EventContext, iterator: Iterator, kind: str | None) -> Members[Agent]:
     if kind is not None:
         number = context.layout.number_of(kind)
         iterator = Filtered(iterator, lambda i: context.read(AGENTS, i.row, "_kind") == number)
     return Members(iterator, partial(agent_view, context, kind))
 
 
-def agent_view(context: Context, kind: str | None, item: Item) -> Agent:
+def agent_view(context: EventContext, kind: str | None, item: Item) -> Agent:
     names = context.layout.kind_names
     return Agent(context, item.row, names[0] if len(names) == 1 else kind, item.link)
 
@@ -390,7 +391,7 @@ def _an_agent(other: object) -> Agent:
     return other
 
 
-def _place(context: Context, place: Any) -> tuple[Flag, dict[str, Array]]:
+def _place(context: EventContext, place: Any) -> tuple[Flag, dict[str, Array]]:
     """Whether there is such a place, and the column that holds it."""
     space = context.space
     if isinstance(place, Members):
@@ -416,18 +417,18 @@ def _radius(radius: ArrayLike) -> Array:
     return jnp.where(jnp.where(jnp.isnan(reach), np.nan, 0).astype(jnp.int32) == 0, reach, 0)
 
 
-def _delay(context: Context, delay: ArrayLike) -> dict[str, Array]:
+def _delay(context: EventContext, delay: ArrayLike) -> dict[str, Array]:
     _check_events(context)
     return {"_delay": typed("A delay", delay, _REAL)}
 
 
-def _check_events(context: Context) -> None:
+def _check_events(context: EventContext) -> None:
     if not context.layout.has_events:
         raise InputError(
             "The model does not say what an agent does at its event. Give events={kind: behaviour}."
         )
 
 
-def _check_links(context: Context) -> None:
+def _check_links(context: EventContext) -> None:
     if context.layout.link_fields is None:
         raise InputError("The model has no links. Give it links=agents.Links().")

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxca._support import user_code
 from jaxca.agents import geometry, populations
 from jaxca.agents.box import Box
-from jaxca.agents.events import Context, typed
+from jaxca.agents.events import EventContext, typed
 from jaxca.agents.iterators import Item, Numbered
 from jaxca.agents.layout import GLOBALS
 from jaxca.agents.sets import Members
@@ -23,7 +23,7 @@ from jaxca_kernels import ticks
 class World:
     __slots__ = ("_context",)
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: EventContext) -> None:
         self._context = context
 
     def __getattr__(self, name: str) -> None:

@@ -28,7 +28,7 @@ class Branches(NamedTuple):
     values: Values
 
 
-class Patches:
+class AuditPatches:
     """A patch is a sorted array of sites. Its values have the axes (configuration, site)."""
 
     def __init__(self, lister: Lister, history: History, seed: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxca import cells
 from jaxca.auditing.findings import DRAWS, Basis, Finding, counted, not_examined
-from jaxca.auditing.patches import Branches, Patches, Values
+from jaxca.auditing.patches import AuditPatches, Branches, Values
 from jaxca.simulation.replay import pick
 
 # Probabilities are float32, so smaller differences may be rounding.
@@ -19,7 +19,7 @@ _LAST_DIGITS = 16 * np.finfo(np.float32).eps
 class _Survey:
     """Goes through the patches around some sites or pairs, and keeps count of what it covered."""
 
-    def __init__(self, patches: Patches, places: list[tuple[int, ...]], noun: str) -> None:
+    def __init__(self, patches: AuditPatches, places: list[tuple[int, ...]], noun: str) -> None:
         self._patches, self._noun, self._cases = patches, noun, 0
         self._places = patches.affordable(places)
         self._every_place, self._listed = len(self._places) == len(places), True
@@ -51,7 +51,7 @@ class _Survey:
         return Finding(topic, outcome, statement, basis, scope, witness)
 
 
-def validity(patches: Patches) -> Finding:
+def validity(patches: AuditPatches) -> Finding:
     """Whether the rule has a possible answer everywhere, including where no run happened to go."""
     if patches.rule.uses_rng:
         return not_examined("validity", DRAWS)
@@ -63,7 +63,7 @@ def validity(patches: Patches) -> Finding:
     return survey.conclude("validity", "faulty", patches.lister.explain(fault), witness)
 
 
-def witness_of(fault: int, patches: Patches) -> str | None:
+def witness_of(fault: int, patches: AuditPatches) -> str | None:
     """The smallest case in which the rule has this fault, if it is the first to be found."""
     if patches.rule.uses_rng:
         return None
@@ -71,7 +71,7 @@ def witness_of(fault: int, patches: Patches) -> str | None:
     return found[1] if found is not None and found[0] == fault else None
 
 
-def _first_fault(patches: Patches, survey: _Survey) -> tuple[int, str] | None:
+def _first_fault(patches: AuditPatches, survey: _Survey) -> tuple[int, str] | None:
     """The code of a fault, and the smallest case that shows it."""
     for (site,), patch, values in survey:
 
@@ -86,7 +86,7 @@ def _first_fault(patches: Patches, survey: _Survey) -> tuple[int, str] | None:
     return None
 
 
-def commutation(patches: Patches) -> Finding:
+def commutation(patches: AuditPatches) -> Finding:
     """Whether updating i and then j has the same distribution of outcomes as j and then i."""
     if patches.rule.uses_rng:
         return not_examined("commutation", DRAWS)
@@ -121,7 +121,7 @@ def commutation(patches: Patches) -> Finding:
     return found
 
 
-def closure(patches: Patches) -> Finding:
+def closure(patches: AuditPatches) -> Finding:
     """Whether the rule is monotone and moves states one way, so that fair schedules end alike."""
     rule_info = patches.lister.rule_info
     if rule_info.stochastic or rule_info.moves or patches.from_runs:
@@ -173,11 +173,11 @@ def closure(patches: Patches) -> Finding:
     )
 
 
-def _sites(patches: Patches) -> _Survey:
+def _sites(patches: AuditPatches) -> _Survey:
     return _Survey(patches, [(s,) for s in patches.representatives(patches.rule.reach)], "site")
 
 
-def _interacting(patches: Patches) -> list[tuple[int, ...]]:
+def _interacting(patches: AuditPatches) -> list[tuple[int, ...]]:
     """Pairs in which one site can write what the other reads."""
     if patches.all_alike:
         return [(0, 1)]
@@ -190,7 +190,7 @@ def _interacting(patches: Patches) -> list[tuple[int, ...]]:
     return list(map(tuple, np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0).tolist()))
 
 
-def _gaps(patches: Patches, pair: tuple[int, ...], patch: np.ndarray, values: Values) -> tuple:
+def _gaps(patches: AuditPatches, pair: tuple[int, ...], patch: np.ndarray, values: Values) -> tuple:
     """The branches of both orders, and how likely each one's end is under either order."""
     orders = [patches.after(order, patch, values) for order in (pair, pair[::-1])]
     both: Branches = jax.tree.map(lambda *parts: np.concatenate(parts), *orders)
@@ -217,7 +217,7 @@ def _labels(reals: np.ndarray, source: np.ndarray) -> np.ndarray:
 
 
 def _depends_on_order(
-    patches: Patches, pair: tuple[int, ...], patch: np.ndarray, values: Values
+    patches: AuditPatches, pair: tuple[int, ...], patch: np.ndarray, values: Values
 ) -> np.ndarray:
     both, forwards, backwards = _gaps(patches, pair, patch, values)
     differs = both.source[np.abs(forwards - backwards) > _ROUNDING]
@@ -225,7 +225,7 @@ def _depends_on_order(
 
 
 def _both_orders(
-    patches: Patches, pair: tuple[int, ...], patch: np.ndarray, witness: Values
+    patches: AuditPatches, pair: tuple[int, ...], patch: np.ndarray, witness: Values
 ) -> str:
     both, forwards, backwards = _gaps(patches, pair, patch, witness)
     first, second = (patches.space.site_name(site) for site in pair)

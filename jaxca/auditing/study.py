@@ -14,7 +14,7 @@ from jaxca.auditing import attractors, divergence, reads, rule_checks, symmetry
 from jaxca.auditing.findings import Finding
 from jaxca.auditing.laws import Laws
 from jaxca.auditing.opportunities import UpdateCounts
-from jaxca.auditing.patches import Patches
+from jaxca.auditing.patches import AuditPatches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.auditing.result import Audit
 from jaxca.comparison.questions import own_axes
@@ -118,7 +118,7 @@ def audit(
     reduced_models = ReducedModels(model, lister.rule_info.stochastic or lister.rule_info.moves)
     with bars(progress) as bar:
         report = bar("checks of the rule")
-        patches = Patches(lister, next(iter(histories.values())), seed)
+        patches = AuditPatches(lister, next(iter(histories.values())), seed)
         chains = {
             label: reduced_models.chain(label, schedule) for label, schedule in labelled.items()
         }
@@ -189,7 +189,7 @@ def _with_witness(error: RunError, lister: Lister, start: cells.CellsLike, seed:
     nothing = Log(np.zeros(0, int), jax.tree.map(lambda array: array[:0], start))
     message = str(error)
     if error.fault is not None and not isinstance(start, cells.Cell):
-        patches = Patches(lister, History(start, nothing), seed)
+        patches = AuditPatches(lister, History(start, nothing), seed)
         if witness := rule_checks.witness_of(error.fault, patches):
             message += f" Smallest case: {witness}"
     return reworded(error, message)

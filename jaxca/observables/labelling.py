@@ -63,7 +63,7 @@ class Labeller:
         return np.where(kinds != 0, pieces, 0), int(pieces.max())
 
     @cached_property
-    def _inner(self) -> geometry.Links:
+    def _inner(self) -> geometry.SpaceLinks:
         return geometry.links(self._space, across_edges=False)
 
 
@@ -83,7 +83,7 @@ def _pieces_of_grid(kinds: np.ndarray, grid: Grid, highest_kind: int) -> tuple[n
     return pieces.reshape(kinds.shape), count
 
 
-def _joined(kinds: np.ndarray, links: geometry.Links) -> tuple[np.ndarray, ...]:
+def _joined(kinds: np.ndarray, links: geometry.SpaceLinks) -> tuple[np.ndarray, ...]:
     """The states and the links in which both ends are of one kind that counts."""
     at_starts = kinds[:, links.starts]
     return np.nonzero((at_starts == kinds[:, links.ends]) & (at_starts != 0))

@@ -254,10 +254,9 @@ def _of_resource(measure: Callable[[_Queue], np.ndarray], number: int, found: Re
     held = time_of(words["released"] - words["granted"]) + holding * found.times
     units = found.model.resources[found.model.layout.resources[number]]
     served = (words["served"][..., 0] << 32) + words["served"][..., 1]
-    waits = (time_of(words[name]) for name in ("waited", "least", "most"))
-    return measure(
-        _Queue(served, *waits, waiting, np.clip(_ratio(held, units * found.times), 0, 1))
-    )  # type: ignore[call-arg]
+    waited, least, most = (time_of(words[name]) for name in ("waited", "least", "most"))
+    utilization = np.clip(_ratio(held, units * found.times), 0, 1)
+    return measure(_Queue(served, waited, least, most, waiting, utilization))
 
 
 _OF_RESOURCES: dict[str, tuple[Callable[[_Queue], np.ndarray], tuple[float, float]]] = {

@@ -79,7 +79,7 @@ class AgentSubsets(AgentProcess):
         return True
 
 
-class AgentClocks(AgentProcess):
+class AgentRenewal(AgentProcess):
     """Each agent has a clock, which starts at its birth."""
 
     draw_wait: Callable[..., ArrayLike] = eqx.field(static=True)
@@ -105,9 +105,9 @@ class AgentClocks(AgentProcess):
         return (span[0], jnp.maximum(span[1], (span[0] == 0).astype(jnp.uint32))), drawn >= 0
 
 
-def poisson_clocks(rate: ArrayLike) -> AgentClocks:
+def poisson_clocks(rate: ArrayLike) -> AgentRenewal:
     mean = np.asarray(1 / np.asarray(rate), np.float32)
-    return AgentClocks("random", Conflicts(), _exponential, {"mean": mean})
+    return AgentRenewal("random", Conflicts(), _exponential, {"mean": mean})
 
 
 def order_of_ties(ties: str) -> Order:

@@ -30,7 +30,7 @@ from jaxca.schedules.order_probability import (
     ObservedOrder,
     OrderProbability,
 )
-from jaxca.schedules.populations import AgentClocks, AgentProcess
+from jaxca.schedules.populations import AgentProcess, AgentRenewal
 from jaxca.schedules.processes import EventProcess, has_memory
 from jaxca.schedules.sweeps import TIES
 from jaxca.schedules.update_statistics import UpdateStatistics
@@ -231,13 +231,15 @@ class Renewal(Schedule):
         # Refuses a sampler whose clocks would never advance.
         self._mean_wait()
         spans = self._exact_spans(self.parameters, PER_UNIT)
-        return AgentClocks(
+        first, period = (None if span is None else span[:2] for span in spans)
+        return AgentRenewal(
             populations.order_of_ties(self.ties),
             self.conflicts,
             self._wait_sampler(),
             {name: np.array(value, np.float32) for name, value in self.parameters.items()},
-            *(None if span is None else span[:2] for span in spans),
-            fingerprint=self._fingerprint(),
+            first,
+            period,
+            self._fingerprint(),
         )
 
     def _fingerprint(self) -> user_code.Fingerprint | None:

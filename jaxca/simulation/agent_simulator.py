@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import jax
@@ -18,10 +18,10 @@ from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import MOST_ROWS
 from jaxca.engines.compiled.agents.engine import RECORDS_A_CALL, AgentEngine, AgentProblem
 from jaxca.engines.compiled.agents.population import Capacity
-from jaxca.engines.compiled.agents.program import MOST_EVENTS_AT_A_MOMENT, Goal
+from jaxca.engines.compiled.agents.program import MOST_EVENTS_AT_A_MOMENT, RecordGoal
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.of_agents import AgentObservable, Recorded
-from jaxca.schedules import Schedule, Staged
+from jaxca.schedules import Schedule
 from jaxca.schedules.base import checked_agent_process
 from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.staged import for_stages, of_each_stage
@@ -183,9 +183,7 @@ class AgentSimulator(Simulator):
                 monitor.report((share - reported) / len(points))
                 reported = share
                 entries = {"agent_values": out.values, "agent_point": np.array(number)}
-                monitor.pause(
-                    lambda entries=entries, batch=paused: entries | {"agent_batch": batch}
-                )  # type: ignore[misc]
+                monitor.pause(partial(dict, entries, agent_batch=paused))
 
     def started(self, seed: int, labels: np.ndarray) -> AgentEngine:
         with streams.fixed_settings():
@@ -234,7 +232,7 @@ class AgentSimulator(Simulator):
     def _call(self, batch: AgentEngine, first: int, count: int, budget: int) -> AgentEngine:
         times = np.zeros((RECORDS_A_CALL, 2), np.uint32)
         times[:count] = self._record_ticks[first : first + count]
-        goal = Goal(times, *(np.array(n, np.int32) for n in (count, first, budget)))  # type: ignore[arg-type]
+        goal = RecordGoal(times, *(np.array(n, np.int32) for n in (count, first, budget)))  # type: ignore[arg-type]
         with streams.fixed_settings():
             batch = _advance(self.engine, goal, batch)
         codes, sources = map(np.array, batch.loop.state.world.fault)
@@ -291,7 +289,7 @@ def _rows_in_use(batch: AgentEngine, runs: int) -> dict[str, np.ndarray]:
 
 def _processes(model: AgentModel, schedule: Schedule) -> list[AgentProcess]:
     names = [stage.name for stage in model.stages]
-    if isinstance(schedule, Staged) and not names:
+    if len(of_each_stage(schedule)) > 1 and not names:
         raise InputError(f"{schedule.name} has a schedule for each stage, but the model has none.")
     each = of_each_stage(for_stages(schedule, names))
     return [checked_agent_process(own, model.patch_space) for own in each]

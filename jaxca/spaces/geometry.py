@@ -11,7 +11,7 @@ from jaxca.spaces.grid import Grid
 from jaxca.spaces.masked_grid import MaskedGrid
 
 
-class Links(NamedTuple):
+class SpaceLinks(NamedTuple):
     """Pairs of sites by their flat indices. One of each pair is a neighbour of the other."""
 
     starts: np.ndarray
@@ -20,18 +20,18 @@ class Links(NamedTuple):
     windings: np.ndarray
 
 
-def links(space: Space, across_edges: bool) -> Links:
+def links(space: Space, across_edges: bool) -> SpaceLinks:
     """The links that cross a periodic edge, or all the others that join two sites."""
     if isinstance(space, Graph):
         firsts, nodes = map(np.asarray, space.either_way)
         starts = np.repeat(np.arange(space.size), np.diff(firsts))
         kept = (starts < nodes[:-1]) & (not across_edges)
-        return Links(starts[kept], nodes[:-1][kept], np.zeros((1, kept.sum()), int))
+        return SpaceLinks(starts[kept], nodes[:-1][kept], np.zeros((1, kept.sum()), int))
     if isinstance(space, MaskedGrid):
         whole = links(space.grid, across_edges)
         starts, ends = np.asarray(space.numbers)[[whole.starts, whole.ends]]
         kept = (starts >= 0) & (ends >= 0)
-        return Links(starts[kept], ends[kept], whole.windings[:, kept])
+        return SpaceLinks(starts[kept], ends[kept], whole.windings[:, kept])
     assert isinstance(space, Grid)
     sides = np.array(space.shape)[:, None]
     parts = []
@@ -48,7 +48,7 @@ def links(space: Space, across_edges: bool) -> Links:
         reached = np.array(np.unravel_index(starts, space.shape)) + np.array(offset)[:, None]
         windings, places = np.divmod(reached, sides)
         parts.append((starts, np.ravel_multi_index(tuple(places), space.shape), windings))
-    return Links(*(np.concatenate(column, -1) for column in zip(*parts, strict=True)))
+    return SpaceLinks(*(np.concatenate(column, -1) for column in zip(*parts, strict=True)))
 
 
 def metric(grid: Grid) -> np.ndarray:

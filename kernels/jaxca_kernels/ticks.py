@@ -24,7 +24,9 @@ _DECIMALS = 10_000
 
 def exact(time: Fraction) -> np.ndarray:
     """The last tick at or before a time, on the host."""
-    return np.array(divmod(math.floor(min(time, _LONGEST) * PER_UNIT), PER_UNIT), np.uint32)
+    return np.array(
+        divmod(math.floor(min(time, Fraction(_LONGEST)) * PER_UNIT), PER_UNIT), np.uint32
+    )
 
 
 def later(time: Wide, span: Wide) -> Wide:

@@ -10,7 +10,7 @@ import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.auditing import attractors, divergence, reads, rule_checks, symmetry
 from jaxca.auditing.opportunities import UpdateCounts
-from jaxca.auditing.patches import Patches
+from jaxca.auditing.patches import AuditPatches
 from jaxca.auditing.reduced_models import ReducedModels
 from jaxca.checking.plain import rules as plain
 from jaxca.checking.plain import spaces
@@ -109,7 +109,9 @@ def test_life():
 
 def patches_of(rule, space):
     nothing = Log(np.zeros(0, int), np.zeros(0, int))
-    return Patches(Lister(jaxca.Model(rule, space, 0)), History(np.zeros(space.size), nothing), 0)
+    return AuditPatches(
+        Lister(jaxca.Model(rule, space, 0)), History(np.zeros(space.size), nothing), 0
+    )
 
 
 def test_planted_faults_in_a_rule_are_caught():
@@ -266,7 +268,7 @@ def test_large_real_values_and_blocks_that_one_relabelling_keeps():
     model = jaxca.Model(averages, jaxca.Grid(4), {"x": 1e5 + 50 * np.arange(4.0)})
     planned = plan(model, schedules.Blocks([0, 1, 1, 0], "random"), "auto")
     log = Log.of_trace(jaxca.trace(model, planned.schedule, 1, 0), model)
-    patches = Patches(Lister(model), History(start_of(planned, 0), log), 0)
+    patches = AuditPatches(Lister(model), History(start_of(planned, 0), log), 0)
     assert rule_checks.commutation(patches).outcome == "do not commute"
     assert "relabelling" in symmetry.of_schedule(planned, None, None).statement.split("changed")[1]
 

@@ -55,7 +55,7 @@ from jaxca_kernels import wide
 from jaxca_kernels.wide import Wide
 
 
-class World(NamedTuple):
+class Surroundings(NamedTuple):
     """One run. Between chunks its state is the batch's layout."""
 
     state: Cells
@@ -64,7 +64,7 @@ class World(NamedTuple):
     vacancies: Vacancies | None
     queues: DelayQueues
 
-    def without_state(self) -> "World":
+    def without_state(self) -> "Surroundings":
         return self._replace(state=None)  # type: ignore[arg-type]
 
 
@@ -85,7 +85,7 @@ class Pass(NamedTuple):
 class Memory(NamedTuple):
     """What a batch carries from step to step."""
 
-    world: World
+    world: Surroundings
     source: SourceMemory
 
 
@@ -93,7 +93,7 @@ class LoopPlace(NamedTuple):
     """A cursor's memory: all that the next pass starts from."""
 
     step_keys: StepKeys
-    world: World
+    world: Surroundings
     source: SourceState
     found: Pass
 
@@ -110,7 +110,7 @@ class NextEventDriver(Driver):
         def one(state: Cells, step_keys: StepKeys) -> Memory:
             vacancies = Vacancies.of(state) if transition.rule_info.moves_anywhere else None
             queues = DelayQueues.empty(self.delays, state, transition, self.source.width)
-            world = World(state, jnp.int32(0), vacancies, queues)
+            world = Surroundings(state, jnp.int32(0), vacancies, queues)
             kept, fault = self.source.start(step_keys, self._rates(world, step_keys), state)
             return Memory(world._replace(fault=jnp.int32(fault)).without_state(), kept)
 
@@ -191,7 +191,7 @@ class NextEventDriver(Driver):
 
     def _read(
         self,
-        world: World,
+        world: Surroundings,
         source: SourceState,
         step_keys: StepKeys,
         limit: Array,
@@ -237,8 +237,8 @@ class NextEventDriver(Driver):
         return Pass(progress, decided, landing, showing, lands, shows, landing_fault, placement)
 
     def _write(
-        self, step_keys: StepKeys, world: World, source: SourceState, found: Pass
-    ) -> tuple[World, SourceState]:
+        self, step_keys: StepKeys, world: Surroundings, source: SourceState, found: Pass
+    ) -> tuple[Surroundings, SourceState]:
         progress, decided = found.progress, found.decided
         state = apply(world.state, progress.sites, progress.change)
         writes = made(state, progress.sites, progress.change)
@@ -255,7 +255,7 @@ class NextEventDriver(Driver):
         if found.showing is not None:
             touched = jnp.where(found.shows, found.showing.site, touched)
 
-        world = World(state, world.fault, vacancies, queues)
+        world = Surroundings(state, world.fault, vacancies, queues)
         source, its_fault = self.source.follow(
             source, step_keys, progress, touched, self._rates(world, step_keys)
         )
@@ -266,7 +266,9 @@ class NextEventDriver(Driver):
             fault = jnp.where(fault < 0, fault, jnp.int32(other))
         return world._replace(fault=fault), source
 
-    def _decide(self, world: World, step_keys: StepKeys, turn: Turn, taken: Array) -> PendingWrite:
+    def _decide(
+        self, world: Surroundings, step_keys: StepKeys, turn: Turn, taken: Array
+    ) -> PendingWrite:
         executor, wanted = self.executor, turn.active & taken
         decision = executor.each_lane(
             lambda event: executor.decide(
@@ -297,14 +299,14 @@ class NextEventDriver(Driver):
         return PendingWrite(turn.instant, turn.sites, wanted, before, decision)
 
     def _waiting(
-        self, world: World, step_keys: StepKeys, running: Array, site: Array, exposure: Array
+        self, world: Surroundings, step_keys: StepKeys, running: Array, site: Array, exposure: Array
     ) -> ScoreTerm:
         transition, seen = self.executor.transition, self._view(world, site)
         neighbors = transition.space.neighbors(site, seen, transition.rule.reach)
         event = transition.at_moment(site, step_keys.step)
         return transition.waiting(seen(site), neighbors, event, exposure * running)
 
-    def _view(self, world: World, site: Array, now: Wide | None = None) -> Reader:
+    def _view(self, world: Surroundings, site: Array, now: Wide | None = None) -> Reader:
         if world.queues.visible is None or self.delays is None:
             return lattice.current(world.state)
         if world.queues.recent is not None:
@@ -315,7 +317,7 @@ class NextEventDriver(Driver):
         own_is_current = self.delays.own_state_is_current
         return lattice.delayed(site, world.state, world.queues.visible, own_is_current)
 
-    def _rates(self, world: World, step_keys: StepKeys) -> Rates:
+    def _rates(self, world: Surroundings, step_keys: StepKeys) -> Rates:
         transition = self.executor.transition
 
         def rate(site: Array) -> Array:

@@ -12,9 +12,9 @@ from jax import Array
 from jaxca._support import faults
 from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES
 from jaxca.engines.compiled.agents.calendar import tie_break
-from jaxca.engines.compiled.agents.state import RunState
-from jaxca.engines.compiled.agents.turns import Turns, Workspace
-from jaxca.schedules.populations import AgentClocks, AgentDraws, AgentSubsets, AgentSweep
+from jaxca.engines.compiled.agents.state import WorldState
+from jaxca.engines.compiled.agents.turns import StageTurns, Workspace
+from jaxca.schedules.populations import AgentDraws, AgentRenewal, AgentSubsets, AgentSweep
 from jaxca_kernels import ticks, wide
 from jaxca_kernels.compiler.memory import lasting
 from jaxca_kernels.compiler.products import uniform_index
@@ -75,7 +75,7 @@ class Roster(eqx.Module):
 class Scope(NamedTuple):
     """What the stages of a run share."""
 
-    state: RunState
+    state: WorldState
     work: Workspace
     roster: Roster
     #: The whole time units that have passed.
@@ -83,7 +83,7 @@ class Scope(NamedTuple):
 
 
 class Activation(eqx.Module):
-    turns: Turns
+    turns: StageTurns
 
     @abstractmethod
     def open(self, scope: Scope) -> None:
@@ -151,12 +151,12 @@ class AllAtOnce(Activation):
         return get(count)
 
 
-class Sweep(Activation):
+class SweepActivation(Activation):
     process: AgentSweep
     #: The place in the roster after the next block.
     end: Refs
 
-    def __init__(self, turns: Turns, process: AgentSweep) -> None:
+    def __init__(self, turns: StageTurns, process: AgentSweep) -> None:
         self.turns, self.process, self.end = turns, process, lasting(np.int32)
 
     @property
@@ -239,14 +239,14 @@ class Sweep(Activation):
         return threefry(self.turns.order_key(0), rank, scope.unit, WORD_ROUNDS)[0], rank
 
 
-class Draws(Activation):
+class DrawActivation(Activation):
     process: AgentDraws
 
     def open(self, scope: Scope) -> None:
         scope.roster.restart(self._gather(scope, scope.roster.rows))
         scope.roster.count_one_turn()
 
-    next_tick = Sweep.next_tick
+    next_tick = SweepActivation.next_tick
 
     def take(self, scope: Scope) -> int:
         roster = scope.roster
@@ -258,13 +258,13 @@ class Draws(Activation):
         return 1
 
 
-class Subsets(Activation):
+class SubsetActivation(Activation):
     process: AgentSubsets
     #: The steps so far in two words, and the end of the next as ticks and their fraction.
     steps: Refs
     end: Refs
 
-    def __init__(self, turns: Turns, process: AgentSubsets) -> None:
+    def __init__(self, turns: StageTurns, process: AgentSubsets) -> None:
         self.turns, self.process = turns, process
         self.steps = self.end = (lasting(np.uint32),) * 2
 
@@ -293,10 +293,10 @@ class Subsets(Activation):
         return get(world.tables.used) + world.patches
 
 
-class Clocks(Activation):
+class ClockActivation(Activation):
     """An agent that dies keeps its entry in the heap until that comes up."""
 
-    process: AgentClocks
+    process: AgentRenewal
     #: Whether the stage is the model's only one, and so keeps the time of the run.
     keeps_time: bool = eqx.field(static=True)
     #: Each entry has a row, and the number of its firing.
@@ -306,7 +306,9 @@ class Clocks(Activation):
     #: The time of its last firing, or of the start of the unit.
     time: Refs
 
-    def __init__(self, turns: Turns, process: AgentClocks, members: int, keeps_time: bool) -> None:
+    def __init__(
+        self, turns: StageTurns, process: AgentRenewal, members: int, keeps_time: bool
+    ) -> None:
         self.turns, self.process, self.keeps_time = turns, process, keeps_time
         self.heap = Heap((np.int32(0), np.uint32(0)), 4, members)
         self.started, self.time = lasting(np.int32), (lasting(np.uint32),) * 2

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca.engines.compiled.agents.population import Population
+from jaxca.engines.compiled.agents.population import WorldTables
 from jaxca.schedules.populations import Order
 from jaxca_kernels import ticks, wide
 from jaxca_kernels.compiler.memory import lasting
@@ -33,19 +33,19 @@ class Calendar(eqx.Module):
         self.order, self.heap = order, Heap(np.int32(0), 4, 2 * capacity)
         self.is_outdated, self.key = lasting(bool), lasting(np.uint32, 2)
 
-    def set(self, world: Population, row: Array, time: Wide) -> None:
+    def set(self, world: WorldTables, row: Array, time: Wide) -> None:
         world.write(row, "_due", jnp.stack(time))
         put(self.is_outdated, get(self.is_outdated) | self.heap.is_full)
         when(~get(self.is_outdated), lambda: self._push(world, row))
 
-    def cancel(self, world: Population, row: Array) -> None:
+    def cancel(self, world: WorldTables, row: Array) -> None:
         world.write(row, "_due", np.array(ticks.NEVER))
 
-    def bring_forward(self, world: Population, row: Array, time: Wide) -> None:
+    def bring_forward(self, world: WorldTables, row: Array, time: Wide) -> None:
         is_sooner = wide.less(time, tuple(world.read(row, "_due")))
         when(is_sooner, lambda: self.set(world, row, time))
 
-    def tidy(self, world: Population) -> None:
+    def tidy(self, world: WorldTables) -> None:
         """Call this after any change, before asking for the next event."""
 
         def rebuild() -> None:
@@ -67,13 +67,13 @@ class Calendar(eqx.Module):
     def next_time(self) -> Wide:
         return wide.select(self.heap.is_empty, ticks.NEVER, self.heap.least_key[:2])
 
-    def take(self, world: Population) -> Array:
+    def take(self, world: WorldTables) -> Array:
         """The agent whose event is next. Its entry is dropped by `tidy`."""
         row = self.heap.entries[np.int32(0)]
         self.cancel(world, row)
         return row
 
-    def take_all(self, world: Population, visit: Callable[[Array], None]) -> None:
+    def take_all(self, world: WorldTables, visit: Callable[[Array], None]) -> None:
         """Visit each agent whose event is now."""
 
         def one(row: Array) -> None:
@@ -85,12 +85,12 @@ class Calendar(eqx.Module):
 
         repeat(lambda: wide.equal(self.next_time, world.now), lambda: self.heap.pop(one))
 
-    def _top_holds(self, world: Population) -> Array:
+    def _top_holds(self, world: WorldTables) -> Array:
         row = self.heap.entries[np.int32(0)]
         is_same = wide.equal(tuple(world.read(row, "_due")), self.heap.least_key[:2])
         return is_same & (world.read(row, "_kind") != 0)
 
-    def _push(self, world: Population, row: Array) -> None:
+    def _push(self, world: WorldTables, row: Array) -> None:
         time, identity = tuple(world.read(row, "_due")), world.identity(row).astype(jnp.uint32)
         self.heap.push((*time, tie_break(self.order, get(self.key), time, identity), identity), row)
 

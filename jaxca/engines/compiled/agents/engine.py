@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import caching, user_code
 from jaxca.agents import probing
-from jaxca.agents.behaviors import Behavior, Stage
+from jaxca.agents.behaviors import AgentStage, Behavior
 from jaxca.agents.layout import GLOBALS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.probing import BehaviorInfo
@@ -21,19 +22,19 @@ from jaxca.engines.compiled.agents import activation
 from jaxca.engines.compiled.agents.calendar import Calendar
 from jaxca.engines.compiled.agents.links import LinkLists
 from jaxca.engines.compiled.agents.packing import Packer
-from jaxca.engines.compiled.agents.population import Capacity, Population
-from jaxca.engines.compiled.agents.program import AgentLoop, Counters, Goal, LoopState
+from jaxca.engines.compiled.agents.population import Capacity, WorldTables
+from jaxca.engines.compiled.agents.program import AgentLoop, Counters, LoopState, RecordGoal
 from jaxca.engines.compiled.agents.resources import Resources
 from jaxca.engines.compiled.agents.start import Start, defaults_of
-from jaxca.engines.compiled.agents.state import RunState
-from jaxca.engines.compiled.agents.turns import Part, Turns, Workspace
+from jaxca.engines.compiled.agents.state import WorldState
+from jaxca.engines.compiled.agents.turns import Part, StageTurns, Workspace
 from jaxca.engines.compiled.kernels import Parts, kernel_for
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Conflicts
 from jaxca.schedules.populations import (
-    AgentClocks,
     AgentDraws,
     AgentProcess,
+    AgentRenewal,
     AgentSubsets,
     AgentSweep,
 )
@@ -104,10 +105,10 @@ class AgentProblem(NamedTuple):
     def random_levels(self) -> tuple[str, ...]:
         model, process = self.model, self.processes[-1]
 
-        def draw(stages: Sequence[Stage]) -> bool:
+        def draw(stages: Sequence[AgentStage]) -> bool:
             return any(self.infos[own].draws for stage in stages for own in stage.behaviors)
 
-        def has_random_conflicts(stage: Stage, process: AgentProcess) -> bool:
+        def has_random_conflicts(stage: AgentStage, process: AgentProcess) -> bool:
             is_random = process.order == "together" and process.conflicts.policy == "random"
             return is_random and self.turns(stage, 0, process).can_conflict
 
@@ -123,10 +124,10 @@ class AgentProblem(NamedTuple):
         levels = {"initial": start, "order": order, "noise": draw(acting)}
         return tuple(name for name, is_random in levels.items() if is_random)
 
-    def turns(self, stage: Stage, number: int, process: AgentProcess | None) -> Turns:
+    def turns(self, stage: AgentStage, number: int, process: AgentProcess | None) -> StageTurns:
         listed = self.model.behaviors
         parts = tuple(Part(own, self.infos[own], listed.index(own)) for own in stage.behaviors)
-        return Turns(parts, number, Conflicts() if process is None else process.conflicts)
+        return StageTurns(parts, number, Conflicts() if process is None else process.conflicts)
 
 
 class AgentEngine(eqx.Module):
@@ -151,7 +152,7 @@ class AgentEngine(eqx.Module):
 
     def kernel(self) -> Kernel:
         word, whole = np.zeros((RECORDS_A_CALL, 2), np.uint32), np.int32(0)
-        goal = Goal(word, whole, whole, whole)  # type: ignore[arg-type]
+        goal = RecordGoal(word, whole, whole, whole)  # type: ignore[arg-type]
         try:
             return kernel_for(_run, self, goal, 1 if self.on_cuda else None)
         except CannotCompile as reason:
@@ -159,20 +160,20 @@ class AgentEngine(eqx.Module):
                 f"The model uses {reason}, for which jaxca has no machine code."
             ) from reason
 
-    def start(self, seed: Array, labels: Array) -> "AgentEngine":
+    def start(self, seed: ArrayLike, labels: Array | np.ndarray) -> "AgentEngine":
         """A batch before time 0."""
         batch = memory.zeros(Parts.of(self).lasting, len(labels))
-        return jax.vmap(lambda own, label: _with_keys(own, streams.derive(seed, label)))(
-            batch, labels
-        )
+        return jax.vmap(
+            lambda own, label: _with_keys(own, streams.derive(jnp.asarray(seed), label))
+        )(batch, labels)
 
-    def advance(self, goal: Goal, batch: "AgentEngine") -> "AgentEngine":
+    def advance(self, goal: RecordGoal, batch: "AgentEngine") -> "AgentEngine":
         runs = len(batch.loop.position.stage)
         goals = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (runs, *leaf.shape)), goal)
         return self.kernel()(Parts.of(self).arrays, goals, batch)
 
 
-def _run(engine: AgentEngine, goal: Goal) -> None:
+def _run(engine: AgentEngine, goal: RecordGoal) -> None:
     for digest in engine.digests:
         digest.verify_if_touched()
     engine.loop.run(goal)
@@ -182,7 +183,7 @@ def _with_keys(batch: AgentEngine, keys: streams.Keys) -> AgentEngine:
     """Stage n has the streams of a lattice's stage n, and the events come after the last."""
     loop, zero = batch.loop, np.uint32(0)
 
-    def keyed(turns: Turns, number: int) -> Turns:
+    def keyed(turns: StageTurns, number: int) -> StageTurns:
         own = streams.of_stage(keys, number)
         return replaced(turns, order_keys=own.order, noise_key=own.noise[0])
 
@@ -203,9 +204,9 @@ def _with_keys(batch: AgentEngine, keys: streams.Keys) -> AgentEngine:
 def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
     model, layout, of_events = problem.model, problem.model.layout, problem.processes[-1]
     lists = frozenset().union(*(info.lists for info in problem.infos.values()))
-    world = Population(layout, model.space, capacity, lists)
+    world = WorldTables(layout, model.space, capacity, lists)
     units = tuple(model.resources[name] for name in layout.resources)
-    state = RunState(
+    state = WorldState(
         world,
         None if model.links is None else LinkLists(),
         None if model.events is None else Calendar(of_events.order, capacity.agents),
@@ -214,7 +215,7 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
         defaults_of(model),  # type: ignore[arg-type]
     )
 
-    def members_of(stage: Stage) -> int:
+    def members_of(stage: AgentStage) -> int:
         return {PATCHES: world.patches, GLOBALS: 1}.get(stage.table, capacity.agents)
 
     pairs = list(zip(model.stages, problem.processes, strict=False))
@@ -230,7 +231,8 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
     in_blocks = [b for stage, own in pairs if own.order == "together" for b in stage.behaviors]
     words = max((problem.infos[behavior].words for behavior in in_blocks), default=0)
     is_ranked = any(
-        isinstance(own, activation.Sweep) and (own.is_ranked or own.process.order == "random-once")
+        isinstance(own, activation.SweepActivation)
+        and (own.is_ranked or own.process.order == "random-once")
         for own in stages
     )
     whole, word, flag = lasting(np.int32), lasting(np.uint32), lasting(bool)
@@ -255,14 +257,14 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
 
 
 def _activation(
-    turns: Turns, process: AgentProcess, members: int, keeps_time: bool, logs: bool
+    turns: StageTurns, process: AgentProcess, members: int, keeps_time: bool, logs: bool
 ) -> activation.Activation:
     if isinstance(process, AgentDraws):
-        return activation.Draws(turns, process)
+        return activation.DrawActivation(turns, process)
     if isinstance(process, AgentSubsets):
-        return activation.Subsets(turns, process)
-    if isinstance(process, AgentClocks):
-        return activation.Clocks(turns, process, members, keeps_time)
+        return activation.SubsetActivation(turns, process)
+    if isinstance(process, AgentRenewal):
+        return activation.ClockActivation(turns, process, members, keeps_time)
     assert isinstance(process, AgentSweep)
     infos = [part.info for part in turns.parts]
     if not logs and all(info.changes_only_itself and not info.has_claims for info in infos):
@@ -271,4 +273,4 @@ def _activation(
         # In a model's only stage, the time of a turn depends on its place in the order.
         if is_one_block or (are_independent and not keeps_time):
             return activation.AllAtOnce(turns, not are_independent)
-    return activation.Sweep(turns, process)
+    return activation.SweepActivation(turns, process)

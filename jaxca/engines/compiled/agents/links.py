@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxca._support import faults
 from jaxca.agents.layout import LINKS
-from jaxca.engines.compiled.agents.population import NOBODY, Population
+from jaxca.engines.compiled.agents.population import NOBODY, WorldTables
 from jaxca_kernels.compiler.memory import lasting
 from jaxca_kernels.compiler.statements import Refs, add, get, put, repeat, variable, when
 
@@ -27,7 +27,7 @@ class LinkLists(eqx.Module):
         self.count = self.used = self.free = lasting(np.int32)
 
     def make(
-        self, world: Population, source: Array, target: Array, fill: Callable[[Array], None]
+        self, world: WorldTables, source: Array, target: Array, fill: Callable[[Array], None]
     ) -> None:
         """`fill(row)` writes the fields. The two agents must not be linked yet."""
         is_new = get(self.free) == 0
@@ -48,7 +48,7 @@ class LinkLists(eqx.Module):
 
         when(world.is_sound, insert)
 
-    def are_linked(self, world: Population, source: Array, target: Array) -> Array:
+    def are_linked(self, world: WorldTables, source: Array, target: Array) -> Array:
         end = variable(world.read(source, "_first_link"))
 
         def is_another() -> Array:
@@ -60,7 +60,7 @@ class LinkLists(eqx.Module):
         repeat(is_another, lambda: put(end, _read(world, get(end), "_next")))
         return get(end) != 0
 
-    def cut(self, world: Population, row: Array) -> None:
+    def cut(self, world: WorldTables, row: Array) -> None:
         """Nothing happens if it has just been cut."""
 
         def take_out() -> None:
@@ -79,16 +79,16 @@ class LinkLists(eqx.Module):
 
         when(_read(world, 2 * row, "_ends") != 0, take_out)
 
-    def cut_all(self, world: Population, agent: Array) -> None:
+    def cut_all(self, world: WorldTables, agent: Array) -> None:
         repeat(
             lambda: world.read(agent, "_first_link") != 0,
             lambda: self.cut(world, world.read(agent, "_first_link") >> 1),
         )
 
 
-def _read(world: Population, end: Array, name: str) -> Array:
+def _read(world: WorldTables, end: Array, name: str) -> Array:
     return world.tables.links[end >> 1, world.layout.columns[LINKS].first[name] + (end & 1)]
 
 
-def _write(world: Population, end: Array, name: str, value: Array | np.int32) -> None:
+def _write(world: WorldTables, end: Array, name: str, value: Array | np.int32) -> None:
     world.tables.links[end >> 1, world.layout.columns[LINKS].first[name] + (end & 1)] = value

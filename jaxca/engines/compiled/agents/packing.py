@@ -13,8 +13,8 @@ from jax import Array
 
 from jaxca.agents.box import Box
 from jaxca.agents.layout import AGENTS, LINKS
-from jaxca.engines.compiled.agents.population import NOBODY, Population
-from jaxca.engines.compiled.agents.state import RunState
+from jaxca.engines.compiled.agents.population import NOBODY, WorldTables
+from jaxca.engines.compiled.agents.state import WorldState
 from jaxca_kernels.compiler.memory import lasting, scratch
 from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, variable, when
 
@@ -30,12 +30,12 @@ class Packer(eqx.Module):
     #: The population for which the cells of the box were chosen.
     sized_for: Refs
 
-    def __init__(self, world: Population) -> None:
+    def __init__(self, world: WorldTables) -> None:
         rows, width = world.tables.agents.shape
         self.new_rows, self.sized_for = scratch(np.int32, rows), lasting(np.int32)
         self.copy = scratch(np.int32, rows, width) if _sorts(world) else None
 
-    def is_due(self, world: Population, unit: Array) -> Array:
+    def is_due(self, world: WorldTables, unit: Array) -> Array:
         dead, living = get(world.dead), world.living
         due = (dead >= _FEWEST_DEAD) & (dead > living // 4)
         if _sorts(world):
@@ -47,7 +47,7 @@ class Packer(eqx.Module):
         """After `pack`, for an old row. It is 0 if the agent had died."""
         return self.new_rows[row]
 
-    def pack(self, state: RunState) -> None:
+    def pack(self, state: WorldState) -> None:
         world, tables = state.world, state.world.tables
         used, living = get(tables.used), world.living
         self.new_rows[NOBODY] = NOBODY
@@ -76,7 +76,7 @@ class Packer(eqx.Module):
         if state.calendar is not None:
             put(state.calendar.is_outdated, True)
 
-    def _number_in_order(self, world: Population) -> None:
+    def _number_in_order(self, world: WorldTables) -> None:
         count = variable(np.int32(0))
 
         def number(row: Array) -> None:
@@ -88,7 +88,7 @@ class Packer(eqx.Module):
 
         _each_row(world, number)
 
-    def _number_by_cell(self, world: Population) -> None:
+    def _number_by_cell(self, world: WorldTables) -> None:
         """A counting sort, which counts in the array of occupants and leaves it empty."""
         assert isinstance(world.space, Box)
         counts, total = world.tables.occupants, variable(np.int32(0))
@@ -120,7 +120,7 @@ class Packer(eqx.Module):
         _each_row(world, number)
         clear()
 
-    def _move_rows(self, world: Population, used: Array, living: Array) -> None:
+    def _move_rows(self, world: WorldTables, used: Array, living: Array) -> None:
         agents = world.tables.agents
         target = agents if self.copy is None else self.copy
 
@@ -131,7 +131,7 @@ class Packer(eqx.Module):
         if self.copy is not None:
             for_each(1, living + 1, lambda row: put(agents, get(target, row), row))
 
-    def _relist(self, world: Population, row: Array) -> None:
+    def _relist(self, world: WorldTables, row: Array) -> None:
         if "occupants" in world.lists:
             world.enter(row, world.read(row, "_place"))
         if "members" in world.lists:
@@ -140,14 +140,14 @@ class Packer(eqx.Module):
             if name.startswith(("_ahead_", "_behind_")):
                 world.write(row, name, self.new_row(world.read(row, name)))
 
-    def _renumber_ends(self, world: Population, link: Array) -> None:
+    def _renumber_ends(self, world: WorldTables, link: Array) -> None:
         ends = jnp.stack([self.new_row(end) for end in world.read(link, "_ends", LINKS)])
         world.write(link, "_ends", ends, LINKS)
 
 
-def _sorts(world: Population) -> bool:
+def _sorts(world: WorldTables) -> bool:
     return isinstance(world.space, Box) and "occupants" in world.lists
 
 
-def _each_row(world: Population, visit: Callable[[Array], None]) -> None:
+def _each_row(world: WorldTables, visit: Callable[[Array], None]) -> None:
     for_each(1, get(world.tables.used) + 1, visit)

@@ -28,7 +28,7 @@ class Capacity(NamedTuple):
     links: int
 
 
-class Population(eqx.Module):
+class WorldTables(eqx.Module):
     layout: Layout = eqx.field(static=True)
     capacity: Capacity = eqx.field(static=True)
     #: Which of "occupants" and "members" some behaviour reads.

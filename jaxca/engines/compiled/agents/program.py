@@ -12,8 +12,8 @@ from jaxca._support import faults
 from jaxca.engines.compiled.agents.activation import NO_TURN, Activation, Roster, Scope
 from jaxca.engines.compiled.agents.packing import Packer
 from jaxca.engines.compiled.agents.start import Start
-from jaxca.engines.compiled.agents.state import RunState
-from jaxca.engines.compiled.agents.turns import Turns, Workspace
+from jaxca.engines.compiled.agents.state import WorldState
+from jaxca.engines.compiled.agents.turns import StageTurns, Workspace
 from jaxca.spaces.labels import replaced
 from jaxca_kernels import ticks, wide
 from jaxca_kernels.compiler.statements import Refs, add, for_each, get, put, repeat, variable, when
@@ -24,12 +24,12 @@ MOST_EVENTS_AT_A_MOMENT = 1 << 22
 _UNIT = np.uint32(ticks.PER_UNIT)
 
 
-class Goal(NamedTuple):
+class RecordGoal(NamedTuple):
     """What one call is to do."""
 
     #: The times of some records, along (record, word), and how many of them there are.
     times: Array
-    count: Array
+    records: Array
     #: How many records of the run come before them.
     first: Array
     #: The call returns after about so many turns.
@@ -57,19 +57,19 @@ class LoopState(NamedTuple):
 
 
 class AgentLoop(eqx.Module):
-    state: RunState
+    state: WorldState
     start: Start
     work: Workspace
     roster: Roster
     packer: Packer | None
-    setup: tuple[Turns, ...]
+    setup: tuple[StageTurns, ...]
     stages: tuple[Activation, ...]
-    events: Turns | None
+    events: StageTurns | None
     position: LoopState
     #: Each has a first axis for the records of one call.
     records: Counters
 
-    def run(self, goal: Goal) -> None:
+    def run(self, goal: RecordGoal) -> None:
         world, position = self.state.world, self.position
         budget = variable(goal.budget)
         when(~get(position.has_begun), self._begin)
@@ -77,7 +77,7 @@ class AgentLoop(eqx.Module):
             put(self.work.logged, 0)
 
         def goes_on() -> Array:
-            has_work = get(position.recorded) < goal.first + goal.count
+            has_work = get(position.recorded) < goal.first + goal.records
             if self.work.log is not None:
                 room = self.work.log.shape[0] - get(self.work.logged)
                 has_work &= room >= self.roster.rows.shape[0]
@@ -96,7 +96,7 @@ class AgentLoop(eqx.Module):
             self._set_up(turns)
         put(self.position.has_begun, True)
 
-    def _set_up(self, turns: Turns) -> None:
+    def _set_up(self, turns: StageTurns) -> None:
         """Rows are still in the order of birth. Those born meanwhile are not set up."""
         world = self.state.world
         rows = {"agents": get(world.tables.used), "patches": world.patches, "globals": 1}
@@ -141,7 +141,7 @@ class AgentLoop(eqx.Module):
                 put(position.events_at_this_moment, jnp.where(is_same, count, np.uint32(0)))
             put(world.tables.now, time)
             when(is_event, partial(self._scheduled_event, budget))
-            when(True if calendar is None else ~is_event, of_stage)
+            when(calendar is None or jnp.logical_not(is_event), of_stage)
             self.state.serve()
 
         is_later = wide.less(until, time)

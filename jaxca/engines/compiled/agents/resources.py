@@ -6,9 +6,10 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca.agents.tables import FREE, HOLDING, QUEUES, WAITING
-from jaxca.engines.compiled.agents.population import NOBODY, Population
+from jaxca.engines.compiled.agents.population import NOBODY, WorldTables
 from jaxca_kernels import ticks, wide
 from jaxca_kernels.compiler.memory import lasting
 from jaxca_kernels.compiler.statements import Refs, add, repeat, when
@@ -26,10 +27,10 @@ class Resources(eqx.Module):
     def __init__(self, units: tuple[Array, ...]) -> None:
         self.units, self.queues = units, lasting(np.int32, len(units), QUEUES.width)
 
-    def request(self, world: Population, number: int, row: Array) -> None:
+    def request(self, world: WorldTables, number: int, row: Array) -> None:
         def join() -> None:
             last = self._read(number, "last")
-            own = {
+            own: dict[str, ArrayLike] = {
                 "status": WAITING,
                 "ahead": last,
                 "behind": NOBODY,
@@ -44,7 +45,7 @@ class Resources(eqx.Module):
 
         when(world.read(row, f"_status_{number}") == FREE, join)
 
-    def release(self, world: Population, number: int, row: Array) -> None:
+    def release(self, world: WorldTables, number: int, row: Array) -> None:
         def give_back() -> None:
             add(world.tables.demand, -1, np.int32(number), _HOLDING)
             self._add_time(number, "released", world.now)
@@ -54,7 +55,7 @@ class Resources(eqx.Module):
         when(status == WAITING, lambda: self._leave(world, number, row))
         world.write(row, f"_status_{number}", FREE)
 
-    def serve(self, world: Population, wake: Callable[[Array], None]) -> None:
+    def serve(self, world: WorldTables, wake: Callable[[Array], None]) -> None:
         """Grant each free unit to the first in its queue."""
         for number in range(len(self.units)):
             self._serve(world, number, wake)
@@ -64,7 +65,7 @@ class Resources(eqx.Module):
             for end in ("first", "last"):
                 self._write(number, end, new_row(self._read(number, end)))
 
-    def _serve(self, world: Population, number: int, wake: Callable[[Array], None]) -> None:
+    def _serve(self, world: WorldTables, number: int, wake: Callable[[Array], None]) -> None:
         def can_grant() -> Array:
             has_room = world.tables.demand[np.int32(number), _HOLDING] < self.units[number]
             return has_room & (self._read(number, "first") != 0)
@@ -88,7 +89,7 @@ class Resources(eqx.Module):
 
         repeat(can_grant, grant)
 
-    def _leave(self, world: Population, number: int, row: Array) -> None:
+    def _leave(self, world: WorldTables, number: int, row: Array) -> None:
         ahead, behind = (world.read(row, f"_{name}_{number}") for name in ("ahead", "behind"))
         world.write(ahead, f"_behind_{number}", behind)
         world.write(behind, f"_ahead_{number}", ahead)

@@ -1,5 +1,7 @@
 """The agents, patches and links with which a run begins."""
 
+from typing import Any
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +11,8 @@ from jaxca.agents.box import Box
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.tables import entry
-from jaxca.engines.compiled.agents.population import Population
-from jaxca.engines.compiled.agents.state import RunState
+from jaxca.engines.compiled.agents.population import WorldTables
+from jaxca.engines.compiled.agents.state import WorldState
 from jaxca_kernels import sampling
 from jaxca_kernels.compiler.memory import lasting
 from jaxca_kernels.compiler.products import uniform_index
@@ -31,7 +33,7 @@ class Start(eqx.Module):
         agents = []
         for number, name in enumerate(model.layout.kind_names, 1):
             kind = model.kinds[name]
-            values = {"_kind": number, **kind.fields, **kind.start}
+            values: dict[str, Any] = {"_kind": number, **kind.fields, **kind.start}
             if model.space is not None and kind.at is None:
                 values["_place"] = _ANYWHERE
             elif isinstance(model.space, Box):
@@ -53,7 +55,7 @@ class Start(eqx.Module):
             self.rows[LINKS] = columns[LINKS].rows(len(links.edges), given.items())
         self.key = lasting(np.uint32, 2)
 
-    def fill(self, state: RunState) -> None:
+    def fill(self, state: WorldState) -> None:
         world, rows = state.world, self.rows
 
         def patch(number: Array) -> None:
@@ -85,7 +87,7 @@ class Start(eqx.Module):
         if LINKS in rows:
             for_each(0, len(rows[LINKS]), link)
 
-    def _place(self, world: Population, identity: Array) -> None:
+    def _place(self, world: WorldTables, identity: Array) -> None:
         row, key = identity + 1, get(self.key)
         if not isinstance(world.space, Box):
             words = threefry(key, identity, np.uint32(0), WORD_ROUNDS)
@@ -100,7 +102,7 @@ def defaults_of(model: AgentModel) -> dict[str, np.ndarray]:
     """The rows from which a newborn of each kind and a new link begin."""
     columns = model.layout.columns
     kinds = [
-        columns[AGENTS].rows(1, {"_kind": number, **model.kinds[name].fields}.items())
+        columns[AGENTS].rows(1, [("_kind", number), *model.kinds[name].fields.items()])
         for number, name in enumerate(model.layout.kind_names, 1)
     ]
     link_fields = {} if model.links is None else model.links.fields

@@ -9,12 +9,12 @@ from jax import Array
 
 from jaxca._support import faults
 from jaxca.agents.behaviors import Scene
-from jaxca.agents.events import Write
+from jaxca.agents.events import RowWrite
 from jaxca.agents.layout import AGENTS, LINKS, PATCHES
 from jaxca.agents.tables import entry
 from jaxca.engines.compiled.agents.calendar import Calendar
 from jaxca.engines.compiled.agents.links import LinkLists
-from jaxca.engines.compiled.agents.population import Population
+from jaxca.engines.compiled.agents.population import WorldTables
 from jaxca.engines.compiled.agents.resources import Resources
 from jaxca_kernels import ticks
 from jaxca_kernels.compiler.statements import get, when
@@ -26,15 +26,15 @@ PHASES = 2 + len(_LATER)
 REQUESTS = PHASES - 2
 
 
-def phase_of(write: Write) -> int:
+def phase_of(write: RowWrite) -> int:
     """Writes take effect phase by phase, in one event and among simultaneous ones."""
     if write.action in _CHANGES:
         return 0 if write.row is None else 1
     return 2 + next(number for number, actions in enumerate(_LATER) if write.action in actions)
 
 
-class RunState(eqx.Module):
-    world: Population
+class WorldState(eqx.Module):
+    world: WorldTables
     links: LinkLists | None
     calendar: Calendar | None
     resources: Resources | None
@@ -48,7 +48,7 @@ class RunState(eqx.Module):
         world = self.world
         return Scene(world.layout, world.space, self.parameters, get(world.tables))
 
-    def apply(self, write: Write, actor: Array, source: int) -> None:
+    def apply(self, write: RowWrite, actor: Array, source: int) -> None:
         """`source` is the number of the behaviour, for any fault."""
         row = actor if write.row is None else write.row
 
@@ -73,16 +73,16 @@ class RunState(eqx.Module):
         if self.resources is not None:
             self.resources.serve(self.world, wake)
 
-    def copy_row(self, table: str, row: Array, rows: Array, number: Array) -> None:
+    def copy_row(self, table: str, row: Array, rows: Array | np.ndarray, number: Array) -> None:
         for column in np.arange(rows.shape[1], dtype=np.int32):
             getattr(self.world.tables, table)[row, column] = entry(rows, number, column)
 
-    def _set(self, write: Write, row: Array, table: str | None = None) -> None:
+    def _set(self, write: RowWrite, row: Array, table: str | None = None) -> None:
         for name, value in write.values.items():
             if not name.startswith("_"):
                 self.world.write(row, name, value, table or write.table)
 
-    def _add(self, write: Write, row: Array, source: int) -> None:
+    def _add(self, write: RowWrite, row: Array, source: int) -> None:
         for name, amount in write.values.items():
             old = self.world.read(row, name, write.table)
             new = old + amount
@@ -92,43 +92,43 @@ class RunState(eqx.Module):
                 self.world.require(((new < old) == (amount < 0)).all(), faults.OVERFLOW, source)
             self.world.write(row, name, new, write.table)
 
-    def _move(self, write: Write, row: Array) -> None:
+    def _move(self, write: RowWrite, row: Array) -> None:
         self.world.move(row, write.values)
 
-    def _schedule(self, write: Write, row: Array) -> None:
+    def _schedule(self, write: RowWrite, row: Array) -> None:
         assert self.calendar is not None
         self.calendar.set(self.world, row, self._after(write))
 
-    def _cancel(self, write: Write, row: Array) -> None:
+    def _cancel(self, write: RowWrite, row: Array) -> None:
         assert self.calendar is not None
         self.calendar.cancel(self.world, row)
 
-    def _wake(self, write: Write, row: Array) -> None:
+    def _wake(self, write: RowWrite, row: Array) -> None:
         assert self.calendar is not None
         self.calendar.bring_forward(self.world, row, self._after(write))
 
-    def _after(self, write: Write) -> Wide:
+    def _after(self, write: RowWrite) -> Wide:
         return ticks.later(self.world.now, ticks.span_of(write.values["_delay"]))
 
-    def _cut(self, write: Write, row: Array) -> None:
+    def _cut(self, write: RowWrite, row: Array) -> None:
         assert self.links is not None
         self.links.cut(self.world, row)
 
-    def _request(self, write: Write, row: Array) -> None:
+    def _request(self, write: RowWrite, row: Array) -> None:
         assert self.resources is not None
         self.resources.request(self.world, write.number, row)
 
-    def _release(self, write: Write, row: Array) -> None:
+    def _release(self, write: RowWrite, row: Array) -> None:
         assert self.resources is not None
         self.resources.release(self.world, write.number, row)
 
-    def _link(self, write: Write, row: Array) -> None:
+    def _link(self, write: RowWrite, row: Array) -> None:
         assert self.links is not None
         target = write.values["_target"]
         is_new = (target != row) & ~self.links.are_linked(self.world, row, target)
         when(is_new, partial(self._make_link, row, target, write))
 
-    def _make_link(self, source: Array, target: Array, write: Write | None = None) -> None:
+    def _make_link(self, source: Array, target: Array, write: RowWrite | None = None) -> None:
         def fill(link: Array) -> None:
             self.copy_row(LINKS, link, self.defaults[LINKS], jnp.int32(0))
             if write is not None:
@@ -137,7 +137,7 @@ class RunState(eqx.Module):
         assert self.links is not None
         self.links.make(self.world, source, target, fill)
 
-    def _hatch(self, write: Write, parent: Array) -> None:
+    def _hatch(self, write: RowWrite, parent: Array) -> None:
         world, values = self.world, write.values
         row = world.next_row()
 
@@ -168,7 +168,7 @@ class RunState(eqx.Module):
             inherited, default = world.read(parent, name), world.read(row, name)
             world.write(row, name, jnp.where(is_alike, inherited, default))
 
-    def _die(self, write: Write, row: Array) -> None:
+    def _die(self, write: RowWrite, row: Array) -> None:
         def remove() -> None:
             if self.links is not None:
                 self.links.cut_all(self.world, row)

@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxca._support import faults
 from jaxca.agents.behaviors import Behavior, attribute_of
-from jaxca.agents.events import Claim, Event, Write
+from jaxca.agents.events import AgentEvent, RowWrite, WriteClaim
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.probing import BehaviorInfo
 from jaxca.agents.tables import LOG, from_words, to_words
-from jaxca.engines.compiled.agents.state import PHASES, REQUESTS, RunState, phase_of
+from jaxca.engines.compiled.agents.state import PHASES, REQUESTS, WorldState, phase_of
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca_kernels import wide
 from jaxca_kernels.compiler.memory import lasting, scratch
@@ -62,7 +63,7 @@ class Workspace(eqx.Module):
         self.log = lasting(np.int32, logged_events, LOG.width) if logged_events else None
 
 
-class Turns(eqx.Module):
+class StageTurns(eqx.Module):
     parts: tuple[Part, ...] = eqx.field(static=True)
     #: The stage's number in a trace.
     number: int = eqx.field(static=True)
@@ -86,21 +87,21 @@ class Turns(eqx.Module):
     def order_key(self, number: int) -> Array:
         return get(self.order_keys, np.int32(number))
 
-    def includes(self, state: RunState, row: Array) -> Array | bool:
+    def includes(self, state: WorldState, row: Array) -> Array | bool:
         """Whether the row holds a living agent that has a behaviour here."""
         if self.table != AGENTS:
             return True
         kinds = [state.world.layout.number_of(part.behavior.actor) for part in self.parts]
         return (state.world.read(row, "_kind") == np.array(kinds, np.int32)).any()
 
-    def rank(self, state: RunState, row: Array, by: Attribute, highest_first: bool) -> Array:
+    def rank(self, state: WorldState, row: Array, by: Attribute, highest_first: bool) -> Array:
         found = attribute_of(state.scene, self.table, row, by.source)
         if found.fault is not None:
             state.world.require(found.fault == 0, faults.BAD_ATTRIBUTE)
         word = wide.sortable(jnp.asarray(found.result))
         return ~word if highest_first else word
 
-    def alone(self, state: RunState, work: Workspace, row: Array) -> None:
+    def alone(self, state: WorldState, work: Workspace, row: Array) -> None:
         def act(part: Part) -> None:
             event = self._event(state, work, part, row, None)
             for write in sorted(event.writes, key=phase_of):
@@ -110,7 +111,7 @@ class Turns(eqx.Module):
 
     def together(
         self,
-        state: RunState,
+        state: WorldState,
         work: Workspace,
         count: Array,
         if_void: Callable[[Array], None] | None = None,
@@ -120,7 +121,7 @@ class Turns(eqx.Module):
             self._put_in_order_of_claims(state, work, count)
         has_claims = any(part.info.has_claims for part in self.parts)
         contested = self._settle_claims(state, work, count) if has_claims else None
-        shapes: dict[int, tuple[Write, ...]] = {}
+        shapes: dict[int, tuple[RowWrite, ...]] = {}
 
         def decide(place: Array) -> None:
             row, mark = work.block[place], None if contested is None else contested + 1 + place
@@ -153,7 +154,7 @@ class Turns(eqx.Module):
             if any(phase in map(phase_of, writes) for writes in shapes.values()):
                 for_each(0, jnp.where(state.world.is_sound, count, 0), partial(make_writes, phase))
 
-    def _by_kind(self, state: RunState, row: Array, act: Callable[[Part], None]) -> None:
+    def _by_kind(self, state: WorldState, row: Array, act: Callable[[Part], None]) -> None:
         if self.table != AGENTS:
             act(self.parts[0])
             return
@@ -161,15 +162,15 @@ class Turns(eqx.Module):
         for part in self.parts:
             when(kind == state.world.layout.number_of(part.behavior.actor), partial(act, part))
 
-    def _key(self, state: RunState, row: Array) -> wide.Wide:
+    def _key(self, state: WorldState, row: Array) -> wide.Wide:
         """That of the event's own random numbers."""
         world = state.world
         labels = world.identity(row, self.table), world.read(row, "_turns", self.table)
         return threefry(get(self.noise_key), *labels, WORD_ROUNDS)
 
     def _event(
-        self, state: RunState, work: Workspace, part: Part, row: Array, mark: Array | None
-    ) -> Event:
+        self, state: WorldState, work: Workspace, part: Part, row: Array, mark: Array | None
+    ) -> AgentEvent:
         world = state.world
         found = part.behavior.evaluate(state.scene, row, self._key(state, row), mark)
         if found.fault is not None:
@@ -182,7 +183,7 @@ class Turns(eqx.Module):
             self._log(state, work, row, found.event)
         return found.event
 
-    def _put_in_order_of_claims(self, state: RunState, work: Workspace, count: Array) -> None:
+    def _put_in_order_of_claims(self, state: WorldState, work: Workspace, count: Array) -> None:
         for_each(0, count, lambda place: put(work.order, place, place))
         priority = self.conflicts.priority
         if self.conflicts.policy == "random":
@@ -197,7 +198,7 @@ class Turns(eqx.Module):
             for_each(0, count, note_rank)
             merge_sort(work.order, work.spare, count, lambda place: (work.ranks[place],))
 
-    def _settle_claims(self, state: RunState, work: Workspace, count: Array) -> Array:
+    def _settle_claims(self, state: WorldState, work: Workspace, count: Array) -> Array:
         """Mark each claimed row for its winner. Gives the mark of a row that all have lost."""
         when(get(work.last_mark) > _HIGHEST_MARK, partial(_clear_marks, state, work))
         contested = get(work.last_mark) + 1
@@ -221,7 +222,7 @@ class Turns(eqx.Module):
         return contested
 
     def _mark(
-        self, state: RunState, claim: Claim, actor: Array, own: Array, contested: Array
+        self, state: WorldState, claim: WriteClaim, actor: Array, own: Array, contested: Array
     ) -> None:
         world, table = state.world, claim.table
         rows = [claim.row, actor] if table == self.table else [claim.row]
@@ -234,7 +235,7 @@ class Turns(eqx.Module):
             else:
                 world.write(row, "_claim", jnp.where(all_free, own, mark), table)
 
-    def _log(self, state: RunState, work: Workspace, row: Array, event: Event) -> None:
+    def _log(self, state: WorldState, work: Workspace, row: Array, event: AgentEvent) -> None:
         world, other = state.world, variable(np.int32(-1))
         for write in reversed(event.writes):
             target = write.values.get("_target", write.row if write.table == AGENTS else None)
@@ -245,7 +246,7 @@ class Turns(eqx.Module):
             number = sum(jnp.int32(own.happens) for own in event.writes if own.action == action)
             return jnp.where(event.void, 0, number)
 
-        columns = {
+        columns: dict[str, ArrayLike] = {
             "time": jnp.stack(world.now),
             "stage": self.number,
             "kind": world.read(row, "_kind") if self.table == AGENTS else 0,
@@ -260,7 +261,7 @@ class Turns(eqx.Module):
         add(work.logged, 1)
 
 
-def _clear_marks(state: RunState, work: Workspace) -> None:
+def _clear_marks(state: WorldState, work: Workspace) -> None:
     put(work.last_mark, 0)
     for table in (AGENTS, PATCHES, LINKS, GLOBALS):
         rows = getattr(state.world.tables, table).shape[0]
@@ -271,12 +272,12 @@ def _shape_of(leaf: Array | bool) -> object:
     return leaf if isinstance(leaf, bool) else jax.ShapeDtypeStruct(leaf.shape, leaf.dtype)
 
 
-def _words_of(writes: tuple[Write, ...]) -> list[Array]:
+def _words_of(writes: tuple[RowWrite, ...]) -> list[Array]:
     arrays = (leaf for leaf in jax.tree.leaves(writes) if not isinstance(leaf, bool))
     return [word for array in arrays for word in to_words(jnp.asarray(array)).reshape(-1)]
 
 
-def _writes_from(shapes: tuple[Write, ...], pending: Refs, place: Array) -> tuple[Write, ...]:
+def _writes_from(shapes: tuple[RowWrite, ...], pending: Refs, place: Array) -> tuple[RowWrite, ...]:
     columns = iter(np.arange(1, pending.shape[1], dtype=np.int32))
 
     def read(like: jax.ShapeDtypeStruct | bool) -> Array | bool:
