@@ -10,14 +10,15 @@ import xarray as xr
 from jaxca import observables, schedules, streams
 from jaxca._support import checks
 from jaxca.errors import InputError, NotSupportedError, RunError, choice
+from jaxca.gradients import coupled
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.expectation import ESTIMATORS, gradients
 from jaxca.gradients.parameters import Parameter, Setup
-from jaxca.gradients.solutions import MeanSolution, OdeSetup, runs_needed
+from jaxca.gradients.solutions import MeanSolution, runs_needed
 from jaxca.markov.chain import exact
 from jaxca.model import Model
 from jaxca.observables.names import Observed
-from jaxca.odes import observing
+from jaxca.odes.methods import is_method
 from jaxca.odes.system import ODE
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.timeline import Timeline
@@ -48,7 +49,7 @@ def check_gradient(
 
     For an ODE the reference is central differences of the same solutions, and nothing varies.
     """
-    if isinstance(model, ODE):
+    if isinstance(model, ODE) or (isinstance(model, Model) and is_method(schedule)):
         return _of_ode(model, schedule, observable, parameters, time, realizations, seed)
     setup = Setup(check_model(model, "check_gradient"), schedules.resolve(schedule).on(model.space))
     seed = streams.resolve_seed(seed)
@@ -90,7 +91,7 @@ def check_gradient(
 
 
 def _of_ode(
-    ode: ODE,
+    model: Model | ODE,
     method: object,
     observable: object,
     parameters: str | Iterable[str],
@@ -98,13 +99,14 @@ def _of_ode(
     realizations: int | None,
     seed: int | None,
 ) -> xr.Dataset:
-    setup, seed = OdeSetup.of(ode, method), streams.resolve_seed(seed)
+    setup, observed = coupled.prepared(model, method, observable)
+    seed = streams.resolve_seed(seed)
     names = setup.with_parts([parameters] if isinstance(parameters, str) else parameters)
-    params, observed = list(setup.named(names).values()), observing.resolve(observable, ode)
+    params = list(setup.named(names).values())
     if sum(math.prod(item.shape) for item in observed.values()) != 1:
         raise InputError("check_gradient needs one observable that gives one number.")
     timeline, place = Timeline.at(checks.parameter("time", time, 0))
-    solution = MeanSolution(observed, timeline, runs_needed(ode, realizations))
+    solution = MeanSolution(observed, timeline, runs_needed(setup.model, realizations))
     gradient = solution.with_jacobian(setup, params, seed)[1][place, 0]
 
     def differences(share: float) -> np.ndarray:

@@ -14,13 +14,13 @@ from jaxca import observables, schedules, streams
 from jaxca._support import caching, checks
 from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError, choice
-from jaxca.gradients import dependence, ensembles, solutions
+from jaxca.gradients import coupled, dependence, ensembles, solutions
 from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
 from jaxca.gradients.parameters import Parameter, Seed, Setup
-from jaxca.gradients.solutions import MeanSolution, OdeSetup
+from jaxca.gradients.solutions import MeanSolution
 from jaxca.model import Model
-from jaxca.odes import observing
+from jaxca.odes.methods import is_method
 from jaxca.odes.system import ODE
 from jaxca.schedules.staged import for_stages
 from jaxca.simulation.planning import Plan, check_model
@@ -47,9 +47,10 @@ def expectation(
     parameters; `check_gradient` measures both.
 
     For an ODE the mean is over its random starts, if it has any, and the gradient is that of the
-    solutions. They have 64 bits, and the result has the precision of JAX's present mode.
+    solutions. They have 64 bits, and the result has the precision of JAX's present mode. The same
+    holds for a rule that gives derivatives, under a method.
     """
-    if isinstance(model, ODE):
+    if isinstance(model, ODE) or (isinstance(model, Model) and is_method(schedule)):
         return _of_ode(model, schedule, observable, time, realizations, seed, estimator, engine)
     check_model(model, "expectation")
     chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names)
@@ -69,7 +70,7 @@ def expectation(
 
 
 def _of_ode(
-    ode: ODE,
+    model: Model | ODE,
     method: object,
     observable: object,
     time: float | Sequence[float],
@@ -82,14 +83,14 @@ def _of_ode(
         raise NotSupportedError(
             "The gradient of an ODE is that of its solution, so it takes no estimator or engine."
         )
-    observed = observing.resolve(observable, ode)
+    setup, observed = coupled.prepared(model, method, observable)
     if len(observed) != 1:
         raise InputError(f"expectation takes one observable, not {len(observed)}.")
     timeline, places = Timeline.at(time)
-    solution = MeanSolution(observed, timeline, solutions.runs_needed(ode, realizations))
+    solution = MeanSolution(observed, timeline, solutions.runs_needed(setup.model, realizations))
     if seed is None or not checks.is_traced(seed):
         seed = streams.resolve_seed(seed)
-    means = _means((OdeSetup.of(ode, method), seed), solution.mean, solution.pushed)
+    means = _means((setup, seed), solution.mean, solution.pushed)
     return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape))
 
 

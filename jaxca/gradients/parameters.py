@@ -1,7 +1,7 @@
 """The numbers in a model and a schedule that can be differentiated, by name."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
@@ -26,19 +26,7 @@ class Setup(NamedTuple):
 
     def params(self) -> dict[str, "Parameter"]:
         """Every number in it, in the order of its leaves."""
-        found: dict[str, Parameter] = {}
-        parts = jax.tree.leaves_with_path(self, lambda part: isinstance(part, Varying))
-        varying = {keystr(path) for path, part in parts if isinstance(part, Varying)}
-        for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(self)):
-            if eqx.is_array_like(leaf):
-                parameter = _parameter(
-                    place, keystr(path), self.schedule, varying, self.model.rule.stage_names
-                )
-                if parameter.name in found:
-                    found[f"{parameter.kind}_{parameter.name}"] = parameter
-                else:
-                    found[parameter.name] = parameter
-        return found
+        return parameters_of(self, keystr, self.schedule, self.model.rule.stage_names)
 
     def named(self, names: Iterable[str]) -> dict[str, "Parameter"]:
         known = {
@@ -90,6 +78,23 @@ class Parameter(NamedTuple):
         if shape == (space.size,) == space.shape and self.kind in ("per-site", "field", "schedule"):
             return [f"{self.name}[{space.site_name(site)}]" for site in range(space.size)]
         return [f"{self.name}{list(index) or ''}" for index in np.ndindex(shape)]
+
+
+def parameters_of(
+    setup: Setup, path_of: Callable[[Any], str], schedule: Schedule, stages: tuple[str, ...]
+) -> dict[str, Parameter]:
+    """`path_of` writes out where a leaf lies, as in ".model.rule.beta"."""
+    found: dict[str, Parameter] = {}
+    parts = jax.tree.leaves_with_path(setup, lambda part: isinstance(part, Varying))
+    varying = {path_of(path) for path, part in parts if isinstance(part, Varying)}
+    for place, (path, leaf) in enumerate(jax.tree.leaves_with_path(setup)):
+        if eqx.is_array_like(leaf):
+            parameter = _parameter(place, path_of(path), schedule, varying, stages)
+            if parameter.name in found:
+                found[f"{parameter.kind}_{parameter.name}"] = parameter
+            else:
+                found[parameter.name] = parameter
+    return found
 
 
 def _parameter(

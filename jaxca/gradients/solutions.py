@@ -60,11 +60,14 @@ class OdeSetup(Setup):
         shape = np.shape(self.value(parameter))
         return [f"{parameter.name}{list(index) or ''}" for index in np.ndindex(shape)]
 
+    def check_smooth(self, places: tuple[int, ...], observed: Mapping[str, Measure]) -> None:
+        """For a subclass to refuse a gradient in the leaves at these places."""
+
     def _parameters(self) -> Any:
         return self.model.parameters.items()  # type: ignore[attr-defined]
 
 
-def runs_needed(ode: ODE, realizations: int | None) -> int:
+def runs_needed(ode: Any, realizations: int | None) -> int:
     """An ODE with a fixed start has one solution, however many are asked for."""
     if realizations is None and not ode.is_random:
         return 1
@@ -116,6 +119,8 @@ class MeanSolution:
         """NumPy arrays if all is known, and otherwise arrays of JAX's present precision."""
         ode, method = setup.model, setup.schedule
         assert isinstance(ode, ODE) and isinstance(method, Method)
+        if places and isinstance(setup, OdeSetup):
+            setup.check_smooth(places, self._observed)
         for series in ode.series:
             if not checks.is_traced(series.times):
                 series.check_covers(self._timeline.end)

@@ -56,4 +56,4 @@ class Kuramoto(DerivativeRule):
 
     def order_parameter(self, cells: Cell) -> Array:
         """The length of the mean of exp(i phase), which is 1 when all the phases agree."""
-        return jnp.hypot(jnp.cos(cells.phase).mean(), jnp.sin(cells.phase).mean())
+        return jnp.sqrt(jnp.cos(cells.phase).mean() ** 2 + jnp.sin(cells.phase).mean() ** 2)

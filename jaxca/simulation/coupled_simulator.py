@@ -34,17 +34,7 @@ class CoupledSimulator(OdeSimulator):
         self, model: Model, method: Method, observed: Mapping[str, Observable], timeline: Timeline
     ) -> None:
         self.model, self.analysis = model, analysis_of(model, observed)
-        found = self.analysis
-        system = CoupledSystem(model, found.transition.rule_info.footprint)
-        parts = fingerprints_by_part(
-            found.transition, found.initial_fingerprints, (), found.observables, None
-        )
-        code = {str(n): digest for n, digest in enumerate(chain.from_iterable(parts.values()))}
-        numbers = model.space.size * len(system.shapes())
-        measures = {
-            name: Measure(item, item.shape(model), {}, numbers, code)
-            for name, item in found.observables.items()
-        }
+        system, measures = as_system(model, self.analysis)
         super().__init__(system, method, measures, timeline)
 
     @cached_property
@@ -89,6 +79,21 @@ def analysis_of(model: Model, observed: Mapping[str, Observable]) -> Analysis:
     # The method reads a series itself, at times that are on no schedule's clock.
     constant = parameters.substitute(model.rule, Series, lambda series: series.values[0])
     return analyze(replaced(model, rule=constant), EulerSteps("synchronous", 1), dict(observed))
+
+
+def as_system(model: Model, found: Analysis) -> tuple[CoupledSystem, dict[str, Measure]]:
+    """The model and its observables, in the forms that the solver takes."""
+    system = CoupledSystem(model, found.transition.rule_info.footprint)
+    parts = fingerprints_by_part(
+        found.transition, found.initial_fingerprints, (), found.observables, None
+    )
+    code = {str(n): digest for n, digest in enumerate(chain.from_iterable(parts.values()))}
+    numbers = model.space.size * len(system.shapes())
+    measures = {
+        name: Measure(item, item.shape(model), {}, numbers, code)
+        for name, item in found.observables.items()
+    }
+    return system, measures
 
 
 def _at_start(system: CoupledSystem, observed: list[Observable]) -> list[Any]:

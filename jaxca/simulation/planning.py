@@ -27,6 +27,7 @@ from jaxca.observables import Observable, stopping
 from jaxca.observables.first_moment import FirstMoment
 from jaxca.observables.running import Accumulators
 from jaxca.observables.stopping import Condition, StopWhen
+from jaxca.odes import methods
 from jaxca.rules import RateRule
 from jaxca.rules.stages import Stages
 from jaxca.schedules.attributes import Conflicts
@@ -328,6 +329,12 @@ def analyze(
 ) -> Analysis:
     """For what needs the transition and the event process, and runs nothing."""
     space = check_model(model).space
+    if methods.is_method(schedule):
+        raise NotSupportedError(
+            f"This goes through the events at single sites, but {methods.resolve(schedule).name} "
+            "is a method for differential equations, which has none. A rule that gives "
+            "derivatives can take Euler steps instead, as under 'synchronous:step=0.01'."
+        )
     chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names).on(space)
     observables = observables or {}
     each: tuple[Analysis, ...] = ()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from jaxca._support import user_code
-from jaxca.errors import InputError, spelling
+from jaxca.errors import InputError, NotSupportedError, spelling
 from jaxca.odes.methods import is_method
 from jaxca.schedules import Delayed, EulerSteps
 from jaxca.simulation.kinds import AnyModel, ModelKind, kind_of
@@ -71,6 +71,11 @@ class Maker:
         if self._takes_step and not is_method(given):
             given = EulerSteps(given, point["step"])
         delays = [point.get(name, 0) for name in DELAYS]
+        if any(delays) and is_method(given):
+            raise NotSupportedError(
+                "A delay holds back the events of a schedule, but a method for differential "
+                "equations has none. A rule that gives derivatives can take Euler steps instead."
+            )
         return kind.resolve_schedule(Delayed(given, *delays) if any(delays) else given)
 
 

@@ -1,7 +1,5 @@
 """Rules that give derivatives in `compare`, sweeps, gradients, descriptions and commands."""
 
-import json
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -57,3 +55,39 @@ def test_a_sweep_varies_the_step_of_methods_and_schedules_alike(tmp_path):
     found = jaxca.sweep(RING, axes, tmp_path / "store", time=1, seed=0).isel(time=-1)
     expected = (1 - found["step"] * found["coefficient"]) ** (2 / found["step"]) / 2
     assert abs(found["u_variance_mean"] / expected - 1).max(skipna=False) < 1e-5
+
+
+def test_the_gradient_of_a_decaying_mode_is_that_of_the_formula():
+    def variance(coefficient):
+        model = jaxca.Model(rules.Diffusion(coefficient), RING.space, RING.initial)
+        return jaxca.expectation(model, "rk4:0.01", "u_variance", 1)
+
+    assert jax.grad(variance)(0.7) == pytest.approx(-np.exp(-1.4), 1e-6)
+
+
+@slow
+def test_gradients_in_a_map_and_a_start_on_a_graph_agree_with_differences():
+    rule = rules.Kuramoto(jaxca.PerSite([0.5, 1, 2]))
+    start = {"phase": jax.random.normal, "frequency": [0.3, -1, 0.1]}
+    model = jaxca.Model(rule, jaxca.Graph([(0, 1), (1, 2)]), start)
+    names = ["coupling", "initial_frequency"]
+    found = jaxca.check_gradient(model, "heun:0.1", "order_parameter", names, 1, 3, seed=0)
+    assert found.sizes["parameter"] == 6 and abs(found["gradient"]).min() > 1e-4
+    np.testing.assert_allclose(found["gradient"], found["reference"], 1e-5)
+
+
+def test_a_gradient_through_a_threshold_is_refused():
+    with pytest.raises(jaxca.NotSupportedError, match="hard threshold"):
+        jaxca.check_gradient(RING, "rk4:0.01", lambda c: jnp.mean(c.u > 0.1), "coefficient", 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jaxca.trace(RING, "rk4:0.1", 1), "events at single sites"),
+        (lambda: jaxca.audit(RING), "gives derivatives"),
+    ],
+)
+def test_what_needs_single_updates_is_refused(call, message):
+    with pytest.raises(jaxca.NotSupportedError, match=message):
+        call()
