@@ -30,7 +30,8 @@ class Comparison:
     reason: str
     #: Along `schedule`, at the end time: mean, var_initial, var_order and var_noise, each with
     #: NAME_low and NAME_high (95%). Runs that may stop early add share_censored, and the
-    #: lower_quartile, median and upper_quartile of their ending times.
+    #: lower_quartile, median and upper_quartile of their ending times. Methods and schedules with a
+    #: step in time add its `step_error`, here and in `curves` and `judged`.
     summary: xr.Dataset
     #: The mean and the variances along (schedule, time), and `survival` if runs may stop early.
     curves: xr.Dataset

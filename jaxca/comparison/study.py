@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import memory
-from jaxca.comparison import design, questions, step_and_order, verdict
+from jaxca.comparison import design, halving, questions, step_and_order, verdict
 from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.questions import Posed
 from jaxca.comparison.result import Comparison
 from jaxca.engines import Engine
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.markov.attractor_table import quick_attractors
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.simulation import room, schedule_lists
-from jaxca.simulation.kinds import AnyModel, RunOptions, kind_of
+from jaxca.simulation.kinds import AnyModel, Halving, ModelKind, RunOptions, kind_of
 from jaxca.simulation.planning import model_facts
 from jaxca.simulation.progress import bars
 from jaxca.simulation.runner import Runner, compile_together
@@ -81,6 +81,9 @@ def compare(
     comes with another observable, which is then taken at the stop. Such a time T is judged by its
     restricted mean, that of min(T, `time`), since runs may be censored.
 
+    An ODE is compared over methods and steps. Each is run again with half its step, which gives its
+    `step_error`, and a result persists only if that error does not matter either.
+
     A rule that gives derivatives takes methods and schedules together. The summary then splits each
     shift from the solution into `shift_from_step` and `shift_from_order`.
     """
@@ -104,20 +107,26 @@ def compare(
     absorbing = stop_at_absorption or posed.ending == ABSORPTION_TIME
     options = RunOptions(engine, absorbing, stop_when, posed.final_only)
 
-    def set_up(label: str, records: Timeline) -> Simulator:
-        watched = {**posed.observed, **kind.watched(labelled[label], records.end)}
-        return kind.simulator(labelled[label], watched, records, options)
+    def set_up(schedule: object, records: Timeline) -> Simulator:
+        watched = {**posed.observed, **kind.watched(schedule, records.end)}
+        return kind.simulator(schedule, watched, records, options)
 
     # Set up every schedule first, so that bad input is refused before any long work.
     simulators: dict[str, Simulator] = {}
     runners: dict[str, tuple[Shape, Runner]] = {}
     for label in labelled:
-        simulator = simulators[label] = set_up(label, simulated)
+        simulator = simulators[label] = set_up(labelled[label], simulated)
         shape = design.shape_of(simulator.random_levels, initials, orders, noises)
         _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
+    halvings, not_halved = _halvings(kind, labelled)
+    finer = {
+        label: Runner(set_up(halved.schedule, simulated), math.prod(runners[label][0]), batch_size)
+        for label, halved in halvings.items()
+    }
     widest = math.prod(map(max, zip(*(shape for shape, _ in runners.values()), strict=True)))
-    kept = 2 * len(runners) + 2 + len(posed.questions) * (len(runners) + 1 if posed.axis else 1)
+    kept = 2 * (len(runners) + len(finer)) + 2
+    kept += len(posed.questions) * (len(runners) + 1 if posed.axis else 1)
     memory.require(
         8 * kept * widest * timeline.records,
         f"Comparing {len(runners)} schedules x {widest:,} runs x {timeline.records:,} records",
@@ -151,6 +160,15 @@ def compare(
         _compile([runner for _, runner in runners.values()], seed)
         for label, (shape, runner) in runners.items():
             arms[label] = run(label, runner, shape, 0, label)
+        step_errors = {}
+        for label, runner in finer.items():
+            shape, title = runners[label][0], f"{label}, with half the step"
+            outcome = runner.run(seed, design.labels_of(shape), bar(title))
+            step_errors[label] = halving.StepError.of(
+                halving.Runs(arms[label].values, {key: finals[key][label] for key in finals}),
+                halving.Runs.of(posed, outcome, record_times, shape),
+                halvings[label].order,
+            )
         judgements = questions.judge(posed.questions, finals, end)
         doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
 
@@ -162,10 +180,11 @@ def compare(
             for label, (shape, _) in runners.items():
                 top = next((axis for axis, count in enumerate(shape) if count > 1), None)
                 shape = tuple(replicates if axis == top else 1 for axis in range(3))
-                runner = Runner(set_up(label, ends_only), math.prod(shape), batch_size)
+                runner = Runner(set_up(labelled[label], ends_only), math.prod(shape), batch_size)
                 run(label, runner, shape, 2**31, f"{label}, further")
             judgements, further = questions.judge(posed.questions, finals, end), replicates
             doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
+    judgements = halving.judged(judgements, step_errors, len(labelled), end)
     facts = model_facts(model, seed)
     for simulator in simulators.values():
         facts |= simulator.remarks() | simulator.method_remarks
@@ -191,6 +210,7 @@ def compare(
     digests = {label: simulator.code_digests() for label, simulator in simulators.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
     study = analyse(posed, arms, record_times, judgements, finals, further, facts, source)
+    study = halving.with_step_errors(study, posed, step_errors, not_halved)
     if step_and_order.applies(labelled):
         main = study.summary.attrs["observable"]
 
@@ -204,6 +224,20 @@ def compare(
         question = judgements[main].question
         study = step_and_order.separated(study, question, finals[main], from_the_same_starts)
     return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
+
+
+def _halvings(
+    kind: ModelKind, labelled: dict[str, object]
+) -> tuple[dict[str, Halving], tuple[str, ...]]:
+    """For each schedule or method that has a step, or else a note on why it has none."""
+    found, notes = {}, []
+    for label, schedule in labelled.items():
+        try:
+            if halved := kind.halved(schedule):
+                found[label] = halved
+        except NotSupportedError as error:
+            notes.append(f"Under {label} the error of the step is not estimated. {error}")
+    return found, tuple(notes)
 
 
 def _check_one_number(posed: Posed, simulator: Simulator) -> None:

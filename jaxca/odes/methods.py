@@ -8,7 +8,7 @@ import equinox as eqx
 import numpy as np
 
 from jaxca._support import arguments, checks
-from jaxca.errors import InputError, choice, spelling, unknown
+from jaxca.errors import InputError, NotSupportedError, choice, spelling, unknown
 
 #: The order of each method that takes steps of one size.
 FIXED_ORDERS = {"euler": 1, "implicit-euler": 1, "heun": 2, "rk4": 4} | {
@@ -128,7 +128,7 @@ class Adaptive(Method):
     def halved(self) -> "Adaptive":
         """The estimate of a step's error goes as its fifth power, so tolerances fall 32-fold."""
         if self.tolerance / 32 < SMALLEST_TOLERANCE:
-            raise InputError(
+            raise NotSupportedError(
                 f"The steps of {self.name} cannot be halved, since that needs a tolerance below "
                 f"{SMALLEST_TOLERANCE:g}, which 64 bits cannot meet."
             )

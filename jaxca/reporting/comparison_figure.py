@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from jaxca.reporting import plotting
-from jaxca.reporting.comparison_text import is_of_ending_time
+from jaxca.reporting.comparison_text import has_variance, is_of_ending_time
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 
 _SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
@@ -57,11 +57,14 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
         means.set_ylabel(f"mean {name}")
     shown = "intervals" if facts.get("axis") == "node" else "bands"
     means.set_title(f"{_mean(study).capitalize()}, with 95% {shown}")
-    _curves(orders, study.curves, "var_order", "time")
-    orders.set_title(
-        "Variance due to the order, with 95% bands", loc="right" if before else "center"
-    )
-    orders.set_ylabel(textwrap.fill(f"variance of {name}", 30))
+    if "step_error" in study.curves and study.summary["orders"].max() == 1:
+        _curves(orders, study.curves, "step_error", "time")
+        title, label = "Error of the step, from halving it", f"error of {name}"
+    else:
+        _curves(orders, study.curves, "var_order", "time")
+        title, label = "Variance due to the order, with 95% bands", f"variance of {name}"
+    orders.set_title(title, loc="right" if before else "center")
+    orders.set_ylabel(textwrap.fill(label, 30))
     labels = study.curves["schedule"].values
     figure.legend(orders.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
 
@@ -98,8 +101,12 @@ def _survival(axes: Axes, study: ComparisonContents) -> None:
 def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     split, shifts = figure.subplots(1, 2)
     facts = study.summary.attrs
-    _split(split, study.summary)
-    split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
+    if has_variance(study):
+        _split(split, study.summary)
+        split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
+    else:
+        _step_errors(split, study.summary)
+        split.set(xlabel=textwrap.fill(f"size of the error of {facts['quantity']}", 38))
     _shifts(shifts, study.shifts, facts.get("tolerance"))
     shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
     shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 38))
@@ -162,6 +169,16 @@ def _split(axes: Axes, summary: xr.Dataset) -> None:
     axes.set_title("Variance by source, with 95% intervals")
     if levels:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _step_errors(axes: Axes, summary: xr.Dataset) -> None:
+    """On a logarithmic axis, since methods differ by many powers of ten."""
+    sizes, labels = abs(summary["step_error"].values), summary["schedule"].values
+    axes.plot(sizes, range(len(labels)), "o", color=plotting.COLOURS[2])
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(title="Error of the step", ylabel="method", ylim=(len(labels) - 0.5, -0.5))
+    if (sizes > 0).any():
+        plotting.log_scale(axes, "x")
 
 
 def _shifts(axes: Axes, shifts: xr.Dataset, tolerance: float | None) -> None:

@@ -42,6 +42,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
             "engine": row["engine"],
             "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in SOURCES),
             mean: _interval(row, "mean", ".5g"),
+            **({"error of the step": _step_error(row)} if "step_error" in row else {}),
             **({"claim": row["claim"]} if "claim" in row else {}),
         }
         for row in rows
@@ -57,6 +58,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
             "due to order": _share_due_to_order(row),
         }
         for row in rows
+        if has_variance(study)
     ]
     pairs = [
         {
@@ -75,6 +77,12 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
         "step_and_order": _step_and_order(study),
         **_joint_tables(study),
     }
+
+
+def has_variance(study: ComparisonContents) -> bool:
+    """Equations that are solved from one start have none to show."""
+    summary = study.summary
+    return "step_error" not in summary or any(summary[f"{n}s"].max() > 1 for n in SOURCES)
 
 
 def is_of_ending_time(study: ComparisonContents) -> bool:
@@ -151,7 +159,7 @@ def _judged(study: ComparisonContents, name: str) -> Record:
         **place,
         "verdict": own["verdict"].item(),
         "tolerance": None if math.isnan(tolerance) else tolerance,
-        "means": _rows(own[["mean", "mean_low", "mean_high"]]),
+        "means": _rows(own[[name for name in own.data_vars if own[name].dims == ("schedule",)]]),
         "shifts": _rows(own[["shift", "shift_low", "shift_high", "status"]]),
     }
 
@@ -206,6 +214,10 @@ def _interval(row: Record, name: str, form: str) -> str:
     if low == high:
         return f"{value:{form}}" if value else "0"
     return f"{value:{form}} [{low:{form}}, {high:{form}}]"
+
+
+def _step_error(row: Record) -> str:
+    return "-" if math.isnan(row["step_error"]) else _interval(row, "step_error", "+.2g")
 
 
 def _variance(row: Record, level: str) -> str:

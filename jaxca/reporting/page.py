@@ -127,6 +127,12 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
         )
         if comparison_text.is_of_ending_time(study):
             paragraphs[0] += f" That is the mean of {facts['quantity']}."
+    if "step_error" in summary:
+        paragraphs[0] += (
+            " Whatever takes steps in time was run again with half the step, or an adaptive method "
+            "with 1/32 of its tolerance. The error of the step is Richardson's estimate from the "
+            "two, and was judged by the same criterion."
+        )
     if audit:
         paragraphs[0] += (
             " Findings marked proved rest on an enumeration or on a witness, and those marked "

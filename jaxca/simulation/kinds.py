@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from jaxca import streams
 from jaxca._support import caching
 from jaxca.errors import InputError, NotSupportedError
+from jaxca.odes.methods import Method
 from jaxca.simulation.simulator import KeptState, ScheduleOrMethod, Simulator
 from jaxca.simulation.timeline import Timeline
 
@@ -67,6 +68,14 @@ class RunOptions(NamedTuple):
     final_only: Collection[str] = ()
     #: Whether the result will go through `Simulator.completed`, as that of `simulate` does.
     is_completed: bool = False
+
+
+class Halving(NamedTuple):
+    """A schedule or a method with half the step of another."""
+
+    schedule: ScheduleOrMethod
+    #: The power of the step to which the error is proportional.
+    order: int
 
 
 class ModelKind(ABC, Generic[SomeModel]):
@@ -144,6 +153,12 @@ class ModelKind(ABC, Generic[SomeModel]):
     def watched(self, schedule: Any, end: Fraction) -> dict[str, Any]:
         """Observables that are recorded unasked. With the schedule None, under any schedule."""
         return {}
+
+    def halved(self, schedule: Any) -> Halving | None:
+        """For `compare`, if the schedule or method takes steps in time that cause an error."""
+        if not isinstance(schedule, Method):
+            return None
+        return Halving(self.resolve_schedule(schedule.halved()), schedule.order)
 
     def labelled(self, schedules: Any) -> dict[str, Any]:
         """Schedules by distinct labels, from a mapping, a list or one. None gives the default."""

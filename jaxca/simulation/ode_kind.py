@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from jaxca.errors import InputError, NotSupportedError, unknown
 from jaxca.odes import observing
 from jaxca.odes.methods import Method
@@ -17,6 +19,7 @@ _INITIAL = "initial_"
 
 class OdeKind(ModelKind[ODE]):
     noun = "an ODE"
+    time_unit = "Times are in the units of the equations."
 
     def descriptions(self) -> dict[str, str]:
         return self.model.descriptions()
@@ -48,7 +51,11 @@ class OdeKind(ModelKind[ODE]):
         return observing.resolve(observe, self.model)
 
     def default_observables(self, entry_point: EntryPoint) -> list[str]:
-        return list(self.model.recorded or observing.names(self.model))
+        names = list(self.model.recorded or observing.names(self.model))
+        if entry_point != "compare":
+            return names
+        observed = self.resolve_observables(names)
+        return [name for name, item in observed.items() if not item.shape] or names[:1]
 
     def simulator(
         self, schedule: Method, observed: Observables, timeline: Timeline, options: RunOptions
@@ -69,6 +76,12 @@ class OdeKind(ModelKind[ODE]):
 
     def quantity(self, observable: Measure) -> Quantity:
         return Quantity(observable.axes)
+
+    def judged_axes(self, observable: Measure) -> Mapping[str, ArrayLike]:
+        """A vector whose axis has no name is judged by position."""
+        if observable.axes or len(observable.shape) != 1:
+            return observable.axes
+        return {"index": range(observable.shape[0])}
 
     def site_labels(self, observed: Observables, dims: Collection[str]) -> dict[str, list[Any]]:
         labels = {name: list(along) for name, axis, along in self.model.coords if axis in dims}
