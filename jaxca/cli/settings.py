@@ -18,7 +18,8 @@ from jaxca.errors import InputError, spelling, unknown
 from jaxca.io.patterns.files import read_drawing
 from jaxca.model import Model
 from jaxca.observables.names import Source
-from jaxca.schedules import Delayed, Schedule
+from jaxca.schedules import Schedule
+from jaxca.simulation.schedule_lists import with_delays
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "mask", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
@@ -144,10 +145,7 @@ class CommandRequest:
     def schedules(self, named: Iterable[str]) -> list[str | Schedule]:
         """With any delays."""
         delays = [self.settings.get(f"{kind}_delay", 0) for kind in ("observation", "execution")]
-        return [
-            Delayed(schedule, *delays) if any(delays) else schedule
-            for schedule in map(self.schedule, named)
-        ]
+        return [with_delays(schedule, delays) for schedule in map(self.schedule, named)]
 
     @property
     def swept(self) -> list[str] | None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -28,6 +28,8 @@ class Method(eqx.Module):
     """How differential equations are solved. Its numbers are traced, and its family is static."""
 
     family: eqx.AbstractVar[str]
+    #: As for a schedule. No code of the user's is in a method.
+    built_in: ClassVar[bool] = True
 
     @property
     @abstractmethod

@@ -1,10 +1,8 @@
 """A lattice model whose rule gives derivatives, which takes methods as well as schedules."""
 
-from collections.abc import Hashable
 from fractions import Fraction
 from typing import Any
 
-from jaxca._support import caching
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Observable
@@ -65,11 +63,6 @@ class CoupledKind(LatticeKind):
     def watched(self, schedule: Any, end: Fraction) -> dict[str, Observable]:
         # No state can reach the edge of a pattern's room.
         return {}
-
-    def structure(self, schedule: Any) -> Hashable:
-        if not isinstance(schedule, Method):
-            return super().structure(schedule)
-        return caching.structure_of((self.model, schedule)), self.model.initial.random
 
     def keeping(self, simulator: Simulator, *arguments: Any) -> tuple[Simulator, str]:
         if isinstance(simulator, CoupledSimulator):

@@ -1,9 +1,11 @@
 """The schedules that a study or a picture runs a model under, each with a label."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from jaxca.errors import NotSupportedError
 from jaxca.odes import methods
+from jaxca.schedules import Delayed
 from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.simulator import ScheduleOrMethod
 
@@ -37,3 +39,16 @@ def usual_schedule(model: AnyModel) -> str:
 def labelled(schedules: Schedules, model: AnyModel) -> dict[str, Any]:
     """Schedules by distinct labels, from a mapping, a list, one schedule, or None for the usual."""
     return kind_of(model).labelled(schedules)
+
+
+def with_delays(schedule: Any, delays: Sequence[Any]) -> Any:
+    """With an observation delay and an execution delay, unless both are zero."""
+    if not any(delays):
+        return schedule
+    if methods.is_method(schedule):
+        raise NotSupportedError(
+            f"A delay holds back the events of a schedule, but {methods.resolve(schedule).name} is "
+            "a method for differential equations, which has none. A rule that gives derivatives "
+            "can take Euler steps instead, as under 'synchronous:step=0.01'."
+        )
+    return Delayed(schedule, *delays)

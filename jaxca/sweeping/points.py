@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from jaxca._support import user_code
-from jaxca.errors import InputError, NotSupportedError, spelling
+from jaxca.errors import InputError, spelling
 from jaxca.odes.methods import is_method
-from jaxca.schedules import Delayed, EulerSteps
+from jaxca.schedules import EulerSteps
 from jaxca.simulation.kinds import AnyModel, ModelKind, kind_of
 from jaxca.simulation.lattice import MODEL_AXES
-from jaxca.simulation.schedule_lists import DELAYS, VALUE_OF
+from jaxca.simulation.schedule_lists import DELAYS, VALUE_OF, with_delays
 from jaxca.simulation.simulator import ScheduleOrMethod
 
 ModelSource = AnyModel | Callable[..., AnyModel]
@@ -71,12 +71,7 @@ class Maker:
         if self._takes_step and not is_method(given):
             given = EulerSteps(given, point["step"])
         delays = [point.get(name, 0) for name in DELAYS]
-        if any(delays) and is_method(given):
-            raise NotSupportedError(
-                "A delay holds back the events of a schedule, but a method for differential "
-                "equations has none. A rule that gives derivatives can take Euler steps instead."
-            )
-        return kind.resolve_schedule(Delayed(given, *delays) if any(delays) else given)
+        return kind.resolve_schedule(with_delays(given, delays))
 
 
 def _names(model: ModelSource) -> set[str]:

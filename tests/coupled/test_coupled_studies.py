@@ -46,6 +46,7 @@ def test_the_two_parts_are_paired_by_start_and_add_up_to_the_shift(tmp_path):
     assert total == pytest.approx(study.shifts["shift"].item())
     # Euler's method damps every mode too much, which the spread between starts would hide.
     assert row["shift_from_step_high"] < 0
+    assert f"| {row['shift_from_order'].item():.4g} (" in jaxca.odd(model, result=study)
     assert "effect of the order</th>" in study.report(tmp_path / "page.html").read_text()
 
 
@@ -91,3 +92,25 @@ def test_a_gradient_through_a_threshold_is_refused():
 def test_what_needs_single_updates_is_refused(call, message):
     with pytest.raises(jaxca.NotSupportedError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("lang", "method", "steps"),
+    [
+        ("en", "Adams–Moulton method, of order 3", "adds 0.25 times the derivative"),
+        ("es", "Adams–Moulton, de orden 3", "0.25 veces la derivada"),
+    ],
+)
+def test_the_description_names_the_method_and_the_step(lang, method, steps):
+    text = jaxca.odd(RING, ["adams-moulton-3:0.5", "synchronous:step=0.25"], 1, lang=lang)
+    of_method, of_schedule = text.split("\n### ")[1:]
+    assert method in of_method and "0.5" in of_method and steps in of_schedule
+    assert "def derivatives" in text and not text.unanswered
+
+
+@slow
+def test_pictures_show_the_field_under_methods_and_schedules():
+    figure = jaxca.pictures.snapshot(RING, ["euler:0.25", "synchronous:step=0.25"], 1, seed=0)
+    start, method, steps = (axes.images[0].get_array().astype(int) for axes in figure.axes[:3])
+    assert abs(method - steps).max() <= 1 and abs(method - start).max() > 50
+    assert figure.axes[-1].get_ylabel() == "u"

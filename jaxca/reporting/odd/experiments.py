@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from jaxca.comparison.ensembles import ending_in, final_mean, restricted_mean
+from jaxca.comparison.step_and_order import PARTS
 from jaxca.comparison.variance import LEVELS
 from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, inline, table
@@ -81,8 +82,22 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         say("experiments.comparison", by=by),
         table(headings, rows),
         *([together] if len(judged) > 1 else []),
+        *_step_and_order(say, final),
         " ".join(closing),
     ]
+
+
+def _step_and_order(say: Wording, final: xr.Dataset) -> list[str]:
+    if "solution" not in final.attrs:
+        return []
+    rows = []
+    for label in final["schedule"].values:
+        own = final.sel(schedule=label)
+        parts = ([own[name + end] for end in ("", "_low", "_high")] for name in PARTS)
+        rows.append([inline(label), *(_interval(*part) for part in parts)])
+    headings = [say(f"words.{name}") for name in ("schedule", "step_part", "order_part")]
+    solution = inline(final.attrs["solution"])
+    return [say("experiments.step_and_order", solution=solution), table(headings, rows)]
 
 
 def _sweep(say: Wording, final: xr.Dataset) -> list[str]:

@@ -1,7 +1,8 @@
 """`odd`: the ODD protocol description of a model, from the objects that run."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -15,8 +16,11 @@ from jaxca.errors import InputError, choice
 from jaxca.model import Model
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
-from jaxca.reporting.odd import code, experiments, matching, observing, parts, scheduling
+from jaxca.odes import Method
+from jaxca.reporting.odd import code, experiments, matching, methods, observing, parts, scheduling
 from jaxca.reporting.odd.wording import LANGUAGES, Wording, inline, plain
+from jaxca.rules import DerivativeRule
+from jaxca.schedules import EulerSteps
 from jaxca.simulation import schedule_lists
 from jaxca.simulation.planning import Plan, analyze, check_model, plan
 from jaxca.simulation.timeline import Timeline
@@ -129,7 +133,7 @@ def odd(
             watched = dict.fromkeys(watched, source.observable)
             stop_when = cast(StopWhen | None, source.arguments["stop_when"])
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
-    plans = {label: plan(model, schedule, "auto") for label, schedule in labelled.items()}
+    plans = {label: _plan(model, schedule) for label, schedule in labelled.items()}
     if data is not None:
         matching.check_plans(data, plans, labelled.values())
     elif stop_when is not None:
@@ -151,6 +155,13 @@ def odd(
     )
     text.unanswered = tuple(writer.unanswered)
     return text
+
+
+def _plan(model: Model, schedule: Any) -> Plan:
+    """Under a method the rule reads and writes what it does in synchronous Euler steps."""
+    if not isinstance(schedule, Method):
+        return plan(model, schedule, "auto")
+    return dataclasses.replace(plan(model, EulerSteps("synchronous", 1)), schedule=schedule)  # type: ignore[arg-type]
 
 
 class _Writer:
@@ -181,7 +192,7 @@ class _Writer:
                 answer("scales"),
             ],
             "process": [
-                say("front.processes" if model.rule.stage_names else "front.process"),
+                say(f"front.{_process(model)}"),
                 *self._scheduling(stopping),
                 *([say("stopping.code"), condition_code] if condition_code else []),
                 *self._remark("scheduling"),
@@ -234,14 +245,15 @@ class _Writer:
         return paragraphs
 
     def _scheduling(self, stopping: str) -> list[str]:
-        return [
-            paragraph
-            for label, planned in self._plans.items()
-            for paragraph in (
-                f"### {self._say('words.schedule')}: {inline(label)}",
-                *scheduling.describe(self._say, planned, stopping),
-            )
-        ]
+        say, paragraphs = self._say, []
+        for label, planned in self._plans.items():
+            if isinstance(method := planned.schedule, Method):
+                paragraphs.append(f"### {say('methods.heading')}: {inline(label)}")
+                paragraphs += methods.describe(say, method, stopping)
+            else:
+                paragraphs.append(f"### {say('words.schedule')}: {inline(label)}")
+                paragraphs += scheduling.describe(say, planned, stopping)
+        return paragraphs
 
     def _concepts(self, observation: str) -> list[str]:
         say = self._say
@@ -295,6 +307,12 @@ class _Writer:
 
     def _remark(self, key: str) -> list[str]:
         return [self._known[key]] if key in self._known else []
+
+
+def _process(model: Model) -> str:
+    if isinstance(model.rule, DerivativeRule):
+        return "coupled"
+    return "processes" if model.rule.stage_names else "process"
 
 
 def _entities(rule_info: RuleInfo) -> str:
