@@ -14,6 +14,7 @@ from jaxca.agents.behaviors import OTHER_ACTORS, AgentStage, Behavior
 from jaxca.agents.box import Box
 from jaxca.agents.events import AgentSpace
 from jaxca.agents.layout import AGENTS, PATCHES, Layout, Types
+from jaxca.agents.limits import Limit, checked_limit, within
 from jaxca.agents.parts import (
     MOST_ROWS,
     Fields,
@@ -40,8 +41,9 @@ class AgentModel(eqx.Module):
     unit. Those of `setup` run once at time 0. `events` says what each kind does at an event that
     was scheduled for it, and `resources` how many agents can hold each resource at a time.
 
-    `parameters` replace the defaults of the behaviours' own. `reporters` are named functions of a
-    `Snapshot`, which can be observed. `headline` is what a study observes by default.
+    `parameters` replace the defaults of the behaviours' own, and `limits` says which values each
+    may take. `reporters` are named functions of a `Snapshot`, which can be observed. `headline` is
+    what a study observes by default, and `schedule` the one under which the model is usually run.
     """
 
     kinds: dict[str, Kind]
@@ -55,8 +57,10 @@ class AgentModel(eqx.Module):
     stages: tuple[AgentStage, ...] = eqx.field(static=True)
     setup: tuple[AgentStage, ...] = eqx.field(static=True)
     events: AgentStage | None = eqx.field(static=True)
+    limits: tuple[tuple[str, Limit], ...] = eqx.field(static=True)
     reporters: tuple[tuple[str, Function], ...] = eqx.field(static=True)
     headline: str | None = eqx.field(static=True)
+    schedule: str = eqx.field(static=True)
     name: str | None = eqx.field(static=True)
 
     def __init__(
@@ -72,13 +76,17 @@ class AgentModel(eqx.Module):
         setup: Sequence[StageLike] | StageLike = (),
         events: StageLike | None = None,
         parameters: Mapping[str, object] | None = None,
+        limits: Mapping[str, Limit] | None = None,
         reporters: Mapping[str, Function] | None = None,
         headline: str | None = None,
+        schedule: str = "random-permutation",
         name: str | None = None,
     ) -> None:
         if not isinstance(name, str | None):
             raise InputError(f"A model's name is text, not {name!r}.")
-        self.name, self.headline = name, headline
+        if not isinstance(schedule, str):
+            raise InputError(f"A model's usual schedule is given by its name, not {schedule!r}.")
+        self.name, self.headline, self.schedule = name, headline, schedule
         self.space = places.checked_space(space)
         self.kinds = {
             kind: places.placed(own, self.space) for kind, own in _checked_kinds(kinds).items()
@@ -96,7 +104,10 @@ class AgentModel(eqx.Module):
         self.events = None if events is None else AgentStage.of(events, list(kinds))
         self.reporters = tuple(_named("A reporter", reporters).items())
         self.layout = self._layout()
-        self.parameters = _parameters(self.behaviors, parameters or {})
+        self.limits = tuple(
+            (own, checked_limit(own, limit)) for own, limit in _named("A limit", limits).items()
+        )
+        self.parameters = _parameters(self.behaviors, parameters or {}, dict(self.limits))
         self._check()
 
     @property
@@ -117,8 +128,9 @@ class AgentModel(eqx.Module):
         """The same model with other values of some parameters."""
         for name in values.keys() - self.parameters.keys():
             raise unknown("parameter", name, self.parameters or ["none"])
+        limits = dict(self.limits)
         changed = {
-            name: _as_parameter(name, value, self.parameters[name])
+            name: _as_parameter(name, within(name, value, limits.get(name)), self.parameters[name])
             for name, value in values.items()
         }
         return replaced(self, parameters=self.parameters | changed)
@@ -199,7 +211,9 @@ def _types(fields: Mapping[str, np.ndarray]) -> Types:
     return tuple((name, FieldType.of(default)) for name, default in fields.items())
 
 
-def _parameters(behaviors: list[Behavior], given: Mapping[str, object]) -> dict[str, Any]:
+def _parameters(
+    behaviors: list[Behavior], given: Mapping[str, object], limits: Mapping[str, Limit]
+) -> dict[str, Any]:
     """Behaviours share the parameters that have one name."""
     missing = inspect.Parameter.empty
     defaults: dict[str, Any] = {}
@@ -214,13 +228,13 @@ def _parameters(behaviors: list[Behavior], given: Mapping[str, object]) -> dict[
                     f"The parameter {name} has the defaults {earlier!r} and {default!r}, but "
                     "behaviours share a parameter by its name. Rename one, or give it a value."
                 )
-    for name in given.keys() - defaults.keys():
+    for name in {*given, *limits} - defaults.keys():
         raise unknown("parameter", name, defaults or ["none"])
     for name in defaults.keys() - given.keys():
         if defaults[name] is missing:
             raise InputError(f"The parameter {name} has no value. Give it in parameters=.")
     return {
-        name: _as_parameter(name, given.get(name, default), default)
+        name: _as_parameter(name, within(name, given.get(name, default), limits.get(name)), default)
         for name, default in defaults.items()
     }
 

@@ -38,7 +38,7 @@ class AgentKind(ModelKind[AgentModel]):
         return schedules.resolve(given)
 
     def usual_schedule(self) -> str:
-        return "random-permutation"
+        return self.model.schedule
 
     def default_schedules(self) -> tuple[str, ...]:
         if not self.model.stages:
