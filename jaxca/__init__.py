@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from jaxca.agents.model import AgentModel as AgentModel
     from jaxca.auditing.result import Audit as Audit
     from jaxca.auditing.study import audit as audit
+    from jaxca.averaging.deriving import mean_field as mean_field
+    from jaxca.averaging.equations import MeanField as MeanField
     from jaxca.calibration.fitting import calibrate as calibrate
     from jaxca.calibration.result import Calibration as Calibration
     from jaxca.comparison.result import Comparison as Comparison

@@ -81,13 +81,21 @@ class Initial(eqx.Module):
 
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
         """The probability of each row of an array that holds every flat state."""
+        self._refuse_if_random()
+        only = cells.state_of(self.sample(jnp.zeros((2, 2), jnp.uint32), space, states))
+        return (configurations == np.asarray(only)).all(1).astype(float)
+
+    def marginal(self, space: Space, states: int) -> np.ndarray | Array | None:
+        """The probability of each state at any one site. None for a start that is one array."""
+        self._refuse_if_random()
+        return None
+
+    def _refuse_if_random(self) -> None:
         if self.random:
             raise NotSupportedError(
                 f"The distribution of the start {self.describe()} is not known, only its samples. "
                 "Use an array, or a start from jaxca.initial."
             )
-        only = cells.state_of(self.sample(jnp.zeros((2, 2), jnp.uint32), space, states))
-        return (configurations == np.asarray(only)).all(1).astype(float)
 
     def fingerprints(self, space: Space) -> tuple[user_code.Fingerprint, ...]:
         """A digest of each function of the user's that this start runs."""
@@ -131,8 +139,16 @@ class Bernoulli(Initial):
         return jnp.where(jnp.all((p >= 0) & (p <= 1)), drawn, -1)
 
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
-        each = self.p if self.p.ndim else np.pad([1 - self.p, self.p], (0, states - 2))
-        return np.prod((each / each.sum())[configurations], axis=1)
+        return np.prod(self.of_each(states)[configurations], axis=1)
+
+    def marginal(self, space: Space, states: int) -> np.ndarray | Array:
+        return self.of_each(states)
+
+    def of_each(self, states: int) -> np.ndarray | Array:
+        """The probability of each state."""
+        first, second = np.eye(2, states)
+        each = self.p if self.p.ndim else (1 - self.p) * first + self.p * second
+        return each / each.sum()
 
     @property
     def limit(self) -> Array:
@@ -141,6 +157,9 @@ class Bernoulli(Initial):
         return sampling.thresholds([p, 1 - p])[0]
 
     def check_fits(self, space: Space, states: int) -> None:
+        self.check_states(states)
+
+    def check_states(self, states: int) -> None:
         if states and self.p.ndim and len(self.p) != states:
             raise InputError(f"The start has {len(self.p)} probabilities for {states} states.")
 
@@ -159,6 +178,9 @@ class Uniform(Initial):
 
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
         return np.full(len(configurations), 1 / len(configurations))
+
+    def marginal(self, space: Space, states: int) -> np.ndarray:
+        return np.full(states, 1 / states)
 
     def describe(self) -> str:
         return "Uniform()"
@@ -187,6 +209,10 @@ class ExactCount(Initial):
         wanted = np.repeat(np.arange(len(self.counts)) + 1, self.counts)
         fits = (np.sort(configurations) == np.pad(wanted, (space.size - len(wanted), 0))).all(1)
         return fits / fits.sum()
+
+    def marginal(self, space: Space, states: int) -> np.ndarray:
+        counts = np.append(space.size - self.counts.sum(), self.counts)
+        return np.pad(counts, (0, states - len(counts))) / space.size
 
     def check_fits(self, space: Space, states: int) -> None:
         _check_states(len(self.counts), states)
@@ -412,6 +438,9 @@ class Fields(Initial):
 
     def probabilities(self, configurations: np.ndarray, space: Space, states: int) -> np.ndarray:
         return self.starts["state"].probabilities(configurations, space, states)
+
+    def marginal(self, space: Space, states: int) -> np.ndarray | Array | None:
+        return self.starts["state"].marginal(space, states)
 
     def check_fits(self, space: Space, states: int) -> None:
         for name, start in self.starts.items():

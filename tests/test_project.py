@@ -27,7 +27,7 @@ LAYERS = [
     {"reporting", "pictures"},
     {"io"},
     {"simulation"},
-    {"engines"},
+    {"engines", "averaging"},
     {"observables"},
     {"transitions"},
     {"odes"},

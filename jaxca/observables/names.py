@@ -150,7 +150,7 @@ def _resolved(
         inner_name, observable = _resolved(*inner[0], model, known)
         power = "" if source.power == 1 else f"_{source.power}"
         return label or f"{_TIME_MEAN}_{inner_name}{power}", source.of(inner_name, observable)
-    name = label or _usual_name(source)
+    name = label or usual_name(source)
     if isinstance(source, WithOptions):
         source = source.in_model(name, model)
     return name, prepared(name, source, model)
@@ -219,7 +219,7 @@ def _value(text: str) -> object:
     return [arguments.literal(part) for part in re.split("[+,]", text)]
 
 
-def _usual_name(observable: Observable) -> str:
+def usual_name(observable: Observable) -> str:
     """That of a built-in observable with options is followed by their values."""
     if isinstance(observable, OnHost):
         return user_code.name_of(observable.function)

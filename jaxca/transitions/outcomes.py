@@ -1,6 +1,7 @@
 """Every way in which an opportunity can go, listed and not sampled, for use on the host."""
 
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -113,14 +114,7 @@ class Lister:
         except TypeError:
             # The rule itself asks for 32 bits, in the value that it carries through a loop.
             return plain
-        same = np.isclose(precise.rate, plain.rate, 1e-4, 1e-6) & (precise.cell == plain.cell)
-        for mine, theirs in zip(*map(jax.tree.leaves, (precise.pairs, plain.pairs)), strict=True):
-            same &= mine == theirs
-        same = (same & (precise.partner == plain.partner)).all(1, keepdims=True)
-        return plain._replace(
-            chance=np.where(same, precise.chance, plain.chance),
-            rate=np.where(same, precise.rate, plain.rate),
-        )
+        return refined(plain, precise, np)
 
     def differentiable(
         self, rule: Rule, acting: np.ndarray, sites: np.ndarray, values: CellsLike, time: np.ndarray
@@ -173,6 +167,18 @@ class Lister:
         return found._replace(chance=found.chance.astype(float), rate=found.rate.astype(float))
 
 
+def refined(plain: Outcomes, precise: Outcomes, library: ModuleType) -> Outcomes:
+    """`plain`, with the weights of `precise` in each case where the two decide alike."""
+    same = library.isclose(precise.rate, plain.rate, 1e-4, 1e-6) & (precise.cell == plain.cell)
+    for mine, theirs in zip(*map(jax.tree.leaves, (precise.pairs, plain.pairs)), strict=True):
+        same &= mine == theirs
+    same = (same & (precise.partner == plain.partner)).all(1, keepdims=True)
+    return plain._replace(
+        chance=library.where(same, precise.chance, plain.chance),
+        rate=library.where(same, precise.rate, plain.rate),
+    )
+
+
 def _for_cases(rule: Rule, acting: np.ndarray, time: np.ndarray, whole: DTypeLike) -> Rule:
     """The rule, in which each parameter that varies has one value a case."""
     rule = parameters.substitute(rule, PerSite, lambda p: PerSite(p.values[acting]))
@@ -202,17 +208,18 @@ def _list(
         own = parameters.substitute(rule, PerSite, lambda parameter: parameter.values[case])
         cell, view = read(acting), space.neighbors(acting, read, rule.reach)
         precise = cells.real_type(cell) == np.float64
-        view = _Wide(view) if precise else view
+        view = WideCounts(view) if precise else view
         local_transitions = LocalTransitions(own, space, cell, view, bound, None, has_vacancy)
-        return _spell_out(local_transitions, cell, read, space.max_degree)
+        return spell_out(local_transitions, cell, read, space.max_degree)
 
     cases = jax.tree.map(jnp.asarray, (acting, sites, values, has_vacancy))
     return jax.vmap(one)(jnp.arange(len(cases[0])), *cases)
 
 
-def _spell_out(
+def spell_out(
     local_transitions: LocalTransitions, cell: Cells, read: Reader, degree: int
 ) -> Outcomes:
+    """The outcomes of one case, with one for each of up to `degree` partners of a move."""
     *chances, stay = local_transitions.chances("exponential")
     if local_transitions.by_state is not None:
         stay = jnp.stack(local_transitions.by_state)[cells.state_of(cell)]
@@ -245,7 +252,7 @@ def _spell_out(
     return Outcomes(chance / chance.sum(), *rest, fault)  # type: ignore[call-arg]
 
 
-class _Wide(WrappedNeighbors):
+class WideCounts(WrappedNeighbors):
     """A view whose counts have 64 bits, since JAX divides 32-bit ones in single precision."""
 
     def count(self, state: ArrayLike = 1) -> Array:

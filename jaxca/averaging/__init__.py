@@ -1,0 +1,1 @@
+"""The mean field of a model: equations that come from averaging its rule over its neighbours."""
