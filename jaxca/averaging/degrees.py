@@ -15,6 +15,8 @@ class DegreeClasses(NamedTuple):
     degrees: np.ndarray
     #: The share of the sites that is in each class.
     shares: np.ndarray
+    #: The share of the links that the sites of each class look along.
+    link_shares: np.ndarray
     #: A row has the probability that a neighbour is in each class. There is one row for the sites
     #: of each class, or just one for all if degrees are taken to be uncorrelated.
     mixing: np.ndarray
@@ -22,7 +24,7 @@ class DegreeClasses(NamedTuple):
     @classmethod
     def of(cls, space: Space, by_degree: bool, correlated: bool) -> "DegreeClasses":
         if not by_degree:
-            return cls(np.array([space.max_degree]), np.ones(1), np.ones((1, 1)))
+            return cls(np.array([space.max_degree]), np.ones(1), np.ones(1), np.ones((1, 1)))
         seeing, seen = links_of(space)
         degrees, of_site, sizes = np.unique(
             np.bincount(seeing, minlength=space.size), return_inverse=True, return_counts=True
@@ -31,17 +33,14 @@ class DegreeClasses(NamedTuple):
         np.add.at(links, (of_site[seeing] if correlated else 0, of_site[seen]), 1)
         # Sites with no neighbours never use their row, but it must still add up to 1.
         links[links.sum(1) == 0] = sizes
-        return cls(degrees, sizes / space.size, links / links.sum(1, keepdims=True))
+        ends = sizes * degrees if degrees.any() else sizes
+        return cls(
+            degrees, sizes / space.size, ends / ends.sum(), links / links.sum(1, keepdims=True)
+        )
 
     @property
     def number(self) -> int:
         return len(self.degrees)
-
-    @property
-    def link_shares(self) -> np.ndarray:
-        """The share of the links that the sites of each class look along."""
-        ends = self.shares * self.degrees
-        return ends / ends.sum() if ends.any() else self.shares
 
     def of_sites(self, space: Space) -> np.ndarray:
         """The class of each site."""

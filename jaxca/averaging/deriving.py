@@ -21,6 +21,7 @@ from jaxca.transitions.probing import RuleInfo, probe
 from jaxca.transitions.transition import as_32_bits
 
 MOST_STATES = 64
+OPTIONS = ("synchronous", "pairs", "degree_correlations")
 
 
 def mean_field(

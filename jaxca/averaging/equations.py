@@ -135,6 +135,19 @@ class MeanField(ODE):
     def title(self) -> str:
         return self.name or self.describe()
 
+    @property
+    def usual_method(self) -> str:  # type: ignore[override]
+        return "synchronous" if self.synchronous else ODE.usual_method
+
+    @property
+    def compared_methods(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("synchronous",) if self.synchronous else ODE.compared_methods
+
+    def with_start(self, **values: object) -> Self:
+        raise NotSupportedError(
+            "A mean field starts as its model does. Derive it from a model with another start."
+        )
+
     def method(self, method: object) -> Method:
         """A map is one Euler step of length 1, since its derivative is the change in a step."""
         is_named = isinstance(method, str) and spelling(method) == "synchronous"

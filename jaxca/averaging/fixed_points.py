@@ -20,8 +20,8 @@ _RESIDUAL = 1e-12
 _ZERO = 1e-7
 #: A share or a step below this is rounding.
 _ROUNDING = 1e-14
-#: Rounding leaves a triple root uncertain by about a tenth of this.
-_BLUR = 1e-4
+#: Points nearer than the first are one. Rounding blurs a triple root by a tenth of the second.
+_SAME, _BLUR = 1e-9, 1e-4
 
 
 class FixedPoint(NamedTuple):
@@ -79,7 +79,8 @@ class _Search:
                 continue
             isolated = self._is_isolated(point)
             # A continuum is shown by its points with all sites in one state, or else by one other.
-            if isolated or number < self._rule.states or all(old.isolated for old in found):
+            is_corner = number < self._rule.states and self._is_fixed(start)
+            if isolated or is_corner or all(old.isolated for old in found):
                 found.append(
                     FixedPoint(point.reshape(self._shape), *self._stability(point), isolated)
                 )
@@ -113,7 +114,8 @@ class _Search:
         return point if self._is_fixed(point) else None
 
     def _same(self, first: np.ndarray, second: np.ndarray) -> bool:
-        return bool(np.abs(first - second).max() < _BLUR) and self._is_fixed((first + second) / 2)
+        distance = float(np.abs(first - second).max())
+        return distance < _SAME or (distance < _BLUR and self._is_fixed((first + second) / 2))
 
     def _nudged(self, point: np.ndarray, share: float) -> np.ndarray:
         """Moved by this share of the way to one of the random starts."""

@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxca.averaging.closures import Closure
+from jaxca.errors import NotSupportedError
 from jaxca.model import Model
+from jaxca.observables.base import Observable
 from jaxca.observables.incidence import Incidence
-from jaxca.observables.names import usual_name
+from jaxca.observables.names import BUILT_IN, usual_name
 from jaxca.observables.spins import spin_product
 from jaxca.odes.system import Variables
 from jaxca.spaces.labels import replaced
@@ -64,6 +66,19 @@ def outputs_of(model: Model, closure: Closure) -> dict[str, Callable[..., Array]
         for label in (state, *model.rule.state_names[state : state + 1]):
             found[usual_name(Incidence(label))] = IncidenceOutput(state, sites)
     return found
+
+
+def name_of(label: str, observable: Observable) -> str:
+    """The output that stands for an observable of the lattice model."""
+    if isinstance(observable, Incidence):
+        return usual_name(observable)
+    known = [name for name in _FUNCTIONS if name in BUILT_IN]
+    for name in known:
+        if eqx.tree_equal(observable, BUILT_IN[name]):
+            return name
+    raise NotSupportedError(
+        f"A mean field has no value for {label}. It has {', '.join(known)} and incidence:STATE."
+    )
 
 
 def _shares(closure: Closure, variables: Array) -> Array:

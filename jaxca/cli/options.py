@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     lang: str
     result: str | None
     check: bool
+    pair_approximation: bool
 
 
 def parsed(context: Context) -> Options:

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import xarray as xr
 
@@ -26,7 +26,10 @@ _WHEN = ("times", "stop_when")
 
 
 def compare(options: Options, line: str) -> None:
-    _study(options, line, jaxca.compare, jaxca.Comparison, (*_DESIGN, *_WHEN, "stop_at_absorption"))
+    if options["pair_approximation"]:
+        options = cast(Options, {**options, "mean_field": {"pairs": True}})
+    takes = (*_DESIGN, *_WHEN, "stop_at_absorption", "mean_field")
+    _study(options, line, jaxca.compare, jaxca.Comparison, takes)
 
 
 def audit(options: Options, line: str) -> None:

@@ -49,6 +49,7 @@ class _Compare(_Table):
     noises: int | None = None
     tolerance: float | None = None
     claim: str | None = None
+    mean_field: bool | dict[str, bool] | None = None
 
 
 class _Sweep(_Table):

@@ -50,6 +50,9 @@ class Comparison:
     endings: xr.Dataset | None = None
     #: For a Boolean network, its attractors under the schedules for which they are quick to find.
     attractors: AttractorTable | None = None
+    #: If it was asked for: the mean field's `curve` along `time`, and along (schedule, time) the
+    #: `gap`, which is the schedule's mean minus that curve, with gap_low and gap_high (95%).
+    mean_field: xr.Dataset | None = None
 
     def __repr__(self) -> str:
         return comparison_text.as_text(contents_of(self))
@@ -80,6 +83,14 @@ class Comparison:
         claims = self.summary.drop_vars(list(self.curves.data_vars), errors="ignore")
         judged = self.judged.rename({name: f"judged_{name}" for name in self.judged.data_vars})
         parts = [self.curves, claims, self.shifts, judged, self.runs.to_dataset(name="runs")]
+        if self.mean_field is not None:
+            names = {name: f"mean_field_{name}" for name in self.mean_field.data_vars}
+            # An observable's own axis is a coordinate in `judged`, so it cannot be a dimension.
+            parts.append(
+                self.mean_field.rename(names).drop_dims(
+                    self.summary.attrs.get("axis", []), errors="ignore"
+                )
+            )
         merged = xr.merge([*parts, *filter(None, [self.endings])], compat="equals")
         return merged.assign_attrs(self.summary.attrs)
 
@@ -122,6 +133,7 @@ def contents_of(study: Comparison) -> ComparisonContents:
         notes=study.notes,
         source=study.source,
         attractors=None if study.attractors is None else study.attractors.dataset,
+        mean_field=study.mean_field,
     )
 
 

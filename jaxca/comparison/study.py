@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxca import streams
 from jaxca._support import memory
-from jaxca.comparison import design, halving, questions, step_and_order, verdict
+from jaxca.comparison import design, halving, mean_field_gap, questions, step_and_order, verdict
 from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.questions import Posed
 from jaxca.comparison.result import Comparison
@@ -59,6 +59,7 @@ def compare(
     times: ArrayLike | None = None,
     stop_at_absorption: bool = False,
     stop_when: StopWhen | None = None,
+    mean_field: mean_field_gap.Wanted = False,
     engine: str | Engine = "auto",
     batch_size: int | None = None,
     progress: bool = False,
@@ -86,6 +87,9 @@ def compare(
 
     A rule that gives derivatives takes methods and schedules together. The summary then splits each
     shift from the solution into `shift_from_step` and `shift_from_order`.
+
+    With `mean_field` the result also has the model's mean field, and each schedule's gap to it. A
+    mapping gives the options of `jaxca.mean_field`, as in {"pairs": True}.
     """
     kind = kind_of(model)
     labelled = kind.labelled(schedules)
@@ -135,6 +139,7 @@ def compare(
 
     record_times, arms, further = timeline.times(), {}, None
     end = record_times[-1]
+    averaged = mean_field_gap.solved(model, mean_field, posed, record_times)
     finals: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     censored: dict[str, np.ndarray] = {}
     with bars(progress) as bar:
@@ -206,6 +211,7 @@ def compare(
         "times": None if times is None else record_times.tolist(),
         "stop_at_absorption": stop_at_absorption or None,
         "stop_when": stop_when,
+        "mean_field": None if averaged is None else mean_field,
     }
     digests = {label: simulator.code_digests() for label, simulator in simulators.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
@@ -223,6 +229,8 @@ def compare(
 
         question = judgements[main].question
         study = step_and_order.separated(study, question, finals[main], from_the_same_starts)
+
+    study = study if averaged is None else mean_field_gap.attached(study, averaged, posed)
     return dataclasses.replace(study, attractors=quick_attractors(model, labelled))
 
 

@@ -54,7 +54,9 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
     found: dict[str, Measure] = {}
     for label, source in _labelled(observe):
         if isinstance(source, str):
-            source = source if source in known else choice("observable", source, known)
+            # As for a lattice model, incidence:infected is incidence_infected in the result.
+            spelt = source.replace(":", "_") if source.startswith("incidence:") else source
+            source = source if source in known else choice("observable", spelt, known)
         elif not callable(source):
             raise InputError(
                 "An observable of an ODE is the name of a variable or an output, or a function "

@@ -1,6 +1,7 @@
 """The figure of a comparison."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,7 @@ from jaxca.reporting.comparison_text import has_variance, is_of_ending_time
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 
 _SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
+_MEAN_FIELD_STYLE: dict[str, Any] = {"color": "#888888", "linestyle": (0, (1, 1)), "linewidth": 2.5}
 _MOST_NAMED_NODES = 64
 
 
@@ -65,8 +67,12 @@ def _over_time(figure: FigureBase, study: ComparisonContents) -> None:
         title, label = "Variance due to the order, with 95% bands", f"variance of {name}"
     orders.set_title(title, loc="right" if before else "center")
     orders.set_ylabel(textwrap.fill(label, 30))
-    labels = study.curves["schedule"].values
-    figure.legend(orders.lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
+    lines, labels = list(orders.lines), list(study.curves["schedule"].values)
+    if study.mean_field is not None:
+        curve = study.mean_field["final" if "axis" in facts else "curve"]
+        lines += means.plot(curve[curve.dims[0]], curve, **_MEAN_FIELD_STYLE)
+        labels.append(study.mean_field.attrs["name"])
+    figure.legend(lines, labels, loc="outside lower center", ncols=min(len(labels), 6))
 
 
 def _by_node(axes: Axes, judged: xr.Dataset) -> None:

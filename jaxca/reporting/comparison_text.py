@@ -28,6 +28,7 @@ def as_dict(study: ComparisonContents) -> dict[str, object]:
         "judged": {name: _judged(study, name) for name in _observables(study)},
         "notes": list(study.notes),
         **({} if found is None else {"attractors": attractor_text.as_dict(found)}),
+        **({} if study.mean_field is None else {"mean_field": _gaps(study.mean_field)}),
     }
 
 
@@ -71,6 +72,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     ]
     return {
         "means": (f"{facts['quantity']} [95% interval]", means),
+        "gaps": _gap_table(study),
         "endings": _endings(study),
         "variances": ("Variance between runs, by source [95% interval]", variances),
         "shifts": (f"Shift of the {mean} between schedules [95% for all pairs at once]", pairs),
@@ -117,6 +119,37 @@ def _step_and_order(study: ComparisonContents) -> tuple[str, Rows]:
     ]
     solution = study.summary.attrs["solution"]
     return f"Shift of the mean from that under {solution}, by cause [95% for all at once]", rows
+
+
+def _gaps(mean_field: xr.Dataset) -> Record:
+    """At the end time, and at the time at which each schedule's gap is largest."""
+    gaps = mean_field[["gap", "gap_low", "gap_high"]]
+    largest = gaps.isel(time=abs(gaps["gap"]).fillna(-1).argmax("time"))
+    return {
+        **mean_field.attrs,
+        "value": mean_field["curve"].values[-1].item(),
+        "gaps": _rows(gaps.isel(time=-1, drop=True)),
+        "largest_gaps": _rows(largest),
+    }
+
+
+def _gap_table(study: ComparisonContents) -> tuple[str, Rows]:
+    """This has no rows unless the mean field was asked for."""
+    if study.mean_field is None:
+        return "", []
+    found = _gaps(study.mean_field)
+    rows = [
+        {
+            "schedule": final["schedule"],
+            "gap at the end": _interval(final, "gap", "+.3g"),
+            "largest gap": _interval(largest, "gap", "+.3g"),
+            "at time": f"{largest['time']:g}",
+        }
+        for final, largest in zip(found["gaps"], found["largest_gaps"], strict=True)
+    ]
+    quantity = study.summary.attrs["quantity"]
+    title = f"Mean minus the {found['name']}, whose {quantity} is {found['value']:.5g}"
+    return f"{title} [95% interval at each time]", rows
 
 
 def _endings(study: ComparisonContents) -> tuple[str, Rows]:

@@ -44,6 +44,7 @@ class ComparisonContents(NamedTuple):
     notes: tuple[str, ...]
     source: ComparisonInputs
     attractors: xr.Dataset | None = None
+    mean_field: xr.Dataset | None = None
 
 
 class AuditContents(NamedTuple):

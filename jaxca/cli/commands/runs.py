@@ -90,6 +90,12 @@ def compare(
     execution_delay: options.ExecutionDelay = None,
     stop_at_absorption: options.StopAtAbsorption = None,
     stop_when: options.StopWhen = None,
+    mean_field: Annotated[
+        bool | None, Option("--mean-field", help="Draw the mean field too, and report the gaps.")
+    ] = None,
+    pair_approximation: Annotated[
+        bool, Option("--pair-approximation", help="The same, with the pair approximation.")
+    ] = False,
     size: options.Size = None,
     neighborhood: options.Neighborhood = None,
     radius: options.Radius = None,
