@@ -13,15 +13,15 @@ from jaxca.averaging.closures import Closure
 from jaxca.rules import Rule
 
 _RANDOM_STARTS = 48
-_ITERATIONS = 100
+_ITERATIONS = 60
 #: At a fixed point, gains and losses cancel to within this share of the rate of all events.
 _RESIDUAL = 1e-12
 #: An eigenvalue below this share of the largest rate that a site can have counts as 0.
 _ZERO = 1e-7
 #: A share or a step below this is rounding.
 _ROUNDING = 1e-14
-#: Points nearer than the first are one. Rounding blurs a triple root by a tenth of the second.
-_SAME, _BLUR = 1e-9, 1e-4
+#: Rounding blurs a double root by a tenth of the first, and a triple root of the second.
+_SAME, _BLUR = 1e-7, 1e-4
 
 
 class FixedPoint(NamedTuple):

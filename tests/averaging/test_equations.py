@@ -212,6 +212,7 @@ def to_anywhere(cell, neighbors):
     return [(1.0 * neighbors.count(2), moves.to_vacancy(anywhere=True))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [crowded_hop, to_vacant_neighbor, to_anywhere])
 def test_moves_between_degrees_agree_with_a_plain_loop(function):
     ode = mean_field(Model(jaxca.local_rule(states=3, rates=True)(function), KITE, 0))

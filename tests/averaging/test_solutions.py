@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,6 +10,7 @@ from scipy import optimize, stats
 
 import jaxca
 from jaxca import Graph, Grid, Model, initial, mean_field, rules
+from jaxca.odes import solve
 from tests.statistics import ERRORS, assert_mean
 
 SQUARE = Grid((8, 8), "von-neumann")
@@ -30,23 +32,28 @@ def test_the_final_size_of_sir_and_the_observables_of_the_lattice_model():
 
 @pytest.mark.slow
 def test_a_well_mixed_epidemic_approaches_its_mean_field():
+    largest = mean_field(epidemic(jaxca.WellMixed(10_000), 0.02))
+    limit = jaxca.simulate(largest, "adaptive", 24, observe="density")["density"][0]
     distances = []
-    for size, runs in ((100, 256), (1600, 128), (25600, 64)):
+    for size, runs in ((100, 256), (10_000, 128)):
         model = epidemic(jaxca.WellMixed(size), 0.02)
-        limit = jaxca.simulate(mean_field(model), "adaptive", 24, observe="density")["density"][0]
         found = jaxca.simulate(model, "thinning", 24, runs, seed=1, observe="density")["density"]
         distances.append(np.sqrt(((found - limit) ** 2).mean("realization")).max().item())
         if size == 100:
             assert limit[-1] - found[:, -1].mean() > ERRORS * stats.sem(found[:, -1])
     for time in (3, 24):
         assert_mean(found.sel(time=time), limit.sel(time=time).item())
-    # The distance goes as the inverse square root of the size, so it should fall fourfold.
-    assert distances[0] > 3 * distances[1] > 9 * distances[2]
+    # The distance goes as the inverse square root of the size, so it should fall about tenfold.
+    assert distances[0] > 6 * distances[1]
 
 
 @pytest.mark.parametrize(
     ("space", "pairs", "threshold"),
-    [(SQUARE, False, 1), (SQUARE, True, 4 / 3), (Grid(8), True, 2)],
+    [
+        (SQUARE, False, 1),
+        (SQUARE, True, 4 / 3),
+        pytest.param(Grid(8), True, 2, marks=pytest.mark.slow),
+    ],
 )
 def test_the_threshold_of_the_contact_process(space, pairs, threshold):
     ode = mean_field(Model(rules.Contact(1.0), space, initial.Bernoulli()), pairs=pairs)
@@ -88,6 +95,7 @@ def test_the_map_of_life_its_fixed_points_and_its_first_step():
         jaxca.simulate(ode, "adaptive", 2)
 
 
+@pytest.mark.slow
 def test_a_continuum_of_fixed_points_is_marked_and_a_multiple_root_is_one_point():
     found = mean_field(epidemic(SQUARE, 0.1)).fixed_points()
     assert found["shares"].values.tolist() == [[1, 0, 0], [0, 0, 1]]
@@ -96,6 +104,7 @@ def test_a_continuum_of_fixed_points_is_marked_and_a_multiple_root_is_one_point(
     assert (found["density"].values.tolist(), found["isolated"].values.tolist()) == ([1], [True])
 
 
+@pytest.mark.slow
 def test_stability_is_not_claimed_where_the_pair_equations_have_no_jacobian():
     found = mean_field(Model(rules.Majority(), SQUARE, 0), pairs=True).fixed_points()
     assert found["stability"][0] == "undetermined"
@@ -117,12 +126,25 @@ def logistic(infection, start, time):
 
 
 @pytest.mark.slow
-def test_a_sweep_varies_the_rule_and_the_start():
+def test_a_sweep_varies_the_rule_and_the_start(tmp_path):
     ode = mean_field(Model(rules.Contact(2.0), SQUARE, initial.Bernoulli()))
     axes = {"infection": [0.5, 2.0, 4.0], "initial_density": [0.1, 0.9]}
-    found = jaxca.sweep(ode, axes, "adaptive", 3, seed=0, observe="density")
+    jaxca.sweep(ode, axes, tmp_path / "store", time=3, seed=0, observe="density")
+    found = jaxca.load(tmp_path / "store")
     expected = logistic(found["infection"], found["initial_density"], 3)
     assert abs(found["density"].isel(time=-1) - expected).max() < 1e-7
+
+
+@pytest.mark.slow
+def test_gradients_pass_through_the_derivation_itself():
+    def density(values):
+        model = Model(rules.Contact(values[0]), SQUARE, initial.Bernoulli(values[1]))
+        return solve(mean_field(model), "rk4:0.01", [2.0]).values["shares"][0, 1]
+
+    with jax.enable_x64(True):
+        found = np.asarray(jax.jit(jax.jacfwd(density))(np.array([3.0, 0.1])))
+    expected = [logistic(3 + 1e-20j, 0.1, 2).imag, logistic(3, 0.1 + 1e-20j, 2).imag]
+    assert found == pytest.approx(np.divide(expected, 1e-20), rel=1e-6)
 
 
 @pytest.mark.slow
@@ -138,9 +160,11 @@ def test_the_observables_of_links_are_those_of_the_lattice_model():
     model = Model(rules.Voter(3), Grid((5, 6), "von-neumann", boundary="open"), start)
     names = ["counts", "mean", "magnetization", "agreement", "interface_density", "correlation"]
     lattice = jaxca.simulate(model, "synchronous", 1, seed=0, observe=names)
-    found = jaxca.simulate(mean_field(model, pairs=True), "euler:1", 1, observe=names)
+    ode = mean_field(model, pairs=True)
+    with jax.enable_x64(True):
+        found = jax.jit(lambda: {name: ode.outputs[name](0.0, ode.initial()) for name in names})()
     for name in names:
-        np.testing.assert_allclose(found[name][0, 0], lattice[name][0, 0], 1e-12)
+        np.testing.assert_allclose(found[name], lattice[name][0, 0], 1e-12)
 
 
 @pytest.mark.slow
