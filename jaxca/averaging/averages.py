@@ -1,6 +1,6 @@
 """What a rule does in each case, from the same channels as the engines sample."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -79,8 +79,8 @@ class ChangeTable(eqx.Module):
             weight, own, with_neighbor, with_vacancy, before, after, entries, found.fault
         )
 
-    def _outcomes(self, rule: Rule, has_vacancy: Array | bool) -> tuple[Outcomes, Array]:
-        """In double precision, wherever that leads to the same decisions as in an engine."""
+    def _outcomes(self, rule: Rule, has_vacancy: Array | bool) -> tuple[Any, Array]:
+        """`Outcomes` in double precision, wherever that leads to an engine's decisions."""
 
         def plain() -> tuple[Outcomes, Array]:
             return self._listed(jax.tree.map(as_32_bits, rule), np.int32, has_vacancy)

@@ -74,10 +74,10 @@ class MeanField(ODE):
 
     derivative: AveragedRule
     #: What the equations make of the model's space.
-    assumptions: tuple[str, ...] = eqx.field(static=True)
+    assumptions: tuple[str, ...] = eqx.field(static=True, default=())
     #: The model's space and its start, in words.
-    _space: str = eqx.field(static=True)
-    _start: str = eqx.field(static=True)
+    _space: str = eqx.field(static=True, default="")
+    _start: str = eqx.field(static=True, default="")
 
     def __init__(self, model: Model, closure: Closure, assumptions: tuple[str, ...]) -> None:
         rule, values = model.rule, _numbers_of(model.rule)

@@ -1,6 +1,6 @@
 """The fixed points of a mean field, by Newton's method from many starts, and their stability."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -33,7 +33,7 @@ class FixedPoint(NamedTuple):
 
 
 @caching.jit
-def _linearized(closure: Closure, rule: Rule, variables: Array) -> tuple[Array, ...]:
+def _linearized(closure: Closure, rule: Rule, variables: Any) -> tuple[Array, ...]:
     """The Jacobian, the rates of change, and the rate per site of all events."""
 
     def rates(flat: Array) -> tuple[Array, Array]:

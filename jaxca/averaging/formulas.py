@@ -76,7 +76,9 @@ def _coefficients(
     }
     # Towards zero, a rate or a probability stays one.
     steps = {name: -value / 8 if value else 2.0**-10 for name, value in real.items()}
-    slopes = [(at({n: real[n] + steps[n]}).weight - present.weight) / steps[n] for n in real]
+    slopes: list[Any] = [
+        (at({n: real[n] + steps[n]}).weight - present.weight) / steps[n] for n in real
+    ]
     other = {name: real[name] + 3.7 * steps[name] for name in real}
     expected = present.weight + sum(3.7 * steps[n] * s for n, s in zip(real, slopes, strict=True))
     noise = _ROUNDING * np.abs(present.weight).max()
@@ -85,7 +87,7 @@ def _coefficients(
     slopes = [
         np.where(abs(s * steps[n]) > noise / 1e4, s, 0) for n, s in zip(real, slopes, strict=True)
     ]
-    constant = present.weight - sum(real[n] * s for n, s in zip(real, slopes, strict=True))
+    constant: Any = present.weight - sum(real[n] * s for n, s in zip(real, slopes, strict=True))
     constant = np.where(abs(constant) > _ROUNDING * present.weight, constant, 0)
     return present, list(real), np.stack([constant, *slopes], -1)
 
@@ -251,7 +253,7 @@ class _Writer:
         """Of the shares among neighbours, where those are not the variables themselves."""
 
         def mean(weights: np.ndarray, state: int) -> str:
-            places = np.flatnonzero(weights)
+            places = np.flatnonzero(weights).tolist()
             return self._text({(self._share(p, state),): weights[p] * self._unit for p in places})
 
         if self._classes.number == 1:
@@ -266,7 +268,7 @@ class _Writer:
     ) -> Iterable[tuple[tuple[str, ...], np.ndarray]]:
         groups = []
         for members in self._table.neighborhoods.members[event.before]:
-            parts = [near(event.degree_class, state) for state in np.flatnonzero(members)]
+            parts = [near(event.degree_class, state) for state in np.flatnonzero(members).tolist()]
             groups += [f"({' + '.join(parts)})" if len(parts) > 1 else parts[0]] if parts else []
         in_use = {powers[: len(groups)]: size for powers, size in polynomial.items()}
         for powers, size in _shortest(in_use).items():

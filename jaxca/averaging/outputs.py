@@ -63,7 +63,7 @@ def outputs_of(model: Model, closure: Closure) -> dict[str, Callable[..., Array]
         if name != variable_name(closure)
     }
     for state in range(model.rule.states):
-        for label in (state, *model.rule.state_names[state : state + 1]):
+        for label in (str(state), *model.rule.state_names[state : state + 1]):
             found[usual_name(Incidence(label))] = IncidenceOutput(state, sites)
     return found
 

@@ -25,7 +25,7 @@ class ViewOfNeighbor(Neighbors):
     def _unlisted(self, *_: object) -> NoReturn:
         raise Unlisted
 
-    fold = at = _unlisted
+    fold = at = _unlisted  # type: ignore[assignment]
     offsets = offset = property(_unlisted)
 
     def _index(self) -> Array:
