@@ -11,6 +11,7 @@ from jax import Array
 from jaxca._support import user_code
 from jaxca.agents.events import AgentEvent, AgentSpace, EventContext
 from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES, Layout
+from jaxca.agents.scores import ScoringGenerator
 from jaxca.agents.tables import Tables
 from jaxca.agents.views import Agent, Globals, Patch, View
 from jaxca.agents.world import World
@@ -78,30 +79,59 @@ class Behavior(NamedTuple):
         if len(given) < 3 or not are_plain or any(p.default is not p.empty for p in given[:3]):
             raise InputError(f"{self.what} must take (me, world, rng) and then named parameters.")
 
+    def takes(self, name: str) -> bool:
+        return any(parameter.name == name for parameter in self.parameters)
+
     def evaluate(self, scene: Scene, row: Array, key: Wide, mark: Array | None) -> Evaluated:
         """The event of the one in this row. `EventContext` says what `mark` is."""
-        found: list[Any] = []
+        facts: list[Any] = []
 
         def act(high: Array, low: Array) -> AgentEvent:
-            context = EventContext(scene.layout, scene.space, scene.tables, self.table, row, mark)
-            rng = Generator((high, low))
-            own = {p.name: scene.parameters[p.name] for p in self.parameters}
-            returned = self.function(self.view(context), World(context), rng, **own)
-            if returned is not None:
-                raise InputError(
-                    f"{self.what} returns a value, which would be ignored. It acts by calls such "
-                    "as me.set(energy=...) and me.move_to(...)."
-                )
-            found.extend([rng.stream.draws > 0, frozenset(context.lists), context.reads_peers])
+            context, rng = self._context(scene, row, mark), Generator((high, low))
+            self._call(scene, context, rng)
+            facts.extend([rng.stream.draws > 0, frozenset(context.lists), context.reads_peers])
             return context.event
 
         with user_code.explained(self.what):
-            checked = user_code.call(self.what, act, *key)
-        return Evaluated(checked.result, checked.fault, *found)
+            return Evaluated(*user_code.call(self.what, act, *key), *facts)
 
-    def view(self, context: EventContext) -> View:
-        kind = self.actor if self.table == AGENTS else None
-        return _VIEWS[self.table](context, context.row, kind)
+    def scored(
+        self, scene: Scene, row: Array, key: Wide, mark: Array | None
+    ) -> tuple[EventContext, Array]:
+        """The same event with no checks, and the terms of a `ScoringGenerator`."""
+        context = self._context(scene, row, mark)
+        rng = ScoringGenerator(key, context.note_draw)
+        with user_code.explained(self.what), user_code.present_code():
+            self._call(scene, context, rng)
+        return context, rng.terms
+
+    def score(
+        self, scene: Scene, row: Array, key: Wide, mark: Array | None, names: tuple[str, ...]
+    ) -> Array:
+        """The gradient of the event's log probability in these parameters, one after another.
+
+        It is NaN for one that would change a probability of 0 or 1.
+        """
+
+        def terms(values: list[Array]) -> Array:
+            parameters = {**scene.parameters, **dict(zip(names, values, strict=True))}
+            return self.scored(scene._replace(parameters=parameters), row, key, mark)[1]
+
+        parts = jax.jacfwd(terms)([scene.parameters[name] for name in names])
+        score, at_limit = jnp.concatenate([part.reshape(2, -1) for part in parts], 1)
+        return jnp.where(at_limit == 0, score, jnp.nan)
+
+    def _context(self, scene: Scene, row: Array, mark: Array | None) -> EventContext:
+        return EventContext(scene.layout, scene.space, scene.tables, self.table, row, mark)
+
+    def _call(self, scene: Scene, context: EventContext, rng: Generator) -> None:
+        me = _VIEWS[self.table](context, context.row, self.actor if self.table == AGENTS else None)
+        own = {parameter.name: scene.parameters[parameter.name] for parameter in self.parameters}
+        if self.function(me, World(context), rng, **own) is not None:
+            raise InputError(
+                f"{self.what} returns a value, which would be ignored. It acts by calls such as "
+                "me.set(energy=...) and me.move_to(...)."
+            )
 
 
 class AgentStage(NamedTuple):
@@ -111,13 +141,13 @@ class AgentStage(NamedTuple):
 
     @classmethod
     def of(cls, given: object, kinds: list[str]) -> "AgentStage":
-        """From a mapping of actors to functions. One function serves a model with one kind."""
-        if callable(given) and len(kinds) == 1:
-            given = {kinds[0]: given}
+        """From a mapping of actors to functions. One function alone is for all kinds."""
+        if callable(given):
+            given = dict.fromkeys(kinds, given)
         if not isinstance(given, Mapping) or not given:
             raise InputError(
                 "A stage says who does what, as in {'sheep': graze} or {'patches': grow}, not "
-                f"{user_code.name_of(given) if callable(given) else repr(given)}."
+                f"{given!r}."
             )
         for actor in given:
             if actor not in (*kinds, *OTHER_ACTORS):

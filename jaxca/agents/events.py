@@ -1,5 +1,6 @@
 """One event of an agent model: what a behaviour reads from, and the writes that it asks for."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -71,6 +72,8 @@ class EventContext:
         self.lists: set[str] = set()
         #: Whether it reads another row of the table in which it lies itself.
         self.reads_peers = False
+        #: Whether it has been told of a claim, and how many it had made by its next draw.
+        self.knows_a_claim, self._claims_at_draw = False, math.inf
         self._writes: list[RowWrite] = []
         self._claims: list[WriteClaim] = []
         self._void: Flag = False
@@ -79,6 +82,14 @@ class EventContext:
     @property
     def event(self) -> AgentEvent:
         return AgentEvent(tuple(self._writes), tuple(self._claims), self._void)
+
+    @property
+    def draws_between_claims(self) -> bool:
+        return self._claims_at_draw < len(self._claims)
+
+    def note_draw(self) -> None:
+        if self.knows_a_claim:
+            self._claims_at_draw = min(self._claims_at_draw, len(self._claims))
 
     def read(self, table: str, row: ArrayLike, name: str) -> Array:
         self.reads_peers |= table == self.actor and row is not self.row

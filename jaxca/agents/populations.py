@@ -11,7 +11,6 @@ from jaxca.agents.tables import entry
 
 def all_agents(context: EventContext, kind: str | None, but: Array | None = None) -> Numbered:
     """The members of one kind or of each in turn, without the agent in the row `but`."""
-    context.lists.add("members")
     layout, tables = context.layout, context.tables
     numbers = range(1, len(layout.kinds) + 1) if kind is None else [layout.number_of(kind)]
     starts, total = [], jnp.int32(0)
@@ -25,6 +24,7 @@ def all_agents(context: EventContext, kind: str | None, but: Array | None = None
             left_out = jnp.where(its_kind == number, start + place, left_out)
 
     def at(index: Array) -> Item:
+        context.lists.add("members")
         index += index >= left_out
         which, first = jnp.int32(numbers[0]), starts[0]
         for number, start in zip(numbers[1:], starts[1:], strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxca._support import user_code
 from jaxca.agents.behaviors import Behavior, Evaluated, Scene, attribute_of
+from jaxca.agents.conditions import StopCondition
 from jaxca.agents.model import AgentModel
 from jaxca.agents.tables import Tables
 from jaxca.schedules.attributes import Attribute
@@ -37,7 +38,7 @@ class BehaviorInfo(NamedTuple):
 
 
 def probe(model: AgentModel, behavior: Behavior) -> BehaviorInfo:
-    arrays, scene_with = _scene(model)
+    arrays, scene_with = blank_scene(model)
     seen: list[Evaluated] = []
 
     def evaluate(arrays: list, row: jax.Array, key: tuple) -> object:
@@ -62,7 +63,7 @@ def probe(model: AgentModel, behavior: Behavior) -> BehaviorInfo:
 
 
 def probe_attribute(model: AgentModel, table: str, attribute: Attribute) -> user_code.Fingerprint:
-    arrays, scene_with = _scene(model)
+    arrays, scene_with = blank_scene(model)
 
     def evaluate(arrays: list, row: jax.Array) -> object:
         return attribute_of(scene_with(arrays), table, row, attribute.source)
@@ -71,7 +72,23 @@ def probe_attribute(model: AgentModel, table: str, attribute: Attribute) -> user
     return user_code.fingerprint(what, evaluate, arrays, np.int32(1), source=attribute.source)
 
 
-def _scene(model: AgentModel) -> tuple[list, Any]:
+def probe_condition(
+    model: AgentModel, condition: StopCondition
+) -> tuple[user_code.Fingerprint, frozenset[str]]:
+    """Its digest, and the lists that it goes through."""
+    arrays, scene_with = blank_scene(model)
+    lists: set[str] = set()
+
+    def evaluate(arrays: list) -> object:
+        found, own = condition.evaluate(scene_with(arrays))
+        lists.update(own)
+        return found
+
+    code = user_code.fingerprint(condition.what, evaluate, arrays, source=condition.function)
+    return code, frozenset(lists)
+
+
+def blank_scene(model: AgentModel) -> tuple[list, Any]:
     """The arrays of a scene with small tables, and a function that makes a scene of such arrays."""
     layout = model.layout
     kinds, whole = len(layout.kinds), np.int32

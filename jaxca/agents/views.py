@@ -72,6 +72,7 @@ class View:
 
     def claim(self, when: object = True) -> Array:
         """Whether this event may change it: it exists, and no simultaneous event has won it."""
+        self._context.knows_a_claim = True
         return jnp.asarray(self._context.claim(self._table, self._row, self._if_exists(when)))
 
     @property

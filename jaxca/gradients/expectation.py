@@ -1,8 +1,8 @@
 """`expectation`: a mean over realizations that `jax.grad` can differentiate."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,17 @@ from jax.typing import ArrayLike
 
 from jaxca import observables, schedules, streams
 from jaxca._support import caching, checks
+from jaxca.agents.model import AgentModel
 from jaxca.engines import Engine
 from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.gradients import coupled, dependence, ensembles, solutions
 from jaxca.gradients.ensembles import GradientEstimate, Request
 from jaxca.gradients.jumps import CheckedPaths
+from jaxca.gradients.of_agents import AgentMean
 from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.gradients.solutions import MeanSolution
 from jaxca.model import Model
+from jaxca.observables import of_agents
 from jaxca.odes.methods import is_method
 from jaxca.odes.system import ODE
 from jaxca.schedules.staged import for_stages
@@ -28,9 +31,12 @@ from jaxca.simulation.timeline import Timeline
 
 ESTIMATORS = ("score", "straight-through")
 
+Item = TypeVar("Item")
+SomeSetup = TypeVar("SomeSetup")
+
 
 def expectation(
-    model: Model | ODE,
+    model: Model | ODE | AgentModel,
     schedule: Any,
     observable: object,
     time: float | Sequence[float],
@@ -52,21 +58,54 @@ def expectation(
     """
     if isinstance(model, ODE) or (isinstance(model, Model) and is_method(schedule)):
         return _of_ode(model, schedule, observable, time, realizations, seed, estimator, engine)
+    if isinstance(model, AgentModel):
+        return _of_agents(model, schedule, observable, time, realizations, seed, estimator, engine)
     check_model(model, "expectation")
     chosen = for_stages(schedules.resolve(schedule), model.rule.stage_names)
     setup = Setup(model, chosen.on(model.space))
     observed = observables.resolve(observable, model)
-    if len(observed) != 1:
-        raise InputError(f"expectation takes one observable, not {len(observed)}.")
+    item = _single(observed)
     timeline, places = Timeline.at(time)
     request = Request(observed, timeline, checks.whole("realizations", realizations, 1), engine)
-    if seed is None or not checks.is_traced(seed):
-        seed = streams.resolve_seed(seed)
+    seed = _resolved(seed)
     way = _Way(request, choice("estimator", estimator, ESTIMATORS) != "score")
     if way.relaxed and model.rule.stage_names:
         raise NotSupportedError("The straight-through estimator follows one rule, and not stages.")
     means = _means((setup, seed), way.mean, way.pushed)
-    return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape(model)))
+    return means[places].reshape((*np.shape(time), *item.shape(model)))
+
+
+def _of_agents(
+    model: AgentModel,
+    schedule: Any,
+    observable: object,
+    time: float | Sequence[float],
+    realizations: int | None,
+    seed: Seed | None,
+    estimator: str,
+    engine: object,
+) -> Array:
+    if choice("estimator", estimator, ESTIMATORS) != "score" or engine not in ("auto", "compiled"):
+        raise NotSupportedError(
+            "An agent model has the score-function gradient alone, on the compiled engine."
+        )
+    observed = _single(of_agents.resolve(observable, model))
+    if observed.table:
+        raise InputError(f"The table of {observed.table} has no mean. Observe a number from it.")
+    timeline, places = Timeline.at(time)
+    runs = AgentMean(observed, timeline, checks.whole("realizations", realizations, 1))
+    means = _means(((model, schedules.resolve(schedule)), _resolved(seed)), runs.mean, runs.pushed)
+    return means[places].reshape((*np.shape(time), *observed.shape))
+
+
+def _single(observed: Mapping[str, Item]) -> Item:
+    if len(observed) != 1:
+        raise InputError(f"expectation takes one observable, not {len(observed)}.")
+    return next(iter(observed.values()))
+
+
+def _resolved(seed: Seed | None) -> Seed:
+    return seed if seed is not None and checks.is_traced(seed) else streams.resolve_seed(seed)
 
 
 def _of_ode(
@@ -84,14 +123,12 @@ def _of_ode(
             "The gradient of an ODE is that of its solution, so it takes no estimator or engine."
         )
     setup, observed = coupled.prepared(model, method, observable)
-    if len(observed) != 1:
-        raise InputError(f"expectation takes one observable, not {len(observed)}.")
+    item = _single(observed)
     timeline, places = Timeline.at(time)
     solution = MeanSolution(observed, timeline, solutions.runs_needed(setup.model, realizations))
-    if seed is None or not checks.is_traced(seed):
-        seed = streams.resolve_seed(seed)
+    seed = _resolved(seed)
     means = _means((setup, seed), solution.mean, solution.pushed)
-    return means[places].reshape((*np.shape(time), *next(iter(observed.values())).shape))
+    return means[places].reshape((*np.shape(time), *item.shape))
 
 
 def gradients(
@@ -154,9 +191,9 @@ class _Way:
 
 
 def _means(
-    inputs: tuple[Setup, Seed],
-    mean: Callable[[Setup, Seed], Array],
-    pushed: Callable[[Setup, Seed, dict[int, Any]], tuple[Array, Array]],
+    inputs: tuple[SomeSetup, Seed],
+    mean: Callable[[SomeSetup, Seed], Array],
+    pushed: Callable[[SomeSetup, Seed, dict[int, Any]], tuple[Array, Array]],
 ) -> Array:
     """Along (time, number). Only traced arrays pass through JAX; the rest keep all their digits.
 
@@ -165,7 +202,7 @@ def _means(
     leaves, structure = jax.tree.flatten(inputs)
     places = [place for place, leaf in enumerate(leaves) if checks.is_traced(leaf)]
 
-    def rebuilt(arrays: Sequence[Array]) -> tuple[Setup, Seed]:
+    def rebuilt(arrays: Sequence[Array]) -> tuple[SomeSetup, Seed]:
         given = dict(zip(places, arrays, strict=True))
         return jax.tree.unflatten(structure, [given.get(n, leaf) for n, leaf in enumerate(leaves)])
 

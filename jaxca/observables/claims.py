@@ -41,3 +41,9 @@ class Claim(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.observable} {self.relation} {self.bound:.15g}"
+
+
+def alternatives_in(condition: str) -> list[list[str]]:
+    """The parts of a condition that "or" joins, each as the claims that "and" joins."""
+    alternatives = re.split(r"\s+or\s+", condition.strip(), flags=re.IGNORECASE)
+    return [re.split(r"\s+and\s+", own, flags=re.IGNORECASE) for own in alternatives]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxca._support import user_code
+from jaxca.agents.conditions import Claims, StopCondition, comparands
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import FieldType
@@ -15,13 +16,14 @@ from jaxca.agents.snapshots import Snapshot, gini, widened
 from jaxca.agents.tables import QUEUES
 from jaxca.errors import InputError, RunError, unknown
 from jaxca.observables import names
+from jaxca.observables.claims import RELATIONS, Claim, alternatives_in
 from jaxca.observables.on_host import OnHost, as_numbers
 from jaxca.observables.subclasses import host_code
 from jaxca_kernels import ticks
 
 #: The observables whose rows go into a table beside the other variables of a result.
 TABLES = (AGENTS, LINKS)
-_TAKEN = {"realization", "time", "schedule", "censored", "agent", "link", "node"}
+_TAKEN = {"realization", "time", "schedule", "stopping_time", "censored", "agent", "link", "node"}
 _ANY, _SHARE, _COUNT = (-math.inf, math.inf), (0.0, 1.0), (0.0, math.inf)
 
 
@@ -82,6 +84,36 @@ def resolve(observe: object, model: AgentModel) -> dict[str, AgentObservable]:
                 name, reporters[source] if isinstance(source, str) else source, model
             )
     return resolved
+
+
+def stop_condition(stop_when: object, model: AgentModel) -> StopCondition:
+    """From claims that are joined by "and" and "or", or from a function of the world."""
+    if callable(stop_when):
+        return StopCondition(stop_when, user_code.name_of(stop_when))
+    if not isinstance(stop_when, str):
+        raise InputError(
+            "stop_when is a claim such as 'population >= 4', or a function of the world that "
+            f"gives true or false, not {stop_when!r}."
+        )
+    known = comparands(model.layout)
+
+    def read(text: str) -> Claim:
+        claim = Claim(text, "!=", 0.0) if text.isidentifier() else Claim.parse(text, RELATIONS)
+        if claim.observable not in known:
+            raise InputError(
+                f"A claim in stop_when can be about {', '.join(known)}, but not about "
+                f"{claim.observable}. Give a function of the world instead, such as "
+                "lambda world: world.agents().sum('wealth') > 100."
+            )
+        return claim
+
+    parts = alternatives_in(stop_when)
+    claims = [list(map(read, own)) for own in parts]
+    each = (
+        tuple((known[c.observable], RELATIONS[c.relation], c.bound) for c in own) for own in claims
+    )
+    text = " or ".join(" and ".join(map(str, own)) for own in claims)
+    return StopCondition(Claims(tuple(each)), text)
 
 
 def usual(model: AgentModel) -> list[str]:
@@ -251,11 +283,12 @@ def _of_resource(measure: Callable[[_Queue], np.ndarray], number: int, found: Re
         return high + words[..., -2] + words[..., -1] / ticks.PER_UNIT
 
     waiting, holding = np.moveaxis(found.counters.demand[:, :, number], -1, 0)
-    held = time_of(words["released"] - words["granted"]) + holding * found.times
+    elapsed = time_of(found.counters.time.astype(np.int64))
+    held = time_of(words["released"] - words["granted"]) + holding * elapsed
     units = found.model.resources[found.model.layout.resources[number]]
     served = (words["served"][..., 0] << 32) + words["served"][..., 1]
     waited, least, most = (time_of(words[name]) for name in ("waited", "least", "most"))
-    utilization = np.clip(_ratio(held, units * found.times), 0, 1)
+    utilization = np.clip(_ratio(held, units * elapsed), 0, 1)
     return measure(_Queue(served, waited, least, most, waiting, utilization))
 
 

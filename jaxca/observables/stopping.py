@@ -20,7 +20,7 @@ from jaxca.errors import InputError, NotSupportedError, reworded, spelling
 from jaxca.model import Model
 from jaxca.observables import names, samples
 from jaxca.observables.base import Frame, Observable, Sample
-from jaxca.observables.claims import RELATIONS, Claim
+from jaxca.observables.claims import RELATIONS, Claim, alternatives_in
 from jaxca.observables.device_values import DeviceValue
 from jaxca.observables.instantaneous import Density, Population
 from jaxca.transitions.transition import Transition
@@ -132,8 +132,8 @@ def resolve(
 
     claims: list[CountClaim | ValueClaim] = []
     alternatives, texts = [], []
-    for alternative in re.split(r"\s+or\s+", stop_when.strip(), flags=re.IGNORECASE):
-        made = [maker.read(part) for part in re.split(r"\s+and\s+", alternative, flags=re.I)]
+    for alternative in alternatives_in(stop_when):
+        made = list(map(maker.read, alternative))
         alternatives.append(tuple(range(len(claims), len(claims) + len(made))))
         claims += [claim for claim, _ in made]
         texts.append(" and ".join(text for _, text in made))

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
 from jaxca.schedules.attributes import Attribute, Conflicts
 from jaxca_kernels import sampling, ticks
@@ -36,6 +37,11 @@ class AgentProcess(eqx.Module):
     def random(self) -> bool:
         """Whether realizations differ in their order of events, apart from any conflicts."""
         return self.order in ("random", "random-once")
+
+    @property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        """Of any sampler of the user's."""
+        return ()
 
     @property
     def attributes(self) -> tuple[Attribute, ...]:
@@ -88,11 +94,15 @@ class AgentRenewal(AgentProcess):
     first: np.ndarray | None = None
     period: np.ndarray | None = None
     #: Of the sampler, if it is the user's.
-    fingerprint: str | None = eqx.field(static=True, default=None)
+    fingerprint: Fingerprint | None = eqx.field(static=True, default=None)
 
     @property
     def random(self) -> bool:
         return super().random or self.first is None or self.period is None
+
+    @property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        return () if self.fingerprint is None else (self.fingerprint,)
 
     def wait(self, key: Array, identity: Array, firing: Array) -> tuple[Wide, Array]:
         """The span before a firing, which is never empty, and whether it is a possible one."""

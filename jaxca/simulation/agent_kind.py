@@ -65,15 +65,22 @@ class AgentKind(ModelKind[AgentModel]):
                 "jaxca cannot list what a behaviour might do, and so cannot tell that an agent "
                 "model has been absorbed. Give a condition as stop_when."
             )
-        if options.stop_when is not None:
-            raise NotSupportedError("An agent model takes no stop_when.")
         for name, item in observed.items():
             if item.table and not options.is_completed:
                 raise NotSupportedError(
                     f"Only simulate gives the table of {name}, whose length differs from run to "
                     "run. Observe a number that comes from it, such as a reporter."
                 )
-        return AgentSimulator(self.model, schedule, observed, timeline, options.final_only)
+        model, stop_when = self.model, options.stop_when
+        condition = None if stop_when is None else of_agents.stop_condition(stop_when, model)
+        return AgentSimulator(
+            model, schedule, observed, timeline, options.final_only, condition=condition
+        )
+
+    def refusal(self, entry_point: str, need: str) -> str:
+        if entry_point == "check_gradient":
+            need = "sets an estimator against the score function, which is the only one here"
+        return super().refusal(entry_point, need)
 
     def quantity(self, observable: AgentObservable) -> Quantity:
         is_bounded = all(map(math.isfinite, observable.bounds))

@@ -13,12 +13,17 @@ import numpy as np
 from jaxca import streams
 from jaxca._support import caching, checks, faults
 from jaxca._support.user_code import Fingerprint
+from jaxca.agents.conditions import StopCondition
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import MOST_ROWS
 from jaxca.engines.compiled.agents.engine import RECORDS_A_CALL, AgentEngine, AgentProblem
 from jaxca.engines.compiled.agents.population import Capacity
-from jaxca.engines.compiled.agents.program import MOST_EVENTS_AT_A_MOMENT, RecordGoal
+from jaxca.engines.compiled.agents.program import (
+    IN_THE_CONDITION,
+    MOST_EVENTS_AT_A_MOMENT,
+    RecordGoal,
+)
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.of_agents import AgentObservable, Recorded
 from jaxca.schedules import Schedule
@@ -27,7 +32,16 @@ from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
 from jaxca.simulation.program import current_device
-from jaxca.simulation.simulator import Cost, Monitor, Outcome, Point, Saved, Simulator, restored
+from jaxca.simulation.simulator import (
+    STOPPING_TIME,
+    Cost,
+    Monitor,
+    Outcome,
+    Point,
+    Saved,
+    Simulator,
+    restored,
+)
 from jaxca.simulation.timeline import Timeline
 from jaxca_kernels import ticks
 
@@ -66,10 +80,12 @@ class AgentSimulator(Simulator):
         final_only: Collection[str] = (),
         capacity: Capacity | None = None,
         logs: bool = False,
+        condition: StopCondition | None = None,
+        scored: tuple[str, ...] = (),
     ) -> None:
         self.model, self.schedule, self.timeline = model, schedule, timeline
         self._observed, self._final_only, self._logs = observed, final_only, logs
-        self.problem = AgentProblem.of(model, _processes(model, schedule))
+        self.problem = AgentProblem.of(model, _processes(model, schedule), condition, scored)
         self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
 
     @property
@@ -113,11 +129,16 @@ class AgentSimulator(Simulator):
     def fingerprints(self) -> list[Fingerprint]:
         return list(self.engine.digests)
 
+    @property
+    def condition(self) -> str | None:
+        return None if self.problem.condition is None else self.problem.condition.text
+
+    @property
+    def ending(self) -> str | None:
+        return None if self.problem.condition is None else STOPPING_TIME
+
     def code_digests(self) -> dict[str, str]:
-        clocks = [getattr(process, "fingerprint", None) for process in self.problem.processes]
-        return {
-            "code of the behaviours": " ".join(filter(None, [*self.problem.fingerprints, *clocks]))
-        }
+        return {"code of the behaviours": " ".join(self.problem.fingerprints)}
 
     def terms(self) -> dict[str, str]:
         words = (
@@ -166,9 +187,8 @@ class AgentSimulator(Simulator):
         saved: Saved | None,
     ) -> None:
         first = 0
-        if saved is not None and (done := restored(saved, "agent_values", out.values)):
-            for name, values in done.items():
-                out.values[name][:] = values
+        if saved is not None and (done := restored(saved, "agent_outcome", out)):
+            jax.tree.map(np.copyto, out, done)
             first = int(saved.arrays["agent_point"])
         else:
             saved = None
@@ -180,9 +200,11 @@ class AgentSimulator(Simulator):
                 batch = restored(saved, "agent_batch", batch) or batch
             reported = 0.0
             for paused, share in simulator.through_the_records(batch, labels, own):
+                if out.ending_times is not None:
+                    out.ending_times[rows] = _stopping_times(paused)[: len(out.ending_times[rows])]
                 monitor.report((share - reported) / len(points))
                 reported = share
-                entries = {"agent_values": out.values, "agent_point": np.array(number)}
+                entries = {"agent_outcome": out, "agent_point": np.array(number)}
                 monitor.pause(partial(dict, entries, agent_batch=paused))
 
     def started(self, seed: int, labels: np.ndarray) -> AgentEngine:
@@ -243,6 +265,8 @@ class AgentSimulator(Simulator):
 
     def _error(self, code: int, source: int) -> RunError:
         what = self.model.behaviors[source].what if source >= 0 else "A behaviour"
+        if source == IN_THE_CONDITION:
+            what = f"The condition {self.condition}"
         if code in _MESSAGES:
             return RunError(_MESSAGES[code].format(what=what), code)
         if code <= faults.BAD_INDEX:
@@ -276,6 +300,11 @@ class AgentSimulator(Simulator):
     @cached_property
     def _times(self) -> np.ndarray:
         return self.timeline.times()
+
+
+def _stopping_times(batch: AgentEngine) -> np.ndarray:
+    whole, part = map(np.array, batch.loop.state.world.tables.now)
+    return np.where(batch.loop.position.has_stopped, whole + part / ticks.PER_UNIT, np.nan)
 
 
 def _rows_in_use(batch: AgentEngine, runs: int) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Put the loop of an agent model together, start a batch of runs, and advance it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,6 +15,7 @@ from jaxca import streams
 from jaxca._support import caching, user_code
 from jaxca.agents import probing
 from jaxca.agents.behaviors import AgentStage, Behavior
+from jaxca.agents.conditions import StopCondition
 from jaxca.agents.layout import GLOBALS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.probing import BehaviorInfo
@@ -58,11 +60,22 @@ class AgentProblem(NamedTuple):
     #: One for each stage. A model with no stages has one, for its events at one moment.
     processes: tuple[AgentProcess, ...]
     infos: dict[Behavior, BehaviorInfo]
-    #: Of the functions by which the schedule reads the agents.
-    attributes: tuple[user_code.Fingerprint, ...]
+    #: Of the schedule's functions and of the condition.
+    other_code: tuple[user_code.Fingerprint, ...]
+    condition: StopCondition | None
+    #: The lists that any of that code goes through.
+    lists: frozenset[str]
+    #: The parameters in which the runs keep their score.
+    scored: tuple[str, ...]
 
     @classmethod
-    def of(cls, model: AgentModel, processes: Sequence[AgentProcess]) -> "AgentProblem":
+    def of(
+        cls,
+        model: AgentModel,
+        processes: Sequence[AgentProcess],
+        condition: StopCondition | None = None,
+        scored: tuple[str, ...] = (),
+    ) -> "AgentProblem":
         # What the behaviours see of the model, which leaves out the numbers of agents.
         seen = model.layout, caching.structure_of((model.space, model.parameters))
         are_own = not any(map(callable, model.parameters.values()))
@@ -87,19 +100,28 @@ class AgentProblem(NamedTuple):
         read = [(stage.table, own) for stage, own in zip(model.stages, for_stages, strict=True)]
         if model.events is not None:
             read.append((model.events.table, processes[0]))
-        return cls(
-            model,
-            (*for_stages, processes[0]),
-            {behavior: info_of(behavior) for behavior in model.behaviors},
-            tuple(code_of(table, each) for table, own in read for each in own.attributes),
-        )
+        infos = {behavior: info_of(behavior) for behavior in model.behaviors}
+        lists = frozenset[str]().union(*(info.lists for info in infos.values()))
+        code = [code_of(table, each) for table, own in read for each in own.attributes]
+        code += [digest for process in processes for digest in process.fingerprints]
+        if condition is not None:
+            trace = partial(probing.probe_condition, model, condition)
+            digest, own_lists = remembered((StopCondition, condition, seen), trace, False)
+            code, lists = [*code, digest], lists | own_lists
+        every = *for_stages, processes[0]
+        return cls(model, every, infos, tuple(code), condition, lists, scored)
 
     @property
     def fingerprints(self) -> list[user_code.Fingerprint]:
-        return [*(info.fingerprint for info in self.infos.values()), *self.attributes]
+        return [*(info.fingerprint for info in self.infos.values()), *self.other_code]
 
     def does(self, *actions: str) -> bool:
         return any(info.does(*actions) for info in self.infos.values())
+
+    def acts_together(self, behavior: Behavior) -> bool:
+        """Whether some stage runs it in blocks of simultaneous events."""
+        pairs = zip((*self.model.stages, self.model.events), self.processes, strict=True)
+        return any(s and own.order == "together" and behavior in s.behaviors for s, own in pairs)
 
     @property
     def random_levels(self) -> tuple[str, ...]:
@@ -143,7 +165,7 @@ class AgentEngine(eqx.Module):
     ) -> None:
         self.loop, self.on_cuda = _loop(problem, capacity, logs), on_cuda
         own = [i.fingerprint for b, i in problem.infos.items() if not b.built_in]
-        self.digests = (*own, *problem.attributes)
+        self.digests = (*own, *problem.other_code)
 
     @property
     def bytes_a_run(self) -> int:
@@ -203,8 +225,8 @@ def _with_keys(batch: AgentEngine, keys: streams.Keys) -> AgentEngine:
 
 def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
     model, layout, of_events = problem.model, problem.model.layout, problem.processes[-1]
-    lists = frozenset().union(*(info.lists for info in problem.infos.values()))
-    world = WorldTables(layout, model.space, capacity, lists)
+    scores = sum(np.size(model.parameters[name]) for name in problem.scored)
+    world = WorldTables(layout, model.space, capacity, problem.lists)
     units = tuple(model.resources[name] for name in layout.resources)
     state = WorldState(
         world,
@@ -213,6 +235,8 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
         Resources(units) if units else None,  # type: ignore[arg-type]
         model.parameters,
         defaults_of(model),  # type: ignore[arg-type]
+        problem.scored,
+        lasting(np.float32, scores) if scores else None,
     )
 
     def members_of(stage: AgentStage) -> int:
@@ -228,7 +252,7 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
         events = problem.turns(model.events, len(stages), of_events)
         pairs.append((model.events, of_events))
     members = max(members_of(stage) for stage, _ in pairs)
-    in_blocks = [b for stage, own in pairs if own.order == "together" for b in stage.behaviors]
+    in_blocks = filter(problem.acts_together, model.behaviors)
     words = max((problem.infos[behavior].words for behavior in in_blocks), default=0)
     is_ranked = any(
         isinstance(own, activation.SweepActivation)
@@ -245,14 +269,17 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
         tuple(problem.turns(stage, -1, None) for stage in model.setup),
         stages,
         events,
-        LoopState(flag, word, whole, flag, whole, word),
+        LoopState(flag, word, whole, flag, whole, word, flag),
         Counters(
             lasting(np.int32, RECORDS_A_CALL, len(layout.kinds)),
             None if model.links is None else lasting(np.int32, RECORDS_A_CALL),
             lasting(np.int32, RECORDS_A_CALL, layout.columns[GLOBALS].width),
             lasting(np.int32, RECORDS_A_CALL, *world.tables.demand.shape),
             lasting(np.int32, RECORDS_A_CALL, len(units), QUEUES.width) if units else None,
+            lasting(np.float32, RECORDS_A_CALL, scores) if scores else None,
+            lasting(np.uint32, RECORDS_A_CALL, 2),
         ),
+        problem.condition,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxca._support import faults
+from jaxca.agents.conditions import StopCondition
 from jaxca.engines.compiled.agents.activation import NO_TURN, Activation, Roster, Scope
 from jaxca.engines.compiled.agents.packing import Packer
 from jaxca.engines.compiled.agents.start import Start
@@ -21,6 +22,8 @@ from jaxca_kernels.wide import Wide
 
 # Past so many events at one moment, and 64 for each agent, time is taken to stand still.
 MOST_EVENTS_AT_A_MOMENT = 1 << 22
+#: In place of the number of a behaviour, as the source of a fault.
+IN_THE_CONDITION = -2
 _UNIT = np.uint32(ticks.PER_UNIT)
 
 
@@ -44,6 +47,9 @@ class Counters(NamedTuple):
     globals: Refs
     demand: Refs
     queues: Refs
+    score: Refs
+    #: That of the record, or of the event at which the run stopped before it.
+    time: Refs
 
 
 class LoopState(NamedTuple):
@@ -54,6 +60,7 @@ class LoopState(NamedTuple):
     is_open: Refs
     recorded: Refs
     events_at_this_moment: Refs
+    has_stopped: Refs
 
 
 class AgentLoop(eqx.Module):
@@ -68,6 +75,8 @@ class AgentLoop(eqx.Module):
     position: LoopState
     #: Each has a first axis for the records of one call.
     records: Counters
+    #: The run stops after the first turn at which this holds.
+    condition: StopCondition | None = eqx.field(static=True)
 
     def run(self, goal: RecordGoal) -> None:
         world, position = self.state.world, self.position
@@ -86,7 +95,7 @@ class AgentLoop(eqx.Module):
         def once() -> None:
             record = get(position.recorded) - goal.first
             until = tuple(goal.times[record.astype(jnp.uint32)])
-            self._next_turn(until, budget, partial(self._record, record))
+            self._next_turn(until, budget, partial(self._record, record, until))
 
         repeat(goes_on, once)
 
@@ -95,6 +104,14 @@ class AgentLoop(eqx.Module):
         for turns in self.setup:
             self._set_up(turns)
         put(self.position.has_begun, True)
+        self._test_condition()
+
+    def _test_condition(self) -> None:
+        if self.condition is not None:
+            (holds, fault), _ = self.condition.evaluate(self.state.scene)
+            put(self.position.has_stopped, holds)
+            if fault is not None:
+                self.state.world.note_fault(fault, IN_THE_CONDITION)
 
     def _set_up(self, turns: StageTurns) -> None:
         """Rows are still in the order of birth. Those born meanwhile are not set up."""
@@ -143,8 +160,13 @@ class AgentLoop(eqx.Module):
             when(is_event, partial(self._scheduled_event, budget))
             when(calendar is None or jnp.logical_not(is_event), of_stage)
             self.state.serve()
+            # The condition sees no state between the stages of one time unit.
+            is_whole = (get(position.stage) == 0) & ~get(position.is_open)
+            when(len(self.stages) <= 1 or is_whole, self._test_condition)
 
         is_later = wide.less(until, time)
+        if self.condition is not None:
+            is_later |= get(position.has_stopped)
         when(is_later, record)
         when(~is_later, proceed)
 
@@ -199,7 +221,7 @@ class AgentLoop(eqx.Module):
         excess -= 64 * world.living.astype(jnp.float32)
         world.require(excess <= MOST_EVENTS_AT_A_MOMENT, faults.TIME_STANDS_STILL)
 
-    def _record(self, number: Array) -> None:
+    def _record(self, number: Array, until: Wide) -> None:
         state, tables = self.state, self.state.world.tables
         present = Counters(
             get(tables.counts),
@@ -207,6 +229,8 @@ class AgentLoop(eqx.Module):
             get(tables.globals, np.int32(1)),
             get(tables.demand),
             None if state.resources is None else get(state.resources.queues),
+            get(state.score),
+            jnp.stack(wide.select(get(self.position.has_stopped), state.world.now, until)),
         )
         put(self.records, present, number)
         add(self.position.recorded, 1)

@@ -17,7 +17,7 @@ from jaxca.engines.compiled.agents.links import LinkLists
 from jaxca.engines.compiled.agents.population import WorldTables
 from jaxca.engines.compiled.agents.resources import Resources
 from jaxca_kernels import ticks
-from jaxca_kernels.compiler.statements import get, when
+from jaxca_kernels.compiler.statements import Refs, get, when
 from jaxca_kernels.wide import Wide
 
 _CHANGES = ("set", "move", "schedule", "cancel")
@@ -41,6 +41,9 @@ class WorldState(eqx.Module):
     parameters: dict
     #: A row with the default fields of each kind, and one for a link.
     defaults: dict[str, Array]
+    #: For a gradient: some parameters, and the sum of the events' scores in them.
+    scored: tuple[str, ...] = eqx.field(static=True)
+    score: Refs
 
     @property
     def scene(self) -> Scene:

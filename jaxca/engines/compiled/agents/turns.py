@@ -173,6 +173,9 @@ class StageTurns(eqx.Module):
     ) -> AgentEvent:
         world = state.world
         found = part.behavior.evaluate(state.scene, row, self._key(state, row), mark)
+        if any(map(part.behavior.takes, state.scored)):
+            key = self._key(state, row)
+            add(state.score, part.behavior.score(state.scene, row, key, mark, state.scored))
         if found.fault is not None:
             world.note_fault(found.fault, part.number)
         turns = world.read(row, "_turns", self.table) + 1
