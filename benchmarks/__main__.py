@@ -17,6 +17,7 @@ from benchmarks import (
     commands,
     compiling,
     gradients,
+    odes,
     recording,
     sweeps,
     targets,
@@ -50,6 +51,8 @@ def main() -> None:
         work[case.name] = partial(measure, case, options.repeats)
     for name in ("density", "counts"):
         work[f"recording: {name}"] = partial(recording.measure, name, options.repeats)
+    for name in odes.PROBLEMS:
+        work[f"ODE sweep: {name}"] = partial(odes.measure, name)
     work["target: compiling a new rule"] = partial(compiling.measure, "time")
     work["memory over many rules"] = partial(compiling.measure, "memory", options.rules)
     for name in gradients.COSTS:

@@ -74,7 +74,10 @@ def keeping() -> Iterator[None]:
 
 def structure_of(tree: object) -> Hashable:
     """Equal for two trees just if one compiled function serves both."""
-    leaves, structure = jax.tree.flatten(tree)
+    return structure_of_flat(*jax.tree.flatten(tree))
+
+
+def structure_of_flat(leaves: list, structure: Hashable) -> Hashable:
     return structure, tuple(map(_kind, leaves))
 
 

@@ -151,7 +151,7 @@ def step(name: str, value: object) -> float:
 
 def show(value: object) -> str:
     """A parameter in a description. An array is given by its shape and checksum."""
-    if is_traced(value):
+    if not isinstance(value, np.ndarray | np.generic | int | float) and is_traced(value):
         return "<traced>"
     # Values by label keep their array apart from the labels.
     array = np.asarray(getattr(value, "values", value))

@@ -1,5 +1,6 @@
 """Methods for differential equations, and their names: rk4:0.01, adaptive, stiff:1e-6."""
 
+import functools
 import math
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -30,6 +31,9 @@ class Method(eqx.Module):
     family: eqx.AbstractVar[str]
     #: As for a schedule. No code of the user's is in a method.
     built_in: ClassVar[bool] = True
+
+    # As for `ODE`: a sweep uses a method at each of its points.
+    __getattribute__ = object.__getattribute__
 
     @property
     @abstractmethod
@@ -119,7 +123,7 @@ class Adaptive(Method):
         if self.tolerance != _TOLERANCE:
             words.append(checks.show(self.tolerance))
         for key, default in usual.items():
-            if checks.show(getattr(self, key)) != checks.show(default):
+            if not math.isclose(getattr(self, key), default, rel_tol=1e-14):
                 words.append(f"{key}={checks.show(getattr(self, key))}")
         return ":".join(words)
 
@@ -155,6 +159,11 @@ def resolve(method: object) -> Method:
             "Differential equations are solved by a method, such as 'adaptive' or 'rk4:0.01', and "
             f"not by a {type(method).__name__}."
         )
+    return _parsed(method)
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(method: str) -> Method:
     family, *words = method.split(":")
     family = spelling(family)
     if family not in FAMILIES:

@@ -63,6 +63,10 @@ class ODE(eqx.Module):
         *("euler:0.1", "implicit-euler:0.1", "heun:0.1", "rk4:0.1", "adaptive"),
     )
 
+    # Equinox would wrap each method in a new module whenever it is used, which costs a sweep more
+    # than solving the equations does.
+    __getattribute__ = object.__getattribute__
+
     def __init__(
         self,
         derivative: Callable[..., Mapping[str, Any]],
@@ -208,10 +212,11 @@ class ODE(eqx.Module):
         else:
             names = self.arguments.variables
             start = ", ".join(f"{name}={checks.show(self.start[name])}" for name in names)
+        equations = self.describe()
         return {
-            "name": self.name or self.describe(),
-            "model": f"the differential equations {self.describe()}, from {start}",
-            "equations": self.describe(),
+            "name": self.name or equations,
+            "model": f"the differential equations {equations}, from {start}",
+            "equations": equations,
             "start": start,
         }
 
@@ -353,10 +358,10 @@ def _value(series: varying.Series, t: Any, since: Any) -> Array:
 
 
 def _shown(value: Any) -> str:
-    if is_piece_of_model(value) and hasattr(value, "describe"):
-        return str(value.describe())
     if eqx.is_array(value):
         return checks.show(value)
+    if is_piece_of_model(value) and hasattr(value, "describe"):
+        return str(value.describe())
     if is_pytree(value):
         return describe_pytree(value)
     return user_code.name_of(value) if callable(value) else repr(value)

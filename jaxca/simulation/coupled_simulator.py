@@ -22,6 +22,7 @@ from jaxca.simulation.coupled_system import CoupledSystem
 from jaxca.simulation.ode_simulator import OdeSimulator
 from jaxca.simulation.planning import Analysis, analyze
 from jaxca.simulation.program import fingerprints_by_part
+from jaxca.simulation.simulator import POINTS_IN_CHUNK
 from jaxca.simulation.timeline import Timeline
 from jaxca.spaces.labels import replaced
 
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class CoupledSimulator(OdeSimulator):
+    points_in_chunk = POINTS_IN_CHUNK
+
     def __init__(
         self, model: Model, method: Method, observed: Mapping[str, Observable], timeline: Timeline
     ) -> None:

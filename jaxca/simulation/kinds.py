@@ -4,6 +4,7 @@ A kind of model has a subclass of `ModelKind`, a line in `KINDS`, and a `Simulat
 answers all that is asked before a run is set up, and the last all that is asked afterwards.
 """
 
+import functools
 import math
 import pkgutil
 from abc import ABC, abstractmethod
@@ -228,8 +229,12 @@ class ModelKind(ABC, Generic[SomeModel]):
 def kind_of(model: AnyModel) -> ModelKind[Any]:
     for ancestor in type(model).__mro__:
         if home := KINDS.get(f"{ancestor.__module__}.{ancestor.__qualname__}"):
-            return pkgutil.resolve_name(home)(model)
+            return _loaded(home)(model)
     raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
+
+
+# A sweep asks for the kind at each of its points.
+_loaded = functools.cache(pkgutil.resolve_name)
 
 
 def data_digest(tree: object) -> str:

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # On a CPU a block has at most so many runs, so many variables, and so many numbers in its models.
-_BLOCK_RUNS, _BLOCK_VARIABLES, _BLOCK_NUMBERS = 32, 2**9, 2**18
+_BLOCK_RUNS, _BLOCK_VARIABLES, _BLOCK_NUMBERS = 128, 2**9, 2**18
+# Each run of an implicit method factors a matrix of its own, so a wide block would gain little.
+_IMPLICIT_RUNS = 8
 # One call makes at most so many records, of at most so many numbers in all.
 _CALL_RECORDS, _CALL_NUMBERS = 128, 2**20
 _CALL_SECONDS = 0.2
@@ -41,6 +43,7 @@ class OdeSimulator(Simulator):
     """Making it does almost nothing, since a sweep makes one for each of its points."""
 
     schedule: Method
+    points_in_chunk = 4096
 
     def __init__(
         self, ode: ODE, method: Method, observed: Mapping[str, Measure], timeline: Timeline
@@ -189,7 +192,8 @@ class OdeSimulator(Simulator):
         if current_device().platform != "cpu":
             return 1 << (runs - 1).bit_length()
         fitting = min(_BLOCK_VARIABLES // self._variables, _BLOCK_NUMBERS // self._model_numbers)
-        return 1 << (min(max(fitting, 1), _BLOCK_RUNS).bit_length() - 1)
+        most = _IMPLICIT_RUNS if self.schedule.is_implicit else _BLOCK_RUNS
+        return 1 << (min(max(fitting, 1), most).bit_length() - 1)
 
     def _rows(self, width: int) -> int:
         numbers = sum(math.prod(item.shape) for item in self.observed.values())
@@ -206,7 +210,9 @@ class OdeSimulator(Simulator):
     @functools.cached_property
     def _flat(self) -> "_Flat":
         leaves, tree = jax.tree.flatten((self.ode, self.schedule))
-        return _Flat(leaves, tree, (tree, caching.structure_of(leaves)), self.ode.series)
+        has_series = caching.cached((_Flat, tree), lambda: bool(self.ode.series))
+        series = self.ode.series if has_series else []
+        return _Flat(leaves, tree, caching.structure_of_flat(leaves, tree), series)
 
 
 class _Flat(NamedTuple):

@@ -23,6 +23,7 @@ Entries = Mapping[str, object]
 ABSORPTION_TIME, STOPPING_TIME = "absorption_time", "stopping_time"
 #: The variable of a result that holds what each run needs to go on.
 KEPT_STATE = "kept_state"
+POINTS_IN_CHUNK = 256
 
 
 class Outcome(NamedTuple):
@@ -91,6 +92,8 @@ class Simulator(ABC):
     timeline: Timeline
     #: As it runs, with any default settled.
     schedule: ScheduleOrMethod
+    #: The usual limit for a sweep, which sets up all the points of a chunk before it runs any.
+    points_in_chunk = POINTS_IN_CHUNK
 
     @property
     @abstractmethod

@@ -1,6 +1,5 @@
 """The names that users give to sites, and values that come with such names."""
 
-import copy
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -107,9 +106,8 @@ def from_json(stored: list[object]) -> np.ndarray:
 
 def replaced(module: Module, **fields: object) -> Module:
     """A copy with other values for some fields. Unlike `eqx.tree_at`, this reaches static ones."""
-    changed = copy.copy(module)
-    for name, value in fields.items():
-        object.__setattr__(changed, name, value)
+    changed = object.__new__(type(module))
+    vars(changed).update(vars(module), **fields)
     return changed
 
 

@@ -97,9 +97,9 @@ class Design:
         return ", ".join(values) or "the only point"
 
     def _places(self, number: int) -> dict[str, int]:
-        places = dict(
-            zip(self.sizes, np.unravel_index(number, (*self.sizes.values(), 1)), strict=False)
-        )
+        places = {}
+        for dim, size in reversed(self.sizes.items()):
+            number, places[dim] = divmod(number, size)
         return {name: int(places[dim]) for name, dim in self.dims.items()}
 
 

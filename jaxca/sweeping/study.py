@@ -20,7 +20,7 @@ from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.simulation.kinds import ModelKind, Observables, RunOptions
 from jaxca.simulation.runner import Runner
-from jaxca.simulation.simulator import Point, ScheduleOrMethod, Simulator
+from jaxca.simulation.simulator import POINTS_IN_CHUNK, Point, ScheduleOrMethod, Simulator
 from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping import outcomes, variables
 from jaxca.sweeping.design import Design
@@ -90,6 +90,7 @@ class Group(NamedTuple):
     output: int
     #: The bounds of each observable and the random levels, as the manifest holds them.
     outcomes: GroupOutcomes
+    points_in_chunk: int = POINTS_IN_CHUNK
 
 
 class Study:
@@ -221,9 +222,8 @@ class Study:
             top = next((axis for axis, count in enumerate(shape) if count > 1), 0)
             levels = (*shape[:top], -1, *shape[top + 1 :])
         cost, known = simulator.cost, outcomes.noted(quantities, random)
-        self.groups.append(
-            Group(cost.elements, levels, simulator.work, simulator.output_bytes, known)
-        )
+        sizes = simulator.work, simulator.output_bytes
+        self.groups.append(Group(cost.elements, levels, *sizes, known, simulator.points_in_chunk))
         self._variables.append(own)
         self._observed.append(observed)
         meanings = {f"meaning of {name}": text for name, text in kind.meanings(observed).items()}

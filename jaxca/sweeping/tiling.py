@@ -13,8 +13,8 @@ from jaxca.sweeping.study import Group
 _FILLING_SITES, _CHUNK_WORK = (2**17, 2**25), (2**31, 2**37)
 # Enough chunks to share out, unless each would then be less work than writing its file.
 _WANTED_CHUNKS, _LEAST_SHARE = 64, 1 / 16
-# The usual limits of a chunk: its bytes, its runs and its points.
-_USUAL_BYTES, _USUAL_RUNS, _USUAL_POINTS = 2**22, 2**17, 256
+# The usual limits of a chunk: its bytes and its runs.
+_USUAL_BYTES, _USUAL_RUNS = 2**22, 2**17
 # A parallel file system is slow with many files, so beyond this many the chunks grow instead, for
 # as long as one fits easily in memory.
 _MOST_CHUNKS, _MOST_BYTES, _BYTES_BESIDE_OUTPUT = 4096, 2**27, 32
@@ -74,7 +74,7 @@ def new_layer(
         realizations = max(int((chunk_runs or runs) // inner), 1)
         # A power of two holds whole batches.
         depth = 1 << (realizations.bit_length() - 1)
-        width = int(np.clip(realizations // len(span), 1, _USUAL_POINTS))
+        width = int(np.clip(realizations // len(span), 1, group.points_in_chunk))
         if chunk_runs is None:
             # Groups share the files half by their work, and half by their number of points.
             share = (count * group.work * inner * len(span) / total + count / len(group_of)) / 2
