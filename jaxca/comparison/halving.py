@@ -22,7 +22,7 @@ from jaxca.simulation.simulator import Outcome
 _SUFFIXES = ("", "_low", "_high")
 
 
-class Runs(NamedTuple):
+class ArmRuns(NamedTuple):
     """With the axes (initial, order, noise) first."""
 
     #: The main observable over time, and for each question its value at the end.
@@ -32,7 +32,7 @@ class Runs(NamedTuple):
     @classmethod
     def of(
         cls, posed: Posed, outcome: Outcome, times: np.ndarray, shape: tuple[int, ...]
-    ) -> "Runs":
+    ) -> "ArmRuns":
         history, finals = posed.history(outcome, times), posed.finals(outcome, times)
         shaped = {key: values.reshape(shape) for key, values in finals.items()}
         return cls(history.reshape(*shape, *history.shape[1:]), shaped)
@@ -41,16 +41,16 @@ class Runs(NamedTuple):
 class StepError(NamedTuple):
     """Under one schedule or method: the runs at its own step, and the error of each."""
 
-    runs: Runs
-    errors: Runs
+    runs: ArmRuns
+    errors: ArmRuns
 
     @classmethod
-    def of(cls, runs: Runs, halved: Runs, order: int) -> "StepError":
+    def of(cls, runs: ArmRuns, halved: ArmRuns, order: int) -> "StepError":
         """The runs with half the step have the same labels, and so the same starts."""
         factor = 1 / (1 - 2.0**-order)
         with np.errstate(invalid="ignore"):
             finals = {key: factor * (own - halved.finals[key]) for key, own in runs.finals.items()}
-            return cls(runs, Runs(factor * (runs.history - halved.history), finals))
+            return cls(runs, ArmRuns(factor * (runs.history - halved.history), finals))
 
 
 def judged(

@@ -170,8 +170,8 @@ def compare(
             shape, title = runners[label][0], f"{label}, with half the step"
             outcome = runner.run(seed, design.labels_of(shape), bar(title))
             step_errors[label] = halving.StepError.of(
-                halving.Runs(arms[label].values, {key: finals[key][label] for key in finals}),
-                halving.Runs.of(posed, outcome, record_times, shape),
+                halving.ArmRuns(arms[label].values, {key: finals[key][label] for key in finals}),
+                halving.ArmRuns.of(posed, outcome, record_times, shape),
                 halvings[label].order,
             )
         judgements = questions.judge(posed.questions, finals, end)
