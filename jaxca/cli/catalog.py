@@ -12,7 +12,7 @@ import numpy as np
 from jaxca import initial, rules
 from jaxca._support import checks
 from jaxca._support.arguments import literal as literal
-from jaxca.cli import networks, spaces
+from jaxca.cli import builders, networks, spaces
 from jaxca.errors import InputError, choice, first_line
 from jaxca.io.bnet import read_bnet
 from jaxca.io.patterns import named_rules
@@ -23,6 +23,7 @@ from jaxca.model import Model
 from jaxca.parameters import PerSite, Series
 from jaxca.rules import notation
 from jaxca.rules.preset import Preset
+from jaxca.simulation.kinds import AnyModel
 from jaxca.spaces import Graph, grid_of
 
 
@@ -49,6 +50,8 @@ def _grid_and_start(preset: Preset) -> dict[str, object]:
 
 
 MODELS = _built_in_models()
+#: Of the built-in models of every kind.
+NAMES = sorted([*MODELS, *builders.BUILDERS])
 # A rule that is written out, such as B36/S23, has the grid and the start of Life.
 _DEFAULTS = _grid_and_start(MODELS["life"].preset)
 FILE = re.compile(
@@ -67,10 +70,10 @@ def name_of(text: str) -> str:
         return Path(text).stem
     if rule_file := named_rules.RULE_FILE.fullmatch(text):
         return Path(rule_file[1]).stem
-    return "life" if notation.is_notation(text) else choice("model", text.partition(":")[0], MODELS)
+    return "life" if notation.is_notation(text) else choice("model", text.partition(":")[0], NAMES)
 
 
-def build(described: dict[str, Any]) -> Model:
+def build(described: dict[str, Any]) -> AnyModel:
     """A model from `rule`, the keys of `_DEFAULTS`, and the rule's parameters."""
     text = described["rule"]
     if BNET.fullmatch(text):
@@ -84,6 +87,10 @@ def build(described: dict[str, Any]) -> Model:
         return _from_notation(rules.parse(text), described)
     if name == "life" and value:
         return _from_notation(rules.parse(value), described)
+    if name in builders.BUILDERS:
+        if value:
+            raise InputError(f"{name} takes no value after a colon. Give it with --set NAME=VALUE.")
+        return builders.build(name, {key: described[key] for key in described if key != "rule"})
     kind, preset = MODELS[name]
     accepted = list(inspect.signature(kind.__init__).parameters)[1:]
     known = ["rule", *_DEFAULTS, *networks.KEYS, *spaces.KEYS, *accepted]

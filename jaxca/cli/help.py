@@ -31,11 +31,11 @@ def stored_names() -> dict[str, list[str]]:
 
 def present_names() -> dict[str, list[str]]:
     from jaxca import engines, observables, schedules
-    from jaxca.cli.catalog import MODELS
+    from jaxca.cli.catalog import NAMES
     from jaxca.spaces.grid import BOUNDARIES, NEIGHBORHOODS
 
     return {
-        "models": list(MODELS),
+        "models": NAMES,
         "schedules": list(schedules.NAMES),
         "observables": [*observables.BUILT_IN, *observables.names.NEED_VALUES],
         "engines": ["auto", *engines.BUILT_IN],

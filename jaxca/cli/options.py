@@ -89,7 +89,8 @@ Parameters = Annotated[
     Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A parameter of the rule: a number, a series in FILE.csv, or a map in FILE.npy.",
+        help="A parameter of the model: a number, a name, a series in FILE.csv, or a map in "
+        "FILE.npy.",
     ),
 ]
 Time = Annotated[float | None, Option(help="End time.  [default: 100]")]

@@ -39,6 +39,9 @@ def summarize(result: xr.Dataset) -> dict[str, Any]:
                 means[f"{name}[{node}]"] = _as_dict(own, len(array))
         elif "time" in result[name].dims:
             arrays.append(f"{name} along {' and '.join(map(str, array.dims[1:]))}")
+    for dim in ("agent", "link"):
+        if dim in result.dims:
+            arrays.append(f"the table of {dim}s with {result.sizes[dim]:,} rows")
     summary = {
         "time": final["time"].item(),
         "realizations": result.sizes["realization"],

@@ -12,6 +12,7 @@ from jaxca.comparison.stops import Stops
 from jaxca.errors import InputError
 from jaxca.io import storage
 from jaxca.io.patterns.files import rule_text
+from jaxca.simulation.kinds import kind_of
 from jaxca.simulation.schedule_lists import usual_schedule
 
 _SETTINGS = ("engine", "batch_size", "realizations", "times", "stop_when")
@@ -28,7 +29,12 @@ def run(options: Options) -> None:
     as_pattern = str(options["out"]).lower().endswith((".rle", ".rle.gz"))
     if options["keep_state"] and Path(options["out"] or "run.nc").suffix.lower() != ".nc":
         raise InputError("Only a .nc file can hold the state that --keep-state keeps.")
+    is_lattice = isinstance(model, jaxca.Model)
     if as_pattern:
+        if not is_lattice:
+            raise InputError(
+                f"A pattern file holds the cells of a grid, not {kind_of(model).noun}."
+            )
         storage.check_writable(Path(str(options["out"])), options["overwrite"])
         rule_text(model)
     elif options["out"]:
@@ -40,7 +46,8 @@ def run(options: Options) -> None:
     stops = Stops.of(
         arguments.get("observe"), given.get("stop_at_absorption", False), given.get("stop_when")
     )
-    arguments["observe"] = stops.observe or [model.rule.headline]
+    usual = [model.rule.headline] if is_lattice else kind_of(model).default_observables("simulate")
+    arguments["observe"] = stops.observe or usual
     arguments["stop_at_absorption"] = stops.at_absorption
     if options["continue_from"]:
         earlier = Path(options["continue_from"]).expanduser()
@@ -52,7 +59,8 @@ def run(options: Options) -> None:
 
     def save(path: Path, overwrite: bool) -> list[Path]:
         if not as_pattern:
-            return [storage.save(result, path, overwrite)]
+            saved = storage.save(result, path, overwrite)
+            return [saved, *storage.beside(result, saved).values()]
         # A condition may name one of the observables.
         named = arguments["observe"] if "stop_when" in arguments else []
         ends = jaxca.simulate(

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from jaxca._support import user_code
-from jaxca.cli import catalog, networks, own_parts, record_times, study_file
+from jaxca.cli import builders, catalog, networks, own_parts, record_times, study_file
 from jaxca.cli.options import Options
-from jaxca.errors import InputError, spelling, unknown
+from jaxca.errors import InputError, choice, spelling, unknown
 from jaxca.io.patterns.files import read_drawing
 from jaxca.model import Model
 from jaxca.observables.names import Source
 from jaxca.schedules import Schedule
+from jaxca.simulation.kinds import AnyModel, is_model, kind_of
 from jaxca.simulation.schedule_lists import with_delays
+from jaxca.spaces.labels import replaced
 
 _MODEL_OPTIONS = ("size", "neighborhood", "radius", "boundary", "mask", "initial", "graph")
 _LISTS = ("schedule", "schedules", "observe")
@@ -70,7 +72,7 @@ class CommandRequest:
         elif not study_file.SCRIPT.fullmatch(source) and not source.lower().endswith(".toml"):
             self.name = catalog.name_of(source)
 
-    def model(self, **changes: object) -> Model:
+    def model(self, **changes: object) -> AnyModel:
         """The model, with other values for some keys of [model]."""
         kept = {
             k: v for k, v in self._described.items() if spelling(k) not in map(spelling, changes)
@@ -84,7 +86,15 @@ class CommandRequest:
                 model = _from_script(source, self._script(source), described)
             else:
                 model = catalog.build({"rule": source} | described)
+        if not isinstance(model, Model):
+            return replaced(model, name=self._title) if self._title else model
         return Model(model.rule, model.space, model.initial, self._title or model.name)
+
+    @property
+    def built_in(self) -> str | None:
+        """The model's name, if it is one of `builders.BUILDERS`."""
+        name = spelling(self._described.get("rule", ""))
+        return name if name in builders.BUILDERS else None
 
     @property
     def is_script(self) -> bool:
@@ -107,7 +117,7 @@ class CommandRequest:
         module = self._module(Path(path))
         if hasattr(module, name):
             return getattr(module, name)
-        if models := [key for key, value in vars(module).items() if isinstance(value, Model)]:
+        if models := [key for key, value in vars(module).items() if is_model(value)]:
             raise unknown(f"model in {path}", name, models)
         raise InputError(f"{path} defines no {name!r}. Add {name} = jaxca.Model(...).")
 
@@ -119,7 +129,7 @@ class CommandRequest:
             self.implied = usual.keys() - self.settings.keys()
             self.settings = usual | self.settings
 
-    def one_model(self) -> Model:
+    def one_model(self) -> AnyModel:
         varied = [axis for axis in self.settings.get("axes", {}) if axis != "schedule"]
         if "points" in self.settings:
             varied.append("points")
@@ -187,8 +197,8 @@ def _may_hold_anything(value: object) -> bool:
     return str(value).lower().endswith((".tsv", ".txt", ".dat", ".asc", ".asc.gz"))
 
 
-def _from_script(source: str, model: object, described: dict[str, object]) -> Model:
-    """From a Model, or from a function of the parameters."""
+def _from_script(source: str, model: object, described: dict[str, object]) -> AnyModel:
+    """From a model of any kind, or from a function of the parameters."""
     parameters = dict(described)
     for key, value in described.items():
         # A function gets the path of a graph, even if that is a CSV file.
@@ -198,8 +208,14 @@ def _from_script(source: str, model: object, described: dict[str, object]) -> Mo
         with user_code.explained(source):
             model = model(**parameters)
         parameters = {}
-    if not isinstance(model, Model):
+    if not is_model(model):
         raise InputError(f"{source} gives a {type(model).__name__}, not a jaxca.Model.")
+    if not isinstance(model, Model):
+        kind = kind_of(model)
+        known = list(kind.parameters())
+        builders.refuse_lattice_keys(source, parameters, known)
+        spelt = {choice("parameter", key, known or ["none"]): v for key, v in parameters.items()}
+        return kind.varied(spelt) if spelt else model
     if fixed := parameters.keys() & set(_MODEL_OPTIONS):
         raise InputError(f"--{min(fixed)} cannot change a model from a Python file.")
     rule = model.rule.with_parameters(**parameters) if parameters else model.rule

@@ -14,7 +14,7 @@ import xarray as xr
 
 import jaxca
 from jaxca._support import checks
-from jaxca.cli import networks
+from jaxca.cli import builders, networks
 from jaxca.cli.options import Options
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import CommandRequest
@@ -24,8 +24,9 @@ from jaxca.io import storage
 from jaxca.rules import BooleanNetwork
 from jaxca.schedules import Schedule
 from jaxca.simulation import interrupts
-from jaxca.simulation.kinds import kind_of
+from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.lattice import OTHER_AXES
+from jaxca.simulation.schedule_lists import SCHEDULE_AXES
 from jaxca.sweeping.forecast import Forecast
 from jaxca.sweeping.loading import axes_of
 
@@ -117,7 +118,11 @@ class _Models:
         graphs = axes.get("graph") or [point["graph"] for point in points[:1] if "graph" in point]
         self._first = request.model(graph=graphs[0]) if graphs else request.model()
         self.names = set(kind_of(self._first).parameters())
-        known = sorted({*self.names, *OTHER_AXES, *_MODEL_KEYS, *networks.KEYS})
+        if request.built_in:
+            self.names |= {*builders.settings_of(request.built_in)}
+        is_lattice = isinstance(self._first, jaxca.Model)
+        others = (*OTHER_AXES, *_MODEL_KEYS, *networks.KEYS) if is_lattice else SCHEDULE_AXES
+        known = sorted({*self.names, *others})
         stray = [name for name in names if name not in known]
         if stray and "rule" not in names:
             name = stray[0]
@@ -125,10 +130,10 @@ class _Models:
                 raise InputError(f"{name} is no axis. Did you mean {near[0]!r}, under [run]?")
             raise unknown("key in [sweep]", name, known)
 
-    def __call__(self, **point: object) -> jaxca.Model:
+    def __call__(self, **point: object) -> AnyModel:
         request = self._request
         own = {"initial_density", "size"} - self.names
-        if not request.is_script and "size" in point:
+        if not request.is_script and not request.built_in and "size" in point:
             # One number is the side along each of the model's own axes.
             size = checks.sides(point["size"])
             own.discard("size")

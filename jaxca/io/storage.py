@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxca._support import checks
+from jaxca.agents import snapshots
 from jaxca.errors import InputError
 from jaxca.simulation.simulator import KEPT_STATE
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
     from matplotlib.figure import Figure
 
@@ -27,7 +29,8 @@ def save(
 ) -> Path:
     """Write a result as netCDF (.nc) or as tidy CSV (.csv).
 
-    CSV has no room for what the result records about the run, so that goes into NAME.csv.json.
+    CSV has no room for what the result records about the run, so that goes into NAME.csv.json. A
+    table of agents or of links goes into NAME-agents.csv or NAME-links.csv.
     """
     import xarray as xr
 
@@ -44,13 +47,27 @@ def save(
         result = result.copy()
         result["node"] = result["node"].dims, labels.reshape(result["node"].shape)
     if target.suffix.lower() == ".csv":
-        _check_one_table(result)
-        write_table(result, target, overwrite)
+        tables = {of: check_writable(own, overwrite) for of, own in beside(result, target).items()}
+        rest = result.drop_dims([of.removesuffix("s") for of in tables])
+        _check_one_table(rest)
+        write_table(rest, target, overwrite)
+        for of, own in tables.items():
+            with new_file(own, overwrite) as partial:
+                _inert(snapshots.table(result, of)).to_csv(partial, index=False, encoding="utf-8")
         write_json(result.attrs, _sidecar(target), overwrite)
     else:
         with new_file(target, overwrite) as partial:
             result.to_netcdf(partial, engine="h5netcdf")
     return target
+
+
+def beside(result: "xr.Dataset", target: Path) -> dict[str, Path]:
+    """The files that `save` writes beside this one, for any "agents" and "links"."""
+    return {
+        f"{dim}s": target.with_stem(f"{target.stem}-{dim}s")
+        for dim in ("agent", "link")
+        if target.suffix.lower() == ".csv" and f"{dim}_realization" in result and dim in result.dims
+    }
 
 
 def _check_one_table(result: "xr.Dataset") -> None:
@@ -153,9 +170,14 @@ def write_table(result: "xr.Dataset", path: Path, overwrite: bool) -> None:
             frame = (
                 piece.to_dataframe(rows).reset_index() if rows else piece.to_pandas().to_frame().T
             )
-            for column in frame.select_dtypes(exclude=["number", "bool"]):
-                frame[column] = frame[column].map(_as_text)
-            frame.rename(columns=_as_text).to_csv(out, header=number == 0, index=False)
+            _inert(frame).to_csv(out, header=number == 0, index=False)
+
+
+def _inert(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """With no text that a spreadsheet would run."""
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[column] = frame[column].map(_as_text)
+    return frame.rename(columns=_as_text)
 
 
 def _pieces(table: "xr.Dataset", dims: list[str]) -> Iterator["xr.Dataset"]:

@@ -226,10 +226,18 @@ class ModelKind(ABC, Generic[SomeModel]):
         return f"{entry_point} does not take {self.noun}: it {need}."
 
 
+def is_model(value: object) -> bool:
+    return _home_of(value) is not None
+
+
+def _home_of(value: object) -> str | None:
+    names = (f"{ancestor.__module__}.{ancestor.__qualname__}" for ancestor in type(value).__mro__)
+    return next((KINDS[name] for name in names if name in KINDS), None)
+
+
 def kind_of(model: AnyModel) -> ModelKind[Any]:
-    for ancestor in type(model).__mro__:
-        if home := KINDS.get(f"{ancestor.__module__}.{ancestor.__qualname__}"):
-            return _loaded(home)(model)
+    if home := _home_of(model):
+        return _loaded(home)(model)
     raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
 
 

@@ -19,7 +19,7 @@ def test_the_stored_names_are_up_to_date():
 
 def test_the_help_lists_every_name(capsys):
     text = help_of("run", capsys)
-    for names in (catalog.MODELS, schedules.NAMES, observables.BUILT_IN, engines.BUILT_IN):
+    for names in (catalog.NAMES, schedules.NAMES, observables.BUILT_IN, engines.BUILT_IN):
         assert ",".join(names) in text
 
 

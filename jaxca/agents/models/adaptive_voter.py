@@ -16,7 +16,7 @@ from jaxca.spaces import Graph
 def adaptive_voter(
     voters: int | None = None,
     degree: int | None = None,
-    network: Graph | None = None,
+    graph: Graph | None = None,
     **parameters: object,
 ) -> AgentModel:
     """Voters copy a neighbour who disagrees, or break with it.
@@ -26,21 +26,21 @@ def adaptive_voter(
     stays if the two are linked already. With rewire_to="same" the new neighbour is picked among
     those who agree, which takes a pass through all voters, and with "anyone" among all.
 
-    They start on your `network`. Without one, each run links voters * degree / 2 random pairs, by
+    They start on your `graph`. Without one, each run links voters * degree / 2 random pairs, by
     default of 200 voters with the degree 4. A pair that is drawn twice has one link.
     """
-    if network is None:
+    if graph is None:
         voters = checks.whole("voters", 200 if voters is None else voters, 2)
         degree = checks.whole("degree", 4 if degree is None else degree, 2, 32)
         if degree % 2:
-            raise InputError(f"degree must be even, not {degree}. For others, give a network.")
+            raise InputError(f"degree must be even, not {degree}. For others, give a graph.")
         links, linking = Links(), [link_a_pair] * (degree // 2)
-    elif not isinstance(network, Graph) or network.directed:
+    elif not isinstance(graph, Graph) or graph.directed:
         raise InputError("The voters' network must be an undirected Graph.")
     elif voters is not None or degree is not None:
-        raise InputError("A network has its own number of voters and its own degrees.")
+        raise InputError("A graph has its own number of voters and its own degrees.")
     else:
-        voters, links, linking = network.size, Links(network), []
+        voters, links, linking = graph.size, Links(graph), []
     return AgentModel(
         {"voter": Kind(voters, {"opinion": False})},
         copy_or_rewire,

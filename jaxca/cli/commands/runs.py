@@ -17,7 +17,7 @@ def run(
         list[str] | None,
         Option(
             help=f"One of {options.SCHEDULES}.  [default: synchronous, or gillespie for a rule "
-            "with rates]"
+            "with rates; an agent model names its own]"
         ),
     ] = None,
     time: options.Time = None,
@@ -26,7 +26,8 @@ def run(
     observe: Annotated[
         list[str] | None,
         Option(
-            help="$observables, a field, mean_FIELD or file.py:name. Repeat it, or use commas.  "
+            help="$observables, a field, mean_FIELD or file.py:name. Repeat it, or use commas. "
+            "For an agent model: count_KIND, gini_FIELD and the like, or agents for their table.  "
             "[default: density, for most rules; compare also judges correlation and activity]"
         ),
     ] = None,

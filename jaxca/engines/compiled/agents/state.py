@@ -59,7 +59,7 @@ class WorldState(eqx.Module):
             for name, value in write.values.items():
                 if name == "_delay":
                     self.world.require(value >= 0, faults.BAD_DELAY, source)
-                elif value.dtype == np.float32:
+                elif jnp.result_type(value) == np.float32:
                     self.world.require(jnp.isfinite(value).all(), faults.BAD_FIELD, source)
             if write.action == "add":
                 self._add(write, row, source)
