@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxca._support import caching, doubles
-from jaxca.averaging.neighborhoods import Cases, Neighborhoods
+from jaxca.averaging.neighborhoods import Neighborhoods, SiteCases
 from jaxca.rules import Rule
 from jaxca.spaces import Space
 from jaxca.transitions import outcomes
@@ -20,7 +20,7 @@ from jaxca.transitions.probing import RuleInfo
 from jaxca.transitions.transition import as_32_bits
 
 
-class Changes(NamedTuple):
+class ListedChanges(NamedTuple):
     """Arrays with the axes (case, outcome)."""
 
     #: A rate, or the probability in one update.
@@ -57,7 +57,7 @@ class ChangeTable(eqx.Module):
     #: Whether they are linear in the counts, so that no rounding can tip a decision.
     linear: bool = eqx.field(static=True)
 
-    def changes(self, rule: Rule, has_vacancy: Array | bool = True) -> Changes:
+    def changes(self, rule: Rule, has_vacancy: Array | bool = True) -> ListedChanges:
         found, held = self._outcomes(rule, has_vacancy)
         weight = (found.chance if self.per_update else found.rate).astype(float)
         before = jnp.take_along_axis(held, jnp.maximum(found.partner, 0), 1)
@@ -75,7 +75,7 @@ class ChangeTable(eqx.Module):
             after = jnp.where(is_pair, found.pairs.other, after)
             entries = entering(before, after, is_pair)
         entries += entering(held[:, :1], agent, True)
-        return Changes(
+        return ListedChanges(
             weight, own, with_neighbor, with_vacancy, before, after, entries, found.fault
         )
 
@@ -101,7 +101,7 @@ class ChangeTable(eqx.Module):
     ) -> tuple[Outcomes, Array]:
         space = cast(Space, self.degree_range)
 
-        def one(case: Cases) -> tuple[Outcomes, Array]:
+        def one(case: SiteCases) -> tuple[Outcomes, Array]:
             view, held = self.neighborhoods.view(rule.reach, case)
             found = LocalTransitions(rule, space, held[0], view, has_vacancy=has_vacancy)
             partners = min(len(held) - 1, space.max_degree)

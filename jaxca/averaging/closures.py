@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxca.averaging.averages import Changes, ChangeTable, by_state
+from jaxca.averaging.averages import ChangeTable, ListedChanges, by_state
 from jaxca.averaging.degrees import DegreeClasses
 from jaxca.rules import Rule
 
@@ -42,7 +42,7 @@ class Closure(eqx.Module):
         """Linear functions of the variables whose values follow from what those mean."""
 
     @abstractmethod
-    def _rates_of_change(self, variables: Array, changes: Changes) -> Array: ...
+    def _rates_of_change(self, variables: Array, changes: ListedChanges) -> Array: ...
 
     def overall(self, variables: Array) -> Array:
         """The share of all sites that is in each state."""
@@ -60,7 +60,7 @@ class Closure(eqx.Module):
         entries = self.frequencies(variables) @ changes.entries
         return jnp.where(jnp.any(changes.fault < 0), jnp.nan, rates), entries
 
-    def changes(self, rule: Rule, variables: Array) -> Changes:
+    def changes(self, rule: Rule, variables: Array) -> ListedChanges:
         anywhere = self.table.rule_info.moves_anywhere
         return self.table.changes(rule, self.overall(variables)[0] > 0 if anywhere else True)
 
@@ -95,7 +95,7 @@ class Singles(Closure):
     def constraints(self, variables: np.ndarray) -> np.ndarray:
         return variables.sum(1)
 
-    def _rates_of_change(self, variables: Array, changes: Changes) -> Array:
+    def _rates_of_change(self, variables: Array, changes: ListedChanges) -> Array:
         cases, states = self.table.neighborhoods.cases, variables.shape[1]
         likely = self._given_own(self.near(variables))[:, None]
         rates = jnp.zeros((*variables.shape, states))
@@ -108,7 +108,9 @@ class Singles(Closure):
             flows += self._of_partners(variables, changes, acting, likely)
         return _net(flows)
 
-    def _of_partners(self, shares: Array, changes: Changes, acting: Array, likely: Array) -> Array:
+    def _of_partners(
+        self, shares: Array, changes: ListedChanges, acting: Array, likely: Array
+    ) -> Array:
         """The flows of sites that another's event changes, along (class, before, after)."""
         cases, classes = self.table.neighborhoods.cases, self.classes
 
@@ -155,7 +157,7 @@ class Pairs(Closure):
         links = np.tensordot(self.classes.link_shares, variables, 1)
         return np.append(variables.sum((1, 2)), links - links.T)
 
-    def _rates_of_change(self, variables: Array, changes: Changes) -> Array:
+    def _rates_of_change(self, variables: Array, changes: ListedChanges) -> Array:
         neighborhoods, states = self.table.neighborhoods, variables.shape[1]
         cases = neighborhoods.cases
         likely = neighborhoods.probabilities(self.near(variables))[:, None]

@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxca.averaging.averages import Changes, ChangeTable, changes_of
+from jaxca.averaging.averages import ChangeTable, ListedChanges, changes_of
 from jaxca.averaging.closures import Closure
 from jaxca.errors import NotSupportedError
 from jaxca.rules import Rule
@@ -48,7 +48,7 @@ def written_out(
         )
     changes, symbols, coefficients = _coefficients(closure.table, rule_at, values)
     names = _names(rule_at({}), symbols)
-    writer = _Writer(closure, names, symbols)
+    writer = _FormulaWriter(closure, names, symbols)
     events = _events(closure, changes, coefficients)
     return (
         writer.of_pairs(events)
@@ -59,10 +59,10 @@ def written_out(
 
 def _coefficients(
     table: ChangeTable, rule_at: Callable[[dict[str, Any]], Rule], values: dict[str, Any]
-) -> tuple[Changes, list[str], np.ndarray]:
+) -> tuple[ListedChanges, list[str], np.ndarray]:
     """The changes, the parameters in which their weights are linear, and the coefficients."""
 
-    def at(moved: dict[str, Any]) -> Changes:
+    def at(moved: dict[str, Any]) -> ListedChanges:
         arrays = {name: np.asarray(value) for name, value in moved.items()}
         with jax.enable_x64(True):
             return jax.device_get(changes_of(table, rule_at(arrays)))
@@ -92,7 +92,9 @@ def _coefficients(
     return present, list(real), np.stack([constant, *slopes], -1)
 
 
-def _events(closure: Closure, changes: Changes, weights: np.ndarray) -> dict[_Event, Polynomial]:
+def _events(
+    closure: Closure, changes: ListedChanges, weights: np.ndarray
+) -> dict[_Event, Polynomial]:
     """The rate of each kind of event, given the states of the site and of the other one."""
     neighborhoods = closure.table.neighborhoods
     cases = neighborhoods.cases
@@ -159,7 +161,7 @@ def _names(rule: Rule, symbols: list[str]) -> list[str]:
     return names if len(usable) == rule.states else [f"x_{s}" for s in range(rule.states)]
 
 
-class _Writer:
+class _FormulaWriter:
     def __init__(self, closure: Closure, names: list[str], symbols: list[str]) -> None:
         self._classes, self._table = closure.classes, closure.table
         self._names, self._symbols = names, symbols

@@ -32,7 +32,7 @@ _PLAIN_POWER = 3
 Groups = list[list[list[int]]]
 
 
-class Cases(NamedTuple):
+class SiteCases(NamedTuple):
     """Each array has an entry or a row for each case."""
 
     degree_class: np.ndarray
@@ -47,7 +47,7 @@ class Cases(NamedTuple):
     tagged: np.ndarray
 
     @classmethod
-    def joined(cls, blocks: list["Cases"]) -> "Cases":
+    def joined(cls, blocks: list["SiteCases"]) -> "SiteCases":
         """Within a block, a single number stands for that of all its cases."""
         columns = [
             [np.full(len(block.seen), part) if np.ndim(part) == 0 else part for part in block]
@@ -59,13 +59,13 @@ class Cases(NamedTuple):
 class Neighborhoods(eqx.Module):
     """`near`, below, is the probability of a neighbour's state along (class, own state, state)."""
 
-    cases: Cases
+    cases: SiteCases
     #: Whether a state is in a group, along (own state, group, state).
     members: np.ndarray
     has_tagged: bool = eqx.field(static=True)
 
     @abstractmethod
-    def view(self, reach: int, case: Cases) -> tuple[Neighbors, Array]:
+    def view(self, reach: int, case: SiteCases) -> tuple[Neighbors, Array]:
         """The view in one case, and the state at each index that it gives for a site."""
 
     def probabilities(self, near: Array) -> Array:
@@ -138,10 +138,12 @@ class Counted(Neighborhoods):
             powers = np.pad(powers, ((0, 0), (0, width - powers.shape[1])))
             for state in range(states if tagged else 1):
                 seen = counts + (tagged and degree > 0) * (np.arange(states) == state)
-                blocks.append(Cases(degree_class, degree, own, coefficient, powers, seen, state))  # type: ignore[arg-type]
-        self.cases = Cases.joined(blocks)
+                blocks.append(
+                    SiteCases(degree_class, degree, own, coefficient, powers, seen, state)
+                )  # type: ignore[arg-type]
+        self.cases = SiteCases.joined(blocks)
 
-    def view(self, reach: int, case: Cases) -> tuple[Neighbors, Array]:
+    def view(self, reach: int, case: SiteCases) -> tuple[Neighbors, Array]:
         counts, degree, own, tagged = map(
             jnp.asarray, (case.seen, case.degree, case.own, case.tagged)
         )
@@ -178,10 +180,10 @@ class Arranged(Neighborhoods):
             powers = np.stack([(seen[:, 1:] == state).sum(1) for state in range(states)], 1)
             seen = np.pad(seen, ((0, 0), (0, max(places) - count)))
             degree = classes.degrees[degree_class]
-            blocks.append(Cases(degree_class, degree, seen[:, 0], 0.0, powers, seen, 0))  # type: ignore[arg-type]
-        self.cases = Cases.joined(blocks)
+            blocks.append(SiteCases(degree_class, degree, seen[:, 0], 0.0, powers, seen, 0))  # type: ignore[arg-type]
+        self.cases = SiteCases.joined(blocks)
 
-    def view(self, reach: int, case: Cases) -> tuple[Neighbors, Array]:
+    def view(self, reach: int, case: SiteCases) -> tuple[Neighbors, Array]:
         seen, grid, offsets = jnp.asarray(case.seen), self.grid, self.offsets
         view: Neighbors = ViewOfList(seen, jnp.asarray(case.degree))
         if grid is not None:
