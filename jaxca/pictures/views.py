@@ -2,9 +2,10 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,19 +18,20 @@ from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from jaxca._support import checks
+from jaxca.agents.model import AgentModel
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.io import storage
 from jaxca.model import Model
+from jaxca.pictures.agent_views import AgentFilm
 from jaxca.pictures.frames import NO_SITE_COLOUR, Film, Span, film
+from jaxca.pictures.panels import FRAME_COLOUR, add_legend, inches_of, side_by_side, wrapped
 from jaxca.reporting import plotting
 from jaxca.rules import BooleanNetwork
 from jaxca.simulation.planning import check_model
 from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
-from jaxca.spaces import grid_of
+from jaxca.spaces import Grid, grid_of
 
-_PANELS_A_ROW = 6
-_PANEL_INCHES = 2.6
 _USUAL_FRAMES = 100
 _MOST_FRAMES = 2000
 # The nodes that a space-time diagram can name.
@@ -37,7 +39,7 @@ _MOST_COLUMNS = 40
 
 
 def snapshot(
-    model: Model,
+    model: Model | AgentModel,
     schedules: Schedules = None,
     time: float = 100,
     seed: int | None = None,
@@ -53,17 +55,22 @@ def snapshot(
     It is the same run as that `realization` of `simulate`. A grid with more than `pixels` sites a
     side is averaged over squares before it leaves the device. The `field` that is shown is by
     default the state, or the first real field of a rule that gives derivatives.
+
+    For an agent model, `field` may name up to three, with commas between them: "kind" or a field
+    for the colour of the agents, a vector for their arrows, and "patch_FIELD" for the background.
     """
-    start = checks.flag("start", start)
-    shot = film(model, schedules, Timeline.of(time), seed, realization, field, pixels, progress)
-    panels = [(label, images[-1]) for label, images in shot.images.items()]
-    if start and len(shot.times) > 1:
-        panels.insert(0, ("start", next(iter(shot.images.values()))[0]))
-    return _draw(panels, f"{_name(model, shot)}, at time {shot.times[-1]:g}", shot)
+    timeline = Timeline.of(time)
+    start = checks.flag("start", start) and timeline.records > 1
+    if isinstance(model, AgentModel):
+        runs = AgentFilm.of(model, schedules, timeline, seed, realization, field, pixels, progress)
+        return runs.figure(_last_frames(runs.runs, start), runs.title(timeline.times()[-1]))[0]
+    shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
+    title = f"{_name(model, shot)}, at time {shot.times[-1]:g}"
+    return _draw(_last_frames(shot.images, start), title, shot)
 
 
 def spacetime(
-    model: Model,
+    model: Model | AgentModel,
     schedules: Schedules = None,
     time: float = 100,
     seed: int | None = None,
@@ -78,13 +85,19 @@ def spacetime(
 
     By default it has at most `pixels` rows.
     """
-    if not is_line(check_model(model, "A picture")):
+    if not is_line(model):
+        space = (model if isinstance(model, AgentModel) else check_model(model, "A picture")).space
+        given = "agents with no space" if space is None else f"the {space.describe()}"
         raise InputError(
             f"A space-time diagram needs a one-dimensional grid, or a Boolean network of at most "
-            f"{_MOST_COLUMNS} nodes, not the {model.space.describe()}. Use a snapshot or an "
-            "animation."
+            f"{_MOST_COLUMNS} nodes, not {given}. Use a snapshot or an animation."
         )
     timeline = _timeline(time, every, checks.whole("pixels", pixels, 1))
+    if isinstance(model, AgentModel):
+        runs = AgentFilm.of(
+            model, schedules, timeline, seed, realization, field, pixels, progress, True
+        )
+        return runs.figure(_last_frames(runs.runs, False), runs.title(None))[0]
     shot = film(
         model, schedules, timeline, seed, realization, field, pixels, progress, in_a_row=True
     )
@@ -95,7 +108,7 @@ def spacetime(
 
 
 def animation(
-    model: Model,
+    model: Model | AgentModel,
     schedules: Schedules = None,
     time: float = 100,
     seed: int | None = None,
@@ -118,23 +131,20 @@ def animation(
             f"An animation has at most {_MOST_FRAMES:,} frames, not {timeline.records:,}. Raise "
             "every=."
         )
-    shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
-    title = f"{_name(model, shot)}, at time {shot.times[-1]:g}"
-    figure = _draw([(label, images[0]) for label, images in shot.images.items()], title, shot)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    # The layout is kept from here on, or the panels would shift as the title changes.
-    figure.set_layout_engine("none")
+    if isinstance(model, AgentModel):
+        runs = AgentFilm.of(model, schedules, timeline, seed, realization, field, pixels, progress)
+        titles = [runs.title(moment) for moment in timeline.times()]
+        figure, go_to = runs.figure(_last_frames(runs.runs, False), max(titles, key=len))
+    else:
+        shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
+        titles = [f"{_name(model, shot)}, at time {moment:g}" for moment in shot.times]
+        figure = _draw(_last_frames(shot.images, False), titles[-1], shot)
 
-    def frames() -> Iterator[Image.Image]:
-        for index, moment in enumerate(shot.times):
+        def go_to(index: int) -> None:
             for axes, images in zip(figure.axes, shot.images.values(), strict=False):
                 axes.images[0].set_data(images[index])
-            figure.texts[0].set_text(_wrapped(f"{_name(model, shot)}, at time {moment:g}", figure))
-            canvas.draw()
-            yield Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3].copy())
 
-    pictures = frames()
+    pictures = _rendered(figure, go_to, titles)
     with storage.new_file(target, overwrite) as partial:
         next(pictures).save(
             partial, "GIF", save_all=True, append_images=pictures, duration=1000 / rate, loop=0
@@ -144,6 +154,8 @@ def animation(
 
 def is_line(model: object) -> bool:
     """Whether its sites are best drawn in one row, against time."""
+    if isinstance(model, AgentModel):
+        return isinstance(model.space, Grid) and len(model.space.shape) == 1
     if not isinstance(model, Model):
         return False
     if isinstance(model.rule, BooleanNetwork):
@@ -163,8 +175,23 @@ def _name(model: Model, shot: Film) -> str:
     return f"{model.descriptions()['name']}, {sides}, seed {shot.seed}"
 
 
-def _wrapped(title: str, figure: Figure) -> str:
-    return textwrap.fill(title, int(12 * figure.get_figwidth()))
+def _last_frames(runs: Mapping[str, Any], with_start: bool) -> list[tuple[str, Any]]:
+    start = [("start", next(iter(runs.values()))[0])] if with_start else []
+    return start + [(label, frames[-1]) for label, frames in runs.items()]
+
+
+def _rendered(
+    figure: Figure, go_to: Callable[[int], None], titles: list[str]
+) -> Iterator[Image.Image]:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    # The layout is kept from here on, or the panels would shift as the title changes.
+    figure.set_layout_engine("none")
+    for index, title in enumerate(titles):
+        go_to(index)
+        figure.texts[0].set_text(wrapped(title, figure))
+        canvas.draw()
+        yield Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3].copy())
 
 
 def _write_names(axes: Axes, names: tuple[str, ...], columns: int, inches: float) -> None:
@@ -196,16 +223,13 @@ def _draw(
     """With `times`, the rows of the images are moments and not places."""
     down = times or shot.rows
     extent = (shot.columns.start, shot.columns.stop, down.stop, down.start)
-    rows = math.ceil(len(panels) / _PANELS_A_ROW)
-    columns = math.ceil(len(panels) / rows)
     height, width = panels[0][1].shape[:2]
-    inches = _PANEL_INCHES * (2 if len(panels) == 1 else 1)
+    inches = inches_of(len(panels))
     shape = 1.2 if times else float(np.clip(height / width, 0.15, 1.5))
-    figure = Figure((inches * columns, (inches * shape + 0.35) * rows + 0.7), layout="constrained")
-    for number, (label, image) in enumerate(panels):
-        axes = figure.add_subplot(rows, columns, number + 1, title=label.replace("+", "\n+"))
+    figure, all_axes = side_by_side([label for label, _ in panels], shape)
+    for axes, (_, image) in zip(all_axes, panels, strict=True):
         axes.imshow(image, extent=extent, aspect="auto" if times or height == 1 else "equal")
-        axes.spines[:].set(visible=True, color="#999999")
+        axes.spines[:].set(visible=True, color=FRAME_COLOUR)
         axes.set(xlabel=shot.columns.label, ylabel=down.label)
         axes.yaxis.set_visible(bool(down.label))
         axes.locator_params(integer=True, nbins=5, min_n_ticks=1)
@@ -215,16 +239,14 @@ def _draw(
             axes.set_xlabel("")
         else:
             _write_names(axes, shot.names, width, inches)
-    figure.suptitle(_wrapped(title, figure))
+    figure.suptitle(wrapped(title, figure))
     if shot.palette is not None and len(shot.palette) <= 8:
-        keys = [Patch(facecolor=tuple(colour), edgecolor="#999999") for colour in shot.palette]
+        keys = [Patch(facecolor=tuple(colour), edgecolor=FRAME_COLOUR) for colour in shot.palette]
         names = list(shot.state_names)
         if shot.has_gaps:
-            keys.append(Patch(facecolor=NO_SITE_COLOUR, edgecolor="#999999"))
+            keys.append(Patch(facecolor=NO_SITE_COLOUR, edgecolor=FRAME_COLOUR))
             names.append("no site")
-        # About twelve characters go in an inch, and a key takes as much room as six.
-        fitting = max(int(12 * figure.get_figwidth()) // (max(map(len, names)) + 6), 1)
-        figure.legend(keys, names, loc="outside lower center", ncols=min(len(keys), fitting))
+        add_legend(figure, keys, names)
     else:
         # With a palette, state 0 is the background and the scale is for the others.
         scale = Normalize(shot.limits[0] + (shot.palette is not None), shot.limits[1])
