@@ -67,7 +67,6 @@ _NEEDS = {
     "critical_point": "scales an order parameter of a lattice with its size or over time",
     "exact": _CHAIN,
     "expectation": _GRADIENTS,
-    "odd": "has wording only for a rule on a space",
     "trace": "lists the events at the sites of a space",
 }
 

@@ -8,8 +8,8 @@ import pytest
 import jaxca
 from jaxca import initial, rules, schedules
 from jaxca.cli import catalog
-from jaxca.reporting.odd.protocol import QUESTIONS
 from jaxca.reporting.odd.wording import Wording
+from jaxca.reporting.odd.writer import QUESTIONS
 
 GLAUBER = jaxca.Model(rules.Glauber(0.37), jaxca.Grid(4), initial.Bernoulli(0.25))
 EXCLUSION = jaxca.Model(rules.Exclusion(0.5), jaxca.Grid(4), [1, 0, 0, 1])

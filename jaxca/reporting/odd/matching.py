@@ -15,9 +15,13 @@ from jaxca.sweeping.loading import axes_of
 _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initial_density"}}
 
 
-def check_model(data: object, model: Model) -> None:
+def checked_result(data: object) -> xr.Dataset:
     if not isinstance(data, xr.Dataset) or "model" not in data.attrs or "time" not in data.dims:
         raise InputError("The result must be one of simulate, compare, audit or sweep.")
+    return data
+
+
+def check_model(data: xr.Dataset, model: Model) -> None:
     axes = set(axes_of(data))
     words = model.descriptions()
     mismatch = InputError(
