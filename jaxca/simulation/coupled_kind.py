@@ -9,8 +9,9 @@ from jaxca.observables import Observable
 from jaxca.odes import methods
 from jaxca.odes.methods import Method
 from jaxca.rules import DerivativeRule
+from jaxca.schedules import EulerSteps
 from jaxca.simulation.coupled_simulator import CoupledSimulator
-from jaxca.simulation.kinds import EntryPoint, ModelKind, Observables, RunOptions
+from jaxca.simulation.kinds import EntryPoint, Halving, ModelKind, Observables, RunOptions
 from jaxca.simulation.lattice import LatticeKind
 from jaxca.simulation.simulator import Simulator
 from jaxca.simulation.timeline import Timeline
@@ -59,6 +60,12 @@ class CoupledKind(LatticeKind):
                 "engine."
             )
         return CoupledSimulator(self.model, schedule, observed, timeline)
+
+    def halved(self, schedule: Any) -> Halving | None:
+        if isinstance(schedule, Method):
+            return super().halved(schedule)
+        shorter = EulerSteps(schedule.unwrapped, schedule.euler_step / 2)
+        return Halving(schedule.with_delays_on(shorter), 1)
 
     def watched(self, schedule: Any, end: Fraction) -> dict[str, Observable]:
         # No state can reach the edge of a pattern's room.
