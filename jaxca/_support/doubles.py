@@ -88,11 +88,15 @@ def widened(tree: Tree) -> Tree:
     )
 
 
+def tables_of(function: object) -> list[np.ndarray]:
+    """The NumPy arrays of 64-bit real numbers that a function reads from outside itself."""
+    values = References(function).values
+    return [value for value in values if type(value) is np.ndarray and value.dtype == np.float64]
+
+
 def check_tables(function: object) -> None:
     """Within `precision`: JAX reuses any 32-bit copy that it has of a NumPy array, in any mode."""
-    for table in References(function).values:
-        if type(table) is not np.ndarray or table.dtype != np.float64:
-            continue
+    for table in tables_of(function):
         copies = jax.make_jaxpr(lambda table=table: jnp.asarray(table))().consts
         if any(np.asarray(copy).dtype != np.float64 for copy in copies):
             raise NotSupportedError(

@@ -31,6 +31,7 @@ from jaxca.gradients.expectation import ESTIMATORS
 from jaxca.gradients.parameters import Setup
 from jaxca.gradients.solutions import OdeSetup
 from jaxca.model import Model
+from jaxca.odes.methods import is_method
 from jaxca.odes.system import ODE
 from jaxca.schedules import Schedule
 from jaxca.simulation import schedule_lists
@@ -87,6 +88,11 @@ def calibrate(
     if not isinstance(fit, Mapping) or not fit:
         raise InputError("fit maps each parameter to its bounds, as in {'beta': (0, 1)}.")
     labelled = schedule_lists.labelled(schedules or schedule_lists.usual_schedule(model), model)
+    if not isinstance(model, ODE) and any(map(is_method, labelled.values())):
+        raise NotSupportedError(
+            "calibrate fits a lattice model by its events, but a method for differential equations "
+            "has none. Name a schedule with an Euler step, as in 'synchronous:step=0.01'."
+        )
     if not isinstance(schedules, Mapping) and {"alpha", "rate"} & set(map(spelling, fit)):
         # The number in a schedule's name is then only where the fit starts.
         bare = {_without_number(label, item): item for label, item in labelled.items()}

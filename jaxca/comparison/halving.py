@@ -90,7 +90,7 @@ def _revised(
     )
     limit = f"the claim '{question.claim}'" if question.claim else f"{question.tolerance:g}"
     effect = "decides" if question.claim else "exceeds"
-    error = f"the error of the {subject} that is due to the step"
+    error = f"the error of the {subject} that vanishes with the step"
     earlier = judgement.reason if schedules > 1 else ""
     if changed:
         word, reason = "changes", f"Halving shows that {error} {effect} {limit} under {changed}."

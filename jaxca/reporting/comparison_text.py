@@ -37,13 +37,15 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     facts = study.summary.attrs
     rows = _rows(study.summary)
     mean = "restricted mean" if is_of_ending_time(study) else "mean"
+    # Under a schedule the effect of the order vanishes with the step too, so halving shows both.
+    halving = "error by halving" if "shift_from_step" in study.summary else "error of the step"
     means = [
         {
             "schedule": row["schedule"],
             "engine": row["engine"],
             "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in SOURCES),
             mean: _interval(row, "mean", ".5g"),
-            **({"error of the step": _step_error(row)} if "step_error" in row else {}),
+            **({halving: _step_error(row)} if "step_error" in row else {}),
             **({"claim": row["claim"]} if "claim" in row else {}),
         }
         for row in rows

@@ -31,6 +31,8 @@ def test_compare_tells_the_error_of_the_step_from_the_effect_of_the_order():
     assert found["schedule"].values.tolist() == ways
     np.testing.assert_allclose(found["shift_from_step"], [fine - exact, coarse - exact], 0, 1e-7)
     np.testing.assert_allclose(found["shift_from_order"], [0, order], 0, 1e-7)
+    halving = 2 * (variance_after_sweeps(0.25) - variance_after_sweeps(0.125))
+    assert found["step_error"][1] == pytest.approx(halving, abs=1e-6)
     step_part, order_part = study.reason.split("The error of the step")[1].split("The effect")
     assert f"{coarse - exact:+.3g}, and stays within the tolerance" in step_part
     assert f"{order:+.3g}, and {'exceeds' if abs(order) > 0.02 else 'stays'}" in order_part
@@ -86,6 +88,7 @@ def test_a_gradient_through_a_threshold_is_refused():
     ("call", "message"),
     [
         (lambda: jaxca.trace(RING, "rk4:0.1", 1), "events at single sites"),
+        (lambda: jaxca.calibrate(RING, {"u_variance": [1, 0]}, {"coefficient": (0, 1)}), "Euler"),
         (lambda: jaxca.audit(RING), "gives derivatives"),
     ],
 )

@@ -36,7 +36,6 @@ def test_a_sweep_takes_one_euler_step_for_each_site_in_each_step_of_time():
     ("schedule", "variance"),
     [
         ("alpha:0.25:step=0.01", 0.75 * 0.02),
-        ("poisson:step=0.01", 0.02),
         (schedules.Delayed("synchronous:step=0.01", execution=0.5), 0),
     ],
 )

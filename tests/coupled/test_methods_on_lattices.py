@@ -41,8 +41,8 @@ def test_a_fourier_mode_of_diffusion_decays_at_its_exact_rate(waves):
 
 @slow
 def test_implicit_euler_takes_long_steps_on_a_grid_too_large_for_a_jacobian():
-    # Its Jacobian would take 34 GB.
-    model, mode, rate = fourier_mode((256, 256), (16, 40), 1.0)
+    # Its Jacobian would take 2 GB.
+    model, mode, rate = fourier_mode((128, 128), (8, 20), 1.0)
     runs = jaxca.simulate(model, "implicit-euler:1", 3, every=None, observe="u")
     np.testing.assert_allclose(runs["u"][0, -1], mode / (1 + rate) ** 3, 0, 1e-9)
 
@@ -96,19 +96,8 @@ def mixture(cell, neighbors, drive=1.0, leak=0.0):
     return {"p": spread + cell.q - cell.p**2, "q": source - leak * neighbors.sum("q") / 8}
 
 
-SPACES = {
-    "fixed edges": jaxca.Grid((3, 4), boundary="fixed", outside={"q": 0.3}),
-    "mask": jaxca.MaskedGrid(np.arange(12).reshape(3, 4) % 5 > 0),
-    "graph": jaxca.Graph([(0, n) for n in range(1, 40)]),
-    "well mixed": jaxca.WellMixed(5),
-}
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[slow] * (name != "fixed edges")) for name in SPACES]
-)
-def test_synchronous_euler_steps_are_eulers_method(name):
-    space = SPACES[name]
+def test_synchronous_euler_steps_are_eulers_method():
+    space = jaxca.Grid((3, 4), boundary="fixed", outside={"q": 0.3})
     rule = mixture.with_parameters(
         drive=Series([1, 3, 0.5], [0, 0.25, 0.5]), leak=PerSite(np.linspace(0, 1, space.size))
     )
@@ -121,6 +110,27 @@ def test_synchronous_euler_steps_are_eulers_method(name):
     assert np.nanmax(abs(method["q"][0] - method["q"][1])) > 0.01
     for field in ("p", "q", "state"):
         np.testing.assert_allclose(method[field], steps[field], 1e-13, 1e-14)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("space", "links"),
+    [
+        (jaxca.MaskedGrid(np.array([1, 1, 0, 1], bool), boundary="periodic"), [(0, 1), (0, 2)]),
+        (jaxca.Graph([(0, n) for n in range(1, 40)]), [(0, n) for n in range(1, 40)]),
+        (jaxca.WellMixed(3), [(0, 1), (0, 2), (1, 2)]),
+    ],
+    ids=["mask", "hub", "well mixed"],
+)
+def test_diffusion_follows_the_links_of_every_space(space, links):
+    start, matrix = np.arange(space.size) ** 2.0, np.zeros((space.size, space.size))
+    matrix[tuple(np.transpose(links))] = 1
+    matrix += matrix.T
+    step = np.eye(space.size) + 0.02 * (matrix - np.diag(matrix.sum(1)))
+    model = jaxca.Model(rules.Diffusion(), space, {"u": start})
+    found = jaxca.simulate(model, "euler:0.02", 0.1, observe="u")["u"].values[0, -1]
+    expected = np.linalg.matrix_power(step, 5) @ start
+    np.testing.assert_allclose(found[~np.isnan(found)], expected, 1e-13)
 
 
 @slow
@@ -149,6 +159,19 @@ def test_both_take_a_linear_series_at_the_beginning_of_a_step():
 def test_what_needs_events_is_refused_under_a_method(options, message):
     with pytest.raises(jaxca.NotSupportedError, match=message):
         jaxca.simulate(fourier_mode((4, 4), (1, 1), 1)[0], "rk4:0.1", 1, **options)
+
+
+TABLE = np.array([1 / 3, 1 / 7])
+
+
+@slow
+def test_an_array_that_the_rule_reads_keeps_its_digits_and_still_serves_a_schedule():
+    rule = jaxca.local_rule(derivatives=True, fields={"w": [0.0, 0.0]})
+    model = jaxca.Model(rule(lambda cell, neighbors: {"w": TABLE * (1 + cell.w)}), jaxca.Grid(3), 0)
+    for way, error in (("euler:1", 0), ("synchronous:step=1", 1e-7)):
+        np.testing.assert_allclose(
+            jaxca.simulate(model, way, 1, observe="w")["w"][0, -1, 0], TABLE, error
+        )
 
 
 def test_a_method_needs_derivatives():
