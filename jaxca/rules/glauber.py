@@ -2,35 +2,21 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxca import parameters
-from jaxca.parameters import ParameterLike
 from jaxca.rules import spins
 from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors
 
 
-class Glauber(spins.IsingRule):
+class Glauber(spins.SpinFlipRule):
     """State 1 is spin up, taken with probability 1 / (1 + exp(-2β(Σ neighbours' spins + field))).
 
     `beta=math.inf` is zero temperature, where a tie is decided by a fair coin. On a graph with
     weights each spin counts times the weight of its edge, which may be negative.
     """
 
-    beta: Array | np.ndarray
-    field: Array
-    uses_weights = True
     presets = (Preset("glauber", {"beta": 0.44}, neighborhood="von-neumann"),)
-
-    def __init__(self, beta: ParameterLike, field: ParameterLike = 0.0) -> None:
-        self.beta = spins.checked_beta(beta)
-        self.field = parameters.checked("field", field)
-
-    @property
-    def external_field(self) -> Array:
-        return self.field
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
         local = spins.spin_sum(neighbors) + self.field

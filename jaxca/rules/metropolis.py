@@ -1,35 +1,21 @@
 """Metropolis dynamics of the Ising model."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxca import parameters
-from jaxca.parameters import ParameterLike
 from jaxca.rules import spins
 from jaxca.rules.preset import Preset
 from jaxca.spaces import Neighbors, Space
 
 
-class Metropolis(spins.IsingRule):
+class Metropolis(spins.SpinFlipRule):
     """Flip with probability min(1, exp(-β ΔE)), where ΔE = 2 spin (Σ neighbours' spins + field).
 
     State 1 is spin up. `beta=math.inf` is zero temperature, where a spin flips unless that raises
     the energy. On a graph with weights each spin counts times the weight of its edge.
     """
 
-    beta: Array | np.ndarray
-    field: Array
-    uses_weights = True
     presets = (Preset("metropolis", {"beta": 0.44}, neighborhood="von-neumann"),)
-
-    def __init__(self, beta: ParameterLike, field: ParameterLike = 0.0) -> None:
-        self.beta = spins.checked_beta(beta)
-        self.field = parameters.checked("field", field)
-
-    @property
-    def external_field(self) -> Array:
-        return self.field
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
         local = spins.spin_sum(neighbors) + self.field

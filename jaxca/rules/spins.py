@@ -42,6 +42,22 @@ class IsingRule(SpinRule):
         return (1 - 2 * cell) * (spin_sum(neighbors) / 2 + self.external_field)
 
 
+class SpinFlipRule(IsingRule):
+    """An event flips one spin or leaves it, at the inverse temperature `beta` and in a `field`."""
+
+    beta: Array | np.ndarray
+    field: Array
+    uses_weights = True
+
+    def __init__(self, beta: ParameterLike, field: ParameterLike = 0.0) -> None:
+        self.beta = checked_beta(beta)
+        self.field = parameters.checked("field", field)
+
+    @property
+    def external_field(self) -> Array:
+        return self.field
+
+
 def spin_sum(neighbors: Neighbors) -> Array:
     """The sum of the neighbours' spins, each times the weight of its link."""
     return 2 * neighbors.weighted_sum() - neighbors.strength

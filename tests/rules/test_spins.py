@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import jax
 import numpy as np
 import pytest
 
@@ -66,3 +67,12 @@ def test_adsorption_on_a_line_has_florys_coverage():
     for time in (1, 20):
         expected = (1 - math.exp(-2 * (1 - math.exp(-time)))) / 2
         assert_mean(runs["density"].sel(time=time), expected)
+
+
+@pytest.mark.parametrize("kind", [rules.Glauber, rules.Metropolis])
+def test_beta_comes_before_the_field(kind):
+    # Stored sweeps know a rule by its description and its leaves.
+    rule = kind(field=0.25, beta=0.5)
+    assert rule.describe() == f"{kind.__name__}(beta=0.5, field=0.25)"
+    assert jax.tree.leaves(rule) == [0.5, 0.25]
+    assert rule.external_field == 0.25
