@@ -19,7 +19,7 @@ from jax.typing import ArrayLike
 from jaxca import streams
 from jaxca._support import checks, user_code
 from jaxca._support.clock import Clock
-from jaxca.errors import InputError, NotSupportedError, choice
+from jaxca.errors import InputError, NotSupportedError, choice, unknown
 from jaxca.parameters import ParameterLike, PerSite, keeping_labels
 from jaxca.schedules import populations
 from jaxca.schedules.attributes import Conflicts, Priority
@@ -150,7 +150,13 @@ class Renewal(Schedule):
         ties: str = "random",
         conflicts: str = "random",
         priority: Priority = None,
+        **stray: object,
     ) -> None:
+        if stray:
+            # Python's own error would name this class, which the user has not called.
+            own = list(inspect.signature(type(self).__init__).parameters)[1:-1]
+            known = dict.fromkeys([*own, *TieOptions.__annotations__])
+            raise unknown(f"argument of {type(self).__name__}", min(stray), known)
         # JAX would sort the keys of a plain dict, and the name depends on their order.
         self.parameters = OrderedDict(parameters)
         self.ties = choice("rule for ties", ties, TIES)

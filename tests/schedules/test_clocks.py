@@ -42,6 +42,13 @@ def test_waits_follow_their_law(schedule, law):
     assert stats.spearmanr(waits[:, 1:].ravel(), waits[:, :-1].ravel()).pvalue > LEVEL
 
 
+@pytest.mark.parametrize("kind", [schedules.Gamma, schedules.Weibull])
+def test_an_unknown_argument_is_refused_with_those_that_exist(kind):
+    message = f"argument of {kind.__name__} 'scale'.*: shape, mean, ties, conflicts, priority.$"
+    with pytest.raises(jaxca.InputError, match=message):
+        kind(3, scale=2)
+
+
 def test_a_random_phase_is_uniform_and_kept():
     model = jaxca.Model(rules.Voter(), jaxca.Grid(2000), 0)
     events = jaxca.trace(model, schedules.Periodic(2, "random"), 4, seed=0).to_dataframe()
