@@ -97,6 +97,7 @@ def _sizes(given: Mapping) -> list | None:
 def _model(request: CommandRequest, parameter: str) -> ModelSource:
     if parameter in request.overridden:
         raise InputError(f"{parameter} is what the search varies, so an option cannot set it.")
+    request.refuse_options_for(request.settings.get("axes", {}))
     if request.function is None:
         return request.model()
     # With the signature of the user's function, which says whether it takes the size itself.

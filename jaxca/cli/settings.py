@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -130,7 +130,9 @@ class CommandRequest:
             self.settings = usual | self.settings
 
     def one_model(self) -> AnyModel:
-        varied = [axis for axis in self.settings.get("axes", {}) if axis != "schedule"]
+        """An axis of [sweep] must have been given one value, by --set or the like."""
+        settled = {"schedule", *self.overridden}
+        varied = [axis for axis in self.settings.get("axes", {}) if axis not in settled]
         if "points" in self.settings:
             varied.append("points")
         if varied:
@@ -138,6 +140,15 @@ class CommandRequest:
                 f"[sweep] varies {varied[0]}, but only sweep takes several values of it."
             )
         return self.model()
+
+    def refuse_options_for(self, axes: Collection[str]) -> None:
+        """A study that varies these would ignore an option that gives one of them a value."""
+        if both := self.overridden.intersection(axes):
+            raise InputError(f"{min(both)} is an axis of [sweep], so an option cannot set it.")
+        if "initial" in self.overridden and "initial_density" in axes:
+            raise InputError(
+                "initial_density is an axis of [sweep], so an option cannot set the start."
+            )
 
     def schedule(self, name: str) -> str | Schedule:
         """The schedule in `file.py:name`. Any other name stays as it is."""

@@ -108,8 +108,7 @@ class _Models:
     ) -> None:
         self._request = request
         names = [*axes, *(points[0] if points else ())]
-        if both := request.overridden.intersection(names):
-            raise InputError(f"{min(both)} is an axis of [sweep], so an option cannot set it.")
+        request.refuse_options_for(names)
         if request.function is not None:
             #: The axes that are the model's own, as `Maker` asks.
             self.names = set(inspect.signature(request.function).parameters)

@@ -156,6 +156,15 @@ def test_a_study_file_gives_what_simulate_gives(jaxca_command, saved):
     assert xr.load_dataset("study-run.nc").identical(jaxca.simulate(model, "poisson", 4, 5, 11))
 
 
+def test_an_option_gives_an_axis_of_a_study_file_one_value(jaxca_command):
+    Path("study.toml").write_text(STUDY + "[sweep]\nbeta = [1, 2]\n", encoding="utf-8")
+    jaxca_command("run study.toml --time 4 --set beta=0.7")
+    model = jaxca.Model(
+        rules.Glauber(0.7), jaxca.Grid((8, 6), "von-neumann"), initial.Bernoulli(0.25)
+    )
+    assert xr.load_dataset("study-run.nc").identical(jaxca.simulate(model, "poisson", 4, 5, 11))
+
+
 def test_a_model_from_a_python_file_and_a_start_from_an_array(jaxca_command):
     Path("mine.py").write_text(
         "import jaxca\n"
@@ -201,6 +210,10 @@ def test_a_model_from_a_python_file_and_a_start_from_an_array(jaxca_command):
         ("run typo.toml", "Did you mean 'realizations'"),
         ("run wrong.toml", "time = 'long'"),
         ("run swept.toml", "varies beta"),
+        ("run swept.toml --set field=1", "varies beta"),
+        ("sweep swept.toml --set beta=1", "beta is an axis of [sweep]"),
+        ("sweep filled.toml --set initial=single-seed", "cannot set the start"),
+        ("critical sized.toml --set size=8", "size is an axis of [sweep]"),
         ("run none.py:model", "no Python file"),
         ("run broken.py", "failed with ZeroDivisionError"),
     ],
@@ -210,6 +223,8 @@ def test_bad_input_gets_one_line(jaxca_command, line, cause):
         "typo.toml": STUDY.replace("realizations", "realisations"),
         "wrong.toml": STUDY.replace("time = 3", 'time = "long"'),
         "swept.toml": STUDY + "[sweep]\nbeta = [1, 2]\n",
+        "filled.toml": STUDY + "[sweep]\ninitial_density = [0.1, 0.2]\n",
+        "sized.toml": STUDY + "[sweep]\nbeta = [1, 2]\nsize = [4, 6]\n",
         "broken.py": "1 / 0",
     }
     for name, text in files.items():
