@@ -17,6 +17,8 @@ class Glauber(spins.SpinFlipRule):
     """
 
     presets = (Preset("glauber", {"beta": 0.44}, neighborhood="von-neumann"),)
+    # Type checkers would otherwise take the constructor to be that of a dataclass.
+    __init__ = spins.SpinFlipRule.__init__
 
     def probabilities(self, cell: Array, neighbors: Neighbors) -> list[Array]:
         local = spins.spin_sum(neighbors) + self.field
