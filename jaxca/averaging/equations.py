@@ -178,6 +178,9 @@ class MeanField(ODE):
         derivative = replaced(self.derivative, rule=at_first(rule))
         found = replaced(self, derivative=derivative, parameters=changed | _numbers_of(rule))
         found._check_parameters()
+        if not rule.built_in:
+            # Only a built-in rule is sure to check its parameters.
+            found._check_outcomes()
         return found
 
     def describe(self) -> str:
@@ -267,21 +270,26 @@ class MeanField(ODE):
 
 
 def at_first(tree: Any) -> Any:
-    """With the value that each series has at the start in its place."""
+    """With the value that each series has at the start in its place, and floats as arrays."""
 
     def first(series: Series) -> Any:
         if checks.is_traced(series):
             return series.values[0]
         return np.asarray(series.at(np.nextafter(np.zeros(()), 1)), float)
 
-    return varying.substitute(tree, Series, first)
+    return _as_arrays(varying.substitute(tree, Series, first))
+
+
+def _as_arrays(tree: Any) -> Any:
+    """A plain float would be a constant in compiled code."""
+    return varying.substitute(tree, float, np.asarray)
 
 
 def _numbers_of(rule: Rule) -> dict[str, Any]:
     """The parameters that are traced. The others decide the form of the equations."""
-    stored = {field.name for field in dataclasses.fields(rule)}
+    stored = {field.name for field in dataclasses.fields(rule) if not field.metadata.get("static")}
     return {
-        name: value
+        name: _as_arrays(value)
         for name, value in rule.parameter_values().items()
         if isinstance(rule, FunctionRule) or name in stored
         if eqx.is_array(value) or isinstance(value, float | varying.Varying) or has_arrays(value)

@@ -172,7 +172,8 @@ class Arranged(Neighborhoods):
             sum(states ** min(count, 64) for count in places),
             states,
             f"{what} reads up to {max(places):,} sites one by one",
-            "A rule that uses only count(), sum() and degree can have many more neighbours.",
+            "That comes from at(), fold(), or a move by an offset or to a vacant neighbour. With "
+            "only count(), sum() and degree, a rule can have many more neighbours.",
         )
         blocks = []
         for degree_class, count in enumerate(places):

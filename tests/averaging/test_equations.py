@@ -311,6 +311,21 @@ def test_a_decision_is_rounded_as_in_an_engine():
     assert_close(0.4 + rates(ode, [0.6, 0.4])[1], 0.5 * binom.sf(2, 10, 0.4))
 
 
+def test_the_floats_of_a_rule_class_are_parameters_and_bad_values_are_named():
+    class Spread(rules.RateRule):
+        rate: float
+
+        def rates(self, cell, neighbors):
+            return [(self.rate * neighbors.count(1), 1)]
+
+    ode = mean_field(Model(Spread(0.7), SQUARE, 0))
+    other = ode.with_parameters(rate=0.25)
+    assert caching.structure_of(other) == caching.structure_of(ode)
+    assert_close(rates(other, [0.5, 0.5]), [-0.25, 0.25])
+    with pytest.raises(jaxca.RunError, match="rate that is negative"):
+        ode.with_parameters(rate=-1.0)
+
+
 @jaxca.local_rule(states=2)
 def drawing(cell, neighbors, rng):
     return neighbors.pick(rng)
