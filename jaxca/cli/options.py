@@ -112,7 +112,10 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier resul
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the tables.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
-SCHEDULES = "$schedules, or file.py:name. For rules that move, add :agents, :priority or :all-lose"
+SCHEDULES = (
+    "$schedules, or file.py:name. For rules that give derivatives, add :step=0.1 or name a method. "
+    "For rules that move, add :agents, :priority or :all-lose"
+)
 
 
 Schedules = Annotated[

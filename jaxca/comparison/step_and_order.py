@@ -23,7 +23,7 @@ from jaxca.schedules import EulerSteps
 #: The variables of the summary, and what they are called in a sentence.
 PARTS = {"shift_from_step": "The error of the step", "shift_from_order": "The effect of the order"}
 
-_NONE = TestedEstimate(Estimate(0.0, 0.0, 0.0), "equivalent", False)
+_NONE = TestedEstimate(Estimate(*np.zeros(3)), "equivalent", False)
 
 
 def applies(labelled: Mapping[str, Any]) -> bool:
@@ -62,7 +62,7 @@ def separated(
         pairs["shift_from_order"].append((orderless, label))
 
     distinct = {pair for each in pairs.values() for pair in each if pair[0] != pair[1]}
-    found = {}
+    found: dict[tuple[str, str], TestedEstimate] = {}
     for pair in distinct:
         with np.errstate(invalid="ignore"):
             both = {label: values[label] for label in pair}

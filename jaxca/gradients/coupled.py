@@ -59,7 +59,7 @@ class CoupledSetup(OdeSetup):
 
         def used(numbers: list[Array], y: dict[str, Array]) -> object:
             changed = dict(zip(places, numbers, strict=True))
-            own = structure.unflatten(changed.get(n, leaf) for n, leaf in enumerate(leaves))
+            own = jax.tree.unflatten(structure, [changed.get(n, v) for n, v in enumerate(leaves)])
             return own.rates(0.0, y), [own.measure(m.source, 0.0, y) for m in observed.values()]
 
         y = {name: np.zeros(shape) for name, shape in system.shapes().items()}

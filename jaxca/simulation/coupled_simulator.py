@@ -99,9 +99,10 @@ def as_system(model: Model, found: Analysis) -> tuple[CoupledSystem, dict[str, M
     )
     code = {str(n): digest for n, digest in enumerate(chain.from_iterable(parts.values()))}
     numbers = model.space.size * len(system.shapes())
+    # `CoupledSystem.measure` takes an observable where other ODEs take a function.
+    observed: dict[str, Any] = found.observables
     measures = {
-        name: Measure(item, item.shape(model), {}, numbers, code)
-        for name, item in found.observables.items()
+        name: Measure(item, item.shape(model), {}, numbers, code) for name, item in observed.items()
     }
     return system, measures
 

@@ -74,15 +74,15 @@ class CoupledSystem(ODE):
 
     derivative: CoupledDerivative
     start: Initial
-    random: bool = eqx.field(static=True)
+    random: bool = eqx.field(static=True, default=False)
 
     def __init__(self, model: Model, footprint: tuple[Offset, ...] | None) -> None:
         rule = parameters.flattened(model.rule.unlabelled())
         rule = jax.tree.map(lambda leaf: np.array(leaf) if type(leaf) is float else leaf, rule)
         assert isinstance(rule, DerivativeRule)
         derivative = CoupledDerivative(rule, model.space.numbered(), _in_64_bits(model), footprint)
-        super().__init__(derivative, {"unused": 0})
-        # Here no field is stored as two words.
+        super().__init__(derivative, {"state": 0})
+        # The model's start takes the place of that one. Here no field is stored as two words.
         start = model.initial
         start = replaced(start, doubles=()) if isinstance(start, Fields) else start
         self.start, self.random = start.numbered(model.space), model.initial.random
@@ -118,11 +118,13 @@ class CoupledSystem(ODE):
 
 
 def _in_64_bits(model: Model) -> Cell:
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for key, default in cells.by_name(model.blank).items():
         leaf = CellLeaf.of(key)
         if leaf.word or default.dtype.kind == "f":
             declared = np.array(Field.of(model.rule.fields[leaf.field]).default, np.float64)
-            default = np.array(declared if leaf.component is None else declared[leaf.component])
-        leaves[leaf._replace(word=None).key] = default
+            own = declared if leaf.component is None else declared[leaf.component]
+            leaves[leaf._replace(word=None).key] = np.array(own)
+        else:
+            leaves[key] = default
     return Cell(leaves)
