@@ -7,10 +7,16 @@ import os
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
-from benchmarks.deviceless import fused, fused_planes, xla_engines
+from benchmarks.deviceless import agents, fused, fused_planes, xla_engines
 from benchmarks.deviceless.budgets import report
 
-SECTIONS = [xla_engines.SECTION, fused.PROGRAMS, fused.KERNELS, fused_planes.SECTION]
+SECTIONS = [
+    xla_engines.SECTION,
+    fused.PROGRAMS,
+    fused.KERNELS,
+    fused_planes.SECTION,
+    agents.SECTION,
+]
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import jaxca
 from benchmarks.deviceless import counting, hlo, ptxas
 from benchmarks.deviceless.budgets import Case, Section
 from benchmarks.deviceless.ptxas import INSTRUCTIONS, REGISTERS, SPILLS
-from benchmarks.deviceless.xla_engines import MEMORY_SHARE, Workload, compile_and_run
+from benchmarks.deviceless.xla_engines import MEMORY_SHARE, Workload, bytes_held, compile_and_run
 from jaxca import initial, rules, schedules
 from jaxca.simulation import planning
 from jaxca_kernels.compiler import cuda
@@ -23,12 +23,10 @@ LAUNCHES, WAITS = "Launches a call", "Waits a call"
 def program_counts(work: Workload) -> dict[str, float]:
     executable, executions, estimated_bytes = compile_and_run(work)
     totals = counting.count(hlo.parse(executable.as_text()), executions)
-    memory = executable.memory_analysis()
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     return {
         LAUNCHES: totals["launches"],
         WAITS: totals["waits"],
-        MEMORY_SHARE: (held + memory.temp_size_in_bytes) / estimated_bytes,
+        MEMORY_SHARE: bytes_held(executable) / estimated_bytes,
         **ptxas.counts(*ptxas.kernels_in(executable)),
     }
 
@@ -56,14 +54,14 @@ def _real_functions_in_a_block() -> dict[str, int]:
     return ptxas.counts(cuda.ptx(kernel.on_gpu))
 
 
-def _limits(registers: int, instructions: int, spills: int = 0) -> dict[str, float]:
+def kernel_limits(registers: int, instructions: int, spills: int = 0) -> dict[str, float]:
     return {REGISTERS: registers, INSTRUCTIONS: instructions, SPILLS: spills}
 
 
 def _program(name: str, rule: rules.Rule, schedule: object, launches: int, *budgets: int) -> Case:
     # No count depends on the number of steps or of runs.
     work = Workload(rule, schedule, "compiled", steps=2, runs=32)
-    limits = {LAUNCHES: launches, WAITS: 2, MEMORY_SHARE: 1} | _limits(*budgets)
+    limits = {LAUNCHES: launches, WAITS: 2, MEMORY_SHARE: 1} | kernel_limits(*budgets)
     return Case(f"{name}, fused", partial(program_counts, work), limits)
 
 
@@ -83,7 +81,9 @@ PROGRAMS = Section(
 KERNELS = Section(
     "Further kinds of fused kernel",
     [
-        Case("Life, Poisson clocks, with a log, fused", _life_with_a_log, _limits(168, 2150)),
-        Case("Real functions in a block, fused", _real_functions_in_a_block, _limits(48, 1100)),
+        Case("Life, Poisson clocks, with a log, fused", _life_with_a_log, kernel_limits(168, 2150)),
+        Case(
+            "Real functions in a block, fused", _real_functions_in_a_block, kernel_limits(48, 1100)
+        ),
     ],
 )

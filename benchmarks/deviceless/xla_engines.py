@@ -67,18 +67,24 @@ def compile_and_run(work: Workload) -> Compilation:
         )
 
 
+def bytes_held(executable: jax.stages.Compiled) -> int:
+    """Its arguments, results and temporary memory."""
+    memory = executable.memory_analysis()
+    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return held + memory.temp_size_in_bytes
+
+
 def counts(work: Workload) -> dict[str, float]:
     executable, executions, estimated_bytes = compile_and_run(work)
     totals = counting.count(hlo.parse(executable.as_text()), executions)
     memory, sites = executable.memory_analysis(), work.runs * work.side**2
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     return {
         LAUNCHES: totals["launches"] / work.steps,
         WAITS: totals["waits"] / work.steps,
         BYTES: totals["bytes"] / (sites * work.steps),
         SECTOR_BYTES: totals["sector bytes"] / (sites * work.steps),
         TEMPORARY: memory.temp_size_in_bytes / sites,
-        MEMORY_SHARE: (held + memory.temp_size_in_bytes) / estimated_bytes,
+        MEMORY_SHARE: bytes_held(executable) / estimated_bytes,
     }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
+import equinox as eqx
 import jax
 import numpy as np
 
@@ -17,13 +18,15 @@ from jaxca.agents.conditions import StopCondition
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import MOST_ROWS
-from jaxca.engines.compiled.agents.engine import RECORDS_A_CALL, AgentEngine, AgentProblem
-from jaxca.engines.compiled.agents.population import Capacity
-from jaxca.engines.compiled.agents.program import (
-    IN_THE_CONDITION,
-    MOST_EVENTS_AT_A_MOMENT,
-    RecordGoal,
+from jaxca.engines.compiled.agents.engine import (
+    RECORDS_A_CALL,
+    AgentEngine,
+    AgentProblem,
+    record_goal,
 )
+from jaxca.engines.compiled.agents.population import Capacity
+from jaxca.engines.compiled.agents.program import IN_THE_CONDITION, MOST_EVENTS_AT_A_MOMENT
+from jaxca.engines.compiled.driver import RUNS_ON_A_GPU
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.of_agents import AgentObservable, Recorded
 from jaxca.schedules import Schedule
@@ -31,6 +34,7 @@ from jaxca.schedules.base import checked_agent_process
 from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
+from jaxca.simulation.planning import planned_platform
 from jaxca.simulation.program import current_device
 from jaxca.simulation.simulator import (
     STOPPING_TIME,
@@ -48,8 +52,8 @@ from jaxca_kernels import ticks
 if TYPE_CHECKING:
     import xarray as xr
 
-# A core goes through its runs one after another, and a GPU needs thousands of them at once.
-_CPU_BATCH_ROWS, _ACCELERATOR_BATCH_ROWS = 1 << 16, 1 << 26
+# Except on a CUDA device, the runs of a batch go one after another.
+_BATCH_ROWS = 1 << 16
 _FEWEST_ROWS, _MANY_ROWS = 256, 1 << 18
 # The host can answer Ctrl-C only between calls.
 _FIRST_BUDGET, _SECONDS_A_CALL = 1 << 18, 0.2
@@ -85,6 +89,7 @@ class AgentSimulator(Simulator):
     ) -> None:
         self.model, self.schedule, self.timeline = model, schedule, timeline
         self._observed, self._final_only, self._logs = observed, final_only, logs
+        self._on_cuda = planned_platform() == "cuda"
         self.problem = AgentProblem.of(model, _processes(model, schedule), condition, scored)
         self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
 
@@ -96,11 +101,11 @@ class AgentSimulator(Simulator):
     def cost(self) -> Cost:
         rows, patches = self.capacity, self.engine.loop.state.world.patches
         links = f" and {rows.links:,} links" if self.model.links else ""
-        on_cpu = current_device().platform == "cpu"
+        elements = max(rows.agents + patches, _FEWEST_ROWS)
         return Cost(
-            self.engine.bytes_a_run,
-            rows.agents + patches,
-            _CPU_BATCH_ROWS if on_cpu else _ACCELERATOR_BATCH_ROWS,
+            self.engine.bytes_a_run + 4096,
+            elements,
+            RUNS_ON_A_GPU * elements if self._on_cuda else _BATCH_ROWS,
             1,
             f"room for {rows.agents:,} agents{links}",
             "If the population grows without limit, shorten the run or check its births and "
@@ -209,7 +214,7 @@ class AgentSimulator(Simulator):
 
     def started(self, seed: int, labels: np.ndarray) -> AgentEngine:
         with streams.fixed_settings():
-            return _start(self.engine, streams.seed_words(seed), labels)
+            return _start(self._engine_on_device(), streams.seed_words(seed), labels)
 
     def through_the_records(
         self, batch: AgentEngine, labels: np.ndarray, out: Mapping[str, np.ndarray]
@@ -247,16 +252,21 @@ class AgentSimulator(Simulator):
 
     def _set_capacity(self, capacity: Capacity) -> None:
         self.capacity = capacity
-        on_cuda = "cuda" in current_device().client.platform_version.lower()
-        self.engine = AgentEngine(self.problem, capacity, on_cuda, self._logs)
+        self.engine = AgentEngine(self.problem, capacity, self._on_cuda, self._logs)
+        self._engines: dict[jax.Device, AgentEngine] = {}
         self._tables = AgentTables(self._observed)
 
+    def _engine_on_device(self) -> AgentEngine:
+        """So that no call copies a large start or graph there again."""
+        if (device := current_device()) not in self._engines:
+            arrays, structure = eqx.partition(self.engine, eqx.is_array)
+            self._engines[device] = eqx.combine(jax.device_put(arrays, device), structure)
+        return self._engines[device]
+
     def _call(self, batch: AgentEngine, first: int, count: int, budget: int) -> AgentEngine:
-        times = np.zeros((RECORDS_A_CALL, 2), np.uint32)
-        times[:count] = self._record_ticks[first : first + count]
-        goal = RecordGoal(times, *(np.array(n, np.int32) for n in (count, first, budget)))  # type: ignore[arg-type]
+        goal = record_goal(self._record_ticks[first : first + count], first, budget)
         with streams.fixed_settings():
-            batch = _advance(self.engine, goal, batch)
+            batch = _advance(self._engine_on_device(), goal, batch)
         codes, sources = map(np.array, batch.loop.state.world.fault)
         if codes.any():
             run = np.flatnonzero(codes)[0]

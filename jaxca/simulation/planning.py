@@ -268,6 +268,11 @@ def for_accelerator(platform: str = "cuda") -> Iterator[None]:
         _PLATFORM.reset(token)
 
 
+def planned_platform() -> str:
+    """That of the default device, or the one given to `for_accelerator`."""
+    return _PLATFORM.get() or _platform_of(current_device())
+
+
 def plan(
     model: Model,
     schedule: str | schedules.Schedule,
@@ -380,7 +385,7 @@ def analyze(
         process = process.timed(clock())
     _check_meaning(transition, process, delays)
     start = model.initial.numbered(space)
-    platform = _PLATFORM.get() or _platform_of(current_device())
+    platform = planned_platform()
     problem = Problem(
         transition,
         process,

@@ -35,7 +35,7 @@ from jaxca_kernels.compiler.memory import zeros
 from jaxca_kernels.compiler.statements import Refs
 
 # About as many threads as the registers of a large GPU hold. Memory may allow only fewer.
-_RUNS_ON_A_GPU = 1 << 16
+RUNS_ON_A_GPU = 1 << 16
 
 _ONE_GOAL = Goal._make([BLANK_KEYS, np.int32(0), np.zeros(2, np.uint32), np.int32(0)])
 
@@ -111,7 +111,7 @@ class CompiledDriver(ChunkedEngine):
 
     def batch_sites(self, problem: Problem) -> int:
         if self.on_cuda:
-            return _RUNS_ON_A_GPU * self.process.size
+            return RUNS_ON_A_GPU * self.process.size
         return super().batch_sites(problem)
 
     def working_bytes(self, problem: Problem, splits_steps: bool) -> int:

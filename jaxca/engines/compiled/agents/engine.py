@@ -173,10 +173,8 @@ class AgentEngine(eqx.Module):
         return sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in declared)
 
     def kernel(self) -> Kernel:
-        word, whole = np.zeros((RECORDS_A_CALL, 2), np.uint32), np.int32(0)
-        goal = RecordGoal(word, whole, whole, whole)  # type: ignore[arg-type]
         try:
-            return kernel_for(_run, self, goal, 1 if self.on_cuda else None)
+            return kernel_for(_run, self, record_goal(), 1 if self.on_cuda else None)
         except CannotCompile as reason:
             raise NotSupportedError(
                 f"The model uses {reason}, for which jaxca has no machine code."
@@ -193,6 +191,13 @@ class AgentEngine(eqx.Module):
         runs = len(batch.loop.position.stage)
         goals = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (runs, *leaf.shape)), goal)
         return self.kernel()(Parts.of(self).arrays, goals, batch)
+
+
+def record_goal(times: ArrayLike = (), first: int = 0, budget: int = 0) -> RecordGoal:
+    """For records at these times, each as whole time units and ticks."""
+    given, padded = np.reshape(times, (-1, 2)), np.zeros((RECORDS_A_CALL, 2), np.uint32)
+    padded[: len(given)] = given
+    return RecordGoal(padded, *(np.array(n, np.int32) for n in (len(given), first, budget)))  # type: ignore[arg-type]
 
 
 def _run(engine: AgentEngine, goal: RecordGoal) -> None:
