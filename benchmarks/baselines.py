@@ -132,3 +132,15 @@ def peer(name: str, start: Callable[[], np.ndarray], steps: int) -> Callable[[],
         return Done(np.array([density]), seconds)
 
     return run
+
+
+def mesa_agents(model: str, runs: int, steps: int) -> Callable[[], Done]:
+    """One of the models in mesa_agents.py, with processor time as its only time."""
+    command = [_python_with("mesa"), str(_HERE / "mesa_agents.py"), model, str(runs), str(steps)]
+
+    def run() -> Done:
+        table = np.array(subprocess.check_output(command).split(), float).reshape(runs, 3)
+        _, agent_steps, seconds = table.sum(axis=0)
+        return Done(table[:, 0], seconds, seconds, agent_steps)
+
+    return run

@@ -1,0 +1,58 @@
+"""An agent model's program as a GPU runs it, in the emulator, and as a TPU does, under XLA."""
+
+from unittest import mock
+
+import pytest
+import xarray as xr
+
+import jaxca
+from jaxca import schedules
+from jaxca.agents import models
+from jaxca.simulation import planning
+from jaxca.simulation.agent_simulator import AgentSimulator
+from jaxca.simulation.runner import Runner
+from jaxca.simulation.timeline import Timeline
+from jaxca_kernels.compiler import kernel
+from tests.compiler.emulator import ORDERS, emulated
+
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("model", "schedule"),
+    [
+        pytest.param(models.wealth(3, 12), "random-permutation", id="wealth"),
+        pytest.param(models.wolf_sheep(6, 30, 4), "synchronous", id="wolf-sheep", marks=slow),
+        pytest.param(models.vicsek(4, 30), "with-replacement", id="vicsek", marks=slow),
+        pytest.param(models.office(arrival_rate=4.0), "fixed-sweep", id="office", marks=slow),
+        pytest.param(models.adaptive_voter(20), "poisson", id="voter", marks=slow),
+    ],
+)
+def test_other_devices_give_the_runs_of_a_cpu(model, schedule):
+    def runs(batch_size):
+        # Each size of batch is compiled anew, for the back end that is then in place.
+        observe = ["agents", *(["links"] if model.links else [])]
+        return jaxca.simulate(model, schedule, 12, 3, 5, observe=observe, batch_size=batch_size)
+
+    expected = runs(1)
+    with planning.for_accelerator(), emulated(ORDERS[-1]) as emulator:
+        on_a_gpu = runs(3)
+    by_xla = mock.Mock(wraps=kernel._BY_XLA)
+    with planning.for_accelerator("tpu"), mock.patch.dict(kernel.BACK_ENDS, cpu=by_xla):
+        on_a_tpu = runs(3)
+    assert emulator.most_runs == 3
+    assert by_xla.called
+    for found in (on_a_gpu, on_a_tpu):
+        # Real fields may differ in their last bits.
+        xr.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_only_a_gpu_gets_a_batch_of_thousands():
+    def batch_size(platform):
+        with planning.for_accelerator(platform):
+            schedule, timeline = schedules.resolve("random-permutation"), Timeline.of(1, 1)
+            simulator = AgentSimulator(models.wealth(3, 12), schedule, {}, timeline)
+        return Runner(simulator, 10**6).batching.size
+
+    assert batch_size("cuda") >= 2**14
+    assert batch_size("tpu") == batch_size("cpu") <= 256
