@@ -12,6 +12,7 @@ import jax
 
 import jaxca
 from benchmarks import (
+    agents,
     baselines,
     checks,
     commands,
@@ -49,6 +50,8 @@ def main() -> None:
     work["sweep of a million"] = sweeps.measure
     for case in [*targets.cases(options.scale), *cases(), *checks.cases(), *time_means.cases()]:
         work[case.name] = partial(measure, case, options.repeats)
+    for case in agents.cases():
+        work[case.name] = partial(agents.measure, case, options.repeats)
     for name in ("density", "counts"):
         work[f"recording: {name}"] = partial(recording.measure, name, options.repeats)
     for name in odes.PROBLEMS:

@@ -14,6 +14,8 @@ COMMANDS = {
     "target: compare life": ["-m", "jaxca", "compare", "life", "--quiet"],
     "huge-synchronous": ["-m", "benchmarks.huge", "synchronous"],
     "huge-permutation": ["-m", "benchmarks.huge", "random-permutation"],
+    "agents: wolf-sheep, memory of a million": ["-m", "benchmarks.agents", "wolf-sheep"],
+    "agents: vicsek, memory of a million": ["-m", "benchmarks.agents", "vicsek"],
 }
 
 

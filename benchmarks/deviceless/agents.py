@@ -50,13 +50,12 @@ def _case(name: str, make: Callable[[], jaxca.AgentModel], schedule: str, *budge
     return Case(f"{name}, {schedule}, agents", partial(counts, make, schedule), limits)
 
 
-
 SECTION = Section(
     "Agent models with a thread for each run, in their programs for an H100",
     [
-        _case("Wolf-sheep", models.wolf_sheep, "random-permutation", 255, 9000),
-        _case("Vicsek", models.vicsek, "synchronous", 255, 9000),
-        _case("Office", models.office, "fixed-sweep", 255, 9000),
-        _case("Adaptive voter", models.adaptive_voter, "poisson", 255, 9000),
+        _case("Wolf-sheep", models.wolf_sheep, "random-permutation", 255, 4500, 256),
+        _case("Vicsek", models.vicsek, "synchronous", 255, 4500, 256),
+        _case("Office", models.office, "fixed-sweep", 255, 4500, 256),
+        _case("Adaptive voter", models.adaptive_voter, "poisson", 255, 4500, 256),
     ],
 )

@@ -55,6 +55,13 @@ class Box(eqx.Module):
         around = offset - jnp.sign(offset) * self.sides
         return jnp.where(2 * jnp.abs(offset) > self.sides, around, offset)
 
+    def gaps(self, start: Array, end: Array) -> Array:
+        """The absolute value of `offset`, for less work."""
+        direct = jnp.abs(end - start)
+        if not self.periodic:
+            return direct
+        return jnp.where(self.sides - direct < direct, self.sides - direct, direct)
+
     def cells_for(self, population: Array) -> Array:
         """The cells along each axis. There are never more cells than agents, and at least one."""
         wanted = jnp.maximum(population // _AGENTS_A_CELL, 1)

@@ -1,13 +1,16 @@
-"""An agent model's program as a GPU runs it, in the emulator, and as a TPU does, under XLA."""
+"""An agent model's program for a GPU (in the emulator), a TPU (under XLA) and a large table."""
 
 from unittest import mock
 
+import numpy as np
 import pytest
 import xarray as xr
 
 import jaxca
-from jaxca import schedules
+from jaxca import schedules, streams
 from jaxca.agents import models
+from jaxca.engines.compiled.agents.population import Capacity
+from jaxca.observables import of_agents
 from jaxca.simulation import planning
 from jaxca.simulation.agent_simulator import AgentSimulator
 from jaxca.simulation.runner import Runner
@@ -56,3 +59,19 @@ def test_only_a_gpu_gets_a_batch_of_thousands():
 
     assert batch_size("cuda") >= 2**14
     assert batch_size("tpu") == batch_size("cpu") <= 256
+
+
+@slow
+@pytest.mark.parametrize("name", ["random-permutation", "reverse-sweep", "with-replacement"])
+def test_looking_ahead_changes_no_run(name):
+    model, schedule = models.wealth(3, 12), schedules.resolve(name)
+    observed = of_agents.resolve("gini_wealth", model)
+
+    def runs(rows, prefetches):
+        capacity = Capacity(rows, 1)
+        simulator = AgentSimulator(model, schedule, observed, Timeline.of(9, 1), capacity=capacity)
+        found = Runner(simulator, 2).run(0, streams.labels(range(2))).values["gini_wealth"]
+        assert ("llvm.prefetch" in simulator.engine.kernel().text) == prefetches
+        return found
+
+    np.testing.assert_array_equal(runs(2**18, True), runs(12, False))

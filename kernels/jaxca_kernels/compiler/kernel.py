@@ -20,6 +20,7 @@ from jaxca_kernels.compiler import (
     indexing,
     memory,
     parallel,
+    prefetching,
     random_keys,
     reductions,
     sorting,
@@ -38,6 +39,7 @@ RULES: dict[str, LoweringRule] = {
     **indexing.RULES,
     **control.RULES,
     **parallel.RULES,
+    **prefetching.RULES,
     **random_keys.RULES,
 }
 

@@ -16,6 +16,8 @@ LoweringRule = Callable[..., Value | Sequence[Value]]
 
 #: What holds the two words of a key of `jax.random`.
 KEY = np.dtype(np.uint64)
+#: The primitive that is needed although it has neither an effect nor a result.
+PREFETCH = "jaxca_prefetch"
 
 
 class Lowering:
@@ -95,7 +97,8 @@ def _needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
     used = {atom for atom in jaxpr.outvars if not isinstance(atom, Literal)}
     needed = []
     for equation in reversed(jaxpr.eqns):
-        if equation.effects or not used.isdisjoint(equation.outvars):
+        is_hint = equation.primitive.name == PREFETCH
+        if equation.effects or is_hint or not used.isdisjoint(equation.outvars):
             needed.append(equation)
             used.update(atom for atom in equation.invars if not isinstance(atom, Literal))
     return needed[::-1]

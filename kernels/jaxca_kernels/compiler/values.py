@@ -71,6 +71,13 @@ class Stored(NamedTuple):
         else:
             code.line(instruction)
 
+    def prefetch(self, code: Code, *index: Scalar) -> None:
+        if 0 not in self.shape:
+            code.define("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+            # For reading, into the nearest cache, of data.
+            place = self._at(code, index)
+            code.line(f"call void @llvm.prefetch.p0(ptr {place}, i32 0, i32 3, i32 1)")
+
     def store_all(self, code: Code, value: "Value", *leading: Scalar) -> None:
         """Write the whole array, or the part of it that has these first indices."""
         for index, entry in np.ndenumerate(unrolled(code, value)):

@@ -12,6 +12,7 @@ from jax import Array
 from jaxca._support import faults
 from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES
 from jaxca.engines.compiled.agents.calendar import tie_break
+from jaxca.engines.compiled.agents.lookahead import look_ahead
 from jaxca.engines.compiled.agents.state import WorldState
 from jaxca.engines.compiled.agents.turns import StageTurns, Workspace
 from jaxca.schedules.populations import AgentDraws, AgentRenewal, AgentSubsets, AgentSweep
@@ -186,7 +187,9 @@ class SweepActivation(Activation):
         state, work, roster = scope.state, scope.work, scope.roster
         first = get(roster.done)
         if self.process.order != "together":
-            place = get(roster.count) - 1 - first if self.process.order == "reversed" else first
+            is_reversed = self.process.order == "reversed"
+            place, step = (get(roster.count) - 1 - first, -1) if is_reversed else (first, 1)
+            look_ahead(state.world, self.turns.table, lambda n: roster.rows[place + step * n])
             self.turns.alone(state, work, roster.rows[place])
             put(roster.done, first + 1)
             roster.count_one_turn()
@@ -250,9 +253,14 @@ class DrawActivation(Activation):
 
     def take(self, scope: Scope) -> int:
         roster = scope.roster
-        words = threefry(self.turns.order_key(0), get(roster.done), scope.unit, WORD_ROUNDS)
-        row = roster.rows[uniform_index(words, get(roster.count))]
-        self.turns.alone(scope.state, scope.work, row)
+
+        def row_after(turns: int) -> Array:
+            number = get(roster.done) + turns
+            words = threefry(self.turns.order_key(0), number, scope.unit, WORD_ROUNDS)
+            return roster.rows[uniform_index(words, get(roster.count))]
+
+        look_ahead(scope.state.world, self.turns.table, row_after)
+        self.turns.alone(scope.state, scope.work, row_after(0))
         add(roster.done, 1)
         roster.count_one_turn()
         return 1

@@ -26,11 +26,14 @@ _ANYWHERE = -1
 class Start(eqx.Module):
     #: By table. The ends of a link are identities.
     rows: dict[str, np.ndarray]
+    population: int = eqx.field(static=True)
+    #: The first identity and the number of each kind whose agents are alike, and share one row.
+    alike: tuple[tuple[int, int], ...] = eqx.field(static=True)
     key: Refs
 
     def __init__(self, model: AgentModel) -> None:
         columns, patches = model.layout.columns, model.patch_space
-        agents = []
+        agents, alike, born = [], [], 0
         for number, name in enumerate(model.layout.kind_names, 1):
             kind = model.kinds[name]
             values: dict[str, Any] = {"_kind": number, **kind.fields, **kind.start}
@@ -40,7 +43,12 @@ class Start(eqx.Module):
                 values["_position"] = kind.at
             elif model.space is not None:
                 values["_place"] = np.asarray(kind.at) + 1
-            agents.append(columns[AGENTS].rows(kind.count, values.items()))
+            are_alike = kind.count > 1 and kind.at is None and not kind.start
+            if are_alike:
+                alike.append((born, kind.count))
+            agents.append(columns[AGENTS].rows(1 if are_alike else kind.count, values.items()))
+            born += kind.count
+        self.population, self.alike = born, tuple(alike)
         self.rows = {
             AGENTS: np.concatenate(agents),
             GLOBALS: columns[GLOBALS].rows(1, model.globals.items()),
@@ -64,7 +72,8 @@ class Start(eqx.Module):
 
         def agent(number: Array) -> None:
             row = number + 1
-            state.copy_row(AGENTS, row, rows[AGENTS], number)
+            repeats = sum(jnp.clip(number - first, 0, count - 1) for first, count in self.alike)
+            state.copy_row(AGENTS, row, rows[AGENTS], number - repeats)
             if world.space is not None:
                 when(world.read(row, "_place") == _ANYWHERE, lambda: self._place(world, number))
             world.admit(row)
@@ -79,11 +88,11 @@ class Start(eqx.Module):
 
         state.copy_row(GLOBALS, jnp.int32(1), rows[GLOBALS], jnp.int32(0))
         if isinstance(world.space, Box):
-            put(world.tables.cells, world.space.cells_for(jnp.int32(len(rows[AGENTS]))))
+            put(world.tables.cells, world.space.cells_for(jnp.int32(self.population)))
         if PATCHES in rows:
             for_each(0, world.patches, patch)
-        if len(rows[AGENTS]):
-            for_each(0, len(rows[AGENTS]), agent)
+        if self.population:
+            for_each(0, self.population, agent)
         if LINKS in rows:
             for_each(0, len(rows[LINKS]), link)
 

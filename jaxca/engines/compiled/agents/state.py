@@ -63,10 +63,13 @@ class WorldState(eqx.Module):
                     self.world.require(jnp.isfinite(value).all(), faults.BAD_FIELD, source)
             if write.action == "add":
                 self._add(write, row, source)
+            elif write.action == "set":
+                self._set_if_it_happens(write, row)
             else:
                 getattr(self, f"_{write.action}")(write, row)
 
-        when(write.happens, happen)
+        # A `set` takes less time than a wrongly predicted branch.
+        when(write.action == "set" or write.happens, happen)
 
     def serve(self) -> None:
         def wake(row: Array) -> None:
@@ -80,10 +83,17 @@ class WorldState(eqx.Module):
         for column in np.arange(rows.shape[1], dtype=np.int32):
             getattr(self.world.tables, table)[row, column] = entry(rows, number, column)
 
-    def _set(self, write: RowWrite, row: Array, table: str | None = None) -> None:
+    def _set_if_it_happens(self, write: RowWrite, row: Array) -> None:
+        for name, value in write.values.items():
+            if write.happens is not True:
+                value = jnp.where(write.happens, value, self.world.read(row, name, write.table))
+            self.world.write(row, name, value, write.table)
+
+    def _fill(self, write: RowWrite, row: Array, table: str) -> None:
+        """Give a newborn or a new link the fields that the write names."""
         for name, value in write.values.items():
             if not name.startswith("_"):
-                self.world.write(row, name, value, table or write.table)
+                self.world.write(row, name, value, table)
 
     def _add(self, write: RowWrite, row: Array, source: int) -> None:
         for name, amount in write.values.items():
@@ -135,7 +145,7 @@ class WorldState(eqx.Module):
         def fill(link: Array) -> None:
             self.copy_row(LINKS, link, self.defaults[LINKS], jnp.int32(0))
             if write is not None:
-                self._set(write, link, LINKS)
+                self._fill(write, link, LINKS)
 
         assert self.links is not None
         self.links.make(self.world, source, target, fill)
@@ -148,7 +158,7 @@ class WorldState(eqx.Module):
             self.copy_row(AGENTS, row, self.defaults[AGENTS], jnp.int32(write.number - 1))
             if write.table == AGENTS:
                 self._inherit(row, parent, write.number)
-            self._set(write, row, AGENTS)
+            self._fill(write, row, AGENTS)
             if world.space is not None:
                 name = "_position" if world.layout.dimensions else "_place"
                 if name in values:
