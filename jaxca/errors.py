@@ -43,6 +43,8 @@ def spelling(name: str) -> str:
 
 def choice(kind: str, name: object, choices: Collection[str]) -> str:
     """The one of `choices` that `name` spells."""
+    if isinstance(name, str) and name in choices:
+        return name
     for candidate in choices:
         if isinstance(name, str) and spelling(name) == spelling(candidate):
             return candidate

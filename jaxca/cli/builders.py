@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 
+from jaxca import odes
 from jaxca.agents import models
 from jaxca.cli import networks
 from jaxca.errors import InputError, choice, spelling
@@ -10,7 +11,9 @@ from jaxca.simulation.kinds import AnyModel, kind_of
 
 #: Each can be called with no arguments, and takes the model's parameters as keywords.
 BUILDERS: dict[str, Callable[..., AnyModel]] = {
-    spelling(name): getattr(models, name) for name in models.__all__
+    spelling(name): getattr(module, name)
+    for module in (models, odes.models)
+    for name in module.__all__
 }
 #: What describes the space and the start of a lattice model.
 LATTICE_KEYS = ("size", "neighborhood", "radius", "boundary", "mask", "initial", *networks.KEYS)

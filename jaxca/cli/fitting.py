@@ -52,7 +52,7 @@ def calibrate(options: Options) -> None:
         model,
         schedules=schedules,
         seed=given.get("seed", 0),
-        checkpoint=checkpoint,
+        checkpoint=None if isinstance(model, jaxca.ODE) else checkpoint,
         progress=not options["quiet"],
         **own,
     )

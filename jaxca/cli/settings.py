@@ -225,6 +225,10 @@ def _from_script(source: str, model: object, described: dict[str, object]) -> An
         kind = kind_of(model)
         known = list(kind.parameters())
         builders.refuse_lattice_keys(source, parameters, known)
+        for key in parameters:
+            # The keys of a study file have lost their letter case.
+            if len(alike := [name for name in known if spelling(name) == spelling(key)]) > 1:
+                raise InputError(f"{key} could mean {' or '.join(alike)}. Rename one of them.")
         spelt = {choice("parameter", key, known or ["none"]): v for key, v in parameters.items()}
         return kind.varied(spelt) if spelt else model
     if fixed := parameters.keys() & set(_MODEL_OPTIONS):

@@ -14,11 +14,10 @@ import jaxca
 from jaxca.cli.options import Options
 from jaxca.cli.output import announce, deliver, unused
 from jaxca.cli.settings import CommandRequest
-from jaxca.errors import InputError, choice, first_line
+from jaxca.errors import InputError, first_line
 from jaxca.io import storage
 from jaxca.markov.attractor_table import compare_attractors
 from jaxca.reporting.odd.matching import schedules_of
-from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.simulation.schedule_lists import default_schedules, usual_schedule
 
 _DESIGN = ("initials", "orders", "noises", "tolerance", "claim", "engine", "batch_size")
@@ -113,8 +112,8 @@ def odd(options: Options) -> int:
         print(f"Saved {target}")
     # Markdown is UTF-8, whatever a redirected stream would be by default.
     if options["check"]:
-        say = Wording(choice("language", options["lang"], LANGUAGES))
-        lines = [f"{key}: {say(f'questions.{key}')}\n" for key in text.unanswered]
+        asked = zip(text.unanswered, text.questions, strict=True)
+        lines = [f"{key}: {question}\n" for key, question in asked]
         sys.stdout.buffer.write(("".join(lines) or "Nothing is unanswered.\n").encode())
         return int(bool(lines))
     if not target:

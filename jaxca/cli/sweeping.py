@@ -122,7 +122,7 @@ class _Models:
         is_lattice = isinstance(self._first, jaxca.Model)
         others = (*OTHER_AXES, *_MODEL_KEYS, *networks.KEYS) if is_lattice else SCHEDULE_AXES
         known = sorted({*self.names, *others})
-        stray = [name for name in names if name not in known]
+        stray = [name for name in names if spelling(name) not in map(spelling, known)]
         if stray and "rule" not in names:
             name = stray[0]
             if near := get_close_matches(name, RUN_KEYS, 1, 0.8):

@@ -21,7 +21,7 @@ from jaxca.odes.integration import Solution
 from jaxca.odes.methods import Method
 from jaxca.odes.observing import Measure, Source
 from jaxca.odes.sensitivity import Sensitivity
-from jaxca.odes.system import ODE
+from jaxca.odes.system import INITIAL, ODE
 from jaxca.parameters import Series
 from jaxca.simulation.timeline import Timeline
 
@@ -52,7 +52,7 @@ class OdeSetup(Setup):
             if match := _PARAMETER.fullmatch(owner if owner in series else text):
                 found[match[1] + match[2]] = Parameter(match[1] + match[2], "rule", place)
             elif match := _START.fullmatch(text):
-                name = f"initial_{match[1]}"
+                name = INITIAL + match[1]
                 found.setdefault(name, Parameter(name, "field", place))
         return found
 

@@ -17,6 +17,7 @@ from jaxca.spaces.labels import replaced
 
 #: The name of a variable or an output, or a function `(t, y, **parameters)`.
 Source = str | Callable[..., Any]
+EQUATIONS = "code of the equations"
 
 
 class Measure(NamedTuple):
@@ -48,7 +49,7 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
         raise InputError(f"dims names {min(stray)!r}, which is no variable or output of the ODE.")
     y = {name: jax.ShapeDtypeStruct(shape, np.float64) for name, shape in shapes.items()}
     numbers = sum(value.size for value in y.values())
-    code = {"code of the equations": _traced("The ODE", ode, ode.derivative, _rates, y)[0]}
+    code = {EQUATIONS: _traced("The ODE", ode, ode.derivative, _rates, y)[0]}
     if callable(ode.start):
         code["code of the start"] = _traced("The start", ode, ode.start, _start, None)[0]
     found: dict[str, Measure] = {}

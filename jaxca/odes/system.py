@@ -26,6 +26,7 @@ Variables = dict[str, Array]
 
 #: Results use these names for their own dimensions.
 RESERVED = ("time", "realization", "method", "schedule")
+INITIAL = "initial_"
 _NO_DEFAULT = inspect.Parameter.empty
 
 
@@ -125,6 +126,23 @@ class ODE(eqx.Module):
             raise unknown(f"variable of {self.title}", min(stray), self.start)
         return replaced(self, start=_checked_start(self.start | values))
 
+    def settings(self) -> dict[str, Any]:
+        """The parameters, and as `initial_x` the start of each variable x that is one number."""
+        if callable(self.start):
+            return self.parameter_values()
+        starts = {f"{INITIAL}{name}": v for name, v in self.start.items() if not np.ndim(v)}
+        return starts | self.parameter_values()
+
+    def with_settings(self, values: Mapping[str, object]) -> Self:
+        own = {name: value for name, value in values.items() if name in self.parameters}
+        ode = self
+        if len(own) < len(values):
+            if stray := values.keys() - self.settings().keys():
+                raise unknown(f"setting of {self.title}", min(stray), self.settings())
+            starts = {n.removeprefix(INITIAL): v for n, v in values.items() if n not in own}
+            ode = self.with_start(**starts)
+        return ode.with_parameters(**own) if own else ode
+
     @property
     def title(self) -> str:
         return self.name or user_code.name_of(self.derivative)
@@ -200,6 +218,10 @@ class ODE(eqx.Module):
         named = {name: value for name, value in now.items() if takes_any or name in names}
         with user_code.present_code(), user_code.explained(what):
             return _real(what, "its result", doubles.widened(function)(t, dict(y), **named))
+
+    def equations(self) -> str | None:
+        """As formulas, if jaxca derived them. Those that the user wrote are known only as code."""
+        return None
 
     def describe(self) -> str:
         values = (f"{name}={_shown(value)}" for name, value in self.parameters.items())

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from jaxca.errors import InputError, NotSupportedError, unknown
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.odes import observing
 from jaxca.odes.methods import Method
 from jaxca.odes.observing import Measure
@@ -13,8 +13,6 @@ from jaxca.odes.system import ODE
 from jaxca.simulation.kinds import EntryPoint, ModelKind, Observables, Quantity, RunOptions
 from jaxca.simulation.ode_simulator import OdeSimulator
 from jaxca.simulation.timeline import Timeline
-
-_INITIAL = "initial_"
 
 
 class OdeKind(ModelKind[ODE]):
@@ -25,18 +23,10 @@ class OdeKind(ModelKind[ODE]):
         return self.model.descriptions()
 
     def parameters(self) -> Mapping[str, object]:
-        return self.model.parameter_values()
+        return self.model.settings()
 
     def varied(self, changes: Mapping[str, Any]) -> ODE:
-        """With other parameters, or with another start of a variable x as `initial_x`."""
-        ode, known = self.model, self.model.parameter_values()
-        own = {name: value for name, value in changes.items() if name in known}
-        if len(own) < len(changes):
-            variables = {f"{_INITIAL}{name}": name for name in ode.arguments.variables}
-            if stray := changes.keys() - known.keys() - variables.keys():
-                raise unknown("axis", min(stray), [*known, *variables, "schedule"])
-            ode = ode.with_start(**{variables[n]: v for n, v in changes.items() if n not in own})
-        return ode.with_parameters(**own) if own else ode
+        return self.model.with_settings(changes)
 
     def resolve_schedule(self, given: Any) -> Method:
         return self.model.method(given)

@@ -21,6 +21,7 @@ from jaxca.odes.integration import Integrator, SolverState
 from jaxca.odes.methods import FixedStep, Method
 from jaxca.odes.observing import Measure, Source
 from jaxca.odes.system import ODE
+from jaxca.simulation.planning import digest_method
 from jaxca.simulation.program import current_device
 from jaxca.simulation.simulator import Cost, Monitor, Outcome, Point, Saved, Simulator
 from jaxca.simulation.timeline import Timeline
@@ -77,6 +78,10 @@ class OdeSimulator(Simulator):
 
     def code_digests(self) -> dict[str, str]:
         return dict(observing.code_of(self.observed))
+
+    def remarks(self) -> dict[str, str]:
+        digest = self.code_digests()[observing.EQUATIONS]
+        return {"equations_digest": str(digest), "digest_method": digest_method()}
 
     @property
     def fingerprints(self) -> list[Fingerprint]:

@@ -82,9 +82,21 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         say("experiments.comparison", by=by),
         table(headings, rows),
         *([together] if len(judged) > 1 else []),
+        *_step_errors(say, final),
         *_step_and_order(say, final),
         " ".join(closing),
     ]
+
+
+def _step_errors(say: Wording, final: xr.Dataset) -> list[str]:
+    if "step_error" not in final:
+        return []
+    rows = []
+    for label in final["schedule"].values[np.isfinite(final["step_error"].values)]:
+        own = [final[f"step_error{end}"].sel(schedule=label) for end in ("", "_low", "_high")]
+        rows.append([inline(label), _interval(*own)])
+    headings = [say("methods.heading"), say("words.step_part")]
+    return [say("experiments.halving"), table(headings, rows)]
 
 
 def _step_and_order(say: Wording, final: xr.Dataset) -> list[str]:

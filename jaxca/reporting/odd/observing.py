@@ -57,10 +57,10 @@ def describe(
     for name, item in observed.items():
         meaning = _meaning(say, model, name, item)
         shown.append(f"{inline(name)} ({meaning})" if meaning else inline(name))
-    return say("concepts.observation", names=say.joined(shown), when=_when(say, records))
+    return say("concepts.observation", names=say.joined(shown), when=when(say, records))
 
 
-def _when(say: Wording, records: Records) -> str:
+def when(say: Wording, records: Records) -> str:
     if records.times is None and records.every is None:
         return say("concepts.ends")
     if records.times is None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import equinox as eqx
 import numpy as np
@@ -139,14 +139,23 @@ def start(say: Wording, given: initial.Initial, sites: Space) -> str:
 
 
 def inputs(say: Wording, model: Model, plans: list[Plan]) -> str:
-    named = [(name, v) for name, v in _parameters(model.rule).items() if isinstance(v, Series)]
+    of_schedules = [
+        (p.schedule.name, v) for p in plans for v in parameters.find(p.schedule, Series)
+    ]
+    return series_among(say, _parameters(model.rule), of_schedules)
+
+
+def series_among(
+    say: Wording, values: Mapping[str, object], others: Sequence[tuple[str, Series]] = ()
+) -> str:
+    named = [(name, v) for name, v in values.items() if isinstance(v, Series)]
     named += [
         (name, series)
-        for name, value in _parameters(model.rule).items()
+        for name, value in values.items()
         if pytrees.has_arrays(value)
         for series in parameters.find(value, Series)
     ]
-    named += [(p.schedule.name, v) for p in plans for v in parameters.find(p.schedule, Series)]
+    named += others
     lines = [f"- {inline(name)}: {_value(say, series)}." for name, series in named]
     return "\n".join([say("inputs.some"), "", *lines]) if lines else say("inputs.none")
 
@@ -165,11 +174,14 @@ def submodel(say: Wording, model: Model, random: bool) -> list[str]:
         text += f" {say('submodels.weighted')}"
     if isinstance(rule, BooleanNetwork):
         return [text, *_functions(say, rule)]
-    rows = [[inline(name), _value(say, value)] for name, value in _parameters(rule).items()]
-    listed = (
-        table([say("words.parameter"), say("words.value")], rows) if rows else say("submodels.none")
-    )
+    listed = parameter_table(say, _parameters(rule))
     return [text, listed, say("submodels.code"), code.of_rule(say, rule)]
+
+
+def parameter_table(say: Wording, values: Mapping[str, object]) -> str:
+    rows = [[inline(name), _value(say, value)] for name, value in values.items()]
+    headings = [say("words.parameter"), say("words.value")]
+    return table(headings, rows) if rows else say("submodels.none")
 
 
 def _functions(say: Wording, rule: BooleanNetwork) -> list[str]:

@@ -13,7 +13,9 @@ from jaxca.errors import NotSupportedError, choice
 from jaxca.model import Model
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
+from jaxca.odes import ODE
 from jaxca.reporting.odd import experiments, matching, observing
+from jaxca.reporting.odd.equations import OdeWriter
 from jaxca.reporting.odd.lattice import LatticeWriter
 from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.reporting.odd.writer import DescribedRuns, OddWriter
@@ -22,13 +24,15 @@ from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.timeline import Timeline
 
 #: For each class of model, the class that describes it.
-WRITERS: dict[type, type[OddWriter]] = {Model: LatticeWriter}
+WRITERS: dict[type, type[OddWriter]] = {Model: LatticeWriter, ODE: OdeWriter}
 
 
 class OddText(str):
     """Markdown text. `unanswered` names the questions that it leaves open."""
 
     unanswered: tuple[str, ...]
+    #: Those questions in full, in the language of the text.
+    questions: tuple[str, ...]
 
     def _repr_markdown_(self) -> str:
         return str(self)
@@ -89,4 +93,5 @@ def odd(
         "\n\n".join([*body, f"## {say('headings.references')}", say("front.references")]) + "\n"
     )
     text.unanswered = tuple(writer.unanswered)
+    text.questions = tuple(map(writer.question, text.unanswered))
     return text

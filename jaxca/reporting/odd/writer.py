@@ -80,6 +80,8 @@ class OddWriter(ABC):
     digest: str
     #: The stopping condition as a result records it, if there is one.
     condition: str | None = None
+    #: The phrase that says when a run ends.
+    end_phrase = "stopping.time"
 
     def __init__(
         self, say: Wording, model: AnyModel, runs: DescribedRuns, answers: Mapping[str, object]
@@ -90,6 +92,9 @@ class OddWriter(ABC):
 
     def built_in_answers(self) -> dict[str, str]:
         return {}
+
+    def question(self, key: str) -> str:
+        return self._say(f"questions.{key}")
 
     @abstractmethod
     def entities(self) -> tuple[list[str], list[str]]:
@@ -147,7 +152,7 @@ class OddWriter(ABC):
             self.unanswered.append("time")
             end = self._open("time")
         else:
-            end = say("stopping.time", time=checks.show(checks.parameter("time", time, 0)))
+            end = say(self.end_phrase, time=checks.show(checks.parameter("time", time, 0)))
         if self.condition:
             return f"{end} {say('stopping.condition', condition=inline(self.condition))}"
         ending = "absorption" if self._runs.stop_at_absorption else "never"
@@ -172,9 +177,7 @@ class OddWriter(ABC):
         return self._open(key)
 
     def _open(self, key: str) -> str:
-        return self._say(
-            "front.unanswered", key=inline(key), question=self._say(f"questions.{key}")
-        )
+        return self._say("front.unanswered", key=inline(key), question=self.question(key))
 
     def _remark(self, key: str) -> list[str]:
         return [self._known[key]] if key in self._known else []
