@@ -2,8 +2,8 @@
 
 The sweep is timed whole, with its checks and its files: once with compiling, and again without.
 SciPy solves a random sample of the points, and its time is scaled up to all of them. Each of its
-methods gets the tightest tolerance at which it is still less accurate than the sweep. All times are
-processor time, so the sweep gains nothing from having more than one core.
+methods gets the tightest tolerance at which it is still less accurate than the sweep on a few of
+them. All times are processor time, so the sweep gains nothing from having more than one core.
 """
 
 import tempfile

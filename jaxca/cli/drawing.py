@@ -6,7 +6,9 @@ from jaxca import pictures
 from jaxca.cli.options import Options
 from jaxca.cli.output import unused
 from jaxca.cli.settings import CommandRequest
+from jaxca.errors import InputError
 from jaxca.io import storage
+from jaxca.odes import ODE
 from jaxca.pictures.views import is_line
 from jaxca.simulation.schedule_lists import usual_schedule
 
@@ -22,9 +24,14 @@ def draw(options: Options) -> None:
     target = storage.check_named(Path(target), options["overwrite"], ".png", ".pdf", ".svg", ".gif")
     arguments = request.arguments("realization", "field", "pixels")
     arguments["progress"] = not options["quiet"]
-    arguments.pop("observe", None)
-    schedules = request.schedules(named)
-    if target.suffix.lower() == ".gif":
+    observe, schedules = arguments.pop("observe", None), request.schedules(named)
+    if isinstance(model, ODE) and target.suffix.lower() != ".gif":
+        if arguments.pop("pixels", None):
+            raise InputError("An ODE is drawn as curves, so it takes no --pixels.")
+        observe = arguments.pop("field", observe)
+        figure = pictures.time_course(model, schedules, observe=observe, **arguments)
+        storage.write_figure(figure, target, options["overwrite"])
+    elif target.suffix.lower() == ".gif":
         pictures.animation(
             model, schedules, path=target, overwrite=options["overwrite"], **arguments
         )

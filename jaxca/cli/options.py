@@ -114,7 +114,8 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
 SCHEDULES = (
     "$schedules, or file.py:name. For rules that give derivatives, add :step=0.1 or name a method. "
-    "For rules that move, add :agents, :priority or :all-lose"
+    "For rules that move, add :agents, :priority or :all-lose. An ODE takes a method: adaptive, "
+    "stiff, or one with a step, such as rk4:0.01"
 )
 
 

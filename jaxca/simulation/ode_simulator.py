@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxca import streams
+from jaxca import parameters, streams
 from jaxca._support import caching
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
@@ -96,6 +96,8 @@ class OdeSimulator(Simulator):
 
     def check(self) -> None:
         method, end = self.schedule, self.timeline.end
+        if self._flat.series:
+            parameters.start_date(self._flat.series)
         for part in self._flat.series:
             part.check_covers(end)
         if isinstance(method, FixedStep) and end > _MOST_STEPS * float(method.step):
