@@ -218,7 +218,7 @@ def _facts(given: observed.Data, seen: Observation | None) -> dict[str, str]:
 
 def _without_number(label: str, schedule: Schedule) -> str:
     """A label such as alpha:0.5 as alpha, if the schedule's number can be fitted."""
-    if not schedule.undelayed.differentiable():
+    if is_method(schedule) or not schedule.undelayed.differentiable():
         return label
     return re.sub(r"^([^:+]*):[^:+]*", r"\1", label)
 

@@ -128,7 +128,7 @@ class SolutionLikelihood(Loss):
         errors = np.sqrt(np.abs(np.diag(covariance)))
         low, high, better = self.bounds.low.copy(), self.bounds.high.copy(), best
         first_steps = 1.2 * np.sqrt(2 * assessed.rise) * errors / scoring.per_share(best.shares)
-        for index in np.flatnonzero(~unseen(blind) & np.isfinite(assessed.rise)):
+        for index in np.flatnonzero(~unseen(blind) & np.isfinite(assessed.rise)).tolist():
             for ends, sign in ((low, -1), (high, 1)):
                 step = sign * np.clip(first_steps[index], 1e-13, 0.1)
                 ends[index], other = scoring.profile_end(best, index, step, assessed.rise)

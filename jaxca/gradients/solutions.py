@@ -163,7 +163,7 @@ def _sealed(function: Callable[..., Solution], arguments: tuple) -> Solution:
     real = jnp.result_type(float)
 
     def narrowed(*leaves: Array) -> Solution:
-        found = function(*eqx.combine(structure.unflatten(leaves), rest))
+        found = function(*eqx.combine(jax.tree.unflatten(structure, leaves), rest))
         return jax.tree.map(lambda leaf: leaf.astype(real), found)
 
     with jax.enable_x64(True), jax.core.eval_context():
@@ -189,7 +189,7 @@ def _solved(
     leaves, structure = jax.tree.flatten(ode)
     for place in places:
         leaves[place] = jnp.asarray(leaves[place], np.float64)
-    ode = structure.unflatten(leaves)
+    ode = jax.tree.unflatten(structure, leaves)
 
     def measured(ode: ODE, t: Array, y: Any) -> Array:
         return jnp.concatenate([observing.value(ode, s, t, y).ravel() for s in sources])

@@ -65,8 +65,9 @@ class Solution(NamedTuple):
         """Outside compiled code, raise the error of the first solution that failed."""
         failed = np.flatnonzero(np.asarray(self.failure))
         if failed.size:
-            facts = (np.ravel(part)[failed[0]] for part in self[1:4])
-            raise failure_error(methods.resolve(method), *facts, which)
+            parts = self.failure, self.reached, self.largest
+            failure, t, size = (np.ravel(part)[failed[0]] for part in parts)
+            raise failure_error(methods.resolve(method), failure, t, size, which)
 
 
 def solve(

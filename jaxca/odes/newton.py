@@ -30,8 +30,8 @@ class NewtonKrylov(optx.AbstractRootFinder):
 
     rtol: float
     atol: Any
-    from_zero: bool = eqx.field(static=True)
     norm: Any = eqx.field(static=True, default=optx.max_norm)
+    from_zero: bool = eqx.field(static=True, default=False)
 
     def init(self, *arguments: Any, **named: Any) -> _Iteration:
         return _Iteration(jnp.array(True), jnp.array(False), jnp.array(False))

@@ -131,7 +131,7 @@ def _traced(
     shapes: list[tuple[int, ...]] = []
 
     def call(leaves: list[Array], t: Array, y: Any) -> Any:
-        result = function(eqx.combine(structure.unflatten(leaves), rest), t, y)
+        result = function(eqx.combine(jax.tree.unflatten(structure, leaves), rest), t, y)
         shapes.append(getattr(result, "shape", ()))
         return result
 

@@ -48,7 +48,9 @@ class Sensitivity(eqx.Module):
 
         def at(numbers: Sequence[Array], values: Variables) -> Any:
             changed = dict(zip(self.places, numbers, strict=True))
-            ode = structure.unflatten(changed.get(n, leaf) for n, leaf in enumerate(leaves))
+            ode = jax.tree.unflatten(
+                structure, [changed.get(n, leaf) for n, leaf in enumerate(leaves)]
+            )
             return function(ode, values)
 
         numbers = [leaves[place] for place in self.places]

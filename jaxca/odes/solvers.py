@@ -39,7 +39,9 @@ def solver_for(method: Method, y: Any, step: Array) -> diffrax.AbstractSolver:
     if method.is_implicit:
         # Newton's method converges quadratically, so a correction of 10⁻⁸ leaves only rounding.
         least = 1e-12 * optx.max_norm(y)
-        finder = NewtonKrylov(1e-8, jax.tree.map(lambda v: 1e-8 * jnp.abs(v) + least, y), True)
+        finder = NewtonKrylov(
+            1e-8, jax.tree.map(lambda v: 1e-8 * jnp.abs(v) + least, y), from_zero=True
+        )
         if order == 1:
             return diffrax.ImplicitEuler(finder, _NEWTON_ITERATIONS)
         return AdamsMoulton(order, finder, _NEWTON_ITERATIONS)
@@ -56,7 +58,7 @@ def _stage_finder(method: Adaptive, y: Any, step: Array) -> optx.AbstractRootFin
     scale = jax.tree.map(lambda v: (method.absolute + method.tolerance * jnp.abs(v)) / step, y)
     if sum(leaf.size for leaf in jax.tree.leaves(y)) <= DENSE_LIMIT:
         return diffrax.VeryChord(rtol=0.0, atol=1.0, norm=ScaledNorm(scale))
-    return NewtonKrylov(0.0, scale, False)
+    return NewtonKrylov(0.0, scale)
 
 
 class ClassicalRungeKutta(diffrax.AbstractERK):
@@ -108,7 +110,7 @@ class _Adams(diffrax.AbstractSolver):
     def order(self, terms: Any) -> int:
         return self.accuracy
 
-    def interpolation_cls(self, *, k0: Any, k1: Any, **ends: Any) -> Any:  # type: ignore[override]
+    def interpolation_cls(self, *, k0: Any, k1: Any, **ends: Any) -> Any:
         # A line keeps order 2, and does not overshoot where the equations are stiff.
         if self.accuracy == 2:
             return diffrax.LocalLinearInterpolation(**ends)
@@ -188,7 +190,7 @@ class AdamsMoulton(_Adams):
             return _plus(found, [-1], [change])
 
         guess, limit = _sum([h], rates[:1]), self.root_find_max_steps
-        root = optx.root_find(residual, self.root_finder, guess, max_steps=limit, throw=False)
+        root: Any = optx.root_find(residual, self.root_finder, guess, max_steps=limit, throw=False)
         return root.value, diffrax.RESULTS.promote(root.result)
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
@@ -147,7 +147,9 @@ class OdeSimulator(Simulator):
                         array[rows, records] = found.swapaxes(0, 1)[rows // copies - first]
                     monitor.report(len(own) / len(runs) * len(times[records]) / len(times))
 
-    def _solve(self, block: "_Block", runs: list[Any], times: np.ndarray, monitor: Monitor) -> Any:
+    def _solve(
+        self, block: "_Block", runs: list[Any], times: np.ndarray, monitor: Monitor
+    ) -> Iterator[tuple[slice, list[np.ndarray]]]:
         """Yields some of the records at a time, with their values along (record, run, …)."""
         position, done = _begin(block), 0
         budget = max(2**16 // (len(block.seeds) * self._variables), 8)
@@ -251,9 +253,9 @@ def _begin(block: _Block) -> SolverState:
 def _advance(
     block: _Block,
     sources: tuple[Source, ...],
-    times: Array,
-    count: Array,
-    budget: Array,
+    times: Any,
+    count: Any,
+    budget: Any,
     position: SolverState,
 ) -> tuple[SolverState, Array, list[Array]]:
     """Make the first `count` records, or as many as `budget` more steps of each run reach."""
