@@ -175,8 +175,8 @@ class Members(Generic[Member]):
         words = _words(rng)
 
         def key_of(item: Item) -> tuple[Array, ...]:
-            identity = self._view(item).identity  # type: ignore[attr-defined]
-            return *ranks(item), *threefry(jnp.stack(words), identity, np.uint32(0), WORD_ROUNDS)
+            label = self._view(item)._label  # type: ignore[attr-defined]
+            return *ranks(item), *threefry(jnp.stack(words), *label, WORD_ROUNDS)
 
         def visit(carry: tuple, item: Item) -> tuple:
             key = key_of(item)

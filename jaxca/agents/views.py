@@ -183,6 +183,11 @@ class Placed(Parent):
     def distance(self, other: "Placed | ArrayLike") -> Array:
         return jnp.sqrt(jnp.square(self.offset_to(other).astype(jnp.float32)).sum())
 
+    @property
+    def _label(self) -> tuple[ArrayLike, ArrayLike]:
+        """Two words that tell it from every other member of a set."""
+        return self.identity, np.uint32(0)
+
     def _patch_row(self, what: str) -> Array:
         geometry.with_patches(self._context.space, what)
         return self._row if self._table == PATCHES else self._read("_place")
@@ -368,6 +373,13 @@ class Agent(Placed):
 
     def waits(self, resource: str) -> Array:
         return self._read(f"_status_{self._context.layout.resource_number(resource)}") == WAITING
+
+    @property
+    def _label(self) -> tuple[ArrayLike, ArrayLike]:
+        if self._link is None or not self._context.layout.directed:
+            return super()._label
+        # An agent that is linked both ways is a member twice, once as the source of the link.
+        return self.identity, self.link._read("_ends")[0] == self._row
 
     def _without_itself(self, iterator: Iterator, kind: str | None) -> "Members[Agent]":
         others = Filtered(iterator, lambda item: item.row != self._row)
