@@ -132,8 +132,6 @@ class StageTurns(eqx.Module):
                 which = jnp.where(event.void, 0, part.number + 1).astype(jnp.int32)
                 for column, word in enumerate([which, *_words_of(event.writes)]):
                     work.pending[place, np.int32(column)] = word
-                if if_void is not None:
-                    when(event.void, lambda: if_void(row))
 
             self._by_kind(state, row, keep)
 
@@ -149,7 +147,14 @@ class StageTurns(eqx.Module):
                 if phase in map(phase_of, writes):
                     when(work.pending[place, np.int32(0)] == number + 1, partial(of_part, number))
 
+        def report_void(place: Array) -> None:
+            assert if_void is not None
+            when(work.pending[place, np.int32(0)] == 0, partial(if_void, work.block[place]))
+
         for_each(0, count, decide)
+        # Only now, since all must have read the state before it changes.
+        if if_void is not None and has_claims:
+            for_each(0, count, report_void)
         for phase in range(PHASES):
             if any(phase in map(phase_of, writes) for writes in shapes.values()):
                 for_each(0, jnp.where(state.world.is_sound, count, 0), partial(make_writes, phase))
