@@ -1,0 +1,1 @@
+"""Agent models in plain Python. A behaviour that is written with operators runs here unchanged."""
