@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxca import initial, rules, schedules
+from jaxca.agents.model import AgentModel
 from jaxca.checking.plain import agents, clocks, loop, starts
 from jaxca.checking.plain import rules as plain_rules
 from jaxca.checking.plain import schedules as plain
@@ -26,7 +27,7 @@ PlainValues = Callable[[Sequence[float], int], dict[str, Any]]
 
 
 class Case(NamedTuple):
-    model: Model
+    model: Model | AgentModel
     schedule: str | schedules.Schedule
     plain: PlainValues
     observe: tuple[str, ...] = ("state", "density")

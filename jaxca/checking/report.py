@@ -61,7 +61,7 @@ class CheckReport(NamedTuple):
         rows = [["case", "sites", "runs", *self.engines]]
         for name, trial in self.trials.items():
             entries = (str(self.entries[name, engine]) for engine in self.engines)
-            rows.append([name, str(trial.case.model.space.size), str(trial.runs), *entries])
+            rows.append([name, str(trial.size), str(trial.runs), *entries])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(
             "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows

@@ -7,7 +7,7 @@ import jax
 
 from jaxca.checking.cases import Case
 from jaxca.checking.report import CheckReport, TableEntry
-from jaxca.checking.trials import Trial
+from jaxca.checking.trials import Trial, trial_of
 from jaxca.engines import Engine
 from jaxca.engines.compiled.engine import COMPILED
 from jaxca.engines.xla.engines import SPLIT
@@ -19,7 +19,7 @@ def check(
     announce: Callable[[str], None] = lambda what: None,
 ) -> CheckReport:
     """`announce` is told what is about to run. An engine that raises does not stop the others."""
-    trials = {name: Trial(case) for name, case in cases.items()}
+    trials = {name: trial_of(case) for name, case in cases.items()}
     entries: dict[tuple[str, str], TableEntry] = {}
     # The compiled engine goes last, as a kernel that faults leaves a GPU unusable in this process.
     for engine in sorted(engines, key=lambda engine: engine is COMPILED):

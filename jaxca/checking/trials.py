@@ -1,18 +1,25 @@
 """Run one case on one engine after another, time it, and find where the results go wrong."""
 
 import time
+from abc import ABC, abstractmethod
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxca import observables, streams
+from jaxca import observables, schedules, streams
+from jaxca.agents.model import AgentModel
 from jaxca.checking.cases import SEED, Case
 from jaxca.engines import Engine, Problem
+from jaxca.engines.compiled.engine import COMPILED
+from jaxca.model import Model
+from jaxca.observables import of_agents
 from jaxca.simulation import planning
+from jaxca.simulation.agent_simulator import AgentSimulator
 from jaxca.simulation.automaton import AutomatonSimulator
 from jaxca.simulation.program import current_device
 from jaxca.simulation.runner import Runner
+from jaxca.simulation.simulator import Simulator
 from jaxca.simulation.timeline import Timeline
 
 #: By observable, with a first axis of runs.
@@ -37,48 +44,33 @@ class Difference(NamedTuple):
     size: int
 
 
-class Trial:
+class Trial(ABC):
     def __init__(self, case: Case) -> None:
         self.case, self._on_cpu = case, current_device().platform == "cpu"
         self.runs = case.runs[0 if self._on_cpu else 1]
-        self._observed = observables.resolve(case.observe, case.model)
         self._timeline = Timeline.of(case.time, case.every)
         self._times = self._timeline.times().tolist()
-        self._plans: dict[str, planning.Plan] = {}
         self._values: dict[str, Values] = {}
         self._plain = cache(lambda realization: case.plain(self._times, realization))
 
-    def obstacle(self, engine: Engine) -> str | None:
-        if engine.name in self.case.too_slow:
-            return "it would take too long"
-        return engine.obstacle(self._problem)
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The sites, or the agents at the start."""
+
+    @abstractmethod
+    def obstacle(self, engine: Engine) -> str | None: ...
 
     def run(self, engine: Engine) -> None:
         """On this very engine, with no choice left to "auto"."""
-        case = self.case
-        plan = planning.plan(
-            case.model, case.schedule, engine, self._observed, case.stop_at_absorption
-        )
-        values = self._simulate(plan, self._timeline)
-        self._plans[engine.name] = plan
+        values = self._simulate(self._simulator(engine))
         # Equal results are kept once, since an accelerator's batches are large.
         equal = (old for old in self._values.values() if not self._differing_runs(old, values).size)
         self._values[engine.name] = next(equal, values)
 
     def rate(self, engine: Engine) -> float | None:
-        """Sites x realizations x time units in a second, from the program that `run` compiled."""
-        if self.case.stop_at_absorption:
-            return None
-        least = _SECONDS_ON_A_CPU if self._on_cpu else _SECONDS_ON_AN_ACCELERATOR
-        span = 1
-        while True:
-            seconds = self._seconds(engine, span)
-            if seconds >= least:
-                # The machine may have been busy, or the run may have had more to compile.
-                seconds = min(seconds, self._seconds(engine, span))
-            if seconds >= least or span == _LONGEST_TIME:
-                return self.case.model.space.size * self.runs * span / seconds
-            span = min(span * int(np.clip(1.5 * least / seconds, 2, 64)), _LONGEST_TIME)
+        """None if the case is not timed."""
+        return None
 
     def difference(self, engine: Engine) -> Difference | None:
         """The first one from the plain loop, once all engines have run.
@@ -92,22 +84,13 @@ class Trial:
         found = (self._difference_in(values, realization) for realization in sorted(suspects))
         return next(filter(None, found), None)
 
-    @cached_property
-    def _problem(self) -> Problem:
-        case = self.case
-        return planning.analyze(
-            case.model, case.schedule, self._observed, case.stop_at_absorption
-        ).problem
+    @abstractmethod
+    def _simulator(self, engine: Engine) -> Simulator: ...
 
-    def _simulate(self, plan: planning.Plan, timeline: Timeline) -> Values:
-        runner = Runner(AutomatonSimulator(plan, timeline), self.runs, self.runs)
+    def _simulate(self, simulator: Simulator) -> Values:
+        runner = Runner(simulator, self.runs, self.runs)
         values, ends = runner.run(SEED, streams.labels(np.arange(self.runs)))
         return values if ends is None else values | {"absorbed": ~np.isnan(ends)}
-
-    def _seconds(self, engine: Engine, span: int) -> float:
-        began = time.perf_counter()
-        self._simulate(self._plans[engine.name], Timeline.of(span))
-        return time.perf_counter() - began
 
     def _differing_runs(self, one: Values, other: Values) -> np.ndarray:
         differs = [(one[name] != other[name]).reshape(self.runs, -1).any(1) for name in one]
@@ -129,3 +112,78 @@ class Trial:
                 pair = found[site].item(), expected[site].item()
                 return Difference(realization, name, moment, site, *pair, len(sites), found.size)
         return None
+
+
+class LatticeTrial(Trial):
+    def __init__(self, case: Case, model: Model) -> None:
+        super().__init__(case)
+        self._model, self._observed = model, observables.resolve(case.observe, model)
+        self._plans: dict[str, planning.Plan] = {}
+
+    @property
+    def size(self) -> int:
+        return self._model.space.size
+
+    def obstacle(self, engine: Engine) -> str | None:
+        if engine.name in self.case.too_slow:
+            return "it would take too long"
+        return engine.obstacle(self._problem)
+
+    def rate(self, engine: Engine) -> float | None:
+        """Sites x realizations x time units in a second, from the program that `run` compiled."""
+        if self.case.stop_at_absorption:
+            return None
+        least = _SECONDS_ON_A_CPU if self._on_cpu else _SECONDS_ON_AN_ACCELERATOR
+        span = 1
+        while True:
+            seconds = self._seconds(engine, span)
+            if seconds >= least:
+                # The machine may have been busy, or the run may have had more to compile.
+                seconds = min(seconds, self._seconds(engine, span))
+            if seconds >= least or span == _LONGEST_TIME:
+                return self.size * self.runs * span / seconds
+            span = min(span * int(np.clip(1.5 * least / seconds, 2, 64)), _LONGEST_TIME)
+
+    @cached_property
+    def _problem(self) -> Problem:
+        case = self.case
+        return planning.analyze(
+            self._model, case.schedule, self._observed, case.stop_at_absorption
+        ).problem
+
+    def _simulator(self, engine: Engine) -> Simulator:
+        case = self.case
+        self._plans[engine.name] = planning.plan(
+            self._model, case.schedule, engine, self._observed, case.stop_at_absorption
+        )
+        return AutomatonSimulator(self._plans[engine.name], self._timeline)
+
+    def _seconds(self, engine: Engine, span: int) -> float:
+        began = time.perf_counter()
+        self._simulate(AutomatonSimulator(self._plans[engine.name], Timeline.of(span)))
+        return time.perf_counter() - began
+
+
+class AgentTrial(Trial):
+    """It is not timed, since the number of agents changes."""
+
+    def __init__(self, case: Case, model: AgentModel) -> None:
+        super().__init__(case)
+        self._model = model
+
+    @property
+    def size(self) -> int:
+        return self._model.population
+
+    def obstacle(self, engine: Engine) -> str | None:
+        return None if engine is COMPILED else "it does not run agent models"
+
+    def _simulator(self, engine: Engine) -> Simulator:
+        observed = of_agents.resolve(list(self.case.observe), self._model)
+        schedule = schedules.resolve(self.case.schedule)
+        return AgentSimulator(self._model, schedule, observed, self._timeline)
+
+
+def trial_of(case: Case) -> Trial:
+    model = case.model
+    return AgentTrial(case, model) if isinstance(model, AgentModel) else LatticeTrial(case, model)

@@ -27,11 +27,13 @@ def check(arguments: list[str]) -> int:
 
     began = time.perf_counter()
     from jaxca.checking import machine, study
+    from jaxca.checking.agent_cases import AGENT_CASES
     from jaxca.checking.cases import CASES
     from jaxca.engines import BUILT_IN
 
     engines = [BUILT_IN[name] for name in _chosen("engine", options.engine, list(BUILT_IN))]
-    cases = {name: CASES[name]() for name in _chosen("case", options.case, list(CASES))}
+    known = CASES | AGENT_CASES
+    cases = {name: known[name]() for name in _chosen("case", options.case, list(known))}
     # At once, so that it is there even if the process crashes.
     for heading, text in machine.describe().items():
         print(f"{heading + ':':<10}{text}", flush=True)

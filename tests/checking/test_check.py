@@ -12,8 +12,9 @@ import pytest
 import jaxca
 from jaxca import engines
 from jaxca.checking import machine, trials
+from jaxca.checking.agent_cases import AGENT_CASES
 from jaxca.checking.cases import CASES, SEED
-from jaxca.checking.trials import Trial
+from jaxca.checking.trials import trial_of
 from jaxca.engines.xla.engines import XlaEngine
 from jaxca.engines.xla.masked import Masked
 
@@ -74,7 +75,7 @@ def test_a_wrong_engine_and_one_that_raises_fail_and_spare_the_others(jaxca_comm
 def test_an_engine_that_is_alone_is_held_to_the_plain_loop():
     case = CASES["elementary-alpha"]()
     other = jaxca.Model(jaxca.rules.Elementary(30), case.model.space, case.model.initial)
-    trial = Trial(case._replace(model=other))
+    trial = trial_of(case._replace(model=other))
     trial.run(engines.BUILT_IN["masked"])
     difference = trial.difference(engines.BUILT_IN["masked"])
     assert (difference.realization, difference.observable, difference.time) == (0, "state", 1)
@@ -109,13 +110,22 @@ def test_the_driver_of_a_gpu_is_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_passes_and_is_still_changing_at_its_end(name):
     case = CASES[name]()
-    trial = Trial(case)
+    trial = trial_of(case)
     trial.run(engines.BUILT_IN["compiled"])
     assert trial.difference(engines.BUILT_IN["compiled"]) is None
     values = trial._values["compiled"]
     assert np.any(values["state"][:, -1] != values["state"][:, -2])
     if case.stop_at_absorption:
         assert 0.2 < values["absorbed"].mean() < 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", AGENT_CASES)
+def test_each_agent_case_passes_and_is_still_changing_at_its_end(name, jaxca_command):
+    output = jaxca_command(f"check --case {name} --engine compiled,masked").out
+    assert sorted(row_of(name, output)) == ["-", "same"]
+    values = AGENT_CASES[name]().plain([4.5, 6], 0).values()
+    assert all(np.any(before != after) for before, after in values)
 
 
 @pytest.mark.slow
