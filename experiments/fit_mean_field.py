@@ -12,15 +12,17 @@ from jaxca.reporting import plotting
 
 
 def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
-    side, effort = (16, {"steps": 24, "realizations": 64}) if quick else (64, {})
+    side = 16 if quick else 64
     data = outbreaks(side, 1, seed=1)
     guess = epidemic(side, infection=2.0, recovery=3.0)
-    fits = {
-        "lattice": jaxca.calibrate(guess, data, BOUNDS, "thinning", seed=2, **effort),
-        "mean field": jaxca.calibrate(jaxca.mean_field(guess), data, BOUNDS, seed=2),
-    }
+    fits = {"mean field": jaxca.calibrate(jaxca.mean_field(guess), data, BOUNDS, seed=2)}
+    # Each fit compiles for several seconds. The quick form of fit_sir has that of the lattice.
     if not quick:
-        fits["pairs"] = jaxca.calibrate(jaxca.mean_field(guess, pairs=True), data, BOUNDS, seed=2)
+        fits = {
+            "lattice": jaxca.calibrate(guess, data, BOUNDS, "thinning", seed=2),
+            **fits,
+            "pairs": jaxca.calibrate(jaxca.mean_field(guess, pairs=True), data, BOUNDS, seed=2),
+        }
 
     rows = []
     for label, fit in fits.items():

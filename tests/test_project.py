@@ -258,7 +258,13 @@ EXAMPLES = {
 
 
 #: Their examples compile many models.
-LONG_PAGES = ("critical-points.md", "calibration.md", "continuous-time.md", "statistics.md")
+LONG_PAGES = (
+    "mean-field.md",
+    "critical-points.md",
+    "calibration.md",
+    "continuous-time.md",
+    "statistics.md",
+)
 
 
 @pytest.mark.parametrize(

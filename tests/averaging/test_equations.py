@@ -191,6 +191,7 @@ def test_a_site_that_two_neighbours_read_is_one_site():
     assert_close(x + rates(ode, x), expected)
 
 
+@pytest.mark.slow
 def test_pair_events_give_the_lotka_volterra_equations():
     ode = mean_field(Model(rules.PredatorPrey(1.5, 0.8, 0.3), SQUARE, initial.Uniform()))
     empty, prey, predator = shares = random_shares(3)
