@@ -1,0 +1,110 @@
+"""The built-in models against Mesa's own examples, which run here."""
+
+import functools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxca
+from jaxca.agents import models
+from tests.statistics import ERRORS
+
+# Small and quick, with grass that regrows several times, and with both species alive at the end.
+MEADOW = {"size": 7, "sheep": 40, "wolves": 3, "regrowth_time": 3, "sheep_birth": 0.2}
+MESA_NAMES = {
+    "sheep": "initial_sheep",
+    "wolves": "initial_wolves",
+    "regrowth_time": "grass_regrowth_time",
+    "sheep_birth": "sheep_reproduce",
+}
+TIMES = [1, 4, 10]
+
+
+def largest_difference(ours, theirs):
+    """Between the means of any column of two samples, in standard errors."""
+    error = np.hypot(stats.sem(ours), stats.sem(theirs))
+    return (abs(ours.mean(0) - theirs.mean(0)) / error).max()
+
+
+def sample(model, observe, times, schedule="random-permutation"):
+    """By run, time and observable."""
+    runs = jaxca.simulate(model, schedule, times=times, realizations=1000, seed=0, observe=observe)
+    return np.stack([runs[name].sel(time=times) for name in observe], axis=-1)
+
+
+def our_meadow(times=TIMES, **settings):
+    observe = ["count_sheep", "count_wolf", "sum_patch_grown", "sum_sheep_energy"]
+    return sample(models.wolf_sheep(**settings), [*observe, "sum_wolf_energy"], times)
+
+
+@functools.cache
+def mesa_meadow(runs, times=tuple(TIMES), size=20, **settings):
+    from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
+    from mesa.examples.advanced.wolf_sheep.model import WolfSheep
+    from mesa.experimental.devs import ABMSimulator
+
+    def one_run(seed):
+        given = {MESA_NAMES[name]: value for name, value in settings.items()}
+        model = WolfSheep(size, size, seed=seed, simulator=ABMSimulator(), **given)
+        for time in times:
+            model.simulator.run_until(time)
+            sheep, wolves, grass = (model.agents_by_type[own] for own in (Sheep, Wolf, GrassPatch))
+            totals = grass.get("fully_grown"), sheep.get("energy"), wolves.get("energy")
+            yield len(sheep), len(wolves), *map(sum, totals)
+
+    return np.array([list(one_run(seed)) for seed in range(runs)])
+
+
+def test_wolf_sheep_agrees_with_mesa():
+    assert largest_difference(our_meadow(**MEADOW), mesa_meadow(100, **MEADOW)) < ERRORS
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"regrowth_time": 2},
+        {"sheep_gain": 3.5},
+        {"wolf_birth": 0.1},
+        pytest.param({"movement": "random"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_a_wrong_wolf_sheep_does_not(mistake):
+    assert largest_difference(our_meadow(**MEADOW | mistake), mesa_meadow(100, **MEADOW)) > ERRORS
+
+
+@pytest.mark.slow
+def test_wolf_sheep_agrees_with_mesa_at_the_defaults_of_both():
+    times = (1, 3, 6, 10)
+    assert largest_difference(our_meadow(list(times)), mesa_meadow(150, times)) < ERRORS
+
+
+@functools.cache
+def mesa_wealth():
+    from mesa.examples.basic.boltzmann_wealth_model.model import BoltzmannWealth
+
+    def one_run(seed):
+        model = BoltzmannWealth(seed=seed)
+        for time in range(1, TIMES[-1] + 1):
+            model.step()
+            if time in TIMES:
+                wealth = np.array(model.agents.get("wealth"))
+                yield model.compute_gini(), (wealth == 0).mean(), wealth.max()
+
+    return np.array([list(one_run(seed)) for seed in range(100)])
+
+
+def our_wealth(schedule="random-permutation", **settings):
+    observe = ["gini_wealth", "penniless", "max_wealth"]
+    return sample(models.wealth(**settings), observe, TIMES, schedule)
+
+
+def test_wealth_agrees_with_mesa():
+    assert largest_difference(our_wealth(), mesa_wealth()) < ERRORS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mistake", [{"schedule": "synchronous"}, {"partner": "anyone"}], ids=str)
+def test_a_wrong_wealth_does_not(mistake):
+    assert largest_difference(our_wealth(**mistake), mesa_wealth()) > ERRORS
