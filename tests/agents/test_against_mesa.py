@@ -1,6 +1,9 @@
 """The built-in models against Mesa's own examples, which run here."""
 
 import functools
+import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +20,9 @@ MESA_NAMES = {
     "wolves": "initial_wolves",
     "regrowth_time": "grass_regrowth_time",
     "sheep_birth": "sheep_reproduce",
+    "wolf_birth": "wolf_reproduce",
+    "sheep_gain": "sheep_gain_from_food",
+    "wolf_gain": "wolf_gain_from_food",
 }
 TIMES = [1, 4, 10]
 
@@ -27,19 +33,19 @@ def largest_difference(ours, theirs):
     return (abs(ours.mean(0) - theirs.mean(0)) / error).max()
 
 
-def sample(model, observe, times, schedule="random-permutation"):
+def sample(model, observe, schedule="random-permutation"):
     """By run, time and observable."""
-    runs = jaxca.simulate(model, schedule, times=times, realizations=1000, seed=0, observe=observe)
-    return np.stack([runs[name].sel(time=times) for name in observe], axis=-1)
+    runs = jaxca.simulate(model, schedule, times=TIMES, realizations=1000, seed=0, observe=observe)
+    return np.stack([runs[name].sel(time=TIMES) for name in observe], axis=-1)
 
 
-def our_meadow(times=TIMES, **settings):
+def our_meadow(**settings):
     observe = ["count_sheep", "count_wolf", "sum_patch_grown", "sum_sheep_energy"]
-    return sample(models.wolf_sheep(**settings), [*observe, "sum_wolf_energy"], times)
+    return sample(models.wolf_sheep(**settings), [*observe, "sum_wolf_energy"])
 
 
 @functools.cache
-def mesa_meadow(runs, times=tuple(TIMES), size=20, **settings):
+def mesa_meadow(size, **settings):
     from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
     from mesa.examples.advanced.wolf_sheep.model import WolfSheep
     from mesa.experimental.devs import ABMSimulator
@@ -47,17 +53,17 @@ def mesa_meadow(runs, times=tuple(TIMES), size=20, **settings):
     def one_run(seed):
         given = {MESA_NAMES[name]: value for name, value in settings.items()}
         model = WolfSheep(size, size, seed=seed, simulator=ABMSimulator(), **given)
-        for time in times:
+        for time in TIMES:
             model.simulator.run_until(time)
             sheep, wolves, grass = (model.agents_by_type[own] for own in (Sheep, Wolf, GrassPatch))
             totals = grass.get("fully_grown"), sheep.get("energy"), wolves.get("energy")
             yield len(sheep), len(wolves), *map(sum, totals)
 
-    return np.array([list(one_run(seed)) for seed in range(runs)])
+    return np.array([list(one_run(seed)) for seed in range(100)])
 
 
 def test_wolf_sheep_agrees_with_mesa():
-    assert largest_difference(our_meadow(**MEADOW), mesa_meadow(100, **MEADOW)) < ERRORS
+    assert largest_difference(our_meadow(**MEADOW), mesa_meadow(**MEADOW)) < ERRORS
 
 
 @pytest.mark.parametrize(
@@ -71,13 +77,18 @@ def test_wolf_sheep_agrees_with_mesa():
     ids=str,
 )
 def test_a_wrong_wolf_sheep_does_not(mistake):
-    assert largest_difference(our_meadow(**MEADOW | mistake), mesa_meadow(100, **MEADOW)) > ERRORS
+    assert largest_difference(our_meadow(**MEADOW | mistake), mesa_meadow(**MEADOW)) > ERRORS
 
 
-@pytest.mark.slow
-def test_wolf_sheep_agrees_with_mesa_at_the_defaults_of_both():
-    times = (1, 3, 6, 10)
-    assert largest_difference(our_meadow(list(times)), mesa_meadow(150, times)) < ERRORS
+def test_wolf_sheep_has_the_defaults_of_mesa():
+    from mesa.examples.advanced.wolf_sheep.model import WolfSheep
+
+    theirs = {name: own.default for name, own in inspect.signature(WolfSheep).parameters.items()}
+    model = models.wolf_sheep()
+    counts = {"sheep": model.kinds["sheep"].count, "wolves": model.kinds["wolf"].count}
+    for name, their_name in MESA_NAMES.items():
+        assert (model.parameters | counts)[name] == pytest.approx(theirs[their_name])
+    assert model.space.shape == (theirs["height"], theirs["width"])
 
 
 @functools.cache
@@ -97,7 +108,7 @@ def mesa_wealth():
 
 def our_wealth(schedule="random-permutation", **settings):
     observe = ["gini_wealth", "penniless", "max_wealth"]
-    return sample(models.wealth(**settings), observe, TIMES, schedule)
+    return sample(models.wealth(**settings), observe, schedule)
 
 
 def test_wealth_agrees_with_mesa():
@@ -108,3 +119,22 @@ def test_wealth_agrees_with_mesa():
 @pytest.mark.parametrize("mistake", [{"schedule": "synchronous"}, {"partner": "anyone"}], ids=str)
 def test_a_wrong_wealth_does_not(mistake):
     assert largest_difference(our_wealth(**mistake), mesa_wealth()) > ERRORS
+
+
+@pytest.mark.slow
+def test_the_port_in_the_manual_agrees_with_its_original():
+    page = (Path(__file__).parents[2] / "docs/from-mesa.md").read_text(encoding="utf-8")
+    defined = {"__name__": "example"}
+    exec("\n".join(re.findall(r"```py(?:thon)?\n(.*?)```", page, re.DOTALL)), defined)
+
+    def one_run(seed):
+        model = defined["Warren"](seed=seed)
+        for time in range(1, TIMES[-1] + 1):
+            model.step()
+            if time in TIMES:
+                yield len(model.agents), sum(model.agents.get("energy")), sum(model.clover.values())
+
+    theirs = np.array([list(one_run(seed)) for seed in range(100)])
+    port, observe = defined["warren"], defined["observe"]
+    assert largest_difference(sample(port, observe), theirs) < ERRORS
+    assert largest_difference(sample(port.with_parameters(growth=0.12), observe), theirs) > ERRORS
