@@ -31,23 +31,18 @@ EXACT = {
 }
 
 
+def extinct_share(schedule: str, gain: int, runs: int, end: int, side: int = 20) -> Row:
+    model = models.wolf_sheep(side, 100, 20, movement="random", regrowth_time=15, wolf_gain=gain)
+    stages = f"{schedule}+{schedule}+synchronous"
+    result = jaxca.simulate(model, stages, end, runs, seed=gain, observe="extinct_wolf", every=None)
+    quantity = f"wolves extinct by time {end}, side {side}, gain {gain}, {schedule}"
+    return mean_row(quantity, math.nan, result["extinct_wolf"][:, -1])
+
+
 def extinction(schedules: list[str], runs: int, end: int, axes: Axes) -> list[Row]:
-    model = models.wolf_sheep(20, 100, 20, movement="random", regrowth_time=15)
     rows = []
     for schedule in schedules:
-        own = []
-        for gain in WOLF_GAINS:
-            result = jaxca.simulate(
-                model.with_parameters(wolf_gain=gain),
-                f"{schedule}+{schedule}+synchronous",
-                end,
-                runs,
-                seed=gain,
-                observe="extinct_wolf",
-                every=None,
-            )
-            quantity = f"wolves extinct by time {end}, gain {gain}, {schedule}"
-            own.append(mean_row(quantity, math.nan, result["extinct_wolf"][:, -1]))
+        own = [extinct_share(schedule, gain, runs, end) for gain in WOLF_GAINS]
         shares, errors = [row.value for row in own], [row.error for row in own]
         axes.errorbar(WOLF_GAINS, shares, errors, marker="o", markersize=3, label=schedule)
         rows += own
@@ -84,7 +79,10 @@ def run(quick: bool, folder: Path) -> tuple[list[Row], Figure]:
     if quick:
         rows = extinction(SCHEDULES[:1], 4, 20, wolves)
         return rows + inequality("anyone", SCHEDULES[:1], 4, 20, mixed), figure
-    rows = extinction(SCHEDULES, 200, 200, wolves)
+    rows = extinction(SCHEDULES, 400, 200, wolves)
+    # On even sides, animals that all take one step keep to their own colour of the checkerboard.
+    for schedule in ("random-permutation", "with-replacement"):
+        rows.append(extinct_share(schedule, WOLF_GAINS[-1], 400, 200, side=21))
     rows += inequality("cellmate", SCHEDULES, 512, 200, grid)
     return rows + inequality("anyone", SCHEDULES, 32, 200, mixed), figure
 

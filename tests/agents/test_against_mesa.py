@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import jaxca
 from jaxca.agents import models
@@ -29,7 +28,8 @@ TIMES = [1, 4, 10]
 
 def largest_difference(ours, theirs):
     """Between the means of any column of two samples, in standard errors."""
-    error = np.hypot(stats.sem(ours), stats.sem(theirs))
+    # A count may be the same in every run at first.
+    error = np.sqrt(sum(own.var(0, ddof=1) / len(own) for own in (ours, theirs))).clip(1e-9)
     return (abs(ours.mean(0) - theirs.mean(0)) / error).max()
 
 
