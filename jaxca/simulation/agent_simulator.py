@@ -52,8 +52,9 @@ from jaxca_kernels import ticks
 if TYPE_CHECKING:
     import xarray as xr
 
-# Except on a CUDA device, the runs of a batch go one after another.
-_BATCH_ROWS = 1 << 16
+# Except on a CUDA device, the runs of a batch go one after another. With so many rows, a time unit
+# takes longer than the host needs for a call.
+_BATCH_ROWS = 1 << 19
 _FEWEST_ROWS, _MANY_ROWS = 256, 1 << 18
 # The host can answer Ctrl-C only between calls.
 _FIRST_BUDGET, _SECONDS_A_CALL = 1 << 18, 0.2
@@ -223,7 +224,8 @@ class AgentSimulator(Simulator):
 
         A batch is valid only until the next is asked for.
         """
-        records, budget = self.timeline.records, max(_FIRST_BUDGET // len(labels), 1024)
+        records = self.timeline.records
+        budget = self._budgets.get(len(labels), max(_FIRST_BUDGET // len(labels), 1024))
         reads_rows = [name for name, item in self._observed.items() if item.reads_rows]
         size = 1 if set(reads_rows) - set(self._final_only) else RECORDS_A_CALL
         least = int(np.min(batch.loop.position.recorded))
@@ -233,9 +235,11 @@ class AgentSimulator(Simulator):
             while True:
                 began = time.perf_counter()
                 batch = self._call(batch, first, count, budget)
-                budget = _next_budget(budget, time.perf_counter() - began)
+                is_done = np.min(batch.loop.position.recorded) == first + count
+                budget = _next_budget(budget, time.perf_counter() - began, not is_done)
+                self._budgets[len(labels)] = budget
                 share = float(np.mean(batch.loop.position.unit)) / (float(self.timeline.end) + 1)
-                if np.min(batch.loop.position.recorded) == first + count:
+                if is_done:
                     break
                 yield batch, share
             self._store(batch, labels, out, first, count)
@@ -254,6 +258,8 @@ class AgentSimulator(Simulator):
         self.capacity = capacity
         self.engine = AgentEngine(self.problem, capacity, self._on_cuda, self._logs)
         self._engines: dict[jax.Device, AgentEngine] = {}
+        # For each size of batch, the budget of a call that the last one came to.
+        self._budgets: dict[int, int] = {}
         self._tables = AgentTables(self._observed)
 
     def _engine_on_device(self) -> AgentEngine:
@@ -350,7 +356,7 @@ def _growth(rows: int) -> int:
     return 8 if rows < _MANY_ROWS else 2
 
 
-def _next_budget(budget: int, seconds: float) -> int:
-    if seconds < _SECONDS_A_CALL / 2:
+def _next_budget(budget: int, seconds: float, was_spent: bool) -> int:
+    if was_spent and seconds < _SECONDS_A_CALL / 2:
         return min(2 * budget, 1 << 22)
     return max(budget // 2, 64) if seconds > 2 * _SECONDS_A_CALL else budget

@@ -182,6 +182,9 @@ class AgentEngine(eqx.Module):
 
     def start(self, seed: ArrayLike, labels: Array | np.ndarray) -> "AgentEngine":
         """A batch before time 0."""
+        if not self.on_cuda:
+            # LLVM then works while XLA compiles this function.
+            self.kernel().compile_ahead()
         batch = memory.zeros(Parts.of(self).lasting, len(labels))
         return jax.vmap(
             lambda own, label: _with_keys(own, streams.derive(jnp.asarray(seed), label))
