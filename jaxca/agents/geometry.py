@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxca._support import user_code
 from jaxca.agents.box import Box
 from jaxca.agents.events import AgentSpace, typed
 from jaxca.agents.iterators import CellRange, Item, Iterator, Numbered
@@ -79,18 +80,21 @@ def neighbors(space: Grid | Graph, row: Array) -> Iterator:
 def patches_within(grid: Grid, row: Array, radius: Array) -> Iterator:
     """Those whose centres are at most this far from that of one patch, itself included."""
     middle, sides = coordinates(grid, row), jnp.array(grid.shape, jnp.int32)
-    reach = jnp.clip(jnp.floor(radius), -1, max(grid.shape)).astype(jnp.int32)
+    sound = user_code.without_faults(radius)
+    reach = jnp.clip(jnp.floor(sound), -1, max(grid.shape)).astype(jnp.int32)
     reach = jnp.where(row != 0, reach, -1)
 
     def keeps(place: Array) -> Array:
-        return is_within(offset(grid, middle, place), radius)
+        return is_within(offset(grid, middle, place), sound)
 
-    return CellRange(middle - reach, middle + reach, sides, grid.wraps, keeps)
+    return CellRange(middle - reach, middle + reach, sides, grid.wraps, radius, keeps)
 
 
 def cells_within(box: Box, cells: Array, position: Array, radius: Array) -> Iterator:
     """All cells that may hold a point within the radius."""
     # The margin is more than rounding can move a point or a distance.
-    reach = jnp.minimum(radius, box.sides) + box.sides * np.float32(2**-20)
+    reach = jnp.minimum(user_code.without_faults(radius), box.sides) + box.sides * np.float32(
+        2**-20
+    )
     low, high = (box.cell_along_axes(position + sign * reach, cells) for sign in (-1, 1))
-    return CellRange(low, high, cells, [box.periodic] * box.dimensions)
+    return CellRange(low, high, cells, [box.periodic] * box.dimensions, radius)

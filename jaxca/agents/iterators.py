@@ -26,6 +26,10 @@ class Item(NamedTuple):
 
 
 class Iterator(ABC):
+    #: That of a query by distance. To follow its faults through the loop would double the work, so
+    #: the loop takes it as sound, and the result inherits them.
+    radius: Array | None = None
+
     @abstractmethod
     def first(self) -> Any: ...
 
@@ -71,9 +75,10 @@ class CellRange(Iterator):
         high: Array,
         sides: Array,
         wraps: Sequence[bool],
+        radius: Array,
         keeps: Callable[[Array], Flag] | None = None,
     ) -> None:
-        around = np.array(wraps)
+        self.radius, around = radius, np.array(wraps)
         first = jnp.where(around, low, jnp.maximum(low, 0))
         last = jnp.where(around, jnp.minimum(high, low + sides - 1), jnp.minimum(high, sides - 1))
         # An axis that wraps starts inside the space, and may run past its end once.
@@ -128,7 +133,7 @@ class OnPlaces(Iterator):
 
     def __init__(self, context: EventContext, places: Iterator) -> None:
         context.lists.add("occupants")
-        self._context, self._places = context, places
+        self._context, self._places, self.radius = context, places, places.radius
 
     def first(self) -> tuple[Any, Array]:
         place = self._places.first()
@@ -184,7 +189,7 @@ class AlongLinks(Iterator):
 
 class Filtered(Iterator):
     def __init__(self, inner: Iterator, keeps: Callable[[Item], Flag]) -> None:
-        self._inner, self._keeps = inner, keeps
+        self._inner, self._keeps, self.radius = inner, keeps, inner.radius
 
     def first(self) -> Any:
         return self._inner.first()

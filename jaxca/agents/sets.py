@@ -117,7 +117,11 @@ class Members(Generic[Member]):
 
         with user_code.trusted_scope():
             start = iterator.first(), initial
-            return lax.while_loop(lambda state: iterator.goes_on(state[0]), step, start)[1]
+            _, result = lax.while_loop(lambda state: iterator.goes_on(state[0]), step, start)
+            if (radius := iterator.radius) is None:
+                return result
+            # Either choice is the same value, but it has the faults of the condition.
+            return jax.tree.map(lambda leaf: jnp.where(radius > 0, leaf, leaf), result)
 
     def _value(self, quantity: Quantity, item: Item) -> Array:
         member = self._view(item)
@@ -164,10 +168,13 @@ class Members(Generic[Member]):
             value = self._value(part, item)
             if value.shape:
                 raise InputError("Members are ranked by one number each, not by a vector.")
-            with user_code.checked_scope():
-                # NaN has no rank, and makes a fault of this conversion.
-                fault = jnp.where(jnp.isnan(value), np.nan, 0).astype(jnp.int32)
-            ranks.append(wide.sortable(value) + fault.astype(jnp.uint32))
+            rank = wide.sortable(value)
+            if jnp.issubdtype(value.dtype, jnp.floating):
+                with user_code.checked_scope():
+                    # NaN has no rank, and makes a fault of this conversion.
+                    fault = jnp.where(jnp.isnan(value), np.nan, 0).astype(jnp.int32)
+                rank += fault.astype(jnp.uint32)
+            ranks.append(rank)
         return ranks
 
     def _first_by(self, ranks: Callable[[Item], Any], rng: Generator) -> Member:

@@ -290,7 +290,7 @@ class Agent(Placed):
 
         def is_near(item: Item) -> Array:
             there = context.read(AGENTS, item.row, "_position")
-            return geometry.is_within(box.gaps(position, there), reach)
+            return geometry.is_within(box.gaps(position, there), user_code.without_faults(reach))
 
         with user_code.trusted_scope():
             cells = geometry.cells_within(box, context.tables.cells, position, reach)

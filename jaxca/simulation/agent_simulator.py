@@ -228,17 +228,17 @@ class AgentSimulator(Simulator):
         budget = self._budgets.get(len(labels), max(_FIRST_BUDGET // len(labels), 1024))
         reads_rows = [name for name, item in self._observed.items() if item.reads_rows]
         size = 1 if set(reads_rows) - set(self._final_only) else RECORDS_A_CALL
-        least = int(np.min(batch.loop.position.recorded))
+        least = int(np.array(batch.loop.position.recorded).min())
         # Some runs of a batch that was saved may be part of the way through the records of a call.
         for first in range(least - least % size if least < records else records, records, size):
             count = min(size, records - first)
             while True:
                 began = time.perf_counter()
                 batch = self._call(batch, first, count, budget)
-                is_done = np.min(batch.loop.position.recorded) == first + count
+                is_done = np.array(batch.loop.position.recorded).min() == first + count
                 budget = _next_budget(budget, time.perf_counter() - began, not is_done)
                 self._budgets[len(labels)] = budget
-                share = float(np.mean(batch.loop.position.unit)) / (float(self.timeline.end) + 1)
+                share = np.array(batch.loop.position.unit).mean() / (float(self.timeline.end) + 1)
                 if is_done:
                     break
                 yield batch, share
@@ -327,7 +327,7 @@ def _rows_in_use(batch: AgentEngine, runs: int) -> dict[str, np.ndarray]:
     """Views of the device's tables. Rows that a run does not use have no kind and no ends."""
     state = batch.loop.state
     tables, used = state.world.tables, np.array(state.world.tables.used)[:runs]
-    links = 0 if state.links is None else int(np.max(state.links.used))
+    links = 0 if state.links is None else int(np.array(state.links.used).max())
     ends = {AGENTS: used.max() + 1, LINKS: links + 1, PATCHES: None, GLOBALS: None}
     return {name: np.asarray(getattr(tables, name))[:runs, 1:end] for name, end in ends.items()}
 

@@ -131,3 +131,15 @@ def test_a_population_that_explodes_ends_with_the_cause(monkeypatch):
 def test_only_simulate_gives_a_table_of_agents():
     with pytest.raises(jaxca.NotSupportedError, match="Only simulate gives the table"):
         jaxca.compare(AgentModel(KINDS, rest), observe="agents")
+
+
+@pytest.mark.parametrize("space", [GRID, agents.Box((4, 4))], ids=["grid", "box"])
+def test_a_radius_of_nan_is_an_error_only_if_the_query_is_used(space):
+    def look(me, world, rng, is_used=0):
+        radius = (me.size - 1) / (me.size - 1)
+        me.set(food=me.within(radius).sum("food"), when=is_used == 1)
+
+    model = AgentModel(KINDS, look, space)
+    jaxca.simulate(model, "fixed-sweep", 1, seed=0)
+    with pytest.raises(jaxca.RunError, match="look"):
+        jaxca.simulate(model.with_parameters(is_used=1), "fixed-sweep", 1, seed=0)

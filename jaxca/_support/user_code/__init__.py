@@ -3,7 +3,7 @@
 from jaxca._support.user_code.calling import Checked, call, in_range, present_code
 from jaxca._support.user_code.fingerprints import Fingerprint, fingerprint
 from jaxca._support.user_code.messages import explained, name_of
-from jaxca._support.user_code.scopes import checked_scope, trusted_scope
+from jaxca._support.user_code.scopes import checked_scope, trusted_scope, without_faults
 
 __all__ = [
     "Checked",
@@ -16,4 +16,5 @@ __all__ = [
     "name_of",
     "present_code",
     "trusted_scope",
+    "without_faults",
 ]

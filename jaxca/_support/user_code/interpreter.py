@@ -75,6 +75,8 @@ class Interpreter:
         name = equation.primitive.name
         if name == "in_range":
             return [operands[0]._replace(range=equation.params["range"])]
+        if scopes.drops_faults(equation):
+            return [Value.of(narrowed(equation.invars, operands)[0].array)]
         if name in _CALLS:
             return self._call(equation, operands, checked)
         if name == "convert_element_type":

@@ -8,9 +8,11 @@ import re
 from contextlib import AbstractContextManager
 
 import jax
+from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 _SCOPE = re.compile("jaxca_(checked|trusted)")
+_WITHOUT_FAULTS = "jaxca_without_faults"
 
 
 def checked_scope() -> AbstractContextManager[object]:
@@ -19,6 +21,15 @@ def checked_scope() -> AbstractContextManager[object]:
 
 def trusted_scope() -> AbstractContextManager[object]:
     return jax.named_scope("jaxca_trusted")
+
+
+def without_faults(value: jax.Array) -> jax.Array:
+    """The same value, taken as sound. The caller must pass on its faults in some other way."""
+    return checkpoint_name(value, _WITHOUT_FAULTS)
+
+
+def drops_faults(equation: JaxprEqn) -> bool:
+    return equation.primitive.name == "name" and equation.params["name"] == _WITHOUT_FAULTS
 
 
 def is_checked(equation: JaxprEqn, outer: bool) -> bool:
