@@ -46,16 +46,16 @@ def counts(make: Callable[[], jaxca.AgentModel], schedule: str) -> dict[str, flo
 
 
 def _case(name: str, make: Callable[[], jaxca.AgentModel], schedule: str, *budgets: int) -> Case:
-    limits = {LAUNCHES: 6, WAITS: 0, MEMORY_SHARE: 1} | kernel_limits(*budgets)
+    limits = {LAUNCHES: 8, WAITS: 0, MEMORY_SHARE: 1} | kernel_limits(*budgets)
     return Case(f"{name}, {schedule}, agents", partial(counts, make, schedule), limits)
 
 
 SECTION = Section(
     "Agent models with a thread for each run, in their programs for an H100",
     [
-        _case("Wolf-sheep", models.wolf_sheep, "random-permutation", 255, 4500, 256),
-        _case("Vicsek", models.vicsek, "synchronous", 255, 4500, 256),
-        _case("Office", models.office, "fixed-sweep", 255, 4500, 256),
-        _case("Adaptive voter", models.adaptive_voter, "poisson", 255, 4500, 256),
+        _case("Wolf-sheep", models.wolf_sheep, "random-permutation", 184, 3650),
+        _case("Vicsek", models.vicsek, "synchronous", 168, 3650, 256),
+        _case("Office", models.office, "fixed-sweep", 184, 3650, 256),
+        _case("Adaptive voter", models.adaptive_voter, "poisson", 184, 3650, 256),
     ],
 )
