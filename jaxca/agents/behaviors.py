@@ -59,7 +59,9 @@ class Behavior(NamedTuple):
 
     @property
     def built_in(self) -> bool:
-        return str(getattr(self.function, "__module__", "")).startswith("jaxca.")
+        # A wrapper of the user's may have copied the `__module__` of one of jaxca's functions.
+        module = getattr(self.function, "__globals__", {}).get("__name__", "")
+        return bool(module.startswith("jaxca."))
 
     @property
     def what(self) -> str:
@@ -74,6 +76,13 @@ class Behavior(NamedTuple):
             raise InputError(
                 f"What {self.actor} does must be a function, not {type(self.function).__name__}."
             )
+        try:
+            hash(self.function)
+        except TypeError:
+            raise InputError(
+                f"{self.what} is an object that cannot be hashed. Call it from a function, as in "
+                "lambda me, world, rng: it(me, world, rng)."
+            ) from None
         given = list(inspect.signature(self.function).parameters.values())
         are_plain = all(p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in given)
         if len(given) < 3 or not are_plain or any(p.default is not p.empty for p in given[:3]):
@@ -81,6 +90,10 @@ class Behavior(NamedTuple):
 
     def takes(self, name: str) -> bool:
         return any(parameter.name == name for parameter in self.parameters)
+
+    def functions_among(self, parameters: Mapping[str, Any]) -> list[Callable[..., object]]:
+        """The values of its parameters that are code."""
+        return [value for name, value in parameters.items() if callable(value) and self.takes(name)]
 
     def evaluate(self, scene: Scene, row: Array, key: Wide, mark: Array | None) -> Evaluated:
         """The event of the one in this row. `EventContext` says what `mark` is."""

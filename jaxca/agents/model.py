@@ -245,8 +245,10 @@ def _as_parameter(name: str, value: Any, like: object) -> Any:
     if checks.is_traced(value) or (is_structure and not eqx.is_array_like(like)):
         return value
     checks.numbers(f"The parameter {name}", value)
-    is_real = eqx.is_array_like(like) and np.asarray(like).dtype.kind == "f"
-    kind = "f" if is_real else np.asarray(value).dtype.kind
+    # It keeps the type of its default, since ~1 is not False, and True + True is True in JAX. Only
+    # a whole number may give way to a real one.
+    usual, given = (np.asarray(one).dtype.kind for one in (like, value))
+    kind = usual if usual in "bf" or (usual in "iu" and given == "b") else given
     dtype = {"b": "bool", "i": "int32", "u": "int32"}.get(kind, "float32")
     return as_stored(f"The parameter {name}", value, dtype)
 

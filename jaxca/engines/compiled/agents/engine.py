@@ -78,10 +78,9 @@ class AgentProblem(NamedTuple):
     ) -> "AgentProblem":
         # What the behaviours see of the model, which leaves out the numbers of agents.
         seen = model.layout, caching.structure_of((model.space, model.parameters))
-        are_own = not any(map(callable, model.parameters.values()))
 
         def info_of(behavior: Behavior) -> BehaviorInfo:
-            built_in = are_own and behavior.built_in
+            built_in = _is_built_in(model, behavior)
             key = BehaviorInfo, behavior, seen
             return remembered(key, lambda: probing.probe(model, behavior), built_in)
 
@@ -113,7 +112,7 @@ class AgentProblem(NamedTuple):
 
     @property
     def fingerprints(self) -> list[user_code.Fingerprint]:
-        return [*(info.fingerprint for info in self.infos.values()), *self.other_code]
+        return [*(self.infos[own].fingerprint for own in self.model.behaviors), *self.other_code]
 
     def does(self, *actions: str) -> bool:
         return any(info.does(*actions) for info in self.infos.values())
@@ -164,7 +163,8 @@ class AgentEngine(eqx.Module):
         self, problem: AgentProblem, capacity: Capacity, on_cuda: bool, logs: bool = False
     ) -> None:
         self.loop, self.on_cuda = _loop(problem, capacity, logs), on_cuda
-        own = [i.fingerprint for b, i in problem.infos.items() if not b.built_in]
+        infos, model = problem.infos, problem.model
+        own = [infos[each].fingerprint for each in infos if not _is_built_in(model, each)]
         self.digests = (*own, *problem.other_code)
 
     @property
@@ -201,6 +201,11 @@ def record_goal(times: ArrayLike = (), first: int = 0, budget: int = 0) -> Recor
     given, padded = np.reshape(times, (-1, 2)), np.zeros((RECORDS_A_CALL, 2), np.uint32)
     padded[: len(given)] = given
     return RecordGoal(padded, *(np.array(n, np.int32) for n in (len(given), first, budget)))  # type: ignore[arg-type]
+
+
+def _is_built_in(model: AgentModel, behavior: Behavior) -> bool:
+    """Whether it runs no code of the user's, which could change from one call to the next."""
+    return behavior.built_in and not behavior.functions_among(model.parameters)
 
 
 def _run(engine: AgentEngine, goal: RecordGoal) -> None:
