@@ -47,11 +47,11 @@ class SiteCases(NamedTuple):
     tagged: np.ndarray
 
     @classmethod
-    def joined(cls, blocks: list["SiteCases"]) -> "SiteCases":
-        """Within a block, a single number stands for that of all its cases."""
+    def joined(cls, blocks: list[tuple]) -> "SiteCases":
+        """A block has these fields, of which a single number stands for all its cases."""
         columns = [
             [np.full(len(block.seen), part) if np.ndim(part) == 0 else part for part in block]
-            for block in blocks
+            for block in map(cls._make, blocks)
         ]
         return cls(*map(np.concatenate, zip(*columns, strict=True)))
 
@@ -126,7 +126,7 @@ class Counted(Neighborhoods):
             f"{what} is not linear in its counts of up to {classes.degrees.max():,} neighbours",
             "Use fewer states, or a space in which sites have fewer neighbours.",
         )
-        blocks = []
+        blocks: list[tuple] = []
         for degree_class, own in sites:
             drawn, degree = draws(degree_class, own), classes.degrees[degree_class]
             powers = _compositions(drawn, len(groups[own]))
@@ -138,9 +138,7 @@ class Counted(Neighborhoods):
             powers = np.pad(powers, ((0, 0), (0, width - powers.shape[1])))
             for state in range(states if tagged else 1):
                 seen = counts + (tagged and degree > 0) * (np.arange(states) == state)
-                blocks.append(
-                    SiteCases(degree_class, degree, own, coefficient, powers, seen, state)
-                )  # type: ignore[arg-type]
+                blocks.append((degree_class, degree, own, coefficient, powers, seen, state))
         self.cases = SiteCases.joined(blocks)
 
     def view(self, reach: int, case: SiteCases) -> tuple[Neighbors, Array]:
@@ -175,13 +173,13 @@ class Arranged(Neighborhoods):
             "That comes from at(), fold(), or a move by an offset or to a vacant neighbour. With "
             "only count(), sum() and degree, a rule can have many more neighbours.",
         )
-        blocks = []
+        blocks: list[tuple] = []
         for degree_class, count in enumerate(places):
             seen = np.indices((states,) * count).reshape(count, -1).T
             powers = np.stack([(seen[:, 1:] == state).sum(1) for state in range(states)], 1)
             seen = np.pad(seen, ((0, 0), (0, max(places) - count)))
             degree = classes.degrees[degree_class]
-            blocks.append(SiteCases(degree_class, degree, seen[:, 0], 0.0, powers, seen, 0))  # type: ignore[arg-type]
+            blocks.append((degree_class, degree, seen[:, 0], 0.0, powers, seen, 0))
         self.cases = SiteCases.joined(blocks)
 
     def view(self, reach: int, case: SiteCases) -> tuple[Neighbors, Array]:
