@@ -80,7 +80,8 @@ def neighbors(space: Grid | Graph, row: Array) -> Iterator:
 def patches_within(grid: Grid, row: Array, radius: Array) -> Iterator:
     """Those whose centres are at most this far from that of one patch, itself included."""
     middle, sides = coordinates(grid, row), jnp.array(grid.shape, jnp.int32)
-    sound = user_code.without_faults(radius)
+    # The square of the float nearest to sqrt(2) is under 2, which would leave out the diagonals.
+    sound = user_code.without_faults(radius) * np.float32(1 + 2**-22)
     reach = jnp.clip(jnp.floor(sound), -1, max(grid.shape)).astype(jnp.int32)
     reach = jnp.where(row != 0, reach, -1)
 

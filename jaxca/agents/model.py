@@ -180,7 +180,8 @@ class AgentModel(eqx.Module):
                 f"{self.population} agents, which are numbered from 0."
             )
         for name, function in self.reporters:
-            if not callable(function):
+            # An `OnHost` holds its function.
+            if not callable(getattr(function, "function", function)):
                 raise InputError(f"The reporter {name} must be a function of a snapshot.")
 
 

@@ -145,14 +145,24 @@ class Members(Generic[Member]):
         return Item(jnp.int32(0), True, None if has_link is None else jnp.int32(0))
 
     def _sum_and_count(self, quantity: Quantity, dtype: Any = None) -> tuple[Array, Array]:
-        def add(carry: tuple[Array, Array], item: Item) -> tuple[Array, Array]:
+        zero = jnp.asarray(self._zero(quantity), dtype)
+        # A plain sum of a million real numbers can be off by a percent. Kahan's method carries each
+        # rounding error on to the next term. A query by distance has few terms, and must be quick.
+        compensates = zero.dtype == np.float32 and self._iterator.radius is None
+
+        def add(carry: tuple, item: Item) -> tuple:
+            before, excess, count = carry
             value = self._value(quantity, item)
             with user_code.checked_scope():
-                total = carry[0] + value.astype(carry[0].dtype)
-            return total, carry[1] + 1
+                term = value.astype(zero.dtype) - excess if compensates else value
+                total = before + term.astype(zero.dtype)
+            if compensates:
+                excess = lax.stop_gradient((total - before) - term)
+                excess = jnp.where(jnp.isfinite(excess), excess, zero)
+            return total, excess, count + 1
 
-        zero = self._zero(quantity)
-        return self._fold(add, (jnp.asarray(zero, dtype), jnp.int32(0)))
+        total, _, count = self._fold(add, (zero, zero if compensates else None, jnp.int32(0)))
+        return total, count
 
     def _extreme(self, better: Callable, quantity: Quantity, default: ArrayLike) -> Array:
         def visit(carry: tuple[Array, Array], item: Item) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import equinox as eqx
 import jax
@@ -19,11 +19,12 @@ from jaxca.agents.scores import SCORED_DRAWS
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Seed
-from jaxca.observables.of_agents import AgentObservable
+from jaxca.observables.of_agents import AgentObservable, Recorded
 from jaxca.schedules import Schedule
 from jaxca.simulation.agent_simulator import AgentSimulator
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
+from jaxca.spaces.labels import replaced
 
 AgentSetup = tuple[AgentModel, Schedule]
 
@@ -65,7 +66,7 @@ class AgentMean:
             )
         model, schedule = jax.tree.map(lambda x: np.asarray(x) if eqx.is_array(x) else x, setup)
         model = model.with_parameters(**{name: model.parameters[name] for name in names})
-        observed = {"value": self.observable}
+        observed = {"value": _blind_to(names, self.observable)}
         if names:
             size = sum(model.parameters[name].size for name in names)
             observed["score"] = AgentObservable(lambda r: r.counters.score, axes={"": range(size)})
@@ -81,6 +82,33 @@ class AgentMean:
             )
         values = found.values["value"].reshape(self.runs, self.timeline.records, -1)
         return values.astype(float), scores
+
+
+class _OtherParameters(dict):
+    """Those of a model, as a reporter sees them while some are being differentiated."""
+
+    def __init__(self, parameters: Mapping[str, Any], scored: tuple[str, ...]) -> None:
+        super().__init__({name: parameters[name] for name in parameters if name not in scored})
+        self._scored = scored
+
+    def __missing__(self, name: str) -> NoReturn:
+        if name not in self._scored:
+            raise KeyError(name)
+        raise NotSupportedError(
+            f"The reporter reads the parameter {name}, whose direct effect the score-function "
+            "gradient would miss. Take the expectation of the rest, and apply the parameter to it."
+        )
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._scored else super().get(name, default)
+
+
+def _blind_to(names: tuple[str, ...], observable: AgentObservable) -> AgentObservable:
+    def measure(found: Recorded) -> np.ndarray:
+        model = replaced(found.model, parameters=_OtherParameters(found.model.parameters, names))
+        return observable.measure(found._replace(model=model))
+
+    return observable._replace(measure=measure)
 
 
 def _parameters_at(setup: AgentSetup, places: Sequence[int]) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ from jaxca.errors import InputError, RunError, unknown
 from jaxca.observables import names
 from jaxca.observables.claims import RELATIONS, Claim, alternatives_in
 from jaxca.observables.on_host import OnHost, as_numbers
-from jaxca.observables.subclasses import host_code
 from jaxca_kernels import ticks
 
 #: The observables whose rows go into a table beside the other variables of a result.
@@ -77,7 +76,7 @@ def resolve(observe: object, model: AgentModel) -> dict[str, AgentObservable]:
             if source not in known:
                 raise unknown("observable", source, [*reporters, *known])
             if len(known[source]) > 1:
-                raise InputError(f"{source} could mean two things in this model. Rename a field.")
+                raise _ambiguous(source)
             resolved[name] = known[source][0]._replace(meaning=source)
         else:
             resolved[name] = _reporter(
@@ -95,7 +94,7 @@ def stop_condition(stop_when: object, model: AgentModel) -> StopCondition:
             "stop_when is a claim such as 'population >= 4', or a function of the world that "
             f"gives true or false, not {stop_when!r}."
         )
-    known = comparands(model.layout)
+    known, named = comparands(model.layout), _named(model)
 
     def read(text: str) -> Claim:
         claim = Claim(text, "!=", 0.0) if text.isidentifier() else Claim.parse(text, RELATIONS)
@@ -104,6 +103,13 @@ def stop_condition(stop_when: object, model: AgentModel) -> StopCondition:
                 f"A claim in stop_when can be about {', '.join(known)}, but not about "
                 f"{claim.observable}. Give a function of the world instead, such as "
                 "lambda world: world.agents().sum('wealth') > 100."
+            )
+        if len(named[claim.observable]) > 1:
+            raise _ambiguous(claim.observable)
+        if claim.observable in dict(model.reporters):
+            raise InputError(
+                f"{claim.observable} is a reporter of this model, which stop_when cannot test. "
+                "Rename it, or give a function of the world."
             )
         return claim
 
@@ -139,6 +145,10 @@ def judged(model: AgentModel) -> list[str]:
         ]
         found += [f"mean_{prefix}{column}" for column, _ in columns]
     return found
+
+
+def _ambiguous(name: str) -> InputError:
+    return InputError(f"{name} could mean two things in this model. Rename a field.")
 
 
 def _named(model: AgentModel) -> dict[str, list[AgentObservable]]:
@@ -329,10 +339,5 @@ def _reporter(name: str, source: object, model: AgentModel) -> AgentObservable:
             values[run] = value
         return values
 
-    code = [
-        user_code.name_of(own.function),
-        repr(own.coordinates),
-        *host_code(OnHost(own.function)),
-    ]
-    digest = user_code.fingerprint(what, lambda: code, source=own.function)
-    return AgentObservable(measure, float, True, own.limits or _ANY, dict(own.coordinates), digest)
+    axes = dict(own.coordinates)
+    return AgentObservable(measure, float, True, own.limits or _ANY, axes, own.digest(what))

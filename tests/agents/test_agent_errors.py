@@ -128,6 +128,19 @@ def test_a_population_that_explodes_ends_with_the_cause(monkeypatch):
         jaxca.simulate(model, "fixed-sweep", 40)
 
 
+@pytest.mark.parametrize(
+    ("clash", "message"),
+    [
+        ({"globals": {"population": 0}}, "could mean two things"),
+        ({"reporters": {"population": lambda snapshot: 0}}, "is a reporter of this model"),
+    ],
+)
+def test_a_claim_about_a_name_with_two_meanings_is_refused(clash, message):
+    model = AgentModel(KINDS, rest, **clash)
+    with pytest.raises(InputError, match=message):
+        jaxca.simulate(model, "fixed-sweep", 1, observe="count_ant", stop_when="population > 5")
+
+
 def test_only_simulate_gives_a_table_of_agents():
     with pytest.raises(jaxca.NotSupportedError, match="Only simulate gives the table"):
         jaxca.compare(AgentModel(KINDS, rest), observe="agents")

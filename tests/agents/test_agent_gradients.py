@@ -97,6 +97,19 @@ def test_what_the_score_would_miss_is_refused(behavior, reason):
         jax.grad(mean)(0.5)
 
 
+def test_a_reporter_that_reads_the_parameter_is_refused():
+    def cost(snapshot):
+        return snapshot.model.parameters["birth"] * len(snapshot.agents().identity)
+
+    model = jaxca.AgentModel({"cell": agents.Kind(4)}, live)
+
+    def mean(values):
+        return jaxca.expectation(model.with_parameters(**values), "synchronous", cost, 3, 2000, 0)
+
+    with pytest.raises(jaxca.RunError, match="reads the parameter birth"):
+        jax.grad(mean)({"birth": 0.3, "death": 0.2})
+
+
 def test_limits_and_jit_are_refused():
     model = jaxca.AgentModel({"cell": agents.Kind(4)}, live)
 
