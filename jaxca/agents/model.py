@@ -137,19 +137,33 @@ class AgentModel(eqx.Module):
 
     def descriptions(self) -> dict[str, str]:
         """The whole model in words, and each of its parts."""
-        acting = [*self.stages, *([self.events] if self.events else [])]
+        acts = [", then ".join(stage.name for stage in self.stages)] if self.stages else []
+        acts += [f"{self.events.name} at scheduled events"] if self.events else []
+        behaviors = ", and ".join(acts)
         values = ", ".join(f"{name}={_shown(value)}" for name, value in self.parameters.items())
-        rule = ", then ".join(stage.name for stage in acting) + (f" ({values})" if values else "")
-        space = "no space" if self.space is None else self.space.describe()
-        start = ", ".join(f"{self.kinds[k].count} {k}" for k in self.layout.kind_names)
-        where = "with no space" if self.space is None else f"in the {space}"
+        values = values and f" ({values})"
+        space, where = "no space", ""
+        if self.space is not None:
+            space = self.space.describe()
+            article = "an" if space.startswith("undirected") else "a"
+            where = f" {'in' if isinstance(self.space, Box) else 'on'} {article} {space}"
+        subject, start = self.name or f"the agent model {behaviors!r}", self._start_in_words()
         return {
-            "name": self.name or rule,
-            "model": f"agents that do {rule} {where}, from {start}",
-            "rule": rule,
+            "name": self.name or behaviors,
+            "model": f"{subject}{values}{where}, from {start}",
+            "rule": behaviors + values,
             "space": space,
             "start": start,
         }
+
+    def _start_in_words(self) -> str:
+        words = f"{self.population:,} agent{'' if self.population == 1 else 's'}"
+        if len(self.kinds) > 1:
+            each = (f"{name}: {self.kinds[name].count:,}" for name in self.layout.kind_names)
+            words += f" ({', '.join(each)})"
+        if self.links is not None and (links := len(self.links.edges)):
+            words += f" and {links:,} link{'' if links == 1 else 's'}"
+        return words
 
     def _layout(self) -> Layout:
         return Layout(

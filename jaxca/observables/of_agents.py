@@ -129,7 +129,7 @@ def usual(model: AgentModel) -> list[str]:
     found += [name for name, kind in model.layout.global_fields if not kind.shape]
     for resource in model.layout.resources:
         ending = f"_{resource}" if len(model.layout.resources) > 1 else ""
-        found += [f"{name}{ending}" for name in _OF_RESOURCES]
+        found += [f"{name}{ending}" for name in OF_RESOURCES]
     return list(dict.fromkeys([*([model.headline] if model.headline else []), *found]))
 
 
@@ -177,14 +177,27 @@ def _of_counters(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
             one = partial(lambda name, n, found: _global(name, found)[..., n], name, component)
             yield column, _whole_field(one, kind_of_field._replace(shape=()))
     for number, resource in enumerate(layout.resources):
-        for name, (measure, bounds) in _OF_RESOURCES.items():
+        for name, (measure, bounds) in OF_RESOURCES.items():
             item = AgentObservable(partial(_of_resource, measure, number), bounds=bounds)
             yield f"{name}_{resource}", item
             if len(layout.resources) == 1:
                 yield name, item
 
 
-def _of_fields(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
+class FieldColumn(NamedTuple):
+    """One number that each of some agents, patches or links has. Statistics are taken over it."""
+
+    #: What stands before its name in that of an observable.
+    prefix: str
+    name: str
+    table: str
+    kind: str | None
+    field: str
+    component: int | None
+    dtype: str
+
+
+def field_columns(model: AgentModel) -> Iterator[FieldColumn]:
     layout = model.layout
     groups: list[tuple[str, str, str | None]] = [("", AGENTS, None)]
     groups += [(f"{kind}_", AGENTS, kind) for kind in layout.kind_names]
@@ -192,12 +205,18 @@ def _of_fields(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
     for prefix, table, kind in groups:
         for name, field in layout.fields_of(table, kind).items():
             for column, component in _columns(name, field):
-                values = partial(_members, table, kind, name, component)
-                for statistic, reduce in _STATISTICS.items():
-                    is_share = statistic == "gini" or (field.dtype == "bool" and statistic != "sum")
-                    measure = partial(lambda f, of, found: f(*of(found))[:, None], reduce, values)
-                    item = AgentObservable(measure, float, True, _SHARE if is_share else _ANY)
-                    yield f"{statistic}_{prefix}{column}", item
+                yield FieldColumn(prefix, column, table, kind, name, component, field.dtype)
+
+
+def _of_fields(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
+    layout = model.layout
+    for own in field_columns(model):
+        values = partial(_members, own.table, own.kind, own.field, own.component)
+        for statistic, reduce in STATISTICS.items():
+            is_share = statistic == "gini" or (own.dtype == "bool" and statistic != "sum")
+            measure = partial(lambda f, of, found: f(*of(found))[:, None], reduce, values)
+            item = AgentObservable(measure, float, True, _SHARE if is_share else _ANY)
+            yield f"{statistic}_{own.prefix}{own.name}", item
     if (space := model.patch_space) is not None:
         for name, field in layout.patch_fields:
             item = _whole_field(partial(_patch_field, name), field)._replace(reads_rows=True)
@@ -263,7 +282,7 @@ def _extreme(reduce: np.ufunc, values: np.ndarray, present: np.ndarray) -> np.nd
     return reduce.reduce(np.where(present, values, np.nan), -1, initial=np.nan)
 
 
-_STATISTICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+STATISTICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "mean": lambda values, present: _ratio(_sum(values, present), present.sum(-1)),
     "sum": _sum,
     "min": partial(_extreme, np.fmin),
@@ -302,7 +321,7 @@ def _of_resource(measure: Callable[[_Queue], np.ndarray], number: int, found: Re
     return measure(_Queue(served, waited, least, most, waiting, utilization))
 
 
-_OF_RESOURCES: dict[str, tuple[Callable[[_Queue], np.ndarray], tuple[float, float]]] = {
+OF_RESOURCES: dict[str, tuple[Callable[[_Queue], np.ndarray], tuple[float, float]]] = {
     "mean_wait": (lambda queue: _ratio(queue.waited, queue.served), _COUNT),
     "least_wait": (lambda queue: np.where(queue.served > 0, queue.least, np.nan), _COUNT),
     "greatest_wait": (lambda queue: np.where(queue.served > 0, queue.most, np.nan), _COUNT),

@@ -7,11 +7,12 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxca import observables
+from jaxca.agents.model import AgentModel
 from jaxca.errors import InputError, first_line
 from jaxca.model import Model
 from jaxca.odes import methods
 from jaxca.reporting.contents import ComparisonInputs
+from jaxca.reporting.listing.arguments import arguments as arguments_of
 from jaxca.reporting.listing.definitions import NoSource
 from jaxca.reporting.listing.script import Script
 from jaxca.schedules import Schedule, resolve
@@ -29,13 +30,15 @@ def script_of(source: ComparisonInputs, audit_options: Mapping[str, object] | No
     It calls `audit` if that function's own options are given, and otherwise `compare`.
     """
     model, script = source.model, Script()
-    if not isinstance(model, Model):
+    if not isinstance(model, Model | AgentModel):
         raise NoSource(f"jaxca cannot write out {kind_of(model).noun}")
     given = {**source.arguments, **(audit_options or {})}
     arguments = {name: script.expression(v) for name, v in given.items() if v is not None}
-    parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
-    if model.name is not None:
-        parts.append(f"name={model.name!r}")
+    if isinstance(model, AgentModel):
+        parts = [f"{name}={script.expression(v)}" for name, v in arguments_of(model).items()]
+    else:
+        parts = [script.expression(part) for part in (model.rule, model.space, model.initial)]
+        parts += [] if model.name is None else [f"name={model.name!r}"]
     schedules = script.expression(_by_name(source.schedules))
     name = script.assign("model", _laid_out(script.expression(type(model)), parts))
     _check(source, script.text(), name, schedules, arguments)
@@ -86,8 +89,9 @@ def _check(
         watched = (
             {}
             if observed is None or source.observable is None
-            else observables.resolve(observed, made)
+            else kind_of(made).resolve_observables(observed)
         )
+        reporters_differ = _reporters_differ(source, made, watched)
         timeline, options = Timeline.of(0), RunOptions(stop_when=stop_when)
         digests = {
             label: kind_of(made).simulator(schedule, watched, timeline, options).code_digests()
@@ -95,6 +99,8 @@ def _check(
         }
     except Exception as error:
         raise NoSource(f"the code fails on its own, with {first_line(error)}") from error
+    if reporters_differ:
+        raise NoSource("the reporter, as it now stands, computes something else than in the run")
     for label, ran in source.code_digests.items():
         for part, digest in ran.items():
             if digests[label].get(part) != digest:
@@ -104,6 +110,15 @@ def _check(
                 )
     if not _same((source.model, source.schedules), (made, labelled)):
         raise NoSource("the model or a schedule cannot be made again from its attributes")
+
+
+def _reporters_differ(source: ComparisonInputs, made: object, watched: Mapping[str, Any]) -> bool:
+    """An agent model's observables run on the host, and so have no part in its digests of code."""
+    if not isinstance(made, AgentModel) or source.observable is None:
+        return False
+    kind = kind_of(made)
+    now = watched or kind.resolve_observables(kind.default_observables("compare"))
+    return source.observable.meaning not in [own.meaning for own in now.values()]
 
 
 def _same(first: object, second: Any) -> bool:

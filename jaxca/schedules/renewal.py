@@ -246,6 +246,8 @@ class Renewal(Schedule):
             first,
             period,
             self._fingerprint(),
+            self.label,
+            self.distribution_name,
         )
 
     def _fingerprint(self) -> user_code.Fingerprint | None:

@@ -158,7 +158,9 @@ class AlphaAsynchronous(Sweeping):
         length = checks.rational(checks.numbers("alpha", self.alpha)) * ticks.PER_UNIT
         step = np.array(divmod(int(length * 2**32), 2**32), np.uint32)
         share = np.array(round(float(self.alpha) * int(CERTAIN)), np.uint32)
-        return AgentSubsets("together", self.conflicts, share, step)
+        return AgentSubsets(
+            "together", self.conflicts, share, step, np.array(self.alpha, np.float32)
+        )
 
     def checked(self) -> Schedule:
         return replaced(self, alpha=AlphaAsynchronous(self.alpha).alpha)

@@ -10,7 +10,8 @@ from jaxca.errors import InputError, NotSupportedError, unknown
 from jaxca.observables import of_agents
 from jaxca.observables.of_agents import AgentObservable
 from jaxca.schedules import Schedule
-from jaxca.simulation.agent_simulator import AgentSimulator
+from jaxca.simulation.agent_simulator import AgentSimulator, processes_of
+from jaxca.simulation.agent_words import policy_in_words, schedule_in_words
 from jaxca.simulation.kinds import EntryPoint, ModelKind, Observables, Quantity, RunOptions
 from jaxca.simulation.timeline import Timeline
 
@@ -101,7 +102,15 @@ class AgentKind(ModelKind[AgentModel]):
             name: [[own.actor for own in stage.behaviors] for stage in stages if stage]
             for name, stages in groups.items()
         }
-        return super().definition(schedule) | {"fields": repr(model.layout), "actors": repr(acting)}
+        processes = processes_of(model, schedule)
+        words = schedule_in_words(model, processes)
+        policies = [policy_in_words(own.conflicts) for own in processes]
+        return super().definition(schedule) | {
+            "schedule": f"{schedule.name}: {words}",
+            "conflict policy": " ".join(dict.fromkeys(policies)),
+            "fields": repr(model.layout),
+            "actors": repr(acting),
+        }
 
     def meanings(self, observed: Observables) -> dict[str, str]:
         return {name: str(item.meaning) for name, item in observed.items() if item.meaning != name}

@@ -35,6 +35,9 @@ from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
 from jaxca.simulation.planning import planned_platform
+from jaxca.simulation.agent_words import conflicts_in_words, schedule_in_words
+from jaxca.simulation.kinds import data_digest
+from jaxca.simulation.planning import digest_method
 from jaxca.simulation.program import current_device
 from jaxca.simulation.simulator import (
     STOPPING_TIME,
@@ -91,7 +94,7 @@ class AgentSimulator(Simulator):
         self.model, self.schedule, self.timeline = model, schedule, timeline
         self._observed, self._final_only, self._logs = observed, final_only, logs
         self._on_cuda = planned_platform() == "cuda"
-        self.problem = AgentProblem.of(model, _processes(model, schedule), condition, scored)
+        self.problem = AgentProblem.of(model, processes_of(model, schedule), condition, scored)
         self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
 
     @property
@@ -146,19 +149,21 @@ class AgentSimulator(Simulator):
     def code_digests(self) -> dict[str, str]:
         return {"code of the behaviours": " ".join(self.problem.fingerprints)}
 
-    def terms(self) -> dict[str, str]:
-        words = (
-            "The living agents of each stage stand in for the sites, in the order of their birth."
-            if self.model.stages
-            else "Here it only orders the scheduled events that fall on one moment."
+    @property
+    def digest_of_behaviors(self) -> str:
+        return (
+            f"{streams.digest([str(own.fingerprint) for own in self.problem.infos.values()]):016x}"
         )
-        found = {"schedule_description": f"{self.schedule.describe()} {words}"}
-        policies = {p.conflicts.policy for p in self.problem.processes if p.order == "together"}
-        if policies and any(info.has_claims for info in self.problem.infos.values()):
-            found["conflicts"] = (
-                f"Simultaneous claims are settled by: {', '.join(sorted(policies))}."
-            )
-        return found
+
+    def terms(self) -> dict[str, str]:
+        found = {"schedule_description": schedule_in_words(self.model, self.problem.processes)}
+        conflicts = conflicts_in_words(self.problem)
+        return found | ({"conflicts": conflicts} if conflicts else {})
+
+    def remarks(self) -> dict[str, str]:
+        """The model's words name neither its code nor its fields and their first values."""
+        parts = self.digest_of_behaviors, repr(self.model.layout), data_digest(self.model)
+        return {"model_digest": f"{streams.digest(parts):016x}", "digest_method": digest_method()}
 
     def check(self) -> None:
         if self.timeline.end >= checks.INT32_MAX:
@@ -332,7 +337,7 @@ def _rows_in_use(batch: AgentEngine, runs: int) -> dict[str, np.ndarray]:
     return {name: np.asarray(getattr(tables, name))[:runs, 1:end] for name, end in ends.items()}
 
 
-def _processes(model: AgentModel, schedule: Schedule) -> list[AgentProcess]:
+def processes_of(model: AgentModel, schedule: Schedule) -> list[AgentProcess]:
     names = [stage.name for stage in model.stages]
     if len(of_each_stage(schedule)) > 1 and not names:
         raise InputError(f"{schedule.name} has a schedule for each stage, but the model has none.")

@@ -1,6 +1,7 @@
 """The arguments from which an object's class would make it again."""
 
 import inspect
+from collections.abc import Mapping
 from functools import singledispatch
 
 import numpy as np
@@ -8,6 +9,10 @@ from jax import Array
 from scipy import sparse
 
 from jaxca import initial
+from jaxca.agents.behaviors import AgentStage
+from jaxca.agents.box import Box
+from jaxca.agents.model import AgentModel
+from jaxca.agents.parts import Kind, Links, Patches
 from jaxca.observables import OnHost
 from jaxca.parameters import PerSite
 from jaxca.reporting.listing.definitions import NoSource
@@ -15,7 +20,7 @@ from jaxca.rules import Stages
 from jaxca.schedules import Schedule
 from jaxca.schedules.attributes import Attribute
 from jaxca.spaces import Graph, Grid, MaskedGrid
-from jaxca.spaces.labels import Labels
+from jaxca.spaces.labels import Labels, replaced
 
 
 def arguments(value: object) -> dict[str, object]:
@@ -143,6 +148,52 @@ def _(observable: OnHost) -> dict[str, object]:
 @_kept.register
 def _(schedule: Schedule) -> dict[str, object]:
     return schedule.kept_arguments()
+
+
+@_kept.register
+def _(model: AgentModel) -> dict[str, object]:
+    def acting(stage: AgentStage) -> dict[str, object]:
+        return dict(stage.behaviors)
+
+    space, kinds, patches = model.space, model.kinds, model.patches
+    if isinstance(space, Graph):
+        nodes = space.coordinates()["node"]
+        kinds = {
+            name: kind if kind.at is None else replaced(kind, at=nodes[kind.at].tolist())
+            for name, kind in kinds.items()
+        }
+    elif isinstance(space, Grid):
+        start = {
+            n: np.reshape(v, (*space.shape, *np.shape(v)[1:])) for n, v in patches.start.items()
+        }
+        patches = replaced(patches, start=start)
+    return {
+        "kinds": {name: kinds[name] for name in model.layout.kind_names},
+        "stages": list(map(acting, model.stages)) or (),
+        "patches": patches if patches.fields else None,
+        "setup": list(map(acting, model.setup)) or (),
+        "events": model.events and acting(model.events),
+        "globals": _each_as_typed(model.globals),
+        "resources": _each_as_typed(model.resources),
+        "parameters": _each_as_typed(model.parameters),
+        "limits": dict(model.limits) or None,
+        "reporters": dict(model.reporters) or None,
+    }
+
+
+@_kept.register
+def _(part: Kind | Patches | Links) -> dict[str, object]:
+    kept: dict[str, object] = {"fields": _each_as_typed(part.fields), "start": part.start or None}
+    return kept | ({"edges": ()} if isinstance(part, Links) and not len(part.edges) else {})
+
+
+@_kept.register
+def _(box: Box) -> dict[str, object]:
+    return {"sides": box.sides.tolist(), "boundary": "periodic" if box.periodic else "closed"}
+
+
+def _each_as_typed(values: Mapping[str, object]) -> dict[str, object] | None:
+    return {name: _as_typed(value) for name, value in values.items()} or None
 
 
 @singledispatch

@@ -11,6 +11,7 @@ import math
 import os
 import sys
 import types
+import typing
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
@@ -70,6 +71,8 @@ class Script:
             return self.call(type(value), *value)
         if isinstance(value, tuple | list | set | frozenset):
             return self._collection(value)
+        if typing.get_origin(value) is not None:
+            raise NoSource("an alias of a type cannot be written out")
         if value is os.environ:
             raise NoSource("the environment variables may hold passwords")
         if isinstance(value, Mapping):

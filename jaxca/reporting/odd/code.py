@@ -32,6 +32,8 @@ def listing(say: Wording, *pieces: object) -> str:
     home = getattr(pieces[0], "__module__", None) or "__main__"
     # A function of JAX's, such as a start, is given by its name and not with all that it calls.
     package = "jaxca.rules" if home.startswith(("jaxca.", "jax.")) else home.partition(".")[0]
+    if home.startswith("jaxca.agents.models"):
+        package = "jaxca.agents.models"
     script = Script(for_reading=True, spell_out=package)
     try:
         expressions = [script.expression(piece) for piece in pieces]

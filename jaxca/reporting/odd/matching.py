@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 import xarray as xr
 
+from jaxca.agents.model import AgentModel
 from jaxca.errors import InputError
 from jaxca.model import Model
 from jaxca.schedules import Schedule
-from jaxca.simulation.kinds import kind_of
+from jaxca.simulation.agent_kind import AgentKind
+from jaxca.simulation.agent_simulator import AgentSimulator
+from jaxca.simulation.kinds import RunOptions, kind_of
 from jaxca.simulation.planning import Plan, digest_method
 from jaxca.simulation.schedule_lists import SCHEDULE_AXES
+from jaxca.simulation.timeline import Timeline
 from jaxca.sweeping.loading import axes_of
 
 _REPLACED_BY = {"rule": {"rule"}, "space": {"size"}, "start": {"initial", "initial_density"}}
@@ -65,13 +69,54 @@ def check_plans(data: xr.Dataset, plans: dict[str, Plan], given: Iterable[Schedu
         as_given = "design" in facts and [item.describe() for item in given] == recorded
         same = bool(differs) or as_given or words == recorded
     if not same:
-        raise InputError(
-            f"The result was run under {', '.join(schedules_of(data))}, and not under "
-            f"{', '.join(plans)} as given here. Give the very schedules and delays that ran."
-        )
+        raise _other_schedules(data, plans)
     comparable = facts.get("digest_method") == digest_method() and not axes & {"rule", "size"}
     digest = first.code_digests().get("code of the rule")
     if comparable and facts.get("rule_digest", digest) != digest:
         raise InputError(
             f"The result is of another model: the code of {first.model.rule.describe()} differs."
         )
+
+
+def check_agent_runs(
+    data: xr.Dataset, model: AgentModel, simulators: dict[str, AgentSimulator]
+) -> None:
+    facts, axes = data.attrs, set(axes_of(data))
+    # A sweep records the model at its first point.
+    first = {axis: data[axis].values.tolist()[0] for axis in axes & model.parameters.keys()}
+    kind = AgentKind(model.with_parameters(**first))
+    words = kind.descriptions()
+    # An axis of a function that makes the model may have changed all but its name.
+    is_remade = bool(axes - first.keys() - {"schedule", *SCHEDULE_AXES})
+    part = "name" if is_remade else "model"
+    if facts.get(part) != words[part]:
+        raise InputError(
+            f"The result is of another model, {facts['model']}, and not of {words['model']}."
+        )
+    if not is_remade and facts.get("digest_method") == digest_method():
+        schedule = next(iter(simulators.values())).schedule
+        now = kind.simulator(schedule, {}, Timeline.of(0), RunOptions()).remarks()
+        if facts.get("model_digest") != now["model_digest"]:
+            raise InputError(
+                f"The result is of another model: the code or the start of {words['name']} differs."
+            )
+    terms = [own.terms() for own in simulators.values()]
+    if "description" in data.coords:
+        described = [" ".join(dict.fromkeys(own.values())) for own in terms]
+        same = described == data["description"].values.tolist()
+    elif "schedule" in axes:
+        same = list(simulators) == schedules_of(data)
+    else:
+        names = [own.schedule.name for own in simulators.values()]
+        given = names, terms[0]["schedule_description"]
+        recorded = [facts["schedule"]], facts["schedule_description"]
+        same = bool(axes & set(SCHEDULE_AXES)) or given == recorded
+    if not same:
+        raise _other_schedules(data, simulators)
+
+
+def _other_schedules(data: xr.Dataset, labels: Iterable[str]) -> InputError:
+    return InputError(
+        f"The result was run under {', '.join(schedules_of(data))}, and not under "
+        f"{', '.join(labels)} as given here. Give the very schedules and delays that ran."
+    )

@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxca._support import checks
 from jaxca.odes import Adaptive, FixedStep, Method
+from jaxca.reporting.odd.scheduling import as_items
 from jaxca.reporting.odd.wording import Wording
 
 
@@ -18,7 +19,7 @@ def describe(say: Wording, method: Method, stopping: str) -> list[str]:
         "time_unit": say("methods.time_unit"),
         "stopping": stopping,
     }
-    return ["\n".join(f"- **{say(f'headings.{key}')}.** {text}" for key, text in items.items())]
+    return [as_items(say, items)]
 
 
 def _steps(say: Wording, method: Method) -> list[str]:

@@ -6,6 +6,7 @@ from typing import cast
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from jaxca.agents.model import AgentModel
 from jaxca.auditing.result import Audit
 from jaxca.comparison.result import Comparison
 from jaxca.comparison.stops import Stops
@@ -16,6 +17,7 @@ from jaxca.observables.stopping import StopWhen
 from jaxca.odes import ODE
 from jaxca.reporting.odd import experiments, matching, observing
 from jaxca.reporting.odd.equations import OdeWriter
+from jaxca.reporting.odd.agents import AgentWriter
 from jaxca.reporting.odd.lattice import LatticeWriter
 from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.reporting.odd.writer import DescribedRuns, OddWriter
@@ -24,7 +26,7 @@ from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.timeline import Timeline
 
 #: For each class of model, the class that describes it.
-WRITERS: dict[type, type[OddWriter]] = {Model: LatticeWriter, ODE: OdeWriter}
+WRITERS: dict[type, type[OddWriter]] = {Model: LatticeWriter, ODE: OdeWriter, AgentModel: AgentWriter}
 
 
 class OddText(str):
@@ -58,10 +60,11 @@ def odd(
     `result` of `simulate`, `compare`, `audit` or `sweep`, the experiment is described too, and the
     schedules, the times, the stopping rule and the observables are those of the result.
     """
-    say, kind = Wording(choice("language", lang, LANGUAGES)), kind_of(model)
+    kind = kind_of(model)
     writes = next((WRITERS[own] for own in type(model).__mro__ if own in WRITERS), None)
     if writes is None:
         raise NotSupportedError(kind.refusal("odd", "has no wording for one"))
+    say = Wording(choice("language", lang, LANGUAGES), writes.texts)
     _, observe, stop_at_absorption, _ = Stops.of(observe, stop_at_absorption, stop_when)
     data, source, records = None, None, observing.Records(every)
     if result is not None:

@@ -39,22 +39,26 @@ def describe(say: Wording, planned: Analysis, stopping: str) -> list[str]:
     kind = described.procedure
     items = {
         "procedure": " ".join(_procedure(say, planned, kind)),
-        "selection": " ".join(_rendered(say, phrase) for phrase in described.selection),
-        "repeats": " ".join(_rendered(say, phrase) for phrase in described.repeats),
+        "selection": " ".join(rendered(say, phrase) for phrase in described.selection),
+        "repeats": " ".join(rendered(say, phrase) for phrase in described.repeats),
         "conflicts": _conflicts(say, planned),
         "time_unit": say(f"time_unit.{kind if kind in _OWN_UNITS else 'sweep'}"),
         "stopping": stopping,
     }
     if (step := planned.schedule.euler_step) is not None:
         items["time_unit"] = say("time_unit.euler", step=checks.show(step), own=items["time_unit"])
-    listed = "\n".join(f"- **{say(f'headings.{key}')}.** {text}" for key, text in items.items())
-    paragraphs = [listed, fenced(_pseudocode(say, planned, kind), "text")]
+    paragraphs = [as_items(say, items), fenced(_pseudocode(say, planned, kind), "text")]
     digests = planned.code_digests()
     digest = digests.get("code of the schedule") or digests.get("code of the schedule's events")
     if digest and described.code:
         paragraphs.append(say("procedure.code", digest=digest))
         paragraphs += [listing(say, piece) for piece in described.code]
     return paragraphs
+
+
+def as_items(say: Wording, items: dict[str, str]) -> str:
+    """A list in which each text follows its heading."""
+    return "\n".join(f"- **{say(f'headings.{key}')}.** {text}" for key, text in items.items())
 
 
 def amount(say: Wording, value: ArrayLike) -> str:
@@ -68,9 +72,9 @@ def amount(say: Wording, value: ArrayLike) -> str:
     )
 
 
-def _rendered(say: Wording, value: Blank) -> str:
+def rendered(say: Wording, value: Blank) -> str:
     if isinstance(value, Phrase):
-        return say(value.key, **{name: _rendered(say, part) for name, part in value.blanks.items()})
+        return say(value.key, **{name: rendered(say, part) for name, part in value.blanks.items()})
     if isinstance(value, Settings):
         pairs = [f"{inline(name)} = {amount(say, part)}" for name, part in value.values.items()]
         return f" ({'; '.join(pairs)})" if pairs else ""

@@ -11,8 +11,10 @@ LANGUAGES = ("en", "es")
 
 
 class Wording:
-    def __init__(self, language: str) -> None:
-        self.phrases = _read(f"{language}.toml")
+    def __init__(self, language: str, texts: str | None = None) -> None:
+        """`texts` names the files whose phrases add to the usual ones, or replace them."""
+        usual, own = _read(f"{language}.toml"), _read(f"{texts}.{language}.toml") if texts else {}
+        self.phrases = {key: usual.get(key, {}) | own.get(key, {}) for key in usual | own}
         self.models = _read(f"rules.{language}.toml")
 
     def __call__(self, key: str, /, **values: object) -> str:

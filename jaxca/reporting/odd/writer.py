@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import xarray as xr
 
@@ -76,6 +76,8 @@ class DescribedRuns(NamedTuple):
 class OddWriter(ABC):
     """A subclass gives the paragraphs of each section, and refuses a result of another model."""
 
+    #: The name of any files with phrases of its own.
+    texts: ClassVar[str | None] = None
     #: Of the model's code.
     digest: str
     #: The stopping condition as a result records it, if there is one.
