@@ -82,8 +82,12 @@ def _relaxed(places: np.ndarray, ends: np.ndarray, reach: float) -> np.ndarray:
     # Stiff links set the groups of a large network apart, but would crowd a small one.
     stiffness = min(size / 8, 12) / max(degrees.mean(), 1)
     every = math.ceil(size / _MOST_REPELLING)
+    part = csgraph.connected_components(linked, directed=False)[1]
     for step, stride in enumerate(strides):
-        force = _repulsion(places, places[step % every :: every]) - places
+        # Each connected part is pulled to the middle as a whole, which leaves its shape alone.
+        sums = np.column_stack([np.bincount(part, own) for own in places.T])
+        centres = (sums / np.bincount(part)[:, None])[part]
+        force = _repulsion(places, places[step % every :: every]) - centres
         force += stiffness * (linked @ places - degrees * places)
         move = force / (1 + stiffness * degrees)
         places = places + move * np.minimum(1, stride / (np.hypot(*move.T)[:, None] + 1e-12))

@@ -144,7 +144,7 @@ class AgentSubsets(AgentProcess):
     newborn_acts: ClassVar[str] = "next_step"
 
     def describe(self) -> str:
-        alpha = checks.show(self.alpha)
+        alpha = checks.show(checks.numbers("alpha", self.alpha))
         return (
             f"In each step, which lasts {alpha} time units, every living agent is picked with "
             f"probability {alpha}. Those picked {ORDERS[self.order]}."
@@ -175,7 +175,8 @@ class AgentRenewal(AgentProcess):
     newborn_acts: ClassVar[str] = "own_clock"
 
     def describe(self) -> str:
-        shown = ", ".join(f"{name} {checks.show(value)}" for name, value in self.parameters.items())
+        values = {name: checks.numbers(name, value) for name, value in self.parameters.items()}
+        shown = ", ".join(f"{name} {checks.show(value)}" for name, value in values.items())
         return (
             f"Each agent acts when its own clock rings, after waits of the law {self.law}"
             f"{shown and f' ({shown})'}. A clock starts at the agent's birth. Agents whose clocks "

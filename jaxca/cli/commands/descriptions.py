@@ -41,7 +41,13 @@ def draw(
     time: options.Time = None,
     seed: options.Seed = None,
     realization: Annotated[int | None, Option(help="Which run to show.  [default: 0]")] = None,
-    field: Annotated[str | None, Option(help="A field to show in place of the state.")] = None,
+    field: Annotated[
+        str | None,
+        Option(
+            help="A field to show in place of the state. For an agent model: kind, a "
+            "field of the agents or patch_FIELD, or several with commas."
+        ),
+    ] = None,
     every: Annotated[float | None, Option(help="Time between frames, or between rows.")] = None,
     pixels: Annotated[
         int | None, Option(help="The most a side; larger grids are averaged.")

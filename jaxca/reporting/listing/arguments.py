@@ -70,7 +70,7 @@ def _as_typed(value: object) -> object:
     if isinstance(value, Labels):
         return value.index.tolist()
     if isinstance(value, np.ndarray | np.generic) and not value.ndim:
-        return value.item()
+        return float(str(value)) if value.dtype == np.float32 else value.item()
     return value
 
 

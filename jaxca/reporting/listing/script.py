@@ -93,7 +93,12 @@ class Script:
         if inspect.ismethod(value):
             return f"{self.expression(value.__self__)}.{value.__name__}"
         if offered := self._in_library(value):
-            return self._module(offered[0]) + offered[1]
+            module, name = offered
+            if not _is_hidden(module):
+                return self._module(module) + name
+            self._reserve(name, value)
+            self._imports.add(f"from {module} import {name}")
+            return name
         if inspect.isclass(value):
             return self._define(value.__name__, value, definitions.of_class(value))
         if callable(value) and hasattr(value, "__wrapped__"):
@@ -322,3 +327,9 @@ class Script:
         if module == "__main__" or file is None:
             return False
         return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+
+
+def _is_hidden(module: str) -> bool:
+    """Whether its package has given the module's name to something else, such as a function."""
+    package, _, last = module.rpartition(".")
+    return bool(package) and not inspect.ismodule(getattr(sys.modules[package], last, None))

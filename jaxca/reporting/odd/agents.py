@@ -202,7 +202,7 @@ class AgentWriter(OddWriter):
             return say("space.none")
         if not isinstance(space, Box):
             return parts.space(say, space)
-        box = say("space.box", sides=" × ".join(map(checks.show, space.sides)))
+        box = say("space.box", sides=" × ".join(amount(say, side) for side in space.sides))
         return f"{box} {say('space.periodic' if space.periodic else 'space.closed')}"
 
     def _places(self, kind: Kind) -> str:

@@ -64,9 +64,14 @@ def as_items(say: Wording, items: dict[str, str]) -> str:
 def amount(say: Wording, value: ArrayLike) -> str:
     """A number, a short list in full, or an array by its range and checksum."""
     array = np.asarray(value)
+
+    def shown(number: np.generic) -> str:
+        # A float32 0.1 means 0.1, not 0.10000000149.
+        return checks.show(float(str(number)) if array.dtype == np.float32 else number)
+
     if array.size <= 16:
-        return ", ".join(map(checks.show, array.ravel()))
-    low, high = checks.show(array.min()), checks.show(array.max())
+        return ", ".join(map(shown, array.ravel()))
+    low, high = shown(array.min()), shown(array.max())
     return say(
         "words.array", count=array.size, low=low, high=high, digest=inline(checks.show(array))
     )
