@@ -1,19 +1,21 @@
-"""Bar charts, for agents that have no place to be drawn in."""
+"""Charts, for agents that have no place to be drawn in."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from jaxca.agents.layout import AGENTS
 from jaxca.agents.model import AgentModel
 from jaxca.agents.snapshots import by_component
 from jaxca.observables.of_agents import Recorded
 from jaxca.pictures.agent_frames import KIND, Painter, ShownFields, limits_of, type_of
-from jaxca.reporting.plotting import COLOURS
+from jaxca.pictures.panels import add_legend
+from jaxca.reporting.plotting import COLOURS, line_style
 
 _MOST_BINS = 30
 
@@ -23,23 +25,58 @@ def chart_for(model: AgentModel, shown: ShownFields) -> Painter:
         if model.links is not None:
             return AgentHistogram(model, None)
         if model.resources:
-            return AgentBars(model, of_queues=True)
-    return AgentBars(model, False) if shown.colour == KIND else AgentHistogram(model, shown.colour)
+            return QueueHistory(model)
+    return KindCounts(model) if shown.colour == KIND else AgentHistogram(model, shown.colour)
 
 
-class AgentBars(Painter[np.ndarray]):
-    """How many hold each resource and wait for it, or else how many are of each kind."""
+class QueueHistory(Painter[tuple[float, np.ndarray]]):
+    """How many have waited for each resource at each record so far."""
 
     shape = 0.8
+    shows_history = True
 
-    def __init__(self, model: AgentModel, of_queues: bool) -> None:
-        self._of_queues, self._names = of_queues, list(model.layout.kind_names)
-        if of_queues:
-            resources = model.layout.resources
-            self._names = [f"{how} {r}" for r in resources for how in ("waiting for", "holding")]
+    def __init__(self, model: AgentModel) -> None:
+        self._resources = model.layout.resources
+
+    def take(self, found: Recorded) -> tuple[float, np.ndarray]:
+        return float(found.times[0]), np.array(found.counters.demand[0, 0, :, 0])
+
+    def prepare(self, runs: dict[str, list[tuple[float, np.ndarray]]]) -> dict[str, list[Any]]:
+        histories = {}
+        for label, run in runs.items():
+            times, waiting = map(np.array, zip(*run, strict=True))
+            histories[label] = [(times[:n], waiting[:n]) for n in range(1, len(run) + 1)]
+        self._end, self._most = times[-1], max(own[-1][1].max() for own in histories.values())
+        self.note = f"sampled every {times[1]:g}" if len(times) > 1 else ""
+        return histories
+
+    def set_up(self, figure: Figure, panels: list[Axes]) -> None:
+        for axes in panels:
+            axes.set(xlabel="time", ylabel="agents in the queue")
+            axes.set(xlim=(0, self._end or 1), ylim=np.array([-0.02, 1.1]) * max(self._most, 1))
+            axes.locator_params("y", integer=True, nbins=5)
+        keys = [Line2D([], [], **self._style(n)) for n in range(len(self._resources))]
+        add_legend(figure, keys, self._resources)
+
+    def paint(self, axes: Axes, frame: tuple[np.ndarray, np.ndarray]) -> list[Artist]:
+        times, waiting = frame
+        return [
+            axes.step(times, own, where="post", **self._style(number))[0]
+            for number, own in enumerate(waiting.T)
+        ]
+
+    def _style(self, number: int) -> dict[str, Any]:
+        return line_style(number + 2) | {"linewidth": 1}
+
+
+class KindCounts(Painter[np.ndarray]):
+    shape = 0.8
+
+    def __init__(self, model: AgentModel) -> None:
+        self._names = model.layout.kind_names
 
     def take(self, found: Recorded) -> np.ndarray:
-        return np.array(found.counters.demand if self._of_queues else found.counters.counts).ravel()
+        return np.array(found.counters.counts[0, 0])
 
     def prepare(self, runs: dict[str, list[np.ndarray]]) -> dict[str, list[np.ndarray]]:
         self._most = max(int(np.max(run)) for run in runs.values())

@@ -42,6 +42,7 @@ class ColourScale:
             low, high = 0, len(names) - 1
         elif dtype == "bool":
             low, high, names = 0, 1, (f"not {label}", label)
+            names = names if is_ground else (f"{label} false", f"{label} true")
         elif dtype == "int32" and high - low < len(_CATEGORIES) and not is_ground:
             names = tuple(f"{label} {value}" for value in range(int(low), int(high) + 1))
         shades: colors.Colormap = _GROUND if is_ground else colormaps["cividis"]

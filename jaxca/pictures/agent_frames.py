@@ -83,6 +83,8 @@ class Painter(ABC, Generic[Frame]):
     projection: str | None = None
     #: For the title: anything that the picture leaves out.
     note = ""
+    #: Whether a frame shows all the records up to its own.
+    shows_history = False
 
     @abstractmethod
     def take(self, found: Recorded) -> Frame:

@@ -161,7 +161,7 @@ class AgentMap(Painter[MapFrame]):
             places, colours, diameters = places[is_short], colours[is_short], diameters[is_short]
             diameters = np.where(has_one[is_short], diameters / 2, diameters)
         style: dict[str, Any] = {"c": colours, "s": diameters**2, "zorder": 3}
-        style |= {"edgecolors": "#222222", "linewidths": np.where(diameters > 3, 0.25, 0)}
+        style |= {"edgecolors": "#222222", "linewidths": np.where(diameters > 1.5, 0.25, 0)}
         if len(places):
             shading = {"depthshade": False} if self.projection else {}
             drawn.append(axes.scatter(*places.T, **style, **shading))
@@ -306,7 +306,9 @@ class GraphMap(AgentMap):
             raise TooLargeToLayOut
         self._graph, self._nodes = graph, NetworkLayout(np.arange(graph.size), edges).places
         self._nodes -= (self._nodes.min(0) + self._nodes.max(0)) / 2
-        self._nodes /= np.abs(self._nodes).max() or 1
+        # It is stretched to fill the panel, unless that would blow a straight line up.
+        halves = np.abs(self._nodes).max(0)
+        self._nodes /= np.maximum(halves, halves.max() / 3 or 1)
         self._lines = self._nodes[edges]
         nearest = spatial.KDTree(self._nodes).query(self._nodes, 2)[0][:, 1]
         self._radius = min(0.45 * np.quantile(np.minimum(nearest, 1), 0.25), 0.14)

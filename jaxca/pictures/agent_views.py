@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -32,6 +32,8 @@ from jaxca.reporting import plotting
 from jaxca.simulation.schedule_lists import Schedules
 from jaxca.simulation.timeline import Timeline
 
+_RECORDS_OF_A_HISTORY = 500
+
 
 class AgentFilm(NamedTuple):
     painter: Painter
@@ -50,18 +52,21 @@ class AgentFilm(NamedTuple):
         field: str | None,
         pixels: int,
         progress: bool,
-        against_time: bool = False,
+        view: Literal["snapshot", "spacetime", "animation"],
     ) -> "AgentFilm":
-        """`against_time` gives the single frame of a space-time diagram for each schedule."""
+        """A space-time diagram has a single frame for each schedule."""
         shown, pixels = ShownFields.of(model, field), checks.whole("pixels", pixels, 1)
         resolved = streams.resolve_seed(seed)
 
         def filmed(painter: Painter) -> "AgentFilm":
-            runs = frames_of(painter, model, schedules, timeline, resolved, realization, progress)
+            times = timeline
+            if painter.shows_history and view == "snapshot" and timeline.end:
+                times = Timeline.of(timeline.end, timeline.end / _RECORDS_OF_A_HISTORY)
+            runs = frames_of(painter, model, schedules, times, resolved, realization, progress)
             name = f"{model.descriptions()['name']}, seed {resolved}"
             return cls(painter, painter.prepare(runs), name)
 
-        if against_time:
+        if view == "spacetime":
             return filmed(AgentSpacetime(model, shown, timeline, pixels))
         try:
             return filmed(map_for(model, shown, pixels) or chart_for(model, shown))

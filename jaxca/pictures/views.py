@@ -62,7 +62,10 @@ def snapshot(
     timeline = Timeline.of(time)
     start = checks.flag("start", start) and timeline.records > 1
     if isinstance(model, AgentModel):
-        runs = AgentFilm.of(model, schedules, timeline, seed, realization, field, pixels, progress)
+        runs = AgentFilm.of(
+            model, schedules, timeline, seed, realization, field, pixels, progress, "snapshot"
+        )
+        start &= not runs.painter.shows_history
         return runs.figure(_last_frames(runs.runs, start), runs.title(timeline.times()[-1]))[0]
     shot = film(model, schedules, timeline, seed, realization, field, pixels, progress)
     title = f"{_name(model, shot)}, at time {shot.times[-1]:g}"
@@ -95,7 +98,7 @@ def spacetime(
     timeline = _timeline(time, every, checks.whole("pixels", pixels, 1))
     if isinstance(model, AgentModel):
         runs = AgentFilm.of(
-            model, schedules, timeline, seed, realization, field, pixels, progress, True
+            model, schedules, timeline, seed, realization, field, pixels, progress, "spacetime"
         )
         return runs.figure(_last_frames(runs.runs, False), runs.title(None))[0]
     shot = film(
@@ -132,7 +135,9 @@ def animation(
             "every=."
         )
     if isinstance(model, AgentModel):
-        runs = AgentFilm.of(model, schedules, timeline, seed, realization, field, pixels, progress)
+        runs = AgentFilm.of(
+            model, schedules, timeline, seed, realization, field, pixels, progress, "animation"
+        )
         titles = [runs.title(moment) for moment in timeline.times()]
         figure, go_to = runs.figure(_last_frames(runs.runs, False), max(titles, key=len))
     else:

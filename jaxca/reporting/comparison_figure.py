@@ -24,7 +24,7 @@ def draw(study: ComparisonContents) -> Figure:
     for row, fill in enumerate((_over_time, _at_the_end)):
         fill(figure.add_subfigure(layout[row]), study)
     title = f"{study.summary.attrs['model']}. Verdict: {study.verdict}"
-    figure.suptitle(textwrap.fill(title, 130), fontsize=11)
+    figure.suptitle(textwrap.fill(title, 115), fontsize=11)
     return figure
 
 

@@ -109,7 +109,7 @@ def test_a_newborn_first_acts_when_the_text_says(schedule, words, acts_in_its_fi
 
 @pytest.mark.slow
 def test_a_comparison_is_reported_repeated_and_described(tmp_path):
-    study = jaxca.compare(cells(), ["fixed-sweep", "poisson"], 2, noises=8, seed=0)
+    study = jaxca.compare(cells(), ["fixed-sweep", "poisson"], 2, orders=2, noises=3, seed=0)
     page = study.report(tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<h2>Snapshots</h2>" in page and "from the oldest to the youngest" in page
     assert not re.search(r"\bsites?\b", re.sub(r'src="[^"]*"', "", page))
@@ -121,9 +121,8 @@ def test_a_comparison_is_reported_repeated_and_described(tmp_path):
     for other in (cells(21), cells(born=1.0), cells().with_parameters(fertility=0.2)):
         with pytest.raises(InputError, match="another model"):
             jaxca.odd(other, result=study)
-    swept = jaxca.sweep(
-        cells(), "poisson", {"fertility": [0.1, 0.2]}, time=2, realizations=2, seed=0
-    )
+    axes = {"fertility": [0.1, 0.2]}
+    swept = jaxca.sweep(cells(), axes, tmp_path / "sweep", schedule="poisson", time=2, seed=0)
     assert "The sweep varied fertility" in jaxca.odd(cells(), result=swept)
     with pytest.raises(InputError, match="was run under poisson"):
         jaxca.odd(cells(), "fixed-sweep", result=swept)

@@ -137,9 +137,9 @@ def test_links_are_drawn_between_their_agents_or_counted_if_too_many(monkeypatch
 @pytest.mark.slow
 def test_a_queue_and_a_line_show_the_counts_of_the_run():
     office = models.office(arrival_rate=2)
-    waiting = jaxca.simulate(office, "fixed-sweep", 20, seed=1)["waiting"][0, -1]
-    bars = pictures.snapshot(office, time=20, seed=1).axes[1].patches
-    assert [bar.get_width() for bar in bars] == [waiting, 1] and waiting > 1
+    waiting = jaxca.simulate(office, "fixed-sweep", 20, seed=1)["waiting"][0]
+    (queue,) = pictures.snapshot(office, time=20, seed=1).axes[0].lines
+    assert queue.get_ydata()[::25].tolist() == waiting.values.tolist() and waiting[-1] > 1
     line = walkers(jaxca.Grid(7))
     image = np.asarray(pictures.spacetime(line, time=4, seed=1).axes[0].images[0].get_array())
     counts = np.bincount(last_table(line, "random-permutation", 4)["patch"], minlength=7)

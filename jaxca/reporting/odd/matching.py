@@ -88,8 +88,8 @@ def check_agent_runs(
     words = kind.descriptions()
     # An axis of a function that makes the model may have changed all but its name.
     is_remade = bool(axes - first.keys() - {"schedule", *SCHEDULE_AXES})
-    part = "name" if is_remade else "model"
-    if facts.get(part) != words[part]:
+    parts = ["name"] if is_remade else ["rule", "space", "start"]
+    if any(facts.get(f"first_{part}", facts.get(part)) != words[part] for part in parts):
         raise InputError(
             f"The result is of another model, {facts['model']}, and not of {words['model']}."
         )
