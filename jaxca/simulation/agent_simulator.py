@@ -34,10 +34,9 @@ from jaxca.schedules.base import checked_agent_process
 from jaxca.schedules.populations import AgentProcess
 from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
-from jaxca.simulation.planning import planned_platform
 from jaxca.simulation.agent_words import conflicts_in_words, schedule_in_words
 from jaxca.simulation.kinds import data_digest
-from jaxca.simulation.planning import digest_method
+from jaxca.simulation.planning import digest_method, planned_platform
 from jaxca.simulation.program import current_device
 from jaxca.simulation.simulator import (
     STOPPING_TIME,

@@ -147,13 +147,7 @@ class AgentWriter(OddWriter):
 
     def submodels(self) -> list[str]:
         say, model = self._say, self._model
-        rows = [
-            [inline(name), parts.described_value(say, own)]
-            for name, own in model.parameters.items()
-        ]
-        paragraphs = [say("submodels.none")]
-        if rows:
-            paragraphs = [table([say("words.parameter"), say("words.value")], rows)]
+        paragraphs = [parts.parameter_table(say, model.parameters)]
         paragraphs += [code.listing(say, own) for own in model.parameters.values() if callable(own)]
         by_function: dict[object, list[Behavior]] = {}
         for behavior in dict.fromkeys(model.behaviors):

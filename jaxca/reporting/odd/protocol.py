@@ -16,8 +16,8 @@ from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
 from jaxca.odes import ODE
 from jaxca.reporting.odd import experiments, matching, observing
-from jaxca.reporting.odd.equations import OdeWriter
 from jaxca.reporting.odd.agents import AgentWriter
+from jaxca.reporting.odd.equations import OdeWriter
 from jaxca.reporting.odd.lattice import LatticeWriter
 from jaxca.reporting.odd.wording import LANGUAGES, Wording
 from jaxca.reporting.odd.writer import DescribedRuns, OddWriter
@@ -26,7 +26,11 @@ from jaxca.simulation.kinds import AnyModel, kind_of
 from jaxca.simulation.timeline import Timeline
 
 #: For each class of model, the class that describes it.
-WRITERS: dict[type, type[OddWriter]] = {Model: LatticeWriter, ODE: OdeWriter, AgentModel: AgentWriter}
+WRITERS: dict[type, type[OddWriter]] = {
+    Model: LatticeWriter,
+    ODE: OdeWriter,
+    AgentModel: AgentWriter,
+}
 
 
 class OddText(str):
