@@ -26,7 +26,8 @@ from jaxca.pictures.agent_frames import (
     frames_of,
     limits_of,
 )
-from jaxca.pictures.agent_maps import block_sums, map_for, patch_values
+from jaxca.pictures.agent_maps import block_sums, patch_values
+from jaxca.pictures.agent_spaces import map_for
 from jaxca.pictures.panels import FRAME_COLOUR, side_by_side, wrapped
 from jaxca.reporting import plotting
 from jaxca.simulation.schedule_lists import Schedules
@@ -124,7 +125,8 @@ class AgentSpacetime(Painter[np.ndarray]):
         self._times = ((timeline.records - 0.5) * 2 * half, -half)
 
     def take(self, found: Recorded) -> np.ndarray:
-        snapshot, shown, counted = found.snapshot(0), self._shown, np.ones(self._size)
+        snapshot, shown = found.snapshot(0), self._shown
+        counted: np.ndarray = np.ones(self._size)
         agents = snapshot.agents()
         if "background" in shown.chosen and shown.background:
             total = patch_values(snapshot, shown.background)

@@ -10,7 +10,7 @@ import jaxca
 from jaxca import agents, pictures
 from jaxca.agents import models
 from jaxca.errors import InputError
-from jaxca.pictures import agent_maps
+from jaxca.pictures import agent_maps, agent_spaces
 from jaxca.pictures.network_layout import SETTLING, NetworkLayout
 
 
@@ -126,7 +126,7 @@ def test_links_are_drawn_between_their_agents_or_counted_if_too_many(monkeypatch
     ends = last_table(model, "with-replacement", 3, of="links")[["source", "target"]].values
     places = np.asarray(artists(axes, PathCollection)[0].get_offsets())
     np.testing.assert_allclose(artists(axes, LineCollection)[0].get_segments(), places[ends])
-    monkeypatch.setattr(agent_maps, "MOST_NODES", 10)
+    monkeypatch.setattr(agent_spaces, "MOST_NODES", 10)
     figure = pictures.snapshot(model, time=3, seed=1)
     assert "too large to draw" in " ".join(figure.texts[0].get_text().split())
     expected = np.bincount(np.bincount(ends.ravel(), minlength=30))

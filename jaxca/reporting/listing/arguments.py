@@ -159,7 +159,9 @@ def _(model: AgentModel) -> dict[str, object]:
     if isinstance(space, Graph):
         nodes = space.coordinates()["node"]
         kinds = {
-            name: kind if kind.at is None else replaced(kind, at=nodes[kind.at].tolist())
+            name: kind
+            if kind.at is None
+            else replaced(kind, at=nodes[np.asarray(kind.at)].tolist())
             for name, kind in kinds.items()
         }
     elif isinstance(space, Grid):

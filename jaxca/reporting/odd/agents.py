@@ -244,7 +244,7 @@ class AgentWriter(OddWriter):
     def _observed(self) -> dict[str, object]:
         """By its name in a result: the name or the function for which each observable stands."""
         model, runs = self._model, self._runs
-        observe = runs.observe or (runs.source and runs.source.arguments["observe"])
+        observe: Any = runs.observe or (runs.source and runs.source.arguments["observe"])
         if runs.source is not None:
             observe = Stops.of(observe, False, runs.stop_when).observe
         observe = observe or ([] if runs.data is not None else of_agents.usual(model))
