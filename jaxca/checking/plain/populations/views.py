@@ -135,6 +135,7 @@ class PlainView:
         return _set_of(self._event, found, is_numbered=True)
 
     def within(self, radius: float, kind: str | None = None) -> PlainMembers:
+        everyone: PlainMembers
         if self._object is None:
             everyone = _set_of(self._event, [])
         elif self._object.kind == "patches":
@@ -147,7 +148,8 @@ class PlainView:
         space = self._space
         around = space.around(space.place(self._object.identity)) if self._object else []
         is_numbered = not isinstance(space, Lattice) or "open" not in space.boundaries
-        return _set_of(self._event, [self._patch_at(place) for place in around], is_numbered)
+        patches = [self._state.patches[space.site(place)] for place in around]
+        return _set_of(self._event, patches, is_numbered)
 
     def linked(self, kind: str | None = None, direction: str = "both") -> PlainMembers:
         members = [
