@@ -3,7 +3,7 @@
 from tests.agents import steps as s
 from tests.agents.random_models import ROUNDED, Design
 
-PLANS = ({"ant": [s.plan]},)
+PLANS = ({"ant": [s.jostle]},)
 LIFE = "fixed-sweep", {"ant": [s.live]}
 
 
@@ -22,7 +22,7 @@ QUICK = {
         "cylinder",
         [s.graze],
         [s.reciprocate],
-        events={"ant": [s.plan, s.queue]},
+        events={"ant": [s.jostle, s.queue]},
         setup=PLANS,
         links="directed",
         has_resources=True,
@@ -54,7 +54,7 @@ QUICK = {
 }
 SLOW = {
     "sweep": one_stage(
-        "random-permutation", "no space", [s.rouse], events={"ant": [s.copy]}, setup=PLANS
+        "random-permutation", "no space", [s.rouse], events={"ant": [s.plan]}, setup=PLANS
     ),
     "ranks": one_stage("highest-first:energy", "periodic grid", [s.walk], [s.survey]),
     "blocks": one_stage("random-blocks", "open grid", [s.hunt], [s.scout]),

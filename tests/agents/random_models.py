@@ -229,7 +229,7 @@ def drawn_design(number, seed):
     stages += [later_stage() for _ in names[1:]]
     setup, events = [later_stage()], None
     if has_events:
-        setup.append({"ant": [steps.plan]})
+        setup.append({"ant": [steps.jostle]})
         events = {"ant": [steps.plan, *some("agents", 1)], "bee": some("agents", 1)}
         if len(names) == 1 and names[0] not in ON_A_GRID and rng.random() < 0.15:
             stages, events = [{}], {kind: [steps.plan, *own] for kind, own in stages[0].items()}

@@ -194,6 +194,14 @@ def rouse(me, world, rng, p):
 
 
 @step("events")
+def jostle(me, world, rng, p):
+    """Many events fall on one moment, and there claim each other."""
+    me.schedule(0.5)
+    me.others("ant").pick(rng).schedule(1, when=rng.bernoulli(p))
+    note(me, me.others().sum("scheduled"))
+
+
+@step("events")
 def recur(me, world, rng, p):
     me.schedule(rng.integers(1, 4) * 0.25)
     me.hatch(delay=0, when=rng.bernoulli(0.25) & has_room(world))

@@ -90,6 +90,9 @@ def test_the_engine_matches(name):
     runs = [assert_matches(design, 2**40 + 1000 * SEED + n, realization=n) for n in range(3)]
     # The rows of the dead are given up once there are 16 of them.
     assert max(run.state.births - len(run.state.agents) for run in runs) > 20
+    if name == "synchronous":
+        events = [turn for run in runs for turn in run.trace if "jostle" in turn["stage"]]
+        assert sum(turn["void"] for turn in events) > 5
 
 
 def test_those_models_have_every_schedule_space_and_step():
