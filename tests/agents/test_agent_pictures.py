@@ -77,6 +77,11 @@ def test_what_cannot_be_drawn_is_refused():
         pictures.spacetime(models.office())
 
 
+def test_a_time_course_has_a_panel_for_each_observable():
+    figure = pictures.time_course(FIELD, "fixed-sweep", 3, 1, observe="sum_patch_wear", every=1)
+    assert figure.axes[0].lines[0].get_ydata().tolist() == [0, 39, 78, 117]
+
+
 def test_a_gif_has_a_frame_for_each_time(tmp_path):
     path = pictures.animation(FIELD, "fixed-sweep", 2, 1, path=tmp_path / "a.gif")
     with Image.open(path) as gif:
