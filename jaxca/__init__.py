@@ -1,4 +1,4 @@
-"""Cellular automata and lattice agent models, with the update schedule as part of the model."""
+"""Cellular automata and agent models, with the update schedule as part of the model."""
 
 import ast
 from importlib import import_module
