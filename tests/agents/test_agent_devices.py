@@ -62,15 +62,17 @@ def test_only_a_gpu_gets_a_batch_of_thousands():
 
 
 @slow
-@pytest.mark.parametrize("name", ["random-permutation", "reverse-sweep", "with-replacement"])
-def test_looking_ahead_changes_no_run(name):
-    model, schedule = models.wealth(3, 12), schedules.resolve(name)
-    observed = of_agents.resolve("gini_wealth", model)
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(models.wealth(3, 12), "reverse-sweep"), (models.vicsek(3, 12), "with-replacement")],
+)
+def test_looking_ahead_changes_no_run(model, name):
+    schedule, observed = schedules.resolve(name), of_agents.resolve(model.headline, model)
 
     def runs(rows, prefetches):
         capacity = Capacity(rows, 1)
         simulator = AgentSimulator(model, schedule, observed, Timeline.of(9, 1), capacity=capacity)
-        found = Runner(simulator, 2).run(0, streams.labels(range(2))).values["gini_wealth"]
+        found = Runner(simulator, 2).run(0, streams.labels(range(2))).values[model.headline]
         assert ("llvm.prefetch" in simulator.engine.kernel().text) == prefetches
         return found
 
