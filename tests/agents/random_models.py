@@ -141,8 +141,6 @@ def behaviour(*parts):
             part(me, world, rng, p)
 
     act.__name__ = "_and_".join(part.__name__ for part in parts)
-    # A user's function is traced anew for each simulation, in case it has changed. This is not.
-    act.__module__ = "jaxca.tests"
     return act
 
 

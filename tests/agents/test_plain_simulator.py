@@ -8,6 +8,7 @@ import xarray as xr
 
 import jaxca
 from jaxca import agents, streams
+from jaxca.agents.behaviors import Behavior
 from jaxca.agents.snapshots import by_component
 from jaxca.checking.plain.populations.run import PlainAgentRun
 from jaxca.observables import of_agents
@@ -20,6 +21,12 @@ from tests.agents import designs, random_models, steps
 COUNT = int(os.environ.get("JAXCA_TEST_CASES", 0))
 SEED = int(os.environ.get("JAXCA_TEST_SEED", 0))
 TIMES = [0, 0.3, 1, 1.5, 2.75, 4, 6.1]
+
+
+@pytest.fixture(autouse=True)
+def _traced_once(monkeypatch):
+    """A user's function is traced anew for each simulation, in case it has changed."""
+    monkeypatch.setattr(Behavior, "built_in", True)
 
 
 def everything(model):
