@@ -339,7 +339,7 @@ def test_a_model_may_come_from_a_file_or_a_study(jaxca_command, tmp_path):
 def test_compare_takes_a_graph_and_a_sweep_a_size(jaxca_command, tmp_path):
     (tmp_path / "ring.txt").write_text("".join(f"{n} {(n + 1) % 8}\n" for n in range(8)))
     line = "compare adaptive-voter --graph ring.txt --schedules synchronous --time 2 --initials 4"
-    assert "from 8 voter" in jaxca_command(line).out.replace("\n", " ")
+    assert "from 8 agents and 8 links" in jaxca_command(line).out
 
     study = '[model]\nrule = "vicsek"\nbirds = 30\n[run]\ntime = 20\n[sweep]\nsize = [1, 1000]\n'
     (tmp_path / "study.toml").write_text(study)
