@@ -11,7 +11,7 @@ from jaxca.agents.events import AgentSpace, typed
 from jaxca.agents.iterators import CellRange, Item, Iterator, Numbered
 from jaxca.agents.parts import FieldType
 from jaxca.agents.tables import entry
-from jaxca.errors import InputError
+from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Graph, Grid
 
 
@@ -25,6 +25,14 @@ def as_grid(space: AgentSpace, what: str) -> Grid:
     if not isinstance(space, Grid):
         raise InputError(f"{what} needs coordinates, so the model's space must be a Grid or a Box.")
     return space
+
+
+def check_square(space: AgentSpace, what: str) -> None:
+    if isinstance(space, Grid) and space.neighborhood[0] == "hexagonal":
+        raise NotSupportedError(
+            f"{what} takes the axes to meet at right angles, and those of a hexagonal grid do not. "
+            "Use neighbors(), and give the grid a radius."
+        )
 
 
 def vector(what: str, parts: tuple[ArrayLike, ...], space: Grid | Box) -> Array:

@@ -181,6 +181,7 @@ class Placed(Parent):
             return geometry.offset(space, start, end)
 
     def distance(self, other: "Placed | ArrayLike") -> Array:
+        geometry.check_square(self._context.space, "distance")
         return jnp.sqrt(jnp.square(self.offset_to(other).astype(jnp.float32)).sum())
 
     @property
@@ -216,6 +217,7 @@ class Patch(Placed):
     def within(self, radius: ArrayLike) -> "PatchSet":
         """The patches up to this Euclidean distance, itself included."""
         grid, reach = geometry.as_grid(self._context.space, "within"), _radius(radius)
+        geometry.check_square(grid, "within")
         with user_code.trusted_scope():
             return PatchSet.of(self._context, geometry.patches_within(grid, self._row, reach))
 

@@ -115,6 +115,10 @@ class AgentSweep(AgentProcess):
         return super().random or self.shuffles_labels
 
     @property
+    def is_ranked(self) -> bool:
+        return self.by is not None or self.labels is not None
+
+    @property
     def attributes(self) -> tuple[Attribute, ...]:
         return super().attributes + (() if self.by is None else (self.by,))
 

@@ -31,7 +31,7 @@ from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.of_agents import AgentObservable, Recorded
 from jaxca.schedules import Schedule
 from jaxca.schedules.base import checked_agent_process
-from jaxca.schedules.populations import AgentProcess
+from jaxca.schedules.populations import AgentProcess, AgentSweep
 from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
 from jaxca.simulation.agent_words import conflicts_in_words, schedule_in_words
@@ -341,7 +341,13 @@ def processes_of(model: AgentModel, schedule: Schedule) -> list[AgentProcess]:
     if len(of_each_stage(schedule)) > 1 and not names:
         raise InputError(f"{schedule.name} has a schedule for each stage, but the model has none.")
     each = of_each_stage(for_stages(schedule, names))
-    return [checked_agent_process(own, model.patch_space) for own in each]
+    processes = [checked_agent_process(own, model.patch_space) for own in each]
+    if not names and isinstance(processes[0], AgentSweep) and processes[0].is_ranked:
+        raise NotSupportedError(
+            f"{schedule.name} ranks the agents of a stage, and this model has only scheduled "
+            "events, which it would not rank. Give the agents different delays."
+        )
+    return processes
 
 
 def _first_capacity(problem: AgentProblem) -> Capacity:

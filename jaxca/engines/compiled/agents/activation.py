@@ -160,16 +160,12 @@ class SweepActivation(Activation):
     def __init__(self, turns: StageTurns, process: AgentSweep) -> None:
         self.turns, self.process, self.end = turns, process, lasting(np.int32)
 
-    @property
-    def is_ranked(self) -> bool:
-        return self.process.by is not None or self.process.labels is not None
-
     def open(self, scope: Scope) -> None:
         roster, order, key = scope.roster, self.process.order, self.turns.order_key(0)
         count = self._gather(scope, roster.rows)
         if order == "random":
             shuffle(roster.rows, count, key, scope.unit)
-        if self.is_ranked or order == "random-once":
+        if self.process.is_ranked or order == "random-once":
 
             def note_rank(place: Array) -> None:
                 roster.ranks[roster.rows[place]] = self._rank(scope, roster.rows[place])
@@ -210,7 +206,7 @@ class SweepActivation(Activation):
         roster = scope.roster
         if self.process.order != "together":
             roster.count_one_turn()
-        elif not self.is_ranked:
+        elif not self.process.is_ranked:
             put((self.end, roster.tick), (get(roster.count), _UNIT))
         else:
             put(self.end, get(roster.done))

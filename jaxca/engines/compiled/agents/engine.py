@@ -269,7 +269,7 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
     words = max((problem.infos[behavior].words for behavior in in_blocks), default=0)
     is_ranked = any(
         isinstance(own, activation.SweepActivation)
-        and (own.is_ranked or own.process.order == "random-once")
+        and (own.process.is_ranked or own.process.order == "random-once")
         for own in stages
     )
     whole, word, flag = lasting(np.int32), lasting(np.uint32), lasting(bool)
@@ -308,7 +308,7 @@ def _activation(
     assert isinstance(process, AgentSweep)
     infos = [part.info for part in turns.parts]
     if not logs and all(info.changes_only_itself and not info.has_claims for info in infos):
-        is_one_block = process.order == "together" and process.by is None and process.labels is None
+        is_one_block = process.order == "together" and not process.is_ranked
         are_independent = not any(info.reads_peers for info in infos)
         # In a model's only stage, the time of a turn depends on its place in the order.
         if is_one_block or (are_independent and not keeps_time):
