@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxca._support import user_code
+from jaxca.agents.base_view import View
 from jaxca.agents.events import AgentEvent, AgentSpace, EventContext
 from jaxca.agents.layout import AGENTS, GLOBALS, PATCHES, Layout
 from jaxca.agents.scores import ScoringGenerator
 from jaxca.agents.tables import Tables
-from jaxca.agents.views import Agent, Globals, Patch, View
+from jaxca.agents.views import Agent, Globals, Patch
 from jaxca.agents.world import World
 from jaxca.errors import InputError, unknown
 from jaxca.rules.generator import Generator

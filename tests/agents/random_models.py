@@ -229,7 +229,9 @@ def drawn_design(number, seed):
     if has_events:
         setup.append({"ant": [steps.jostle]})
         events = {"ant": [steps.plan, *some("agents", 1)], "bee": some("agents", 1)}
-        if len(names) == 1 and names[0] not in ON_A_GRID and rng.random() < 0.15:
+        lacks_stages = len(names) == 1 and names[0] not in ON_A_GRID and rng.random() < 0.15
+        # A schedule that ranks agents needs a stage.
+        if lacks_stages and SCHEDULES[names[0]].rank is None:
             stages, events = [{}], {kind: [steps.plan, *own] for kind, own in stages[0].items()}
     pairs = list(zip(names, stages, strict=True))
     return Design(space, pairs, events, tuple(setup), links, has_resources, rng.random() < 0.7)

@@ -95,6 +95,19 @@ def begin(me, world, rng):
     me.schedule(0.5)
 
 
+@pytest.mark.parametrize("schedule", ["highest-first:food", "checkerboard"])
+def test_ranks_that_scheduled_events_would_not_follow_are_refused(schedule):
+    with pytest.raises(jaxca.NotSupportedError, match="only scheduled events"):
+        jaxca.simulate(AgentModel(KINDS, space=GRID, setup=begin, events=rest), schedule, 1)
+
+
+@pytest.mark.parametrize("ask", [lambda me: me.within(1), lambda me: me.distance((0, 0))])
+def test_distances_on_a_hexagonal_grid_are_refused(ask):
+    model = AgentModel(KINDS, lambda me, world, rng: ask(me), jaxca.Grid((4, 4), "hexagonal"))
+    with pytest.raises(jaxca.NotSupportedError, match="hexagonal"):
+        jaxca.simulate(model, "fixed-sweep", 1)
+
+
 def go_wrong(me, world, rng, case=0):
     me.add(food=2**31 - 1, when=case == 1)
     me.set(size=me.size / 0.0, when=case == 2)

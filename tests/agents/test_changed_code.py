@@ -69,6 +69,15 @@ def test_a_sweep_tells_which_of_two_nameless_behaviours_is_repeated():
     assert first != second
 
 
+def test_a_sweep_tells_which_field_has_a_start():
+    def definition(field):
+        kinds = {"ant": agents.Kind(2, {"food": 0, "age": 0}, start={field: [1, 2]})}
+        kind = AgentKind(AgentModel(kinds, lambda me, world, rng: None))
+        return kind.definition(kind.resolve_schedule("fixed-sweep"))
+
+    assert definition("food") == definition("food") != definition("age")
+
+
 def test_a_parameter_keeps_the_type_of_its_default():
     model = AgentModel(KINDS, lambda me, world, rng, flag=True, count=1, rate=0.5: None)
     given = model.with_parameters(flag=0, count=True, rate=1).parameters
