@@ -196,7 +196,7 @@ class AgentEngine(eqx.Module):
         return self.kernel()(Parts.of(self).arrays, goals, batch)
 
 
-def record_goal(times: ArrayLike = (), first: int = 0, budget: int = 0) -> RecordGoal:
+def record_goal(times: np.ndarray | tuple = (), first: int = 0, budget: int = 0) -> RecordGoal:
     """For records at these times, each as whole time units and ticks."""
     given, padded = np.reshape(times, (-1, 2)), np.zeros((RECORDS_A_CALL, 2), np.uint32)
     padded[: len(given)] = given
