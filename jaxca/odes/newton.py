@@ -12,10 +12,12 @@ from jax.scipy.sparse.linalg import gmres
 
 #: A system of more numbers than this is solved without forming its Jacobian.
 DENSE_LIMIT = 256
+# After so many iterations, all that is left to correct may be rounding.
+_SETTLING = 8
 
 
 class _Iteration(NamedTuple):
-    first: Array
+    count: Array
     converged: Array
     failed: Array
 
@@ -26,22 +28,26 @@ class NewtonKrylov(optx.AbstractRootFinder):
     Optimistix's own Newton iteration also holds the residual to one absolute tolerance, which
     variables of different sizes cannot all meet. With `from_zero` the solver's first guess is
     ignored: it is an explicit step, which in a stiff system lies far from the root.
+
+    A variable near 0 may never meet its own tolerance, since it gets the rounding errors of larger
+    ones. Once it has had time to converge, a correction below `floor` therefore passes too.
     """
 
     rtol: float
     atol: Any
+    floor: Any = 0.0
     norm: Any = eqx.field(static=True, default=optx.max_norm)
     from_zero: bool = eqx.field(static=True, default=False)
 
     def init(self, *arguments: Any, **named: Any) -> _Iteration:
-        return _Iteration(jnp.array(True), jnp.array(False), jnp.array(False))
+        return _Iteration(jnp.array(0), jnp.array(False), jnp.array(False))
 
     def step(
         self, fn: Any, y: Any, args: Any, options: Any, state: _Iteration, tags: Any
     ) -> tuple[Any, _Iteration, Any]:
         guess, unravel = ravel_pytree(y)
         if self.from_zero:
-            guess = jnp.where(state.first, 0, guess)
+            guess = jnp.where(state.count == 0, 0, guess)
 
         def residual(flat: Array) -> tuple[Array, Any]:
             value, aux = fn(unravel(flat), args)
@@ -62,10 +68,11 @@ class NewtonKrylov(optx.AbstractRootFinder):
             correction = size * found
         root = guess - correction
         allowed = ravel_pytree(self.atol)[0] + self.rtol * jnp.abs(root)
-        allowed += 1e-4 * self.rtol * jnp.max(jnp.abs(root))
+        floor = self.floor + 1e-4 * self.rtol * jnp.max(jnp.abs(root))
+        allowed += jnp.where(state.count >= _SETTLING, floor, 0)
         converged = solved & jnp.all(jnp.abs(correction) <= allowed)
         failed = ~jnp.all(jnp.isfinite(root))
-        return unravel(root), _Iteration(jnp.array(False), converged, failed), aux
+        return unravel(root), _Iteration(state.count + 1, converged, failed), aux
 
     def terminate(
         self, fn: Any, y: Any, args: Any, options: Any, state: _Iteration, tags: Any

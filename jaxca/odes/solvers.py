@@ -38,10 +38,8 @@ def solver_for(method: Method, y: Any, step: Array) -> diffrax.AbstractSolver:
         return diffrax.Kvaerno5(scan_kind="lax", root_finder=_stage_finder(method, y, step))
     if method.is_implicit:
         # Newton's method converges quadratically, so a correction of 10⁻⁸ leaves only rounding.
-        least = 1e-12 * optx.max_norm(y)
-        finder = NewtonKrylov(
-            1e-8, jax.tree.map(lambda v: 1e-8 * jnp.abs(v) + least, y), from_zero=True
-        )
+        allowed = jax.tree.map(_allowed_correction, y)
+        finder = NewtonKrylov(1e-8, allowed, 1e-12 * optx.max_norm(y), from_zero=True)
         if order == 1:
             return diffrax.ImplicitEuler(finder, _NEWTON_ITERATIONS)
         return AdamsMoulton(order, finder, _NEWTON_ITERATIONS)
@@ -51,6 +49,12 @@ def solver_for(method: Method, y: Any, step: Array) -> diffrax.AbstractSolver:
         return AdamsBashforth(order)
     explicit = {"heun": diffrax.Heun, "rk4": ClassicalRungeKutta, "adaptive": diffrax.Tsit5}
     return explicit[family](scan_kind="lax")
+
+
+def _allowed_correction(values: Array) -> Array:
+    # GMRES resolves the small entries of a large array only down to a share of its largest.
+    least = 1e-12 * jnp.max(jnp.abs(values)) if values.size > DENSE_LIMIT else 0
+    return 1e-8 * jnp.abs(values) + least
 
 
 def _stage_finder(method: Adaptive, y: Any, step: Array) -> optx.AbstractRootFinder:

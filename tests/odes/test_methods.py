@@ -65,6 +65,18 @@ def test_adams_bashforth_is_the_formula_after_a_runge_kutta_step():
     np.testing.assert_allclose(values, plain, rtol=1e-13)
 
 
+def unequal(t, y):
+    # But for rounding, `balance` stays at 0.
+    balance = (y["large"] + y["x"]) - y["large"] - y["x"] - y["balance"]
+    return {"x": -(y["x"] ** 2), "large": 0, "balance": 1e-9 * balance}
+
+
+def test_an_implicit_step_is_solved_for_a_small_variable_beside_a_large_one():
+    values = solved(ODE(unequal, {"x": 1, "large": 1e12, "balance": 0}), "implicit-euler:2", [2])
+    # The root of x = 1 - 2x². Newton's first correction gives 0.6.
+    assert values[0] == pytest.approx(0.5, abs=1e-12)
+
+
 def robertson(t, y):
     a, b, c = y["x"]
     slow, fast, back = 0.04 * a, 3e7 * b**2, 1e4 * b * c
