@@ -17,6 +17,7 @@ from jaxca.spaces.labels import replaced
 
 #: The name of a variable or an output, or a function `(t, y, **parameters)`.
 Source = str | Callable[..., Any]
+Shapes = Mapping[str, tuple[int, ...]]
 EQUATIONS = "code of the equations"
 
 
@@ -47,9 +48,9 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
     known, shapes = names(ode), ode.shapes()
     if stray := dict(ode.dims).keys() - set(known):
         raise InputError(f"dims names {min(stray)!r}, which is no variable or output of the ODE.")
-    y = {name: jax.ShapeDtypeStruct(shape, np.float64) for name, shape in shapes.items()}
+    y = _blank(shapes)
     numbers = sum(value.size for value in y.values())
-    code = {EQUATIONS: _traced("The ODE", ode, ode.derivative, _rates, y)[0]}
+    code = {EQUATIONS: digest_of_equations(ode, ode.derivative, shapes)}
     if callable(ode.start):
         code["code of the start"] = _traced("The start", ode, ode.start, _start, None)[0]
     found: dict[str, Measure] = {}
@@ -95,6 +96,11 @@ def value(ode: ODE, source: Source, t: Array, y: Variables) -> Array:
     return y[source] if source in y else ode.measure(ode.outputs[source], t, y)
 
 
+def digest_of_equations(ode: ODE, source: object, shapes: Shapes) -> Fingerprint:
+    """`source` is the user's own function, and the variables have these shapes."""
+    return _traced("The ODE", ode, source, _rates, _blank(shapes))[0]
+
+
 def code_of(observed: Mapping[str, Measure]) -> dict[str, Fingerprint]:
     return {part: digest for item in observed.values() for part, digest in item.code.items()}
 
@@ -112,6 +118,10 @@ def _labelled(observe: object) -> list[tuple[Any, Any]]:
         for item in observe
         for pair in (item.items() if isinstance(item, Mapping) else [(None, item)])
     ]
+
+
+def _blank(shapes: Shapes) -> dict[str, jax.ShapeDtypeStruct]:
+    return {name: jax.ShapeDtypeStruct(shape, np.float64) for name, shape in shapes.items()}
 
 
 def _rates(ode: ODE, t: Array, y: Variables) -> Variables:

@@ -14,7 +14,7 @@ from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Activity, Frame, Observable, TimeMean
 from jaxca.odes.methods import Method
-from jaxca.odes.observing import Measure
+from jaxca.odes.observing import EQUATIONS, Measure, digest_of_equations
 from jaxca.parameters import Series
 from jaxca.schedules import EulerSteps
 from jaxca.simulation.automaton import with_sites
@@ -64,7 +64,8 @@ class CoupledSimulator(OdeSimulator):
             super().compile(seed, labels)
 
     def code_digests(self) -> dict[str, str]:
-        return self.analysis.code_digests()
+        precise = {part: own for part, own in super().code_digests().items() if part == EQUATIONS}
+        return self.analysis.code_digests() | precise
 
     def remarks(self) -> dict[str, str]:
         return self.analysis.rule_digest() | self.analysis.remarks()
@@ -98,6 +99,10 @@ def as_system(model: Model, found: Analysis) -> tuple[CoupledSystem, dict[str, M
         found.transition, found.initial_fingerprints, (), found.observables, None
     )
     code = {str(n): digest for n, digest in enumerate(chain.from_iterable(parts.values()))}
+    if not model.rule.built_in:
+        # Those traces may have 32 bits, and would miss a change in a constant's later digits.
+        source = system.derivative.rule.source
+        code[EQUATIONS] = digest_of_equations(system, source, system.shapes())
     numbers = model.space.size * len(system.shapes())
     # `CoupledSystem.measure` takes an observable where other ODEs take a function.
     observed: dict[str, Any] = found.observables

@@ -174,6 +174,19 @@ def test_an_array_that_the_rule_reads_keeps_its_digits_and_still_serves_a_schedu
         )
 
 
+def test_a_change_beyond_32_bits_in_a_constant_is_seen():
+    constants = {"rate": 1.0}
+
+    @jaxca.local_rule(derivatives=True, fields={"u": 0.0})
+    def rising(cell, neighbors):
+        return {"u": constants["rate"] * cell.u}
+
+    model = jaxca.Model(rising, jaxca.Grid(4), {"u": np.ones(4)})
+    for constants["rate"] in (1.0, 1 + 2**-30):
+        found = jaxca.simulate(model, "euler:1", 1, observe="u")["u"].values
+        assert found[0, -1, 0] == 1 + constants["rate"]
+
+
 def test_a_method_needs_derivatives():
     with pytest.raises(jaxca.InputError, match="one rule that gives derivatives"):
         jaxca.simulate(jaxca.Model(rules.Voter(), jaxca.Grid(4), 0), "rk4:0.1", 1)
