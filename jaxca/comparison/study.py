@@ -123,7 +123,7 @@ def compare(
         shape = design.shape_of(simulator.random_levels, initials, orders, noises)
         _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
-    halvings, not_halved = _halvings(kind, labelled)
+    halvings, not_halved = _halvings(kind, labelled, float(timeline.end))
     finer = {
         label: Runner(set_up(halved.schedule, simulated), math.prod(runners[label][0]), batch_size)
         for label, halved in halvings.items()
@@ -235,7 +235,7 @@ def compare(
 
 
 def _halvings(
-    kind: ModelKind, labelled: dict[str, object]
+    kind: ModelKind, labelled: dict[str, object], end: float
 ) -> tuple[dict[str, Halving], tuple[str, ...]]:
     """For each schedule or method that has a step, or else a note on why it has none."""
     found, notes = {}, []
@@ -245,6 +245,13 @@ def _halvings(
                 found[label] = halved
         except NotSupportedError as error:
             notes.append(f"Under {label} the error of the step is not estimated. {error}")
+    for label, halved in found.items():
+        # Within its first step a solution may be the same at half the step, however wrong it is.
+        if 0 < end < halved.step:
+            raise InputError(
+                f"The step of {label} is longer than the time {end:g}, so halving it would not "
+                "show its error. Name methods or schedules with shorter steps."
+            )
     return found, tuple(notes)
 
 

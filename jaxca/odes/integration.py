@@ -156,9 +156,13 @@ class Integrator(NamedTuple):
 
     def _fixed_step(self, position: SolverState) -> SolverState:
         assert isinstance(self.method, FixedStep)
-        step = self.method.step
-        multiple = (jnp.floor(position.t / step * (1 + _ROUNDING)) + 1) * step
-        end, at_knot = self._up_to_knot(position.t, multiple)
+        t, parts = position.t, self.method.parts if self.ode.series else 1
+        step = self.method.step * parts
+        end, at_knot = self._up_to_knot(t, (jnp.floor(t / step * (1 + _ROUNDING)) + 1) * step)
+        if self.ode.series:
+            # Where a series cuts the steps short, a finer grid alone would leave them as they are.
+            left = parts - position.tries % parts
+            end, at_knot = jnp.where(left > 1, t + (end - t) / left, end), at_knot & (left == 1)
         y, _, dense, state, found = self._step(position, end)
         failure = jnp.where(found, Failure.NONE, Failure.NO_ROOT)
         failure = jnp.where(found & ~_is_finite(y), Failure.NOT_FINITE, failure)

@@ -66,10 +66,13 @@ class FixedStep(Method):
 
     family: str = eqx.field(static=True)
     step: Any
+    #: Of a halved method: so many steps make one of the original's, even one that a series cuts.
+    parts: Any
 
-    def __init__(self, family: str, step: float) -> None:
+    def __init__(self, family: str, step: float, parts: int = 1) -> None:
         self.family = choice("method with a fixed step", family, FIXED_ORDERS)
         self.step = _positive("The step", step)
+        self.parts = np.array(checks.whole("parts", parts, 1))
 
     @property
     def name(self) -> str:
@@ -80,7 +83,7 @@ class FixedStep(Method):
         return FIXED_ORDERS[self.family]
 
     def halved(self) -> "FixedStep":
-        return FixedStep(self.family, self.step / 2)
+        return FixedStep(self.family, self.step / 2, 2 * int(self.parts))
 
 
 class Adaptive(Method):

@@ -65,7 +65,7 @@ class CoupledKind(LatticeKind):
         if isinstance(schedule, Method):
             return super().halved(schedule)
         shorter = EulerSteps(schedule.unwrapped, schedule.euler_step / 2)
-        return Halving(schedule.with_delays_on(shorter), 1)
+        return Halving(schedule.with_delays_on(shorter), 1, schedule.euler_step)
 
     def watched(self, schedule: Any, end: Fraction) -> dict[str, Observable]:
         # No state can reach the edge of a pattern's room.

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from jaxca import streams
 from jaxca._support import caching
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.odes.methods import Method
+from jaxca.odes.methods import FixedStep, Method
 from jaxca.simulation.simulator import KeptState, ScheduleOrMethod, Simulator
 from jaxca.simulation.timeline import Timeline
 
@@ -77,6 +77,8 @@ class Halving(NamedTuple):
     schedule: ScheduleOrMethod
     #: The power of the step to which the error is proportional.
     order: int
+    #: The step that was halved. That of an adaptive method is not known, and counts as 0.
+    step: float = 0
 
 
 class ModelKind(ABC, Generic[SomeModel]):
@@ -159,7 +161,8 @@ class ModelKind(ABC, Generic[SomeModel]):
         """For `compare`, if the schedule or method takes steps in time that cause an error."""
         if not isinstance(schedule, Method):
             return None
-        return Halving(self.resolve_schedule(schedule.halved()), schedule.order)
+        step = float(schedule.step) if isinstance(schedule, FixedStep) else 0
+        return Halving(self.resolve_schedule(schedule.halved()), schedule.order, step)
 
     def labelled(self, schedules: Any) -> dict[str, Any]:
         """Schedules by distinct labels, from a mapping, a list or one. None gives the default."""

@@ -164,6 +164,17 @@ def test_halving_estimates_the_error_and_decides_the_verdict():
     assert jaxca.compare(LOGISTIC, "euler:0.02", 2, claim="x < 0.5").verdict == "persists"
 
 
+def test_halving_sees_steps_that_a_series_or_the_end_cuts_short():
+    # Under both euler:0.5 and euler:0.25, every step would go from one of these times to the next.
+    dense = LOGISTIC.with_parameters(rate=Series(np.ones(101), np.arange(101) / 50))
+    study = jaxca.compare(dense, "euler:0.5", 2, tolerance=5e-4)
+    error = study.summary["mean"].item() - exact(2)
+    assert study.summary["step_error"].item() == pytest.approx(error, rel=0.05)
+    assert study.verdict == "changes"
+    with pytest.raises(InputError, match="euler:4 is longer than the time 1"):
+        jaxca.compare(LOGISTIC, "euler:4", 1, tolerance=5e-4)
+
+
 @pytest.mark.slow
 def test_the_error_from_random_starts_has_an_interval_and_is_saved(tmp_path):
     study = jaxca.compare(RANDOM, ["euler:0.02", "adaptive:1e-13"], 2, 32, seed=0, tolerance=0.01)
