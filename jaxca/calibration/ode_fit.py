@@ -32,6 +32,8 @@ from jaxca.simulation.timeline import Timeline
 _RESTARTS = 5
 # The gain in log likelihood for which it does.
 _BETTER = 0.01
+# A running total may fall by this share of its largest rise, through the error of the method.
+_FALL = 0.01
 
 
 class OdeBounds(Bounds):
@@ -95,9 +97,11 @@ class SolutionLikelihood(Loss):
     def fit(self, steps: int, seed: int, report: Callable[[float], None]) -> Descent:
         scoring = FisherScoring(self.bounds, self.evaluate)
         shares, path = special.expit(self.bounds.start), []
+        self._check_totals(self._means(scoring.values(shares))[0])
         self._find_jumps(scoring.values(shares))
         for _ in range(_RESTARTS):
             best = scoring.minimum(shares, steps)
+            self._check_totals(best.evaluation.pooled["means"])
             if self._find_jumps(scoring.values(best.shares)):
                 best = scoring.minimum(best.shares, steps)
             path += best.path
@@ -146,6 +150,18 @@ class SolutionLikelihood(Loss):
             (*assessed.notes, *self._on_residuals(residuals, pooled["means"]), *self._on_jumps()),
         )
         return conclusion, better
+
+    def _check_totals(self, means: np.ndarray) -> None:
+        """An output named incidence is easily a rate, whose differences would mean nothing."""
+        for number, name in enumerate(self._data.columns):
+            own = self._is_increase & (self._column == number)
+            largest = np.maximum(means, self._errors.data)[own].max(initial=0)
+            if np.any(means[own] < -_FALL * largest):
+                raise InputError(
+                    f"The column {name} holds new cases, so its observable is taken as a running "
+                    "total from time 0, but that falls. If it is a rate, make it the derivative of "
+                    "a variable, or give it a name that does not begin with incidence."
+                )
 
     def _dispersion(self, values: np.ndarray) -> float:
         known = self._observation.fixed if self._observation else {}
