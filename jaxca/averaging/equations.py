@@ -79,6 +79,8 @@ class MeanField(ODE):
     _space: str = eqx.field(static=True, default="")
     _start: str = eqx.field(static=True, default="")
 
+    may_jump = False
+
     def __init__(self, model: Model, closure: Closure, assumptions: tuple[str, ...]) -> None:
         rule, values = model.rule, _numbers_of(model.rule)
         start: Any

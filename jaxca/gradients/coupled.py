@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,7 +11,6 @@ from jax.tree_util import keystr
 
 from jaxca import cells, observables
 from jaxca.errors import NotSupportedError
-from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Parameter, Setup, parameters_of
 from jaxca.gradients.solutions import OdeSetup
 from jaxca.model import Model
@@ -53,22 +51,10 @@ class CoupledSetup(OdeSetup):
                 "Under a method there are gradients for a rule's numbers and for the start of a "
                 "real field. For that of a Bernoulli start, use Euler steps under a schedule."
             )
-        leaves, structure = jax.tree.flatten(self.model)
         system: Any = self.model
         blank = system.derivative.blank
-
-        def used(numbers: list[Array], y: dict[str, Array]) -> object:
-            changed = dict(zip(places, numbers, strict=True))
-            own = jax.tree.unflatten(structure, [changed.get(n, v) for n, v in enumerate(leaves)])
-            return own.rates(0.0, y), [own.measure(m.source, 0.0, y) for m in observed.values()]
-
-        y = {name: np.zeros(shape) for name, shape in system.shapes().items()}
-        varied = frozenset(["varied"])
-        reals = {n: varied if cells.field(blank, n).dtype.kind == "f" else frozenset() for n in y}
-        numbers = [np.zeros(np.shape(leaves[place])) for place in places]
-        with jax.enable_x64(True):
-            jumps = dependence.follow(used, (numbers, y), ([varied] * len(places), reals))[1]
-        if jumps:
+        whole = {name for name in system.shapes() if cells.field(blank, name).dtype.kind != "f"}
+        if self.meets_threshold(places, observed, whole):
             raise NotSupportedError(
                 f"A field or a parameter goes through a hard threshold in the derivatives of "
                 f"{system.derivative.rule.describe()} or in the observable, so the gradient would "

@@ -11,13 +11,12 @@ import numpy as np
 from jax import Array
 
 from jaxca import streams
-from jaxca._support import checks
+from jaxca._support import checks, thresholds
 from jaxca.agents import probing
 from jaxca.agents.behaviors import Behavior
 from jaxca.agents.model import AgentModel
 from jaxca.agents.scores import SCORED_DRAWS
 from jaxca.errors import InputError, NotSupportedError
-from jaxca.gradients import dependence
 from jaxca.gradients.parameters import Seed
 from jaxca.observables.of_agents import AgentObservable, Recorded
 from jaxca.schedules import Schedule
@@ -146,7 +145,7 @@ def _check_behavior(model: AgentModel, behavior: Behavior, names: list[str], riv
         {name: frozenset([name]) for name in names},
         jax.tree.map(lambda _: frozenset(), others),
     )
-    reached, jumps = dependence.follow(event, (values, *others), labels)
+    reached, jumps = thresholds.follow(event, (values, *others), labels)
     for name in sorted(jumps.union(*reached)):
         raise NotSupportedError(
             f"In the behaviour {behavior.name}, {name} acts on the state directly or through a "

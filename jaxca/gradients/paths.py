@@ -17,11 +17,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxca import cells, parameters, streams
-from jaxca._support import caching, user_code
+from jaxca._support import caching, thresholds, user_code
 from jaxca.cells import Cells
 from jaxca.engines import Batch, Problem
 from jaxca.errors import NotSupportedError
-from jaxca.gradients import dependence, ensembles
+from jaxca.gradients import ensembles
 from jaxca.gradients.ensembles import Request
 from jaxca.gradients.parameters import Parameter, Setup
 from jaxca.observables import Observable
@@ -114,7 +114,7 @@ class Paths(eqx.Module):
             raise NotSupportedError(f"{way} needs a rule with no fields and at most 16 states.")
         if (by := problem.process.ordered_by) is not None:
             names = [frozenset({n} & set(self.moved)) for n in cells.column_names(transition.blank)]
-            if not self.moved or any(dependence.follow(by.of, (transition.blank,), names)):
+            if not self.moved or any(thresholds.follow(by.of, (transition.blank,), names)):
                 raise NotSupportedError(
                     f"{way} cannot follow an order by {by.describe()}, which the parameters change "
                     "in jumps."
@@ -123,7 +123,7 @@ class Paths(eqx.Module):
         start = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, size), transition.blank)
         for name, item in request.observables.items():
             with user_code.explained(f"The observable {name}, given real numbers,"):
-                reached, jumps = dependence.follow(
+                reached, jumps = thresholds.follow(
                     partial(self._measure, item, start),
                     (jnp.zeros((size, self._channels), jnp.float32),),
                     [frozenset("x")],

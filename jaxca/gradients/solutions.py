@@ -1,7 +1,8 @@
 """The mean solution of an ODE, and its derivatives in the parameters and the start."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from jax import Array, export, lax
 from jax.tree_util import keystr
 
 from jaxca import streams
-from jaxca._support import caching, checks
+from jaxca._support import caching, checks, thresholds
 from jaxca.errors import NotSupportedError
 from jaxca.gradients.parameters import Parameter, Seed, Setup
 from jaxca.gradients.traced import on_host
@@ -33,10 +34,6 @@ _START = re.compile(r"\.model\.start\['(.+?)'\]")
 
 class OdeSetup(Setup):
     """An ODE and a method, in the places of a model and a schedule."""
-
-    @classmethod
-    def of(cls, ode: Any, method: object) -> "OdeSetup":
-        return cls(ode, ode.method(method))
 
     def params(self) -> dict[str, Parameter]:
         """The real numbers among the parameters, and the start of each variable x as initial_x."""
@@ -62,6 +59,38 @@ class OdeSetup(Setup):
 
     def check_smooth(self, places: tuple[int, ...], observed: Mapping[str, Measure]) -> None:
         """For a subclass to refuse a gradient in the leaves at these places."""
+
+    def warn_of_jumps(self, places: tuple[int, ...]) -> None:
+        """The trace does not say whether the two sides of a threshold meet, so this only warns."""
+        ode: Any = self.model
+        if ode.may_jump and self.meets_threshold(places, {}):
+            warnings.warn(
+                "A variable or a parameter goes through a hard threshold in the derivative of "
+                f"{ode.title}. If the derivative jumps there, the gradient is wrong. "
+                "check_gradient shows whether it is.",
+                stacklevel=2,
+            )
+
+    def meets_threshold(
+        self, places: tuple[int, ...], observed: Mapping[str, Measure], fixed: Collection[str] = ()
+    ) -> bool:
+        """Whether a leaf at these places, or a variable that is not `fixed`, goes through one."""
+        ode: Any = self.model
+        leaves, structure = jax.tree.flatten(ode)
+
+        def used(numbers: list[Array], y: dict[str, Array]) -> object:
+            changed = dict(zip(places, numbers, strict=True))
+            own = jax.tree.unflatten(structure, [changed.get(n, v) for n, v in enumerate(leaves)])
+            t = jnp.zeros(())
+            values = [observing.value(own, item.source, t, y) for item in observed.values()]
+            return own.rates(t, y), values
+
+        y = {name: np.zeros(shape) for name, shape in ode.shapes().items()}
+        varied = frozenset(["varied"])
+        moving = {name: frozenset() if name in fixed else varied for name in y}
+        numbers = [np.zeros(np.shape(leaves[place])) for place in places]
+        with jax.enable_x64(True):
+            return bool(thresholds.follow(used, (numbers, y), ([varied] * len(places), moving))[1])
 
     def _parameters(self) -> Any:
         return self.model.parameters.items()  # type: ignore[attr-defined]
@@ -96,6 +125,8 @@ class MeanSolution:
         if max(tangents) >= len(jax.tree.leaves(setup.model)):
             raise NotSupportedError("The step and the tolerances of a method have no gradient.")
         values, jacobian = map(jnp.asarray, self._found(setup, tuple(tangents), seed))
+        assert isinstance(setup, OdeSetup)
+        setup.warn_of_jumps(tuple(tangents))
         change = jnp.concatenate([jnp.ravel(tangent) for tangent in tangents.values()])
         return values, jacobian @ change.astype(jacobian.dtype)
 
@@ -124,6 +155,7 @@ class MeanSolution:
         for series in ode.series:
             if not checks.is_traced(series.times):
                 series.check_covers(self._timeline.end)
+        observing.warn_of_pulses(method, self._observed)
         sources = tuple(item.source for item in self._observed.values())
         labels = streams.labels(np.arange(self._realizations if ode.is_random else 1))
         width = max(_SIDE_BY_SIDE // next(iter(self._observed.values())).numbers, 1)

@@ -1,5 +1,6 @@
 """What is recorded of a solution: variables, the ODE's outputs, and functions of the user's."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxca import streams
-from jaxca._support import doubles, user_code
+from jaxca._support import checks, doubles, thresholds, user_code
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import InputError, choice
+from jaxca.odes.methods import Adaptive, Method
 from jaxca.odes.system import ODE, RESERVED, Variables
 from jaxca.spaces.labels import replaced
 
@@ -32,6 +34,8 @@ class Measure(NamedTuple):
     numbers: int
     #: Of all the user's code that its value depends on, by what results call each piece.
     code: dict[str, Fingerprint]
+    #: Whether the time goes through a hard threshold in the derivative.
+    has_switches: bool = False
 
 
 def names(ode: ODE) -> list[str]:
@@ -53,6 +57,7 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
     code = {EQUATIONS: digest_of_equations(ode, ode.derivative, shapes)}
     if callable(ode.start):
         code["code of the start"] = _traced("The start", ode, ode.start, _start, None)[0]
+    has_switches = ode.may_jump and _has_switches(ode, y)
     found: dict[str, Measure] = {}
     for label, source in _labelled(observe):
         if isinstance(source, str):
@@ -83,7 +88,7 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
             )
             own = {f"code of {name}": digest}
         axes = _axes(ode, source, shape) if isinstance(source, str) else {}
-        found[name] = Measure(source, shape, axes, numbers, code | own)
+        found[name] = Measure(source, shape, axes, numbers, code | own, has_switches)
     if taken := found.keys() & {axis for item in found.values() for axis in item.axes}:
         raise InputError(f"{min(taken)} is the name of both an observable and an axis.")
     return found
@@ -94,6 +99,22 @@ def value(ode: ODE, source: Source, t: Array, y: Variables) -> Array:
     if not isinstance(source, str):
         return ode.measure(source, t, y)
     return y[source] if source in y else ode.measure(ode.outputs[source], t, y)
+
+
+def warn_of_pulses(method: Method, observed: Mapping[str, Measure]) -> None:
+    """No estimate of the error shows a pulse that lies between all the stages of a step."""
+    is_free = (
+        isinstance(method, Adaptive)
+        and not checks.is_traced(method.max_step)
+        and np.isinf(method.max_step)
+    )
+    if is_free and any(item.has_switches for item in observed.values()):
+        warnings.warn(
+            "The derivative has a threshold in the time, and a long adaptive step can pass over a "
+            "pulse without a sign. Give such an input as a Series, or keep the steps shorter than "
+            f"any pulse, as in '{method.family}:max_step=0.1'.",
+            stacklevel=2,
+        )
 
 
 def digest_of_equations(ode: ODE, source: object, shapes: Shapes) -> Fingerprint:
@@ -118,6 +139,17 @@ def _labelled(observe: object) -> list[tuple[Any, Any]]:
         for item in observe
         for pair in (item.items() if isinstance(item, Mapping) else [(None, item)])
     ]
+
+
+def _has_switches(ode: ODE, y: Any) -> bool:
+    def rates(t: Array, since: Array, y: Variables) -> Variables:
+        return ode.rates(t, y, since)
+
+    # A series is looked up by `since`, and the steps end at its times.
+    nothing = frozenset[str]()
+    names = frozenset(["t"]), nothing, dict.fromkeys(y, nothing)
+    with jax.enable_x64(True):
+        return bool(thresholds.follow(rates, (np.zeros(()), np.zeros(()), y), names)[1])
 
 
 def _blank(shapes: Shapes) -> dict[str, jax.ShapeDtypeStruct]:

@@ -58,6 +58,8 @@ class ODE(eqx.Module):
     #: Of the user's code, once it is about to be compiled.
     digests: tuple[user_code.Fingerprint, ...] = eqx.field(static=True, default=())
 
+    #: Whether to look for thresholds in the derivative, and to warn of what they can do.
+    may_jump: ClassVar[bool] = True
     #: The method to use where none is named, and those to compare.
     usual_method: ClassVar[str] = "adaptive"
     compared_methods: ClassVar[tuple[str, ...]] = (

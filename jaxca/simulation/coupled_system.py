@@ -76,6 +76,9 @@ class CoupledSystem(ODE):
     start: Initial
     random: bool = eqx.field(static=True, default=False)
 
+    # A rule is not told the time, and `CoupledSetup` refuses a gradient through a threshold.
+    may_jump = False
+
     def __init__(self, model: Model, footprint: tuple[Offset, ...] | None) -> None:
         rule = parameters.flattened(model.rule.unlabelled())
         rule = jax.tree.map(lambda leaf: np.array(leaf) if type(leaf) is float else leaf, rule)

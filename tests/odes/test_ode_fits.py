@@ -21,6 +21,7 @@ def at_three(rate, ode=GROWTH):
     return jaxca.expectation(ode.with_parameters(rate=rate), "adaptive", "x", 3)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_the_gradient_is_that_of_the_formula_even_at_an_equilibrium():
     assert jax.grad(at_three)(0.5) == pytest.approx(6 * np.exp(1.5), rel=1e-6)
     # Nothing moves, so steps that were chosen for the solution alone would grow without limit.
@@ -48,7 +49,16 @@ def switched(t, y, day=4.0):
     return {"x": jnp.where(t < day, 1.0, -0.5)}
 
 
+def test_a_gradient_warns_of_a_threshold():
+    def at_nine(day):
+        return jaxca.expectation(ODE(switched, {"x": 0}, {"day": day}), "euler:1", "x", 9)
+
+    with pytest.warns(UserWarning, match="If the derivative jumps there"):
+        jax.grad(at_nine)(4.0)
+
+
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The derivative has a threshold")
 def test_a_parameter_that_moves_a_jump_is_found_out_and_still_fitted():
     ode = ODE(switched, {"x": 0})
     checked = jaxca.check_gradient(ode, "adaptive", "x", "day", 9)
@@ -114,6 +124,12 @@ def test_counts_get_the_maximum_of_their_likelihood_and_its_profile(dispersion):
         rate = fit.estimates[end].sel(parameter="rate").item()
         profile = least(lambda *others, rate=rate: loss(rate, *others), best.x[1:])
         assert profile.fun - best.fun == pytest.approx(stats.chi2.isf(0.05, 1) / 2, abs=0.02)
+
+
+def test_an_incidence_that_is_no_running_total_is_refused():
+    falling = GROWTH.with_parameters(rate=0.1, supply=-20)
+    with pytest.raises(InputError, match="running total from time 0, but that falls"):
+        jaxca.calibrate(falling, {"time": TIMES, "incidence": TIMES}, COUNTED, interval=1)
 
 
 def test_counts_that_scatter_too_much_fail_the_test_of_the_fit():
