@@ -358,5 +358,5 @@ def _reporter(name: str, source: object, model: AgentModel) -> AgentObservable:
             values[run] = value
         return values
 
-    axes = dict(own.coordinates)
-    return AgentObservable(measure, float, True, own.limits or _ANY, axes, own.digest(what))
+    digest = user_code.fingerprint(what, own.code, source=own.function)
+    return AgentObservable(measure, float, True, own.limits or _ANY, dict(own.coordinates), digest)

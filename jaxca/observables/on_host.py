@@ -111,17 +111,18 @@ class OnHost(FinishedOnHost):
         # A function may well give the whole number 0 in one state and a fraction in the next.
         dtype = np.dtype(bool if value.dtype == bool else float)
         trial = jax.ShapeDtypeStruct(value.shape, dtype)
-        return replaced(self, what=what, trial=trial, digests=(self.digest(what),))
+        code = self.code()
+        digest = user_code.fingerprint(what, lambda: code, source=self.function)
+        return replaced(self, what=what, trial=trial, digests=(digest,))
 
-    def digest(self, what: str) -> Fingerprint:
-        """Of the function's code, the constants that it reads, and the axes."""
+    def code(self) -> list[str]:
+        """For a digest: the function's code, the constants that it reads now, and the axes."""
         library = getattr(self.function, "func", self.function)
-        code = [
+        return [
             user_code.name_of(library),
             repr(self.coordinates),
             *host_code(OnHost(self.function)),
         ]
-        return user_code.fingerprint(what, lambda: code, source=self.function)
 
     @property
     def fingerprints(self) -> tuple[Fingerprint, ...]:

@@ -135,7 +135,8 @@ class AgentSimulator(Simulator):
 
     @property
     def fingerprints(self) -> list[Fingerprint]:
-        return list(self.engine.digests)
+        meanings = (item.meaning for item in self._observed.values())
+        return [*self.engine.digests, *(own for own in meanings if isinstance(own, Fingerprint))]
 
     @property
     def condition(self) -> str | None:

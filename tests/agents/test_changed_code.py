@@ -78,6 +78,21 @@ def test_a_sweep_tells_which_field_has_a_start():
     assert definition("food") == definition("food") != definition("age")
 
 
+def test_a_sweep_refuses_a_reporter_whose_setting_changes_with_the_point(tmp_path):
+    setting = {}
+
+    def well_fed(snapshot):
+        return (snapshot.agents().food >= setting["enough"]).sum()
+
+    def make(enough):
+        setting["enough"] = enough
+        return model
+
+    model = AgentModel(KINDS, lambda me, world, rng: None)
+    with pytest.raises(jaxca.InputError, match="well_fed reads a global variable"):
+        jaxca.sweep(make, {"enough": [0, 100]}, tmp_path, time=1, observe=well_fed)
+
+
 def test_a_parameter_keeps_the_type_of_its_default():
     model = AgentModel(KINDS, lambda me, world, rng, flag=True, count=1, rate=0.5: None)
     given = model.with_parameters(flag=0, count=True, rate=1).parameters
