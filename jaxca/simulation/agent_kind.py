@@ -105,14 +105,15 @@ class AgentKind(ModelKind[AgentModel]):
         processes = processes_of(model, schedule)
         words = schedule_in_words(model, processes)
         policies = [policy_in_words(own.conflicts) for own in processes]
-        parts = [*model.kinds.values(), model.patches, *([model.links] if model.links else [])]
+        starts: list[Mapping[str, object]] = [kind.start for kind in model.kinds.values()]
+        starts += [model.patches.start, {} if model.links is None else model.links.start]
         return super().definition(schedule) | {
             "schedule": f"{schedule.name}: {words}",
             "conflict policy": " ".join(dict.fromkeys(policies)),
             "fields": repr(model.layout),
             "actors": repr(acting),
             # The digest of the data has the values of a start, but not the field that they are for.
-            "fields with a start": repr([sorted(part.start) for part in parts]),
+            "fields with a start": repr([sorted(start) for start in starts]),
         }
 
     def meanings(self, observed: Observables) -> dict[str, str]:
