@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxca import initial, rules, schedules
 from jaxca.agents.model import AgentModel
-from jaxca.checking.plain import agents, clocks, loop, starts
+from jaxca.checking.plain import agents, clocks, loop, stages, starts
 from jaxca.checking.plain import rules as plain_rules
 from jaxca.checking.plain import schedules as plain
 from jaxca.checking.plain.agents import PlainCells, PlainMove, PlainSchedule
@@ -67,17 +67,17 @@ def _by_events(
 
 
 def _by_agents(
-    rule: Callable[..., list],
+    rule: Callable[..., list] | list[Callable[..., list]],
     space: PlainSpace,
     start: starts.Start,
-    schedule: PlainSchedule,
+    schedule: PlainSchedule | list[PlainSchedule],
     **fields: float,
 ) -> PlainValues:
-    """For fields, moves, rates, clocks and delays."""
+    """For fields, moves, rates, clocks and delays. Stages have a list of rules and schedules."""
 
     def values(times: Sequence[float], realization: int) -> dict[str, Any]:
         first = [{"state": state, **fields} for state in _start(start, space, realization)]
-        run = agents.PlainRun(rule, space, schedule, first, times[-1], SEED, realization)
+        run = stages.plain_run(rule, space, schedule, first, times[-1], SEED, realization)
         columns = {
             name: np.reshape(
                 [[cell[name] for cell in run.at(t)] for t in times], (-1, *space.shape)
@@ -233,16 +233,16 @@ def _trader() -> Case:
     )
 
 
+def _plain_exclusion(space: Any, cells: PlainCells, site: int, time: Fraction) -> list:
+    ways = (0.5, 1), (0.25, -1)
+    return [(chance, cells[site], PlainMove((step,), True)) for chance, step in ways]
+
+
 def _exclusion() -> Case:
     """Particles that hop both ways compete for vacancies."""
     grid, lattice = _grids((75,))
-
-    def rule(space: Any, cells: PlainCells, site: int, time: Fraction) -> list:
-        ways = (0.5, 1), (0.25, -1)
-        return [(chance, cells[site], PlainMove((step,), True)) for chance, step in ways]
-
     schedule = PlainSchedule(agents.from_sweeps(plain.synchronous))
-    twin = _by_agents(rule, lattice, _PLAIN_HALF, schedule)
+    twin = _by_agents(_plain_exclusion, lattice, _PLAIN_HALF, schedule)
     model = Model(rules.Exclusion(0.5, 0.25), grid, _HALF)
     return Case(model, "synchronous", twin, ("state", "moves"))
 
@@ -271,6 +271,19 @@ def _delayed() -> Case:
     return Case(model, schedules.Delayed("with-replacement", 0.5, 0.25), twin)
 
 
+def _stages() -> Case:
+    """The second stage has three or four steps in a time unit."""
+    grid, lattice = _grids((75,))
+    setups = [
+        PlainSchedule(agents.from_sweeps(plain.replacement())),
+        PlainSchedule(agents.from_sweeps(plain.alpha(0.3)), period=Fraction(3, 10)),
+    ]
+    plain_stages = [_plain_exclusion, agents.from_states(plain_rules.voter(2))]
+    twin = _by_agents(plain_stages, lattice, _PLAIN_HALF, setups)
+    model = Model(rules.Stages(rules.Exclusion(0.5, 0.25), rules.Voter()), grid, _HALF)
+    return Case(model, "with-replacement+alpha:0.3", twin, ("state", "moves"))
+
+
 def _around(space: Any, cells: PlainCells, site: int) -> PlainCells:
     return [cells[space.site(place)] for place in space.around(space.place(site))]
 
@@ -295,4 +308,5 @@ CASES: dict[str, Callable[[], Case]] = {
     "exclusion-conflicts": _exclusion,
     "schelling-agents": _schelling,
     "parity-delays": _delayed,
+    "hop-vote-stages": _stages,
 }

@@ -10,7 +10,7 @@ from jax import lax
 
 import jaxca
 from jaxca import cells
-from jaxca.checking.plain import agents
+from jaxca.checking.plain import agents, stages
 from jaxca.simulation.planning import analyze
 
 END = 3
@@ -51,7 +51,7 @@ def check_runs(pairing, engine, observe=(), seed=9, **options):
     values = {name: array.values for name, array in runs.items()}
     for r in CHECKED_RUNS:
         start = as_cells({name: values[name][r, 0] for name in names})
-        plain, stop = agents.PlainRun(*twins, start, END, seed, r), None
+        plain, stop = stages.plain_run(*twins, start, END, seed, r), None
         if "censored" in values:
             stop = plain.absorption_time()
             assert values["censored"][r] == (stop is None), r

@@ -1,6 +1,7 @@
 """Rules that take turns within a time unit."""
 
 import itertools
+import random
 from pathlib import Path
 
 import jax
@@ -10,6 +11,13 @@ import pytest
 
 import jaxca
 from jaxca import initial, moves, rules, schedules
+from jaxca.checking.plain import agents
+from jaxca.checking.plain import rules as plain_rules
+from jaxca.checking.plain.agents import PlainMove
+from jaxca.checking.plain.spaces import Lattice
+from tests.engines import schedule_cases
+from tests.engines.agent_cases import Pairing
+from tests.engines.checks import check_runs
 from tests.statistics import assert_mean
 
 slow = pytest.mark.slow
@@ -30,37 +38,46 @@ def walk(cell, neighbors):
     return moves.hop(1)
 
 
+TWINS = {
+    "30": (rules.Elementary(30), agents.from_states(plain_rules.elementary(30))),
+    "110": (rules.Elementary(110), agents.from_states(plain_rules.elementary(110))),
+    "glauber": (rules.Glauber(0.3), agents.from_states(plain_rules.glauber(0.3))),
+    "contact": (rules.Contact(3), agents.from_states(plain_rules.contact(3, 1), rates=True)),
+    "walk": (walk, lambda space, cells, site, time: [(1, cells[site], PlainMove((1,), True))]),
+}
+
+
 def ring(*stages, sites=11, start=initial.Bernoulli(0.5)):  # noqa: B008
     return jaxca.Model(rules.Stages(*stages), jaxca.Grid(sites), start)
 
 
-def elementary(number, state, site):
-    left, own, right = (int(state[(site + step) % len(state)]) for step in (-1, 0, 1))
-    return number >> (4 * left + 2 * own + right) & 1
+def with_twins(names, schedule_names):
+    """Stages on a ring, each with one of the schedules of `schedule_cases`."""
+    lattice, rng = Lattice((11,)), random.Random(1)
+    own, twins = zip(*(TWINS[name] for name in names.split("+")), strict=True)
+    model = ring(*own)
+    each = [
+        schedule_cases.make(name, jaxca.Model(rule, model.space, 0), lattice, 1, rng, rng)
+        for rule, name in zip(own, schedule_names.split("+"), strict=True)
+    ]
+    staged, setups = zip(*each, strict=True)
+    return Pairing(model, schedules.Staged(*staged), (list(twins), lattice, list(setups)))
 
 
-@pytest.mark.parametrize("engine", ["auto", pytest.param("sequential", marks=slow)])
-def test_the_stages_equal_a_plain_loop(engine):
-    model = ring(rules.Elementary(30), rules.Elementary(110))
-    observe = ["state", "changes", "opportunities", "time_average"]
-    runs = jaxca.simulate(
-        model, "synchronous+fixed-sweep", 5, 3, 0, observe=observe, every=0.5, engine=engine
-    )
-    for run in runs.transpose("realization", ...).groupby("realization"):
-        run = run[1].squeeze("realization")
-        state, changes, history = run["state"].values[0].copy(), 0, []
-        for time in range(1, 6):
-            history.append(state.mean())
-            np.testing.assert_array_equal(run["state"].sel(time=time - 0.5), state)
-            new = np.array([elementary(30, state, site) for site in range(11)])
-            changes, state = changes + np.sum(new != state), new
-            for site in range(11):
-                value = elementary(110, state, site)
-                changes, state[site] = changes + (value != state[site]), value
-            now = run.sel(time=time)
-            np.testing.assert_array_equal(now["state"], state)
-            assert (now["changes"], now["opportunities"]) == (changes, 22 * time)
-            assert now["time_average"] == pytest.approx(np.mean(history))
+@pytest.mark.parametrize(
+    ("names", "schedule", "engine"),
+    [
+        ("30+110", "synchronous+sweep", "auto"),
+        pytest.param("glauber+110", "alpha+permutation", "packed", marks=slow),
+        pytest.param("30+glauber", "permutation+alpha", "masked", marks=slow),
+        pytest.param("30+glauber", "synchronous+weibull", "sequential", marks=slow),
+        pytest.param("contact+walk+30", "gillespie+refractory+alpha", "compiled", marks=slow),
+    ],
+)
+def test_the_stages_equal_the_plain_simulator(names, schedule, engine):
+    observe = ["changes", "time_average"] + ["opportunities"] * ("gillespie" not in schedule)
+    runs = check_runs(with_twins(names, schedule), engine, observe, every=0.5)
+    assert (runs["changes"].sel(time=3) > runs["changes"].sel(time=2)).any()
 
 
 @slow

@@ -204,16 +204,21 @@ class PlainRun:
         self.fired = False
         self._set_clocks(Fraction(0))
         for step in range(math.ceil(self.end / setup.period)):
-            self._land(lambda due, step=step: due <= step * setup.period)
-            self.agent_at = list(range(space.size))
-            if setup.turns is None:
-                turns = self._direct_method(step)
-            else:
-                turns = setup.turns(self.streams, step, self.cells)
-            for time, events in itertools.takewhile(lambda turn: turn[0] <= self.end, turns):
-                self._land(lambda due, time=time: due < time)
-                self._turn(time, events)
+            self.take_step(step)
         self._land(lambda due: due <= self.end)
+
+    def take_step(self, step: int) -> None:
+        """Those of its events that come no later than the end."""
+        setup = self.setup
+        self._land(lambda due: due <= step * setup.period)
+        self.agent_at = list(range(self.space.size))
+        if setup.turns is None:
+            turns = self._direct_method(step)
+        else:
+            turns = setup.turns(self.streams, step, self.cells)
+        for time, events in itertools.takewhile(lambda turn: turn[0] <= self.end, turns):
+            self._land(lambda due, time=time: due < time)
+            self._turn(time, events)
 
     def at(self, moment: float | Fraction) -> PlainCells:
         return [cells for time, cells in self.history if time <= Fraction(str(moment))][-1]
@@ -221,14 +226,16 @@ class PlainRun:
     def absorption_time(self) -> Fraction | None:
         """None if something is in transit at the end, or could still change."""
         last = max([Fraction(0), *(row.time for row in self.rows), *self.landings, *self.sightings])
-        live = any(
+        return None if self.could_change() or self.pending or last > self.end else last
+
+    def could_change(self) -> bool:
+        return any(
             channel.weight > 0
             and self.setup.can_act(site, cell)
             and not (self._is_timed(cell, channel) and self.setup.waits[cell["state"]] is None)
             for site, cell in enumerate(self.cells)
             for channel in self._channels(self.cells, site, self.end, self._vacancies())
         )
-        return None if live or self.pending or last > self.end else last
 
     def _direct_method(self, step: int) -> Iterator[clocks.Firings]:
         """Whatever happens, delayed things included, is followed by a fresh draw."""

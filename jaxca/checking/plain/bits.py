@@ -1,5 +1,6 @@
 """The random streams as docs/reproducibility.md defines them, in Python integers."""
 
+import copy
 import math
 from functools import lru_cache
 
@@ -31,6 +32,13 @@ class Streams:
         self.shape = shape
         root = divmod(seed, 2**32)
         self.keys = [threefry(threefry(root, (s, realization), 20), (0, 0), 20) for s in range(8)]
+
+    def of_stage(self, number: int) -> "Streams":
+        """Each stage after the first has keys of its own for the order and the rule."""
+        own = copy.copy(self)
+        if number:
+            own.keys = self.keys[:2] + [threefry(key, (number, 2**31), 20) for key in self.keys[2:]]
+        return own
 
     def word(self, stream: int, step: int, index: int) -> int:
         return threefry(self.keys[stream], (index // 2, step), 13)[index % 2]
