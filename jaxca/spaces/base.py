@@ -42,6 +42,8 @@ class Neighbors(ABC):
     weighted = False
     #: The number of the neighbour that is the event's partner, once that has been drawn.
     _met: Array | None = None
+    #: Whether it is known while tracing that `fold` comes to no more than one neighbour.
+    _has_one_at_most = False
 
     @abstractmethod
     def fold(self, visit: Visitor[Carry], initial: Carry) -> Carry:
@@ -156,6 +158,8 @@ class Neighbors(ABC):
 
 class _OnePartner(Neighbors):
     """A site's view of only the neighbour that it has met, if it has any."""
+
+    _has_one_at_most = True
 
     def __init__(self, view: Neighbors, cell: Cells, around: Neighbors) -> None:
         self._view, self._cell, self._around = view, cell, around

@@ -89,6 +89,10 @@ class Partners(Destinations):
 
     def pick_with_rewrite(self, word: Array | None) -> tuple[Array, Rewrite]:
         """The other site, given that the event succeeds, and what becomes of the two."""
+        if self._neighbors._has_one_at_most:
+            # This repeats the call that gave the weight, so a compiler makes one of the two.
+            other = self._neighbors.fold(lambda _, other, around: other, self._own)
+            return self.pick(word, None), self.rewrite(other)
         site, other = self._pick_neighbor(
             word, lambda other, around: (around._index(), other), (jnp.int32(-1), self._own)
         )

@@ -279,9 +279,8 @@ class Transition(eqx.Module):
     ) -> Decision:
         # The direct method has settled on a change before it looks for the vacancy.
         has_vacancy = vacancies is None or self.conversion == "forced" or vacancies.number > 0
-        seen = neighbors
-        if event.spare is not None and self._draws_partner_first and self._can_draw_partner_first:
-            seen = neighbors._meeting(event.spare)
+        meeting = self._with_partner_drawn(neighbors, event)
+        seen = neighbors if meeting is None else meeting
         local_transitions = self.local_transitions(cell, seen, event, has_vacancy)
         if self.timing is not None:
             self.timing.restrict(local_transitions, cell, event.fired)
@@ -320,6 +319,13 @@ class Transition(eqx.Module):
         return decision._replace(
             cell=cells.as_type(decision.cell, cells.state_of(self.blank).dtype)
         )
+
+    def partner_met(self, neighbors: Neighbors, event: Event) -> Array | None:
+        """The site, or -1, that is drawn for a pair event before the rule is asked, if one is."""
+        seen = self._with_partner_drawn(neighbors, event)
+        if seen is None or not self.rule_info.pairs:
+            return None
+        return seen._partners().fold(lambda _, other, around: around._index(), jnp.int32(-1))
 
     def choose(
         self, local_transitions: LocalTransitions, cell: Cells, neighbors: Neighbors, event: Event
@@ -395,6 +401,11 @@ class Transition(eqx.Module):
         return LocalTransitions(
             rule, self.space, cell, neighbors, self.bound, self.thinned_from, has_vacancy, key
         )
+
+    def _with_partner_drawn(self, neighbors: Neighbors, event: Event) -> Neighbors | None:
+        if event.spare is not None and self._draws_partner_first and self._can_draw_partner_first:
+            return neighbors._meeting(event.spare)
+        return None
 
     @property
     def _draws_partner_first(self) -> bool:

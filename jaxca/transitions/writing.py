@@ -79,10 +79,13 @@ def settle(
     decision: Decision,
     wanted: Array | bool = True,
     together: bool = False,
+    partner_at: Array | None = None,
 ) -> Change:
     """What comes of one decision, or of several whose pairs of sites do not overlap.
 
     Sites that act `together` first change their own cells, and the pairs then work on those.
+    `partner_at` is the partner's index in `state`, if that is not its site. With no partner, any
+    index will do.
     """
     before = cells.read(state, sites)
     own = decision.cell if wanted is True else cells.where(wanted, decision.cell, before)
@@ -91,7 +94,7 @@ def settle(
     change = Change(acted, before, own, score_term=decision.score_term, fault=fault)
     if decision.partner is None or decision.interaction is None:
         return change
-    partner = jnp.maximum(decision.partner, 0)
+    partner = jnp.maximum(decision.partner, 0) if partner_at is None else partner_at
     other = cells.read(cells.write(state, sites, own, wanted) if together else state, partner)
     pair = decision.interaction.between(own, other)
     happens = wanted & (decision.partner >= 0) & (partner != sites) & pair.happens

@@ -171,7 +171,8 @@ class EventLoop(eqx.Module):
 
         def ask_the_rule() -> None:
             decision = realization.decide(location, step.timed(event, ticks))
-            change = realization.carry_out(location, decision)
+            met = transition.partner_met(realization.view(location)[1], event)
+            change = realization.carry_out(location, decision, met)
             realization.note_fault(change.fault, event.site)
             if change.moved is not None:
                 source.note_move(event.site, change.others[0].site, change.moved)

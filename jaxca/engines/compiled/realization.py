@@ -74,19 +74,27 @@ class Realization(eqx.Module):
         event = self.transition.at_moment(site, step)
         return self.transition.waiting(*self.view(self.storage.locate(site)), event, exposure)
 
-    def carry_out(self, location: Location, decision: Decision) -> Change:
-        """Make the writes of one decision, and say what they were."""
+    def carry_out(self, location: Location, decision: Decision, met: Array | None = None) -> Change:
+        """Make the writes of one decision, and say what they were.
+
+        `met` is the site that the event drew before it asked the rule. That site is written even
+        if it stays as it is. Neither an address nor a branch then waits for the rule's answer, so
+        the processor can begin the next event meanwhile.
+        """
         storage = self.storage
         if decision.partner is None:
             change = settle(get(storage.contents.cells), location.address, decision)
             storage.write(location, change.before, change.after)
             return change
         # The two cells are settled where they lie, so their addresses stand in for their sites.
-        other = storage.locate(jnp.maximum(decision.partner, 0))
-        addressed = decision._replace(partner=jnp.where(decision.partner < 0, -1, other.address))
-        change = settle(get(storage.contents.cells), location.address, addressed)
+        partner = decision.partner
+        if met is not None:
+            partner = jnp.where(partner < 0, met, partner)
+        other = storage.locate(jnp.maximum(partner, 0))
+        state = get(storage.contents.cells)
+        change = settle(state, location.address, decision, partner_at=other.address)
         (write,), (replaced,) = change.others, change.replaced
-        when(write.happens, lambda: storage.write(other, replaced, write.cell))
+        when(met is not None or write.happens, lambda: storage.write(other, replaced, write.cell))
         storage.write(location, change.before, change.after)
         return change._replace(others=(write._replace(site=other.site),))
 
