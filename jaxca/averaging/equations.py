@@ -14,7 +14,7 @@ from jaxca.averaging import degrees, fixed_points, formulas, outputs
 from jaxca.averaging.averages import changes_of
 from jaxca.averaging.closures import Closure
 from jaxca.averaging.outputs import ENTRIES
-from jaxca.errors import NotSupportedError, RunError, spelling, unknown
+from jaxca.errors import InputError, NotSupportedError, RunError, spelling, unknown
 from jaxca.initial import Bernoulli
 from jaxca.model import Model
 from jaxca.observables import state_names
@@ -152,6 +152,7 @@ class MeanField(ODE):
 
     def method(self, method: object) -> Method:
         """A map is one Euler step of length 1, since its derivative is the change in a step."""
+        self._check_code()
         is_named = isinstance(method, str) and spelling(method) == "synchronous"
         if is_named and not self.synchronous:
             raise NotSupportedError(
@@ -259,8 +260,21 @@ class MeanField(ODE):
                     "one whole time to another."
                 )
 
+    def _check_code(self) -> None:
+        """The neighbourhoods suit the rule as it was, and may not suit what it does now."""
+        if self.derivative.rule.built_in:
+            return
+        try:
+            self.derivative.closure.table.rule_info.fingerprint.verify_if_touched()
+        except InputError as error:
+            raise InputError(
+                f"The rule reads a global variable that has changed since its {self.approximation} "
+                "was derived. Call mean_field again, or make that value a parameter of the rule."
+            ) from error
+
     def _check_outcomes(self) -> None:
         """In compiled code a fault shows only as NaN, so this looks for one and names it."""
+        self._check_code()
         if checks.is_traced(self.parameters):
             return
         rule = at_first(self.rule)

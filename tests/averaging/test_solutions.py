@@ -120,6 +120,22 @@ def test_new_parameters_are_checked_by_the_rule():
         jaxca.simulate(ode, "synchronous", 1)
 
 
+def test_a_rule_whose_globals_have_changed_must_be_averaged_again():
+    form = {"power": 1}
+
+    @jaxca.local_rule(states=2, rates=True)
+    def spreading(cell, neighbors):
+        count = neighbors.count(1)
+        return [(count if form["power"] == 1 else count * count, 1)]
+
+    ode = mean_field(Model(spreading, SQUARE, initial.Bernoulli()))
+    # The sum over one neighbour, which is exact for a linear rate, would now be wrong.
+    form["power"] = 2
+    for use in (ode.equations, lambda: jaxca.simulate(ode, "euler:1", 1)):
+        with pytest.raises(jaxca.InputError, match="Call mean_field again"):
+            use()
+
+
 def logistic(infection, start, time):
     rate, level = infection - 1, 1 - 1 / infection
     return level / (1 + (level / start - 1) * np.exp(-rate * time))

@@ -49,7 +49,8 @@ class Fingerprint(str):
 
     def verify_if_touched(self) -> None:
         """`verify`, but only if a value that the code can reach has changed. That is quicker."""
-        assert self._tracer is not None
+        if self._tracer is None:
+            return
         snapshot = References(self._tracer.source).snapshot()
         if snapshot != self._snapshot:
             self.verify()
