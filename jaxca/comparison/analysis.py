@@ -48,9 +48,8 @@ def analyse(
     tolerance, claim = question.tolerance, question.claim
     ending_times = {k: arm.ending_times for k, arm in arms.items() if arm.ending_times is not None}
     on_censoring = _on_censoring(posed, ending_times, end) if ending_times else None
-    reason = " ".join(
-        filter(None, [reason, on_censoring, f"Schedules examined: {', '.join(arms)}."])
-    )
+    examined = f"{question.compared.capitalize()}s examined: {', '.join(arms)}."
+    reason = " ".join(filter(None, [reason, on_censoring, examined]))
     with np.errstate(invalid="ignore"):
         curves = _curves(arms, times, (0, times) if posed.name == posed.ending else bounds)
         notes = _notes(curves.isel(time=-1), arms, further)

@@ -19,6 +19,7 @@ from jaxca.errors import InputError, NotSupportedError
 from jaxca.markov.attractor_table import quick_attractors
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
+from jaxca.odes.methods import is_method
 from jaxca.reporting.contents import ComparisonInputs
 from jaxca.simulation import room, schedule_lists
 from jaxca.simulation.kinds import AnyModel, Halving, ModelKind, RunOptions, kind_of
@@ -99,6 +100,10 @@ def compare(
     posed = questions.pose(
         kind, observe, tolerance, claim, float(timeline.end), stop_at_absorption, stop_when
     )
+    named: dict[str, str] = {}
+    if all(map(is_method, labelled.values())):
+        named = {"compared": "method"}
+        posed = posed._replace(questions=[q._replace(compared="method") for q in posed.questions])
     ends_only = Timeline.of(float(timeline.end))
     few_nodes = posed.axis == "node" and len(posed.questions) * timeline.records <= _CURVE_VALUES
     if every == 1 and times is None and posed.axis and not few_nodes:
@@ -190,7 +195,7 @@ def compare(
             judgements, further = questions.judge(posed.questions, finals, end), replicates
             doubt = verdict.doubt_from_censoring(censored, end) if censored else ""
     judgements = halving.judged(judgements, step_errors, len(labelled), end)
-    facts = model_facts(model, seed)
+    facts = model_facts(model, seed) | named
     for simulator in simulators.values():
         facts |= simulator.remarks() | simulator.method_remarks
         facts |= {key: text for key, text in simulator.terms().items() if key == "rate_conversion"}

@@ -52,6 +52,8 @@ class Question(NamedTuple):
     when: str = ""
     #: Whether the value is an ending time, for which a censored run gives the end time.
     restricted: bool = False
+    #: What the things that are compared are called: "schedule" or "method".
+    compared: str = "schedule"
 
     def statistic(self, time: float) -> str:
         """What is judged, as in "mean density at time 100"."""
@@ -75,9 +77,9 @@ class Question(NamedTuple):
             moved = shifts(finals, self.tolerance, self.limits, observables)
             met = claims(finals, self.claim, self.limits) if self.claim else {}
         word, reason = (
-            on_claim(met, subject, self.claim)
+            on_claim(met, subject, self.claim, self.compared)
             if self.claim
-            else on_tolerance(moved, subject, self.tolerance)
+            else on_tolerance(moved, subject, self.tolerance, self.compared)
         )
         undefined = [label for label, values in finals.items() if not np.isfinite(values).all()]
         if undefined:
@@ -212,10 +214,13 @@ def claims(
 
 
 def on_tolerance(
-    findings: dict[tuple[str, str], TestedEstimate], subject: str, tolerance: float | None
+    findings: dict[tuple[str, str], TestedEstimate],
+    subject: str,
+    tolerance: float | None,
+    compared: str = "schedule",
 ) -> Verdict:
     if not findings:
-        return Verdict("undecided", "One schedule gives nothing to compare with.")
+        return Verdict("undecided", f"One {compared} gives nothing to compare with.")
     if tolerance is None:
         return Verdict("undecided", f"Give a tolerance or a claim to judge the {subject} by.")
     different = {pair: item for pair, item in findings.items() if item.status == "different"}
@@ -224,22 +229,24 @@ def on_tolerance(
         return Verdict(
             "changes",
             f"The {subject} differs by more than {tolerance:g} in {len(different)} of "
-            f"{len(findings)} pairs of schedules. The largest shift is "
+            f"{len(findings)} pairs of {compared}s. The largest shift is "
             f"{different[pair].estimate.value:+.4g}, from {pair[0]} to {pair[1]}.",
         )
     open_pairs = sum(item.status == "undecided" for item in findings.values())
     if not open_pairs:
         return Verdict(
-            "persists", f"The {subject} is the same to within {tolerance:g} under every schedule."
+            "persists", f"The {subject} is the same to within {tolerance:g} under every {compared}."
         )
     return Verdict(
         "undecided",
-        f"In {open_pairs} of {len(findings)} pairs of schedules the shift in the {subject} is "
+        f"In {open_pairs} of {len(findings)} pairs of {compared}s the shift in the {subject} is "
         f"shown neither to exceed {tolerance:g} nor to stay within it. {_MORE}",
     )
 
 
-def on_claim(findings: dict[str, TestedEstimate], subject: str, claim: Claim) -> Verdict:
+def on_claim(
+    findings: dict[str, TestedEstimate], subject: str, claim: Claim, compared: str
+) -> Verdict:
     groups = {
         status: [name for name, item in findings.items() if item.status == status]
         for status in ("holds", "fails", "undecided")
@@ -257,7 +264,7 @@ def on_claim(findings: dict[str, TestedEstimate], subject: str, claim: Claim) ->
         # "Persists" would read as support for a claim that is false.
         return Verdict("undecided", f"{reason} It never holds, so state the opposite claim.")
     if len(findings) == 1:
-        return Verdict("undecided", f"{reason} One schedule gives nothing to compare with.")
+        return Verdict("undecided", f"{reason} One {compared} gives nothing to compare with.")
     return Verdict("persists", reason)
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from jaxca.reporting import plotting
-from jaxca.reporting.comparison_text import has_variance, is_of_ending_time
+from jaxca.reporting.comparison_text import compared, has_variance, is_of_ending_time
 from jaxca.reporting.contents import SOURCES, ComparisonContents
 
 _SOURCE_COLOURS = {"initial": "#BBBBBB", "order": "#D55E00", "noise": "#56B4E9"}
@@ -109,14 +109,15 @@ def _at_the_end(figure: FigureBase, study: ComparisonContents) -> None:
     facts = study.summary.attrs
     if has_variance(study):
         _split(split, study.summary)
-        split.set(xlabel=textwrap.fill(f"variance of {facts['quantity']}", 38), ylabel="schedule")
+        split.set_xlabel(textwrap.fill(f"variance of {facts['quantity']}", 38))
+        split.set_ylabel(compared(study))
     else:
         _step_errors(split, study.summary)
         split.set(xlabel=textwrap.fill(f"size of the error of {facts['quantity']}", 38))
     _shifts(shifts, study.shifts, facts.get("tolerance"))
     shifts.set_title(f"Shift of the {_mean(study)}, 95% for all pairs at once", loc="right")
     shifts.set_xlabel(textwrap.fill(f"shift of the {facts['statistic']}", 38))
-    shifts.set_ylabel("change of schedule")
+    shifts.set_ylabel(f"change of {compared(study)}")
 
 
 def _finals(figure: FigureBase, study: ComparisonContents) -> None:

@@ -41,7 +41,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     halving = "error by halving" if "shift_from_step" in study.summary else "error of the step"
     means = [
         {
-            "schedule": row["schedule"],
+            compared(study): row["schedule"],
             "engine": row["engine"],
             "starts x orders x noises": " x ".join(str(row[f"{level}s"]) for level in SOURCES),
             mean: _interval(row, "mean", ".5g"),
@@ -52,7 +52,7 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
     ]
     variances = [
         {
-            "schedule": row["schedule"],
+            compared(study): row["schedule"],
             **{
                 heading: _variance(row, level)
                 for level, heading in SOURCES.items()
@@ -77,10 +77,18 @@ def tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
         "gaps": _gap_table(study),
         "endings": _endings(study),
         "variances": ("Variance between runs, by source [95% interval]", variances),
-        "shifts": (f"Shift of the {mean} between schedules [95% for all pairs at once]", pairs),
+        "shifts": (
+            f"Shift of the {mean} between {compared(study)}s [95% for all pairs at once]",
+            pairs,
+        ),
         "step_and_order": _step_and_order(study),
         **_joint_tables(study),
     }
+
+
+def compared(study: ComparisonContents) -> str:
+    """Either "schedule" or "method"."""
+    return study.summary.attrs.get("compared", "schedule")
 
 
 def has_variance(study: ComparisonContents) -> bool:
@@ -220,7 +228,7 @@ def _joint_tables(study: ComparisonContents) -> dict[str, tuple[str, Rows]]:
             means[name] = {"": name, **shown}
         elif name != facts["observable"]:
             for label, text in shown.items():
-                means.setdefault(label, {"schedule": label})[name] = text
+                means.setdefault(label, {compared(study): label})[name] = text
         if judged["shifts"]:
             row = max(judged["shifts"], key=lambda row: abs(row["shift"]))
             pair = {"from": row["first"], "to": row["second"]}

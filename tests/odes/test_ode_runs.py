@@ -170,7 +170,7 @@ def test_halving_estimates_the_error_and_decides_the_verdict():
     # These two agree with each other to 1e-4, and both are wrong by 2e-3.
     wrong = jaxca.compare(LOGISTIC, ["euler:0.02", "euler:0.021"], 2, tolerance=5e-4)
     assert wrong.shifts["status"].item() == "equivalent" and wrong.verdict == "changes"
-    assert "error of the step" in str(wrong)
+    assert "error of the step" in str(wrong) and "schedule" not in str(wrong).lower()
     between = float(study.summary["mean"][0] + exact(2)) / 2
     assert jaxca.compare(LOGISTIC, "euler:0.02", 2, claim=f"x < {between}").verdict == "changes"
     assert jaxca.compare(LOGISTIC, "euler:0.02", 2, claim="x < 0.5").verdict == "persists"
