@@ -12,10 +12,10 @@ from jax import Array
 from jax.extend.core import get_opaque_trace_state
 from jax.typing import ArrayLike
 
-from jaxca._support import user_code
+from jaxca._support import checks, user_code
 from jaxca.agents.box import Box
 from jaxca.agents.layout import Layout
-from jaxca.agents.parts import FieldType
+from jaxca.agents.parts import FieldType, as_stored
 from jaxca.agents.tables import Tables
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.spaces import Graph, Grid
@@ -149,6 +149,9 @@ def typed(what: str, value: Any, kind: FieldType) -> Array:
     """The value in the type of a field. A real number is never rounded silently."""
     if not isinstance(value, Array | np.ndarray | np.generic | int | float | list | tuple):
         raise InputError(f"{what} must be a {kind.describe()}, not {_described(value)}.")
+    if not checks.is_traced(value) and np.asarray(value).dtype.kind in "iu":
+        # JAX would keep the low 32 bits of a wider number.
+        value = as_stored(what, value, "float32" if kind.dtype == "float32" else "int32")
     array = jnp.asarray(value)
     accepted = {"bool": "b", "int32": "biu", "float32": "biuf"}[kind.dtype]
     if array.dtype.kind not in accepted or array.shape not in ((), kind.shape):

@@ -111,8 +111,8 @@ class OnHost(FinishedOnHost):
         # A function may well give the whole number 0 in one state and a fraction in the next.
         dtype = np.dtype(bool if value.dtype == bool else float)
         trial = jax.ShapeDtypeStruct(value.shape, dtype)
-        code = self.code()
-        digest = user_code.fingerprint(what, lambda: code, source=self.function)
+        digest = user_code.fingerprint(what, self.code, source=self.function)
+        digest.is_compiled = False
         return replaced(self, what=what, trial=trial, digests=(digest,))
 
     def code(self) -> list[str]:

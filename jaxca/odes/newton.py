@@ -17,7 +17,7 @@ _SETTLING = 8
 
 
 class _Iteration(NamedTuple):
-    count: Array
+    steps: Array
     converged: Array
     failed: Array
 
@@ -47,7 +47,7 @@ class NewtonKrylov(optx.AbstractRootFinder):
     ) -> tuple[Any, _Iteration, Any]:
         guess, unravel = ravel_pytree(y)
         if self.from_zero:
-            guess = jnp.where(state.count == 0, 0, guess)
+            guess = jnp.where(state.steps == 0, 0, guess)
 
         def residual(flat: Array) -> tuple[Array, Any]:
             value, aux = fn(unravel(flat), args)
@@ -69,10 +69,10 @@ class NewtonKrylov(optx.AbstractRootFinder):
         root = guess - correction
         allowed = ravel_pytree(self.atol)[0] + self.rtol * jnp.abs(root)
         floor = self.floor + 1e-4 * self.rtol * jnp.max(jnp.abs(root))
-        allowed += jnp.where(state.count >= _SETTLING, floor, 0)
+        allowed += jnp.where(state.steps >= _SETTLING, floor, 0)
         converged = solved & jnp.all(jnp.abs(correction) <= allowed)
         failed = ~jnp.all(jnp.isfinite(root))
-        return unravel(root), _Iteration(state.count + 1, converged, failed), aux
+        return unravel(root), _Iteration(state.steps + 1, converged, failed), aux
 
     def terminate(
         self, fn: Any, y: Any, args: Any, options: Any, state: _Iteration, tags: Any

@@ -128,7 +128,8 @@ class Program(Runnable):
     def verify_code(self) -> None:
         """Call this while compiling. It refuses code that has changed since the plan was made."""
         for fingerprint in chain.from_iterable(self.fingerprints.values()):
-            fingerprint.verify()
+            if fingerprint.is_compiled:
+                fingerprint.verify()
 
     @property
     def transition(self) -> Transition:

@@ -52,6 +52,7 @@ def test_a_model_that_makes_no_sense(make, message):
     [
         (lambda me, world, rng: me.set(fod=1), "Did you mean 'food'"),
         (lambda me, world, rng: me.set(food=me.food / 2), "food must be a whole number"),
+        (lambda me, world, rng: me.set(food=np.int64(2**40)), "food must be a finite number"),
         (lambda me, world, rng: me.die(when=me.food), "one truth value"),
         (lambda me, world, rng: me.die() if me.tired else None, "jnp.where in place of if"),
         (lambda me, world, rng: me.food + 1, "returns a value"),

@@ -145,3 +145,15 @@ def test_a_figure_against_time_or_an_observables_axis(store, sizes):
     np.testing.assert_allclose(lines[0].get_xdata(), [np.pi / 2, np.pi])
     with pytest.raises(jaxca.InputError, match="does not lie along time"):
         jaxca.plot_sweep(result, "time", observable="stopping_time_restricted")
+
+
+def test_a_model_function_may_not_change_what_a_host_function_reads(tmp_path):
+    settings = {}
+
+    def model(factor):
+        settings["factor"] = factor
+        return jaxca.Model(rules.Life(), jaxca.Grid((4, 4)), 1)
+
+    scaled = OnHost(lambda state: state.sum() * settings["factor"])
+    with pytest.raises(jaxca.InputError, match="changed after the run was set up"):
+        jaxca.sweep(model, {"factor": [1, 2]}, tmp_path, time=1, observe={"scaled": scaled})

@@ -27,6 +27,8 @@ _INCIDENTAL = {"name", "ctx_mesh", "in_shardings", "out_shardings", "in_layouts"
 class Fingerprint(str):
     """The digest, which can also tell whether the code is still what it was."""
 
+    #: False for code that runs on the host, which may keep state of its own once the runs begin.
+    is_compiled = True
     _tracer: "_Tracer | None" = None
     _snapshot: list[object]
 
