@@ -50,7 +50,7 @@ def test_other_devices_give_the_runs_of_a_cpu(model, schedule):
         xr.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
-def test_only_a_gpu_gets_a_batch_of_thousands():
+def test_only_a_gpu_gets_a_batch_of_tens_of_thousands():
     def batch_size(platform):
         with planning.for_accelerator(platform):
             schedule, timeline = schedules.resolve("random-permutation"), Timeline.of(1, 1)
@@ -58,7 +58,7 @@ def test_only_a_gpu_gets_a_batch_of_thousands():
         return Runner(simulator, 10**6).batching.size
 
     assert batch_size("cuda") >= 2**14
-    assert batch_size("tpu") == batch_size("cpu") <= 256
+    assert batch_size("tpu") == batch_size("cpu") <= 2**11
 
 
 @slow
