@@ -195,6 +195,7 @@ class ODE(eqx.Module):
         now = self._at(t, t if since is None else since)
         what = f"The derivative {user_code.name_of(self.derivative)}"
         named = {name: now.parameters[name] for name in self.arguments.of_derivative}
+        y = self._in_order(y)
         with user_code.present_code(), user_code.explained(what):
             found = now.derivative(t, dict(y), **named)
             if not isinstance(found, Mapping) or found.keys() != y.keys():
@@ -218,8 +219,9 @@ class ODE(eqx.Module):
         now = self._at(t, t * (1 - 1e-15)).parameters
         names, takes_any = _keywords(function, 2)
         named = {name: value for name, value in now.items() if takes_any or name in names}
+        y = self._in_order(y)
         with user_code.present_code(), user_code.explained(what):
-            return _real(what, "its result", doubles.widened(function)(t, dict(y), **named))
+            return _real(what, "its result", doubles.widened(function)(t, y, **named))
 
     def equations(self) -> str | None:
         """As formulas, if jaxca derived them. Those that the user wrote are known only as code."""
@@ -243,6 +245,10 @@ class ODE(eqx.Module):
             "equations": equations,
             "start": start,
         }
+
+    def _in_order(self, y: Variables) -> Variables:
+        """JAX sorts the names, after which `S, I = y.values()` would swap the two."""
+        return {name: y[name] for name in self.arguments.variables or self.shapes()}
 
     def _at(self, t: Any, since: Any) -> Self:
         now = varying.substitute(self, varying.Series, lambda series: _value(series, t, since))

@@ -277,3 +277,16 @@ def test_the_built_in_equations_have_their_known_properties():
     # The peak comes when a share of recovery / infection is still susceptible.
     peak = rates(models.sir_ode(), susceptible=100.0, infected=50.0, recovered=150.0, incidence=0.0)
     assert peak == pytest.approx({"susceptible": -5, "infected": 0, "recovered": 5, "incidence": 5})
+
+
+@pytest.mark.parametrize("start", [{"S": 2, "I": 5}, lambda: {"S": 2, "I": 5}])
+def test_the_variables_come_in_the_order_of_the_start(start):
+    def derivative(t, y):
+        susceptible, infected = y.values()
+        return {"S": susceptible, "I": -infected}
+
+    ode = ODE(derivative, start)
+    with jax.enable_x64(True):
+        y = {"I": jnp.array(5.0), "S": jnp.array(2.0)}
+        assert ode.rates(0.0, y) == {"S": 2, "I": -5}
+        assert ode.measure(lambda t, y: next(iter(y.values())), 0.0, y) == 2
