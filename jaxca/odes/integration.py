@@ -21,6 +21,8 @@ from jaxca.parameters import Series
 
 # Times that differ by less than this share are the same, as 3 × 0.1 and 0.3 are.
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# The most steps that are tried on the way to one record of the stiff method.
+_SIDE_TRIES = 1000
 
 
 class Failure(enum.IntEnum):
@@ -148,11 +150,35 @@ class Integrator(NamedTuple):
     def _side_step(
         self, position: SolverState, t: Array, used: Array
     ) -> tuple[SolverState, Variables]:
-        """Kværnø's interpolant is less accurate than its steps, so a record gets its own step."""
-        earlier = position._replace(t=position.before, y=position.dense["y0"])
-        y, _, _, _, found = self._step(earlier, t, afresh=True)
-        failed = used & ~found & (position.failure == Failure.NONE)
-        return position._replace(failure=jnp.where(failed, Failure.NO_ROOT, position.failure)), y
+        """Kværnø's interpolant is less accurate than its steps, so a record gets its own step.
+
+        Newton's method can fail in that step although it did not in the longer one. The record is
+        then reached by several shorter steps.
+        """
+        used &= position.failure == Failure.NONE
+
+        def goes_on(carry: tuple[SolverState, Array]) -> Array:
+            side, _ = carry
+            return used & (side.t < t) & (side.tries < _SIDE_TRIES)
+
+        def attempt(carry: tuple[SolverState, Array]) -> tuple[SolverState, Array]:
+            side, length = carry
+            end = jnp.where(side.t + length < t, side.t + length, t)
+            y, _, _, state, found = self._step(side, end)
+            found &= _is_finite(y)
+            side = _select(found, side._replace(t=end, y=y, solver=state), side)._replace(
+                tries=side.tries + 1
+            )
+            return side, jnp.where(found, 2, 0.25) * lax.stop_gradient(end - carry[0].t)
+
+        before, y = position.before, position.dense["y0"]
+        state = self._solver(y, t - before).init(_term(), before, t, y, (self.ode, before))
+        side = position._replace(
+            t=before, y=y, solver=state, tries=jnp.array(0), dense=None, controller=None
+        )
+        side, _ = lax.while_loop(goes_on, attempt, (side, jnp.array(jnp.inf)))
+        failure = jnp.where(used & (side.t < t), Failure.NO_ROOT, position.failure)
+        return position._replace(failure=failure), side.y
 
     def _fixed_step(self, position: SolverState) -> SolverState:
         assert isinstance(self.method, FixedStep)
@@ -198,14 +224,13 @@ class Integrator(NamedTuple):
             proposal=proposal, controller=controller, tries=tries, failure=failure
         )
 
-    def _step(self, position: SolverState, end: Array, afresh: bool = False) -> tuple[Any, ...]:
+    def _step(self, position: SolverState, end: Array) -> tuple[Any, ...]:
         import diffrax
 
         t, y = position.t, position.y
         term, args, solver = _term(), (self.ode, t), self._solver(y, end - t)
-        state = solver.init(term, t, end, y, args) if afresh else position.solver
         jumped = position.at_knot if self.ode.series else False
-        *found, result = solver.step(term, t, end, y, args, state, jumped)
+        *found, result = solver.step(term, t, end, y, args, position.solver, jumped)
         return *found, jnp.asarray(result == diffrax.RESULTS.successful)
 
     def _up_to_knot(self, t: Array, end: Array) -> tuple[Array, Array]:

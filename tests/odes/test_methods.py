@@ -98,7 +98,7 @@ def by_scipy(derivative, start, times, method):
     ("method", "derivative", "start", "times", "theirs"),
     [
         ("adaptive", predation, [10, 5], [0.37, 3.3, 10], "DOP853"),
-        ("stiff", robertson, [1, 0, 0], [0.004, 40, 1e5], "LSODA"),
+        ("stiff", robertson, [1, 0, 0], [0.004, 40, 1e5, 4e8], "LSODA"),
         pytest.param(
             "stiff", predation, [10, 5], [0.37, 3.3, 10], "DOP853", marks=pytest.mark.slow
         ),
