@@ -127,7 +127,7 @@ class LatticeTrial(Trial):
     def obstacle(self, engine: Engine) -> str | None:
         if engine.name in self.case.too_slow:
             return "it would take too long"
-        return engine.obstacle(self._problem)
+        return next(filter(None, map(engine.obstacle, self._problems)), None)
 
     def rate(self, engine: Engine) -> float | None:
         """Sites x realizations x time units in a second, from the program that `run` compiled."""
@@ -145,11 +145,13 @@ class LatticeTrial(Trial):
             span = min(span * int(np.clip(1.5 * least / seconds, 2, 64)), _LONGEST_TIME)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _problems(self) -> list[Problem]:
+        """One for each stage, since an engine sees a stage as a model with one rule."""
         case = self.case
-        return planning.analyze(
+        whole = planning.analyze(
             self._model, case.schedule, self._observed, case.stop_at_absorption
-        ).problem
+        )
+        return [part.problem for part in whole.stages or [whole]]
 
     def _simulator(self, engine: Engine) -> Simulator:
         case = self.case

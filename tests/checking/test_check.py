@@ -111,6 +111,9 @@ def test_the_driver_of_a_gpu_is_named(tmp_path, monkeypatch):
 def test_each_case_passes_and_is_still_changing_at_its_end(name):
     case = CASES[name]()
     trial = trial_of(case)
+    if isinstance(case.model.rule, jaxca.rules.Stages):
+        assert trial.obstacle(engines.BUILT_IN["compiled"]) is None
+        assert "writes one site" in trial.obstacle(engines.BUILT_IN["packed"])
     trial.run(engines.BUILT_IN["compiled"])
     assert trial.difference(engines.BUILT_IN["compiled"]) is None
     values = trial._values["compiled"]
