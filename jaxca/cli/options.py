@@ -126,7 +126,8 @@ Schedules = Annotated[
         "--schedule",
         help=f"From {SCHEDULES}. Repeat it, or use commas.  [default: synchronous, "
         "fixed-sweep, random-permutation, with-replacement and poisson; for a rule with rates, "
-        "thinning in place of poisson, or gillespie if it has no bound]",
+        "thinning in place of poisson, or gillespie if it has no bound; differential equations "
+        "have their own]",
     ),
 ]
 Initials = Annotated[int | None, Option(help="Starts, shared by all.  [default: 64]")]

@@ -17,7 +17,7 @@ def run(
         list[str] | None,
         Option(
             help=f"One of {options.SCHEDULES}.  [default: synchronous, or gillespie for a rule "
-            "with rates; an agent model names its own]"
+            "with rates; adaptive for derivatives; an agent model names its own]"
         ),
     ] = None,
     time: options.Time = None,
