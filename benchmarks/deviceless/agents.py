@@ -26,7 +26,9 @@ _RUNS = 4096
 def counts(make: Callable[[], jaxca.AgentModel], schedule: str) -> dict[str, float]:
     """Of the call that advances a batch. Nothing is run, since no loop lies outside the kernel."""
     with planning.for_accelerator():
-        simulator = AgentSimulator(make(), schedules.resolve(schedule), {}, Timeline.of(1, 1))
+        simulator = AgentSimulator(
+            make(), schedules.resolve(schedule), {}, Timeline.of(1, 1), keeps_to_cpu=False
+        )
     engine, labels = simulator.engine, streams.labels(np.arange(_RUNS))
     arrays, structure = eqx.partition(engine, eqx.is_array)
 

@@ -183,7 +183,7 @@ class AgentTrial(Trial):
     def _simulator(self, engine: Engine) -> Simulator:
         observed = of_agents.resolve(list(self.case.observe), self._model)
         schedule = schedules.resolve(self.case.schedule)
-        return AgentSimulator(self._model, schedule, observed, self._timeline)
+        return AgentSimulator(self._model, schedule, observed, self._timeline, keeps_to_cpu=False)
 
 
 def trial_of(case: Case) -> Trial:

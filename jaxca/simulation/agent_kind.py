@@ -75,7 +75,13 @@ class AgentKind(ModelKind[AgentModel]):
         model, stop_when = self.model, options.stop_when
         condition = None if stop_when is None else of_agents.stop_condition(stop_when, model)
         return AgentSimulator(
-            model, schedule, observed, timeline, options.final_only, condition=condition
+            model,
+            schedule,
+            observed,
+            timeline,
+            options.final_only,
+            condition=condition,
+            keeps_to_cpu=options.engine == "auto",
         )
 
     def refusal(self, entry_point: str, need: str) -> str:

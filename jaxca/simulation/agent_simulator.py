@@ -89,10 +89,13 @@ class AgentSimulator(Simulator):
         logs: bool = False,
         condition: StopCondition | None = None,
         scored: tuple[str, ...] = (),
+        keeps_to_cpu: bool = True,
     ) -> None:
+        """It keeps to the CPU unless told otherwise, since its kernel is untried on a GPU."""
         self.model, self.schedule, self.timeline = model, schedule, timeline
         self._observed, self._final_only, self._logs = observed, final_only, logs
-        self._on_cuda = planned_platform() == "cuda"
+        self._keeps_to_cpu = keeps_to_cpu
+        self._on_cuda = not keeps_to_cpu and planned_platform() == "cuda"
         self.problem = AgentProblem.of(model, processes_of(model, schedule), condition, scored)
         self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
 
@@ -113,6 +116,7 @@ class AgentSimulator(Simulator):
             f"room for {rows.agents:,} agents{links}",
             "If the population grows without limit, shorten the run or check its births and "
             "deaths. Otherwise use a smaller batch_size.",
+            self._keeps_to_cpu,
         )
 
     @property

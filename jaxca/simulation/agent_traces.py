@@ -10,6 +10,7 @@ from jaxca.agents.model import AgentModel
 from jaxca.agents.tables import LOG
 from jaxca.errors import RunError
 from jaxca.schedules import Schedule
+from jaxca.simulation import workers
 from jaxca.simulation.agent_kind import AgentKind
 from jaxca.simulation.agent_simulator import AgentSimulator
 from jaxca.simulation.kinds import RunOptions
@@ -37,7 +38,8 @@ def trace(
     plain = kind.simulator(kind.resolve_schedule(schedule), {}, timeline, RunOptions(engine))
     plain.check()
     logging = AgentSimulator(model, plain.schedule, {}, timeline, logs=True)
-    rows = _logged(logging, seed, streams.labels([realization]))
+    with workers.placement(keeps_to_cpu=True):
+        rows = _logged(logging, seed, streams.labels([realization]))
     columns = {name: LOG.on_host(rows, name) for name in LOG.type_of}
 
     stages = [*model.stages, *([model.events] if model.events else [])]

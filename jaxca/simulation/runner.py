@@ -95,14 +95,15 @@ class Runner:
         simulator.check()
         runs, batch_size, points = self._runs, self._requested, self._points
         cost, records = simulator.cost, simulator.timeline.records
-        if points is None:
-            spans_devices = cost.devices > 1
-            count = len(workers.available(spans_devices))
-            self.batching = batching.choose(cost, runs, batch_size, workers=count)
-            self._devices = workers.available(spans_devices, self.batching.in_memory)
-        else:
-            self.batching = batching.choose(cost, runs, batch_size, points=points, tight=True)
-            self._devices = [current_device()]
+        with workers.placement(cost.keeps_to_cpu):
+            if points is None:
+                spans_devices = cost.devices > 1
+                count = len(workers.available(spans_devices))
+                self.batching = batching.choose(cost, runs, batch_size, workers=count)
+                self._devices = workers.available(spans_devices, self.batching.in_memory)
+            else:
+                self.batching = batching.choose(cost, runs, batch_size, points=points, tight=True)
+                self._devices = [current_device()]
         total, each = runs * (points or 1), simulator.output_bytes
         memory.require(
             total * (each + 32) + records * 256,

@@ -47,6 +47,8 @@ class Cost(NamedTuple):
     description: str
     #: What to do if a batch does not fit in memory.
     advice: str = "Use a smaller batch_size or a smaller model."
+    #: Whether it runs on the CPU even where JAX's default device is an accelerator.
+    keeps_to_cpu: bool = False
 
 
 class KeptState(NamedTuple):

@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import jax
 from jax import Device
@@ -21,6 +21,12 @@ _POLL_SECONDS = 0.25
 
 class Stopped(Exception):
     """A job has ended early, because it was asked to."""
+
+
+def placement(keeps_to_cpu: bool) -> AbstractContextManager[object]:
+    """In this context JAX's default device is of the kind on which such runs belong."""
+    moves = keeps_to_cpu and current_device().platform != "cpu"
+    return jax.default_device("cpu") if moves else nullcontext()
 
 
 def available(spans_devices: bool, in_host_memory: int | None = None) -> list[Device]:

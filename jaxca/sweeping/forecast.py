@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxca.simulation.workers import Stopped, available
+from jaxca.simulation.workers import Stopped
 from jaxca.sweeping.moments import MOMENTS
 from jaxca.sweeping.progress import duration
 from jaxca.sweeping.study import Study
@@ -57,7 +57,7 @@ def forecast(context: Context, chunks: list[Chunk]) -> Forecast:
         index = int(study.group_of[chunk.points[0]])
         work[index] += own * group.work
         examples.setdefault(index, chunk)
-    workers = max(min(len(available(study.spans_devices, study.workers)), len(chunks)), 1)
+    workers = max(min(len(study.devices()), len(chunks)), 1)
     timed = sorted(work, key=lambda group: -work[group])[:_TIMED_GROUPS]
     trials = [_trial(context, examples[group], _TRIAL_SECONDS / len(timed)) for group in timed]
     seconds = memory = 0.0

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,6 +19,7 @@ from jaxca.errors import InputError, choice, reworded
 from jaxca.observables import state_names
 from jaxca.observables.names import Observed
 from jaxca.observables.stopping import StopWhen
+from jaxca.simulation import workers
 from jaxca.simulation.kinds import ModelKind, Observables, RunOptions
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.simulator import POINTS_IN_CHUNK, Point, ScheduleOrMethod, Simulator
@@ -129,7 +131,7 @@ class Study:
         self._fingerprints: list[list[Fingerprint]] = []
         #: The most runs of points side by side that memory allows.
         self.workers = checks.INT32_MAX
-        self.spans_devices = False
+        self.spans_devices = self.keeps_to_cpu = False
         known: dict[Hashable, int] = {}
         sample &= design.size > _SMALL_DESIGN
         #: The points that were checked, in that order.
@@ -153,6 +155,11 @@ class Study:
         self.whole = len(self.checked) == design.size
         others = np.delete(np.arange(design.size), self.checked)
         self.group_of[others] = np.resize(self.group_of[self.checked], len(others))
+
+    def devices(self) -> list[jax.Device]:
+        """That of each chunk that can run at one time."""
+        with workers.placement(self.keeps_to_cpu):
+            return workers.available(self.spans_devices, self.workers)
 
     def follow(self, stored_groups: np.ndarray) -> None:
         """Put each point that was not checked with a checked one of its group in a store."""
@@ -232,6 +239,7 @@ class Study:
         self._fingerprints.append(simulator.fingerprints)
         self.workers = min(self.workers, batching.in_memory)
         self.spans_devices |= cost.devices > 1
+        self.keeps_to_cpu |= cost.keeps_to_cpu
 
     def _note_nodes(self, nodes: list[object] | None) -> None:
         if self.nodes not in (None, nodes):

@@ -16,7 +16,7 @@ from jaxca.sweeping.tiling import Chunk
 def work_through(context: Context, chunks: Iterable[Chunk], meter: Meter) -> None:
     """On an error or an interruption, chunks under way are saved as checkpoints first."""
     together = context.study.spans_devices
-    pool = workers.Pool(workers.available(together, context.study.workers))
+    pool = workers.Pool(context.study.devices())
     context = context._replace(stopping=pool.stop.is_set)
     # Set once this process has had its last exchange with those that share its grid.
     parted = threading.Event()

@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -11,8 +12,10 @@ from jaxca import schedules, streams
 from jaxca.agents import models
 from jaxca.engines.compiled.agents.population import Capacity
 from jaxca.observables import of_agents
-from jaxca.simulation import planning
+from jaxca.simulation import planning, workers
+from jaxca.simulation.agent_kind import AgentKind
 from jaxca.simulation.agent_simulator import AgentSimulator
+from jaxca.simulation.kinds import RunOptions
 from jaxca.simulation.runner import Runner
 from jaxca.simulation.timeline import Timeline
 from jaxca_kernels.compiler import kernel
@@ -35,7 +38,9 @@ def test_other_devices_give_the_runs_of_a_cpu(model, schedule):
     def runs(batch_size):
         # Each size of batch is compiled anew, for the back end that is then in place.
         observe = ["agents", *(["links"] if model.links else [])]
-        return jaxca.simulate(model, schedule, 12, 3, 5, observe=observe, batch_size=batch_size)
+        return jaxca.simulate(
+            model, schedule, 12, 3, 5, observe=observe, batch_size=batch_size, engine="compiled"
+        )
 
     expected = runs(1)
     with planning.for_accelerator(), emulated(ORDERS[-1]) as emulator:
@@ -51,14 +56,30 @@ def test_other_devices_give_the_runs_of_a_cpu(model, schedule):
 
 
 def test_only_a_gpu_gets_a_batch_of_tens_of_thousands():
-    def batch_size(platform):
+    def batch_size(platform, keeps_to_cpu=False):
         with planning.for_accelerator(platform):
             schedule, timeline = schedules.resolve("random-permutation"), Timeline.of(1, 1)
-            simulator = AgentSimulator(models.wealth(3, 12), schedule, {}, timeline)
+            simulator = AgentSimulator(
+                models.wealth(3, 12), schedule, {}, timeline, keeps_to_cpu=keeps_to_cpu
+            )
         return Runner(simulator, 10**6).batching.size
 
     assert batch_size("cuda") >= 2**14
-    assert batch_size("tpu") == batch_size("cpu") <= 2**11
+    assert batch_size("tpu") == batch_size("cpu") == batch_size("cuda", True) <= 2**11
+
+
+def test_by_default_the_runs_leave_an_accelerator_for_the_cpu():
+    def current_device():
+        chosen = jax.default_device.value
+        return jax.devices("cpu")[0] if chosen == "cpu" else chosen or mock.Mock(platform="gpu")
+
+    with mock.patch.object(workers, "current_device", current_device):
+        kind = AgentKind(models.wealth(3, 12))
+        setting = schedules.resolve("poisson"), {}, Timeline.of(1, 1)
+        for engine, platform in (("auto", "cpu"), ("compiled", "gpu")):
+            cost = kind.simulator(*setting, RunOptions(engine)).cost
+            with workers.placement(cost.keeps_to_cpu):
+                assert workers.current_device().platform == platform
 
 
 @slow
