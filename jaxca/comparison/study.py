@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxca import streams
-from jaxca._support import memory
+from jaxca._support import checks, memory
 from jaxca.comparison import design, halving, mean_field_gap, questions, step_and_order, verdict
 from jaxca.comparison.analysis import Arm, analyse
 from jaxca.comparison.questions import Posed
@@ -128,7 +128,7 @@ def compare(
         shape = design.shape_of(simulator.random_levels, initials, orders, noises)
         _check_one_number(posed, simulator)
         runners[label] = shape, Runner(simulator, math.prod(shape), batch_size)
-    halvings, not_halved = _halvings(kind, labelled, float(timeline.end))
+    halvings, on_halving = _halvings(kind, labelled, float(timeline.end))
     finer = {
         label: Runner(set_up(halved.schedule, simulated), math.prod(runners[label][0]), batch_size)
         for label, halved in halvings.items()
@@ -221,7 +221,7 @@ def compare(
     digests = {label: simulator.code_digests() for label, simulator in simulators.items()}
     source = ComparisonInputs(model, labelled, posed.observed.get(posed.name), arguments, digests)
     study = analyse(posed, arms, record_times, judgements, finals, further, facts, source)
-    study = halving.with_step_errors(study, posed, step_errors, not_halved)
+    study = halving.with_step_errors(study, posed, step_errors, on_halving)
     if step_and_order.applies(labelled):
         main = study.summary.attrs["observable"]
 
@@ -242,7 +242,7 @@ def compare(
 def _halvings(
     kind: ModelKind, labelled: dict[str, object], end: float
 ) -> tuple[dict[str, Halving], tuple[str, ...]]:
-    """For each schedule or method that has a step, or else a note on why it has none."""
+    """For each schedule or method that has a step, and notes on what halving cannot show."""
     found, notes = {}, []
     for label, schedule in labelled.items():
         try:
@@ -256,6 +256,12 @@ def _halvings(
             raise InputError(
                 f"The step of {label} is longer than the time {end:g}, so halving it would not "
                 "show its error. Name methods or schedules with shorter steps."
+            )
+        if not is_method(labelled[label]) and checks.rational(end) % checks.rational(halved.step):
+            notes.append(
+                f"The time {end:g} falls between two steps of {label}. A schedule records the "
+                "state as it stands, and halving may miss the error from that. Choose a step that "
+                "divides the time."
             )
     return found, tuple(notes)
 

@@ -37,6 +37,9 @@ def test_compare_tells_the_error_of_the_step_from_the_effect_of_the_order():
     assert f"{coarse - exact:+.3g}, and stays within the tolerance" in step_part
     assert f"{order:+.3g}, and {'exceeds' if abs(order) > 0.02 else 'stays'}" in order_part
     assert "effect of the order" in repr(study).split("Verdict")[0]
+    between = jaxca.compare(RING, ways, 1.1, seed=0, tolerance=0.02, every=None)
+    assert "between two steps of fixed-sweep" in between.notes[-1]
+    assert "between two steps" not in str(study.notes)
 
 
 @slow
