@@ -16,11 +16,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class NamedArrays(Mapping[str, np.ndarray]):
-    """Arrays by name, which are its attributes too."""
+class NamedArrays:
+    """Arrays by name, which are its attributes too.
 
-    def __init__(self, columns: dict[str, np.ndarray]) -> None:
-        self._columns = columns
+    As with a DataFrame, a loop gives the names, and its length is the number of rows.
+    """
+
+    def __init__(self, columns: dict[str, np.ndarray], rows: int) -> None:
+        self._columns, self._rows = columns, rows
+        self.get, self.items = columns.get, columns.items
+        self.keys, self.values = columns.keys, columns.values
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
@@ -35,7 +40,7 @@ class NamedArrays(Mapping[str, np.ndarray]):
         return iter(self._columns)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return self._rows
 
     def __repr__(self) -> str:
         return f"NamedArrays({self._columns})"
@@ -75,14 +80,15 @@ class Snapshot:
             if kind is None and not has_it.all():
                 found[name] = found[name].astype(float)
                 found[name][~has_it[kinds]] = np.nan
-        return NamedArrays(found)
+        return NamedArrays(found, len(rows))
 
     @cached_property
     def patches(self) -> NamedArrays:
         """Each field in the shape of the grid, or along the nodes."""
         space, fields = self.model.patch_space, self._fields(PATCHES, self._rows[PATCHES])
         shape = (0,) if space is None else space.shape
-        return NamedArrays({name: v.reshape(*shape, *v.shape[1:]) for name, v in fields.items()})
+        shaped = {name: v.reshape(*shape, *v.shape[1:]) for name, v in fields.items()}
+        return NamedArrays(shaped, 0 if space is None else space.size)
 
     @cached_property
     def links(self) -> NamedArrays:
@@ -94,11 +100,12 @@ class Snapshot:
         ends = ends if self.model.layout.directed else np.sort(ends)
         order = np.lexsort(ends.T[::-1])
         source, target = ends[order].T
-        return NamedArrays({"source": source, "target": target, **self._fields(LINKS, rows[order])})
+        found = {"source": source, "target": target, **self._fields(LINKS, rows[order])}
+        return NamedArrays(found, len(rows))
 
     @cached_property
     def globals(self) -> NamedArrays:
-        return NamedArrays(self._fields(GLOBALS, self._rows[GLOBALS][0]))
+        return NamedArrays(self._fields(GLOBALS, self._rows[GLOBALS][0]), 1)
 
     def _fields(self, table: str, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -113,7 +120,7 @@ def widened(values: np.ndarray) -> np.ndarray:
     return values.astype({"b": bool, "f": np.float64}.get(values.dtype.kind, np.int64))
 
 
-def by_component(table: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def by_component(table: Mapping[str, np.ndarray] | NamedArrays) -> dict[str, np.ndarray]:
     """With a column such as heading_0 for each component of a vector."""
     found = {}
     for name in table:
