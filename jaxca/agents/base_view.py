@@ -87,6 +87,12 @@ class View:
     def _typed(
         self, values: dict[str, Any], kind: str | None, table: str | None = None
     ) -> dict[str, Array]:
+        for name, value in values.items():
+            if isinstance(value, View):
+                raise InputError(
+                    f"The field {name} cannot hold an agent or a patch. Store its identity, and "
+                    "find it again with world.agent(identity) or world.patch(identity)."
+                )
         return {
             name: typed(f"The field {name}", value, self._type_of(name, kind, table))
             for name, value in values.items()

@@ -186,6 +186,11 @@ class AgentModel(eqx.Module):
             raise InputError("Nobody acts in this model. Give it stages, events or both.")
         if self.events is not None and self.events.table != AGENTS:
             raise InputError("Only agents have scheduled events, not patches or globals.")
+        if not self.stages and not self.setup:
+            raise InputError(
+                "No event would ever be due in this model. Give it a behaviour as setup= that "
+                "schedules the first, as with me.schedule(0)."
+            )
         if self.patch_space is None and any(b.table == PATCHES for b in self.behaviors):
             raise InputError("Patches act in this model, so its space must be a Grid or a Graph.")
         if self.links is not None and self.links.edges.max(initial=-1) >= self.population:

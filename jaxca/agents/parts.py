@@ -107,6 +107,7 @@ class Links(eqx.Module):
         directed: bool | None = None,
     ) -> None:
         self.fields = checked_fields(fields)
+        refuse_networkx(edges)
         if isinstance(edges, Graph):
             if start or edges.weighted:
                 raise InputError(
@@ -133,6 +134,12 @@ class Links(eqx.Module):
         codes = np.sort(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
         for code in codes[1:][np.diff(codes) == 0][:1]:
             raise InputError(f"The link {divmod(int(code), 1 << 32)} is listed twice.")
+
+
+def refuse_networkx(graph: object) -> None:
+    """Its class is called Graph too, and as an array it is a list of its nodes."""
+    if hasattr(graph, "is_directed"):
+        raise InputError("Give a NetworkX graph to an agent model as jaxca.Graph(graph).")
 
 
 def checked_fields(fields: Fields | None) -> dict[str, np.ndarray]:
@@ -163,6 +170,11 @@ def checked_values(
     for name, values in (given or {}).items():
         if name not in fields:
             raise unknown("field", name, fields)
+        if callable(values):
+            raise InputError(
+                f"The start of {name} is a list of values, not a function. To draw them in each "
+                "run, give the model a behaviour as setup=."
+            )
         default = fields[name]
         array = as_stored(f"The start of {name}", values, default.dtype.name)
         wanted = (*shape, *default.shape)

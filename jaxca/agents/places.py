@@ -8,7 +8,7 @@ import numpy as np
 from jaxca._support import checks
 from jaxca.agents.box import Box
 from jaxca.agents.events import AgentSpace
-from jaxca.agents.parts import MOST_ROWS, Kind, Patches, checked_values
+from jaxca.agents.parts import MOST_ROWS, Kind, Patches, checked_values, refuse_networkx
 from jaxca.errors import InputError, NotSupportedError
 from jaxca.parameters import PerSite
 from jaxca.spaces import Graph, Grid
@@ -16,6 +16,7 @@ from jaxca.spaces.labels import replaced
 
 
 def checked_space(space: object) -> AgentSpace:
+    refuse_networkx(space)
     if not isinstance(space, Grid | Graph | Box | None):
         raise InputError(
             f"The space of an agent model is a Grid, a Graph, a Box or None, not "

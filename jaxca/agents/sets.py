@@ -1,7 +1,7 @@
 """Some agents or patches, which a behaviour can count, sum over or pick among."""
 
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxca.agents.events import Flag, flag
 from jaxca.agents.iterators import Filtered, Item, Iterator, Numbered
 from jaxca.errors import InputError
 from jaxca.rules.generator import Generator
-from jaxca_kernels import wide
+from jaxca_kernels import sampling, wide
 from jaxca_kernels.compiler.products import uniform_index
 from jaxca_kernels.threefry import WORD_ROUNDS, threefry
 
@@ -72,8 +72,13 @@ class Members(Generic[Member]):
         """`default` if there are no members."""
         return self._extreme(jnp.minimum, quantity, default)
 
-    def pick(self, rng: Generator) -> Member:
-        """One member, uniformly at random. If there is none, its `exists` is false."""
+    def pick(self, rng: Generator, weights: Quantity | None = None) -> Member:
+        """One member at random, uniformly or in proportion to `weights`.
+
+        If there is none, or all weights are 0, its `exists` is false.
+        """
+        if weights is not None:
+            return self._pick_by_weight(rng, weights)
         numbered = self._numbered()
         if numbered is None:
             return self._first_by(lambda item: (), rng)
@@ -97,6 +102,22 @@ class Members(Generic[Member]):
 
     def __bool__(self) -> bool:
         raise InputError("Ask whether there are any members with any(), and pass that as when=.")
+
+    def __len__(self) -> NoReturn:
+        raise InputError("The number of members is not known to Python's len. Use count().")
+
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        raise InputError(
+            "A set of agents or patches is not an array. To choose one, use pick(rng)."
+        )
+
+    def set(self, *args: object, **values: object) -> NoReturn:
+        raise InputError(
+            "A behaviour cannot act on a whole set. Pick one member, or let each member look at "
+            "this agent in its own turn."
+        )
+
+    add = die = move_to = move_by = wake = set
 
     def _over(self, iterator: Iterator) -> Self:
         return type(self)(iterator, self._view)
@@ -186,6 +207,26 @@ class Members(Generic[Member]):
                 rank += fault.astype(jnp.uint32)
             ranks.append(rank)
         return ranks
+
+    def _pick_by_weight(self, rng: Generator, weights: Quantity) -> Member:
+        """Of exponential clocks whose rates are the weights, each fires first by its share."""
+        words = _words(rng)
+
+        def weight(item: Item) -> Array:
+            value = self._value(weights, item)
+            if value.shape:
+                raise InputError("The weight of a member is one number, not a vector.")
+            return value.astype(jnp.float32)
+
+        def rank(item: Item) -> list[Array]:
+            label, rate = self._view(item)._label, weight(item)  # type: ignore[attr-defined]
+            wait = sampling.exponential(*threefry(jnp.stack(words), *label, WORD_ROUNDS))
+            # As logarithms, no weight is too small or too large. A bad one gives NaN, a fault.
+            time = jnp.where(rate < np.inf, jnp.log(wait) - jnp.log(rate), np.nan)
+            return self._ranks(lambda member: time, item)
+
+        possible = self._over(Filtered(self._iterator, lambda item: weight(item) != 0))
+        return possible._first_by(rank, rng)
 
     def _first_by(self, ranks: Callable[[Item], Any], rng: Generator) -> Member:
         """Each member draws 64 bits by its identity, so the order of the visits plays no part."""

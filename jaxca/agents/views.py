@@ -4,7 +4,7 @@ Reading gives the state as the event begins. Each change is noted, and made when
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax.numpy as jnp
 import numpy as np
@@ -200,6 +200,12 @@ class Agent(Placed):
     def here(self, kind: str | None = None) -> "Members[Agent]":
         """On its patch."""
         return self._without_itself(OnPlace(self._context, self._patch_row("here")), kind)
+
+    def neighbors(self, *args: object) -> NoReturn:
+        raise InputError(
+            "Only a patch has neighbors. For an agent, use me.patch.neighbors().agents(), "
+            "me.within(radius) or me.linked()."
+        )
 
     def within(self, radius: ArrayLike, kind: str | None = None) -> "Members[Agent]":
         """Up to this Euclidean distance, in a box or between the patches of a grid."""

@@ -33,6 +33,11 @@ def load(folder: str | PathLike[str], runs: bool = True) -> xr.Dataset:
     censoring, where NAME is absorption_time or stopping_time. The runs also give its quartiles.
     """
     store, runs = Store(folder), checks.flag("runs", runs)
+    if store.folder.is_file():
+        raise InputError(
+            f"{store.folder} is a file, and load reads the folder of a sweep. Open a saved result "
+            "with xarray.load_dataset, or with pandas.read_csv if it is a CSV file."
+        )
     if not store.read():
         raise InputError(f"{store.folder} is no sweep: it has no manifest.json.")
     result, _ = assemble(store, Coverage(store, store.realizations).pieces(store.chunks()), runs)

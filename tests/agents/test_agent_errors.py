@@ -1,6 +1,7 @@
 """Bad agent models get errors that name the cause."""
 
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -22,6 +23,10 @@ def rest(me, world, rng):
     [
         (lambda: AgentModel({"ant": 3}, rest), "map names to agents.Kind"),
         (lambda: AgentModel(KINDS), "Nobody acts"),
+        (lambda: AgentModel(KINDS, events=rest), "No event would ever be due"),
+        (lambda: AgentModel(KINDS, rest, nx.path_graph(3)), r"as jaxca.Graph\(graph\)"),
+        (lambda: agents.Links(nx.Graph([((0, 1), (1, 2))])), r"as jaxca.Graph\(graph\)"),
+        (lambda: Kind(2, {"food": 0}, start={"food": lambda rng: 1}), "as setup="),
         (lambda: AgentModel(KINDS, {"aunt": rest}), "Did you mean 'ant'"),
         (lambda: AgentModel(KINDS, lambda me: None), r"must take \(me, world, rng\)"),
         (lambda: AgentModel(KINDS, {"ant": rest, "patches": rest}, GRID), "stages of their own"),
@@ -58,6 +63,11 @@ def test_a_model_that_makes_no_sense(make, message):
         (lambda me, world, rng: me.food + 1, "returns a value"),
         (lambda me, world, rng: setattr(me, "food", 2), r"set\(food=...\)"),
         (lambda me, world, rng: [ant.die() for ant in me.here()], "cannot loop over agents"),
+        (lambda me, world, rng: me.set(food=len(me.here())), r"Use count\(\)"),
+        (lambda me, world, rng: me.here().die(), "cannot act on a whole set"),
+        (lambda me, world, rng: rng.choice(me.here()), r"use pick\(rng\)"),
+        (lambda me, world, rng: me.neighbors(), "Only a patch has neighbors"),
+        (lambda me, world, rng: me.set(food=me.patch), "Store its identity"),
         (lambda me, world, rng: me.here().sum(lambda ant: ant.die()), "inside a query"),
         (lambda me, world, rng: me.move_to(me.patch.neighbors()), "Pick one"),
         (lambda me, world, rng: me.move_by(0.5, 0), "whole numbers on a grid"),

@@ -129,6 +129,39 @@ def test_each_way_to_pick_is_uniform():
         assert stats.chisquare(tally[:members]).pvalue > 2 * stats.norm.sf(4)
 
 
+def choose_by_weight(me, world, rng, scale=1.0, shift=0.0):
+    other = me.others().pick(rng, weights=lambda other: scale * other.weight + shift)
+    other.add(picks=1)
+
+
+def test_a_pick_follows_its_weights_and_a_table_is_as_long_as_its_rows():
+    weights = [1.0, 0.0, 2.5, 6.5]
+    others = agents.Kind(4, {"weight": 0.0, "picks": 0}, start={"weight": weights})
+    kinds = {"chooser": agents.Kind(1), "other": others, "absent": agents.Kind(0)}
+    reporters = {
+        "others": lambda snapshot: len(snapshot.agents("other")),
+        "any_absent": lambda snapshot: bool(snapshot.agents("absent")),
+    }
+    model = jaxca.AgentModel(kinds, {"chooser": choose_by_weight}, reporters=reporters)
+
+    def picks(**parameters):
+        changed, observe = model.with_parameters(**parameters), ["agents", *reporters]
+        runs = jaxca.simulate(
+            changed, "fixed-sweep", 20_000, seed=SEED, times=[20_000], observe=observe
+        )
+        assert (runs["others"] == 4).all() and not runs["any_absent"].any()
+        return agents.table(runs)["picks"].values[-4:]
+
+    for scale in 1.0, 1e-36, 1e36:
+        first, never, *rest = picks(scale=scale)
+        assert never == 0
+        assert stats.chisquare([first, *rest], [2000, 5000, 13000]).pvalue > 2 * stats.norm.sf(4)
+    assert not picks(scale=0.0).any()
+    for bad in {"shift": -0.5}, {"scale": 1e38}:
+        with pytest.raises(jaxca.RunError, match="choose_by_weight"):
+            picks(**bad)
+
+
 def swarm(me, world, rng):
     near = me.within(1.5)
     me.set(level=near.sum("level") / 7 % 1 + me.linked().sum("level") / 3 % 1)

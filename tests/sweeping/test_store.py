@@ -384,3 +384,9 @@ def test_edited_outputs_are_kept(jaxca_command):
     assert (folder / "summary.csv").read_text() == edited
     assert (folder / "sweep.png").read_text() == "with my labels"
     assert pd.read_csv(folder / "summary-2.csv")["finished"].tolist() == [6] * 6
+
+
+def test_load_says_how_to_open_a_saved_result(tmp_path):
+    (tmp_path / "runs.nc").touch()
+    with pytest.raises(jaxca.InputError, match=r"xarray\.load_dataset"):
+        jaxca.load(tmp_path / "runs.nc")

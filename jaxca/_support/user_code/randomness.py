@@ -21,8 +21,8 @@ _GENERATOR_MAKERS = {
 _MEMBERS_OF_RANDOM = {"seed", "Random"}
 _WAY_FORWARD = (
     "A rule should return probabilities (stochastic=True) or take (cell, neighbors, rng), and a "
-    "start, a sampler or an order should use the key or the rng that it is given. For a fixed "
-    "random table, draw it outside the function."
+    "behaviour, a start, a sampler or an order should use the key or the rng that it is given. "
+    "For a fixed random table, draw it outside the function."
 )
 
 
