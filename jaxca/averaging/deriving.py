@@ -41,9 +41,8 @@ def mean_field(
     at the end of any link, or with `degree_correlations` of a link from a site of the same degree.
     """
     if not isinstance(model, Model):
-        raise InputError(
-            f"mean_field takes a Model(rule, space, initial), not {type(model).__name__}."
-        )
+        given = "a rule alone" if isinstance(model, Rule) else type(model).__name__
+        raise InputError(f"mean_field takes a Model(rule, space, initial), not {given}.")
     synchronous, pairs = checks.flag("synchronous", synchronous), checks.flag("pairs", pairs)
     correlated = checks.flag("degree_correlations", degree_correlations)
     _check_rule(model.rule)

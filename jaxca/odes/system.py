@@ -196,7 +196,7 @@ class ODE(eqx.Module):
         what = f"The derivative {user_code.name_of(self.derivative)}"
         named = {name: now.parameters[name] for name in self.arguments.of_derivative}
         y = self._in_order(y)
-        with user_code.present_code(), user_code.explained(what):
+        with user_code.present_code(), user_code.explained(what, _usage(y)):
             found = now.derivative(t, dict(y), **named)
             if not isinstance(found, Mapping) or found.keys() != y.keys():
                 given = f"has {list(found)}" if isinstance(found, Mapping) else "is no mapping"
@@ -220,7 +220,7 @@ class ODE(eqx.Module):
         names, takes_any = _keywords(function, 2)
         named = {name: value for name, value in now.items() if takes_any or name in names}
         y = self._in_order(y)
-        with user_code.present_code(), user_code.explained(what):
+        with user_code.present_code(), user_code.explained(what, _usage(y)):
             return _real(what, "its result", doubles.widened(function)(t, y, **named))
 
     def equations(self) -> str | None:
@@ -365,6 +365,10 @@ def _check_names(start: object) -> None:
                 f"A variable cannot be named {name!r}. A name is text, and none of: "
                 f"{', '.join(RESERVED)}."
             )
+
+
+def _usage(y: Variables) -> str:
+    return f"it gets the time first, and then a dict of the variables {list(y)}"
 
 
 def _real(what: str, name: str, value: Any) -> Array:

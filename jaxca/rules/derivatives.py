@@ -110,6 +110,8 @@ class DerivativeRule(DeterministicRule):
 
 def laplacian(cell: Cell, neighbors: Neighbors, field: str) -> Array:
     """The sum of the neighbours' differences from the site in a field, each times its weight."""
+    if not isinstance(field, str):
+        raise InputError("laplacian takes a field's name, as in laplacian(cell, neighbors, 'u').")
     own = cells.field(cell, field)
     # Differences are added, and not values, so that a uniform field stays exactly as it is.
     return sum_over(neighbors, lambda other: cells.field(other, field) - own, own)

@@ -290,3 +290,17 @@ def test_the_variables_come_in_the_order_of_the_start(start):
         y = {"I": jnp.array(5.0), "S": jnp.array(2.0)}
         assert ode.rates(0.0, y) == {"S": 2, "I": -5}
         assert ode.measure(lambda t, y: next(iter(y.values())), 0.0, y) == 2
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [lambda y, t: {"x": y["x"]}, lambda t, y: {"x": y.x}, lambda t, y: {"x": y["X"]}],
+)
+def test_a_misread_argument_is_told_how_the_derivative_is_called(derivative):
+    with pytest.raises(InputError, match=r"the time first, .* variables \['x'\]"):
+        jaxca.simulate(ODE(derivative, {"x": 1}), "adaptive", 1)
+
+
+def test_the_odd_text_names_each_output():
+    ode = ODE(logistic, {"x": 0.1}, outputs={"room": lambda t, y: 1 - y["x"]})
+    assert "the output room," in jaxca.odd(ode, "adaptive", 1)

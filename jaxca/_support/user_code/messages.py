@@ -18,8 +18,11 @@ _HINTS = {
 
 
 @contextmanager
-def explained(what: str) -> Iterator[None]:
-    """Turn a failure inside the user's function into one line. The cause stays attached."""
+def explained(what: str, usage: str = "") -> Iterator[None]:
+    """Turn a failure inside the user's function into one line. The cause stays attached.
+
+    `usage` says how the function is called, for errors that may come from mistaking that.
+    """
     try:
         yield
     except InputError:
@@ -36,6 +39,8 @@ def explained(what: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         hint = next((text for sign, text in _HINTS.items() if sign in str(error)), "")
+        if usage and not hint and isinstance(error, KeyError | AttributeError | TypeError):
+            hint = f" ({usage})"
         raise InputError(f"{what} failed with {first_line(error)}{hint}") from error
 
 

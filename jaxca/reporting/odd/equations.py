@@ -136,6 +136,9 @@ class OdeWriter(OddWriter):
             return [say("equations.derived", name=name), fenced(formulas, "text"), listed]
         paragraphs = [say("equations.derivative", name=name), listed, say("submodels.code")]
         paragraphs.append(code.listing(say, ode.derivative))
-        if ode.outputs:
-            paragraphs += [say("equations.outputs"), code.listing(say, *ode.outputs.values())]
+        for output, function in ode.outputs.items():
+            paragraphs += [
+                say("equations.outputs", name=inline(output)),
+                code.listing(say, function),
+            ]
         return paragraphs
