@@ -150,10 +150,11 @@ def _report(result: xr.Dataset, folder: Path, options: Options) -> None:
         if done == points or options["plot"]:
             summary["files"] += _summarize(result, folder, options)
     finally:
+        runs = result.attrs["realizations"]
         where = " in this shard" if done < points else ""
         text = (
             f"{done:,} of {points:,} points are complete{where}, with "
-            f"{result.attrs['realizations']:,} realizations each and "
+            f"{runs:,} realization{'s' * (runs != 1)} each and "
             f"{result.attrs['random_numbers']} random numbers.\n"
             f"Saved {', '.join(summary['files'])}"
         )

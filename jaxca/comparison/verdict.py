@@ -24,6 +24,7 @@ _RARE = 0.01
 # One site in a hundred is 0.01, however the subtraction rounds.
 _ROUNDING = 1 + 1e-12
 
+_UNASKED = "Give a tolerance or a claim to judge"
 _MORE = "More starts or orders would narrow the intervals."
 
 
@@ -105,6 +106,8 @@ def together(judgements: Collection[Judgement]) -> Verdict:
     changed = [item for item in judgements if item.word == "changes"]
     if changed:
         return Verdict("changes", " ".join(item.reason for item in changed))
+    if len(judgements) > 1 and all(item.reason.startswith(_UNASKED) for item in judgements):
+        return Verdict("undecided", f"{_UNASKED} the observables by.")
     reason = " ".join(dict.fromkeys(item.reason for item in judgements))
     if _MORE in reason:
         reason = f"{reason.replace(f' {_MORE}', '')} {_MORE}"
@@ -222,7 +225,7 @@ def on_tolerance(
     if not findings:
         return Verdict("undecided", f"One {compared} gives nothing to compare with.")
     if tolerance is None:
-        return Verdict("undecided", f"Give a tolerance or a claim to judge the {subject} by.")
+        return Verdict("undecided", f"{_UNASKED} the {subject} by.")
     different = {pair: item for pair, item in findings.items() if item.status == "different"}
     if different:
         pair = max(different, key=lambda pair: abs(float(different[pair].estimate.value)))

@@ -89,7 +89,8 @@ def plot_sweep(
     note = f" {missing} of {result['complete'].size} points are not complete." if missing else ""
     if f"{observable}{RESTRICTED}_mean" in result and result["censored_mean"].any():
         note += f" Points with censored runs are left out; {observable}{RESTRICTED} has them all."
-    title = f"{result.attrs['name']}, {result.attrs['realizations']:,} realizations a point.{note}"
+    runs = result.attrs["realizations"]
+    title = f"{result.attrs['name']}, {runs:,} realization{'s' * (runs != 1)} a point.{note}"
     figure.suptitle(textwrap.fill(title, 90))
     return figure
 

@@ -104,7 +104,7 @@ def _manifest(study: Study) -> Manifest:
     simulator = study.point(0).simulator
     definition, code = _definition(study), _code(study, study.group_of)
     facts = model_facts(study.kind(0).model, study.settings.seed)
-    if facts["name"] == facts.get("rule"):
+    if facts["name"] in (facts.get("rule"), facts.get("equations")):
         facts["name"] = str(facts["name"]).split("(")[0]
     # These differ from point to point, and are in "study" for the first.
     for part in study.describe(0).keys() - {"model"}:
