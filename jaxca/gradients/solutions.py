@@ -1,7 +1,6 @@
 """The mean solution of an ODE, and its derivatives in the parameters and the start."""
 
 import re
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -60,15 +59,14 @@ class OdeSetup(Setup):
     def check_smooth(self, places: tuple[int, ...], observed: Mapping[str, Measure]) -> None:
         """For a subclass to refuse a gradient in the leaves at these places."""
 
-    def warn_of_jumps(self, places: tuple[int, ...]) -> None:
-        """The trace does not say whether the two sides of a threshold meet, so this only warns."""
+    def check_for_jumps(self, places: tuple[int, ...]) -> None:
+        """The trace cannot tell a jump from two sides that meet, so both are refused."""
         ode: Any = self.model
         if ode.may_jump and self.meets_threshold(places, {}):
-            warnings.warn(
+            raise NotSupportedError(
                 "A variable or a parameter goes through a hard threshold in the derivative of "
-                f"{ode.title}. If the derivative jumps there, the gradient is wrong. "
-                "check_gradient shows whether it is.",
-                stacklevel=2,
+                f"{ode.title}. If the derivative jumps there, the gradient would be wrong. Write a "
+                "kink with jnp.maximum or jnp.minimum, and a switch with a sigmoid or a Series."
             )
 
     def meets_threshold(
@@ -126,7 +124,7 @@ class MeanSolution:
             raise NotSupportedError("The step and the tolerances of a method have no gradient.")
         values, jacobian = map(jnp.asarray, self._found(setup, tuple(tangents), seed))
         assert isinstance(setup, OdeSetup)
-        setup.warn_of_jumps(tuple(tangents))
+        setup.check_for_jumps(tuple(tangents))
         change = jnp.concatenate([jnp.ravel(tangent) for tangent in tangents.values()])
         return values, jacobian @ change.astype(jacobian.dtype)
 
@@ -155,7 +153,7 @@ class MeanSolution:
         for series in ode.series:
             if not checks.is_traced(series.times):
                 series.check_covers(self._timeline.end)
-        observing.warn_of_pulses(method, self._observed)
+        observing.check_for_pulses(method, self._observed)
         sources = tuple(item.source for item in self._observed.values())
         labels = streams.labels(np.arange(self._realizations if ode.is_random else 1))
         width = max(_SIDE_BY_SIDE // next(iter(self._observed.values())).numbers, 1)

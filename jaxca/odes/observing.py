@@ -1,6 +1,5 @@
 """What is recorded of a solution: variables, the ODE's outputs, and functions of the user's."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from jax import Array
 from jaxca import streams
 from jaxca._support import checks, doubles, thresholds, user_code
 from jaxca._support.user_code import Fingerprint
-from jaxca.errors import InputError, choice
+from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.odes.methods import Adaptive, Method
 from jaxca.odes.system import ODE, RESERVED, Variables
 from jaxca.spaces.labels import replaced
@@ -101,7 +100,7 @@ def value(ode: ODE, source: Source, t: Array, y: Variables) -> Array:
     return y[source] if source in y else ode.measure(ode.outputs[source], t, y)
 
 
-def warn_of_pulses(method: Method, observed: Mapping[str, Measure]) -> None:
+def check_for_pulses(method: Method, observed: Mapping[str, Measure]) -> None:
     """No estimate of the error shows a pulse that lies between all the stages of a step."""
     is_free = (
         isinstance(method, Adaptive)
@@ -109,11 +108,10 @@ def warn_of_pulses(method: Method, observed: Mapping[str, Measure]) -> None:
         and np.isinf(method.max_step)
     )
     if is_free and any(item.has_switches for item in observed.values()):
-        warnings.warn(
+        raise NotSupportedError(
             "The derivative has a threshold in the time, and a long adaptive step can pass over a "
             "pulse without a sign. Give such an input as a Series, or keep the steps shorter than "
-            f"any pulse, as in '{method.family}:max_step=0.1'.",
-            stacklevel=2,
+            f"any pulse, as in '{method.family}:max_step=0.1'."
         )
 
 

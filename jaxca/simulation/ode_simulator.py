@@ -100,7 +100,7 @@ class OdeSimulator(Simulator):
             parameters.start_date(self._flat.series)
         for part in self._flat.series:
             part.check_covers(end)
-        observing.warn_of_pulses(method, self.observed)
+        observing.check_for_pulses(method, self.observed)
         if isinstance(method, FixedStep) and end > _MOST_STEPS * float(method.step):
             raise NotSupportedError(
                 f"{method.name} would need more than 10^13 steps to reach the time {float(end):g}."

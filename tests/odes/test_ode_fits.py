@@ -49,22 +49,21 @@ def switched(t, y, day=4.0):
     return {"x": jnp.where(t < day, 1.0, -0.5)}
 
 
-def test_a_gradient_warns_of_a_threshold():
+def test_a_gradient_through_a_threshold_is_refused():
     def at_nine(day):
         return jaxca.expectation(ODE(switched, {"x": 0}, {"day": day}), "euler:1", "x", 9)
 
-    with pytest.warns(UserWarning, match="If the derivative jumps there"):
+    with pytest.raises(jaxca.NotSupportedError, match="If the derivative jumps there"):
         jax.grad(at_nine)(4.0)
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The derivative has a threshold")
 def test_a_parameter_that_moves_a_jump_is_found_out_and_still_fitted():
     ode = ODE(switched, {"x": 0})
-    checked = jaxca.check_gradient(ode, "adaptive", "x", "day", 9)
+    checked = jaxca.check_gradient(ode, "adaptive:max_step=1", "x", "day", 9)
     assert checked["gradient"] == 0 and checked["reference"].item() == pytest.approx(1.5, rel=0.01)
     data = {"time": TIMES, "x": np.minimum(TIMES, 6.5 - (TIMES - 6.5) / 2) + 0.01 * (-1) ** TIMES}
-    fit = jaxca.calibrate(ode, data, {"day": (1, 11)})
+    fit = jaxca.calibrate(ode, data, {"day": (1, 11)}, "adaptive:max_step=1")
     assert fit.values["day"] == pytest.approx(6.5, abs=1e-3) and "differences" in fit.notes[-1]
 
 

@@ -69,10 +69,9 @@ def test_a_blow_up_gives_the_time_and_the_realization():
         jaxca.simulate(RANDOM.with_parameters(capacity=-1), "adaptive", end, 3, 1)
 
 
-@pytest.mark.filterwarnings("error")
-def test_an_adaptive_method_warns_that_it_may_pass_over_a_pulse():
+def test_an_adaptive_method_that_could_pass_over_a_pulse_is_refused():
     dosed = ODE(lambda t, y: {"x": jnp.where((t > 20) & (t < 21), 1.0, 0)}, {"x": 0})
-    with pytest.warns(UserWarning, match="threshold in the time"):
+    with pytest.raises(jaxca.NotSupportedError, match="threshold in the time"):
         jaxca.simulate(dosed, "adaptive", 30)
     found = jaxca.simulate(dosed, "adaptive:max_step=0.5", 30)["x"]
     assert found[0, -1] == pytest.approx(1, abs=1e-5)
