@@ -42,7 +42,10 @@ def mean_field(
     """
     if not isinstance(model, Model):
         given = "a rule alone" if isinstance(model, Rule) else type(model).__name__
-        raise InputError(f"mean_field takes a Model(rule, space, initial), not {given}.")
+        raise InputError(
+            f"mean_field takes a Model(rule, space, initial), not {given}. It averages a rule with "
+            "finitely many states over the neighbours of a site."
+        )
     synchronous, pairs = checks.flag("synchronous", synchronous), checks.flag("pairs", pairs)
     correlated = checks.flag("degree_correlations", degree_correlations)
     _check_rule(model.rule)

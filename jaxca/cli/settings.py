@@ -220,7 +220,9 @@ def _from_script(source: str, model: object, described: dict[str, object]) -> An
             model = model(**parameters)
         parameters = {}
     if not is_model(model):
-        raise InputError(f"{source} gives a {type(model).__name__}, not a jaxca.Model.")
+        raise InputError(
+            f"{source} gives a {type(model).__name__}, not a jaxca.Model, AgentModel or ODE."
+        )
     if not isinstance(model, Model):
         kind = kind_of(model)
         known = list(kind.parameters())

@@ -241,7 +241,10 @@ def _home_of(value: object) -> str | None:
 def kind_of(model: AnyModel) -> ModelKind[Any]:
     if home := _home_of(model):
         return _loaded(home)(model)
-    raise InputError(f"Expected a Model(rule, space, initial), not {type(model).__name__}.")
+    raise InputError(
+        "Expected a Model(rule, space, initial), an AgentModel or an ODE, "
+        f"not {type(model).__name__}."
+    )
 
 
 # A sweep asks for the kind at each of its points.
