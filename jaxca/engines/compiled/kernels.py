@@ -36,7 +36,11 @@ class Parts(NamedTuple):
 
 
 def kernel_for(
-    program: Callable[[Any, Any], None], tree: object, given: object, threads: int | None = None
+    program: Callable[[Any, Any], None],
+    tree: object,
+    given: object,
+    threads: int | None = None,
+    matches_xla: bool = True,
 ) -> Kernel:
     """The kernel of `program(tree, given)`, in which the tree's declarations are references.
 
@@ -44,8 +48,8 @@ def kernel_for(
     shared arguments, and its lasting arrays as its state. This may raise `CannotCompile`.
     """
     tree, given = jax.tree.map(_type_of, (tree, given))
-    key = program, threads, caching.structure_of((tree, given))
-    return cached(key, lambda: _trace(program, tree, given, threads))
+    key = program, threads, matches_xla, caching.structure_of((tree, given))
+    return cached(key, lambda: _trace(program, tree, given, threads, matches_xla))
 
 
 def cached(structure: Hashable, trace: Callable[[], Kernel | str]) -> Kernel:
@@ -63,7 +67,11 @@ def _outlasts_its_trace(found: Kernel | str) -> bool:
 
 
 def _trace(
-    program: Callable[[Any, Any], None], tree: object, given: object, threads: int | None
+    program: Callable[[Any, Any], None],
+    tree: object,
+    given: object,
+    threads: int | None,
+    matches_xla: bool,
 ) -> Kernel | str:
     """The kernel, or what keeps it from being compiled."""
     shared, rest = eqx.partition(tree, lambda leaf: isinstance(leaf, ShapeDtypeStruct))
@@ -73,7 +81,8 @@ def _trace(
         program(eqx.combine(shared, lasting, scratch, static), given)
 
     try:
-        return Kernel(with_references, Arguments(shared, given, lasting, scratch), threads=threads)
+        like = Arguments(shared, given, lasting, scratch)
+        return Kernel(with_references, like, threads=threads, matches_xla=matches_xla)
     except CannotCompile as reason:
         return str(reason)
 

@@ -83,6 +83,8 @@ class Code:
         self.contracts = self.fuses and threads is None
         #: Whether LLVM may unroll the loops.
         self.unrolls = True
+        #: Whether each real function must give the very bits that XLA gives.
+        self.matches_xla = True
         self._allocations: dict[str, str] = {}
         self._lines: list[str] = []
         self._names = 0

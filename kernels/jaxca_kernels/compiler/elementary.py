@@ -1,7 +1,8 @@
 """Elementary functions, each as the installed release of XLA computes it on a CPU.
 
 XLA's approximations change from release to release. A function that is not matched here bit for
-bit is left out, so that a program which needs it stays with XLA.
+bit is left out, so that a program which needs it stays with XLA. A program that no other engine
+runs has nothing to match, and gets the function as an earlier release computed it.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,6 +55,13 @@ FUNCTIONS = {
     if release <= XLA_RELEASE
     for name, function in changes.items()
 }
+_LATEST = {
+    name: function
+    for release, changes in _CHANGES.items()
+    if release <= XLA_RELEASE
+    for name, function in changes.items()
+    if function is not None
+}
 
 # XLA puts these in terms of others before it rewrites arithmetic, and the rest only afterwards.
 _EXPANDED_EARLY = ("exp2", "logistic", "sinh", "cosh", "asinh", "acosh", "asin", "acos", "lgamma")
@@ -62,8 +70,8 @@ _ALWAYS_FUSED = (newer.exp, newer.expm1, newer.log, newer.log1p, newer.erf_inv, 
 
 def evaluate(lowering: Lowering, name: str, *operands: Scalar) -> Scalar:
     """The code for a function of `FUNCTIONS`."""
-    function, dtype = FUNCTIONS[name], operands[0].dtype
-    if function is None:
+    function, dtype = _LATEST[name], operands[0].dtype
+    if FUNCTIONS[name] is None and lowering.code.matches_xla:
         raise CannotCompile(f"{name}, which this version of JAX rounds in a way of its own")
     if dtype != np.float32:
         raise CannotCompile(f"{name} on numbers of the type {dtype}")
@@ -89,7 +97,7 @@ def _inlined(lowering: Lowering, name: str, operands: Sequence[Scalar]) -> Scala
 
 @cache
 def _traced(name: str, operands: int) -> ClosedJaxpr:
-    function = FUNCTIONS[name]
+    function = _LATEST[name]
     with jax.enable_x64(function == LIBRARY):
         traced = jax.make_jaxpr(function if callable(function) else written_out.FUNCTIONS[name])
         return traced(*[np.float32(0)] * operands)

@@ -61,7 +61,8 @@ class Kernel:
     """`program(shared, given, state, scratch)`, traced for arguments of one realization's shapes.
 
     Making one raises `CannotCompile` if the program has no scalar form. A program with many short
-    loops compiles much sooner if `unrolls` is false.
+    loops compiles much sooner if `unrolls` is false. Unless `matches_xla` is false, it refuses a
+    real function whose last bits would differ from those of the installed XLA.
 
     The kernel has machine code for a CUDA device if it is given the number of `threads` that run
     each realization there: 1, or a block of a multiple of 32, which shares out the parallel loops.
@@ -74,7 +75,9 @@ class Kernel:
         like: Arguments,
         unrolls: bool = True,
         threads: int | None = None,
+        matches_xla: bool = True,
     ) -> None:
+        self._matches_xla = matches_xla
         self._state_structure = jax.tree.structure(like.state)
         declared = Arguments(*map(jax.tree.leaves, like))
         like = jax.tree.map(lambda leaf: ShapeDtypeStruct(leaf.shape, leaf.dtype), like)
@@ -136,7 +139,7 @@ class Kernel:
     ) -> tuple[str, Arguments, list]:
         lowering = Lowering(RULES, threads)
         code = lowering.code
-        code.unrolls = unrolls
+        code.unrolls, code.matches_xla = unrolls, self._matches_xla
         shared, given, state, scratch = arrays
         # A scalar of the state lives in a register while the program runs.
         local = [_copy(code, array) if array.shape == () else array for array in state]

@@ -174,7 +174,10 @@ class AgentEngine(eqx.Module):
 
     def kernel(self) -> Kernel:
         try:
-            return kernel_for(_run, self, record_goal(), 1 if self.on_cuda else None)
+            # No other engine runs agent models, so there are no other bits to agree with.
+            return kernel_for(
+                _run, self, record_goal(), 1 if self.on_cuda else None, matches_xla=False
+            )
         except CannotCompile as reason:
             raise NotSupportedError(
                 f"The model uses {reason}, for which jaxca has no machine code."
