@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxca import cells
 from jaxca._support import arguments, user_code
+from jaxca._support.labelled_items import labelled
 from jaxca.errors import InputError, choice, reworded, spelling, unknown
 from jaxca.model import Model
 from jaxca.observables import (
@@ -259,15 +260,6 @@ def coordinates(observables: Mapping[str, Observable], model: Model) -> dict[str
                     "Give one of the axes another name."
                 )
     return found
-
-
-def labelled(observe: object) -> list[tuple[str | None, object]]:
-    if isinstance(observe, str | Mapping) or not isinstance(observe, Iterable):
-        observe = [observe]
-    pairs: list[tuple[str | None, object]] = []
-    for item in observe:
-        pairs.extend(item.items() if isinstance(item, Mapping) else [(None, item)])
-    return pairs
 
 
 def check_fits_netcdf(name: object) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxca._support import user_code
+from jaxca._support.labelled_items import labelled
 from jaxca.agents.conditions import Claims, StopCondition, comparands
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
@@ -64,8 +65,8 @@ def resolve(observe: object, model: AgentModel) -> dict[str, AgentObservable]:
     """From a name, a function of a snapshot, a mapping of labels to these, or a list."""
     known, reporters = _named(model), dict(model.reporters)
     resolved = {}
-    for label, source in names.labelled(observe):
-        name = label or (source if isinstance(source, str) else user_code.name_of(source))  # type: ignore[arg-type]
+    for label, source in labelled(observe):
+        name = label or (source if isinstance(source, str) else user_code.name_of(source))
         names.check_fits_netcdf(name)
         if name in resolved or name in _TAKEN:
             raise InputError(

@@ -1,6 +1,6 @@
 """What is recorded of a solution: variables, the ODE's outputs, and functions of the user's."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxca import streams
 from jaxca._support import checks, doubles, thresholds, user_code
+from jaxca._support.labelled_items import labelled
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import InputError, NotSupportedError, choice
 from jaxca.odes.methods import Adaptive, Method
@@ -58,7 +59,7 @@ def resolve(observe: object, ode: ODE) -> dict[str, Measure]:
         code["code of the start"] = _traced("The start", ode, ode.start, _start, None)[0]
     has_switches = ode.may_jump and _has_switches(ode, y)
     found: dict[str, Measure] = {}
-    for label, source in _labelled(observe):
+    for label, source in labelled(observe):
         if isinstance(source, str):
             # As for a lattice model, incidence:infected is incidence_infected in the result.
             spelt = source.replace(":", "_") if source.startswith("incidence:") else source
@@ -127,16 +128,6 @@ def code_of(observed: Mapping[str, Measure]) -> dict[str, Fingerprint]:
 def with_code(ode: ODE, observed: Mapping[str, Measure]) -> ODE:
     """With the digests in its structure, so that no code compiled for other globals is reused."""
     return replaced(ode, digests=tuple(code_of(observed).values()))
-
-
-def _labelled(observe: object) -> list[tuple[Any, Any]]:
-    if isinstance(observe, str | Mapping) or not isinstance(observe, Iterable):
-        observe = [observe]
-    return [
-        pair
-        for item in observe
-        for pair in (item.items() if isinstance(item, Mapping) else [(None, item)])
-    ]
 
 
 def _has_switches(ode: ODE, y: Any) -> bool:

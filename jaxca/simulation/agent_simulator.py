@@ -7,7 +7,6 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -37,7 +36,7 @@ from jaxca.simulation.agent_tables import AgentTables
 from jaxca.simulation.agent_words import conflicts_in_words, schedule_in_words
 from jaxca.simulation.kinds import data_digest
 from jaxca.simulation.planning import digest_method, planned_platform
-from jaxca.simulation.program import current_device
+from jaxca.simulation.program import current_device, on_device
 from jaxca.simulation.simulator import (
     STOPPING_TIME,
     Cost,
@@ -274,8 +273,7 @@ class AgentSimulator(Simulator):
     def _engine_on_device(self) -> AgentEngine:
         """So that no call copies a large start or graph there again."""
         if (device := current_device()) not in self._engines:
-            arrays, structure = eqx.partition(self.engine, eqx.is_array)
-            self._engines[device] = eqx.combine(jax.device_put(arrays, device), structure)
+            self._engines[device] = on_device(self.engine, device)
         return self._engines[device]
 
     def _call(self, batch: AgentEngine, first: int, count: int, budget: int) -> AgentEngine:

@@ -8,7 +8,6 @@ from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax import Array, Device
@@ -27,7 +26,15 @@ from jaxca.simulation import cluster, long_steps, resuming
 from jaxca.simulation.bundle import Bundle
 from jaxca.simulation.pacing import Pace, allowance_of
 from jaxca.simulation.planning import Plan
-from jaxca.simulation.program import Program, QueueFull, Record, Runnable, current_device, explain
+from jaxca.simulation.program import (
+    Program,
+    QueueFull,
+    Record,
+    Runnable,
+    current_device,
+    explain,
+    on_device,
+)
 from jaxca.simulation.recording import Recorder
 from jaxca.simulation.resuming import Place
 from jaxca.simulation.simulator import (
@@ -235,8 +242,7 @@ class AutomatonSimulator(Simulator):
         if self.plan.devices > 1:
             return program
         if device not in self._programs:
-            arrays, structure = eqx.partition(program, eqx.is_array)
-            self._programs[device] = eqx.combine(jax.device_put(arrays, device), structure)
+            self._programs[device] = on_device(program, device)
         return self._programs[device]
 
     def _calls(self, runnable: Runnable, runs: int) -> "_Calls":

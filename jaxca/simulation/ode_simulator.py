@@ -190,7 +190,7 @@ class OdeSimulator(Simulator):
         columns = zip(*(point.simulator._flat.leaves for point, _ in runs), strict=True)
         stacked = [np.array(own) if eqx.is_array(own[0]) else own[0] for own in columns]
         ode, method = self._flat.tree.unflatten(stacked)
-        seeds = np.array([divmod(point.seed, 1 << 32) for point, _ in runs], np.uint32)
+        seeds = np.array([streams.seed_words(point.seed) for point, _ in runs])
         integrator = Integrator(observing.with_code(ode, self.observed), method)
         return _Block(integrator, seeds, np.array([label for _, label in runs], np.uint32))
 

@@ -43,6 +43,12 @@ class Record(NamedTuple):
     ending: Ending | None
 
 
+def on_device(tree: Tree, device: jax.Device) -> Tree:
+    """The same tree with its arrays there, so that no call has to copy them."""
+    arrays, structure = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(jax.device_put(arrays, device), structure)
+
+
 def current_device() -> jax.Device:
     """The device on which JAX would put a new array."""
     chosen = jax.default_device.value

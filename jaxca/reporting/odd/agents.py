@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from jaxca._support import checks
+from jaxca._support.labelled_items import labelled
 from jaxca.agents.behaviors import Behavior
 from jaxca.agents.box import Box
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import Kind
 from jaxca.comparison.stops import Stops
 from jaxca.observables import of_agents
-from jaxca.observables.names import labelled
 from jaxca.observables.on_host import OnHost
 from jaxca.reporting.odd import agent_scheduling, code, matching, observing, parts
 from jaxca.reporting.odd.agent_scheduling import actors, who
