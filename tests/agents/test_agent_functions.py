@@ -15,8 +15,7 @@ def compute(me, world, rng):
 
 
 def test_functions_that_a_release_of_xla_rounds_otherwise(monkeypatch):
-    for name in ("sin", "cos", "atan", "atan2"):
-        monkeypatch.setitem(elementary.FUNCTIONS, name, None)
+    monkeypatch.setattr(elementary, "WITHDRAWN", {"sin", "cos", "atan", "atan2"})
     x = np.linspace(-0.9, 0.9, 7)
     kind = agents.Kind(7, {"x": 0.0, "found": [0.0] * 9}, start={"x": x})
     model = jaxca.AgentModel({"point": kind}, compute)

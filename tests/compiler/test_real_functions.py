@@ -15,7 +15,7 @@ from tests.compiler.cases import as_kernel, differing
 
 BINARY = ("pow", "atan2", "nextafter")
 COMMON = ("exp", "expm1", "log", "log1p", "logistic", "pow")
-MATCHED = [name for name, function in elementary.FUNCTIONS.items() if function is not None]
+MATCHED = [name for name in elementary.FUNCTIONS if name not in elementary.WITHDRAWN]
 LENGTH = np.uint32([2**30, 0])
 
 
@@ -110,9 +110,7 @@ def test_the_waits_and_chances_of_events_give_xlas_bits():
     assert differing(functions, words, *positive(2)) == []
 
 
-@pytest.mark.parametrize(
-    "name", ["tan", "erf", "atanh", "digamma", *sorted(set(elementary.FUNCTIONS) - set(MATCHED))]
-)
+@pytest.mark.parametrize("name", ["tan", "erf", "atanh", "digamma", *sorted(elementary.WITHDRAWN)])
 def test_a_function_that_is_not_matched_is_refused(name):
     with pytest.raises(CannotCompile, match=name):
         as_kernel(of_a_pair([name])[name], *positive(2, 1))

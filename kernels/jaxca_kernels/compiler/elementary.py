@@ -49,19 +49,17 @@ _CHANGES: dict[tuple[int, ...], dict[str, Callable[..., Array] | str | None]] = 
     (0, 12, 2): {"exp": newer.exp, "pow": newer.pow, "atan2": None},
 }
 
-FUNCTIONS = {
-    name: function
+_SO_FAR = [
+    change
     for release, changes in _CHANGES.items()
     if release <= XLA_RELEASE
-    for name, function in changes.items()
-}
-_LATEST = {
-    name: function
-    for release, changes in _CHANGES.items()
-    if release <= XLA_RELEASE
-    for name, function in changes.items()
-    if function is not None
-}
+    for change in changes.items()
+]
+
+#: Each function as the latest release that is matched computed it.
+FUNCTIONS = {name: function for name, function in _SO_FAR if function is not None}
+#: The functions that the installed release computes in another way.
+WITHDRAWN = {name for name, function in dict(_SO_FAR).items() if function is None}
 
 # XLA puts these in terms of others before it rewrites arithmetic, and the rest only afterwards.
 _EXPANDED_EARLY = ("exp2", "logistic", "sinh", "cosh", "asinh", "acosh", "asin", "acos", "lgamma")
@@ -70,8 +68,8 @@ _ALWAYS_FUSED = (newer.exp, newer.expm1, newer.log, newer.log1p, newer.erf_inv, 
 
 def evaluate(lowering: Lowering, name: str, *operands: Scalar) -> Scalar:
     """The code for a function of `FUNCTIONS`."""
-    function, dtype = _LATEST[name], operands[0].dtype
-    if FUNCTIONS[name] is None and lowering.code.matches_xla:
+    function, dtype = FUNCTIONS[name], operands[0].dtype
+    if name in WITHDRAWN and lowering.code.matches_xla:
         raise CannotCompile(f"{name}, which this version of JAX rounds in a way of its own")
     if dtype != np.float32:
         raise CannotCompile(f"{name} on numbers of the type {dtype}")
@@ -97,7 +95,7 @@ def _inlined(lowering: Lowering, name: str, operands: Sequence[Scalar]) -> Scala
 
 @cache
 def _traced(name: str, operands: int) -> ClosedJaxpr:
-    function = _LATEST[name]
+    function = FUNCTIONS[name]
     with jax.enable_x64(function == LIBRARY):
         traced = jax.make_jaxpr(function if callable(function) else written_out.FUNCTIONS[name])
         return traced(*[np.float32(0)] * operands)
