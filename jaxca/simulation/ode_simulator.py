@@ -21,6 +21,7 @@ from jaxca.odes.integration import Integrator, SolverState
 from jaxca.odes.methods import FixedStep, Method
 from jaxca.odes.observing import Measure, Source
 from jaxca.odes.system import ODE
+from jaxca.simulation.pacing import next_size
 from jaxca.simulation.planning import digest_method
 from jaxca.simulation.program import current_device
 from jaxca.simulation.simulator import Cost, Monitor, Outcome, Point, Saved, Simulator
@@ -35,7 +36,6 @@ _BLOCK_RUNS, _BLOCK_VARIABLES, _BLOCK_NUMBERS = 128, 2**9, 2**18
 _IMPLICIT_RUNS = 8
 # One call makes at most so many records, of at most so many numbers in all.
 _CALL_RECORDS, _CALL_NUMBERS = 128, 2**20
-_CALL_SECONDS = 0.2
 #: Beyond this many steps, their ends could not be told apart in 64 bits.
 _MOST_STEPS = 1e13
 
@@ -157,16 +157,15 @@ class OdeSimulator(Simulator):
         while done < len(times):
             began = time.perf_counter()
             position, count, values = self._advance(block, position, times[done:], budget)
-            count = int(count)
+            count, seconds = int(count), time.perf_counter() - began
+            ran_out = count < min(self._rows(len(block.seeds)), len(times) - done)
+            budget = next_size(budget, budget if ran_out else None, seconds)
             if (failed := np.flatnonzero(np.asarray(position.failure))).size:
                 raise self._error(position, failed[0], *runs[failed[0]])
             measured = jax.tree.map(lambda value, count=count: np.asarray(value)[:count], values)
             if count:
                 yield slice(done, done + count), self.finished(measured, times[done : done + count])
             done += count
-            speedup = _CALL_SECONDS / max(time.perf_counter() - began, 1e-6)
-            if count < self._rows(len(block.seeds)):
-                budget = max(int(budget * min(speedup, 8)), 1)
             # A checkpoint holds the batches that are finished, and this one would begin again.
             monitor.pause(dict)
 

@@ -11,6 +11,18 @@ _LONGEST_SECONDS = 0.6
 # The budget of all the runs of a batch, until their speed has been measured.
 _FIRST_EVENTS = 1 << 14
 _MOST_STEPS, _MOST_EVENTS = 1 << 24, 1 << 30
+# A speed is trusted for calls of up to so many times the size at which it was measured.
+_MOST_GROWTH = 8
+
+
+def next_size(size: int, done: int | None, seconds: float) -> int:
+    """The work to allow a call, in any unit, after one that was allowed `size` did `done` of it.
+
+    None stands for an unknown part of `size`. Such a call can show only that the size is too large.
+    """
+    most = size if done is None else _MOST_GROWTH * size
+    wanted = (size if done is None else done) * _CALL_SECONDS / max(seconds, 1e-6)
+    return max(1, min(int(wanted), most))
 
 
 @dataclass
@@ -49,8 +61,7 @@ class Pace:
     def after_steps(self, steps: int, events: int, seconds: float) -> None:
         """Take in a call that got as far as it aimed."""
         if steps:
-            wanted = steps * _CALL_SECONDS / max(seconds, 1e-6)
-            self.steps = max(1, min(int(wanted), 8 * self.steps, _MOST_STEPS))
+            self.steps = min(next_size(self.steps, steps, seconds), _MOST_STEPS)
         # A call with few events spends its time on other things, so it cannot lower the budget.
         self._allowance.budget = max(self.budget, _affordable(events, seconds))
         self.measured = True
