@@ -206,8 +206,15 @@ class Phases:
             group[*word[:-1], self.grid_of(word)] = cells[at(word)] & self.padded.real_lanes(word)
 
         def counted_step(step: Array) -> None:
-            self.step(step)
-            self.count_ones(counts, step - steps.first)
+            count_ones = partial(self.count_ones, counts, step - steps.first)
+            if self.sweep.compared or self.sweep.turns > 1:
+                self.step(step)
+                count_ones(lambda word: cells[at(word)])
+            else:
+                # Such a step is so short that a second pass over the words would show.
+                self.draw_for_sites(step)
+                self.keep_cells()
+                count_ones(partial(self.update, 0))
 
         self.padded.load(cells, lambda word: [group[*word[:-1], self.grid_of(word)]])
         if self.sweep.compared and self.sweep.updating == "fixed permutation":
@@ -217,11 +224,11 @@ class Phases:
         )
         self.padded.each_word(store)
 
-    def count_ones(self, counts: Refs, row: Array) -> None:
+    def count_ones(self, counts: Refs, row: Array, value_of: Callable[[Word], Array]) -> None:
         padded = self.padded
 
         def ones(word: Word) -> Array:
-            return lax.population_count(self.memory.cells[self.at(word)] & padded.real_lanes(word))
+            return lax.population_count(value_of(word) & padded.real_lanes(word))
 
         if padded.grids > 1:
             padded.each_word(lambda word: add(counts, ones(word), row, word[-1]))
@@ -270,20 +277,21 @@ class Phases:
 
     def take_turn(self, turn: Array) -> None:
         """Update some sites together: all, those that were drawn, or those of a block."""
-        memory, padded, at = self.memory, self.padded, self.at
-
-        def update(word: Word) -> None:
-            here = at(word)
-            acting = jnp.asarray(ONES if padded.mends_lanes else padded.real_lanes(word))
-            if memory.acting is not None:
-                acting &= memory.acting[here]
-            if memory.blocks is not None:
-                acting &= memory.blocks[turn, *here]
-            new = self.next_word(word, lambda offset: memory.before[at(word, offset)])
-            memory.cells[here] = select(acting, new, memory.before[here])
-
         self.keep_cells()
-        padded.each_word(update)
+        self.padded.each_word(partial(self.update, turn))
+
+    def update(self, turn: Array | int, word: Word) -> Array:
+        """Write the word as it is after the turn, and give it."""
+        memory, padded, at = self.memory, self.padded, self.at
+        here = at(word)
+        acting = jnp.asarray(ONES if padded.mends_lanes else padded.real_lanes(word))
+        if memory.acting is not None:
+            acting &= memory.acting[here]
+        if memory.blocks is not None:
+            acting &= memory.blocks[turn, *here]
+        new = self.next_word(word, lambda offset: memory.before[at(word, offset)])
+        memory.cells[here] = new = select(acting, new, memory.before[here])
+        return new
 
     def update_in_order(self) -> None:
         """Update from the new states of earlier neighbours, until that changes nothing.
