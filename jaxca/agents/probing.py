@@ -45,7 +45,7 @@ def probe(model: AgentModel, behavior: Behavior) -> BehaviorInfo:
         found = behavior.evaluate(scene_with(arrays), row, key, row)
         seen.append(found)
         # The names of fields and actions are in the structure, which the trace does not show.
-        return _as_arrays((found.event, found.fault)), str(jax.tree.structure(found.event))
+        return found.event, found.fault, str(jax.tree.structure(found.event))
 
     word = np.uint32(0)
     arguments = arrays, np.int32(1), (word, word)
@@ -67,7 +67,7 @@ def probe_attribute(model: AgentModel, table: str, attribute: Attribute) -> user
     arrays, scene_with = blank_scene(model)
 
     def evaluate(arrays: list, row: jax.Array) -> object:
-        return _as_arrays(attribute_of(scene_with(arrays), table, row, attribute.source))
+        return attribute_of(scene_with(arrays), table, row, attribute.source)
 
     what = f"The attribute {attribute.describe()}"
     return user_code.fingerprint(what, evaluate, arrays, np.int32(1), source=attribute.source)
@@ -83,7 +83,7 @@ def probe_condition(
     def evaluate(arrays: list) -> object:
         found, own = condition.evaluate(scene_with(arrays))
         lists.update(own)
-        return _as_arrays(found)
+        return found
 
     code = user_code.fingerprint(condition.what, evaluate, arrays, source=condition.function)
     return code, frozenset(lists)
@@ -114,8 +114,3 @@ def blank_scene(model: AgentModel) -> tuple[list, Any]:
         )
 
     return [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves], scene_with
-
-
-def _as_arrays(results: object) -> object:
-    """A constant, as in `me.set(energy=FULL)`, enters a digest only as one of JAX's arrays."""
-    return jax.tree.map(jnp.asarray, results)

@@ -12,7 +12,7 @@ from jax import lax
 
 import jaxca
 from jaxca import initial, rules
-from jaxca._support.user_code import calling
+from jaxca._support.user_code import calling, fingerprint
 from jaxca.simulation.planning import analyze, plan
 
 LINE = jaxca.Grid(3)
@@ -248,3 +248,14 @@ def test_a_sweep_is_not_extended_with_a_rule_that_looks_the_other_way(tmp_path):
     sweep(model(1), axes, tmp_path)
     with pytest.raises(jaxca.InputError, match="the code of the rule has changed"):
         sweep(model(-1), axes, tmp_path, realizations=4)
+
+
+@pytest.mark.parametrize("constant", [float, np.float32, np.int32, lambda n: np.array([0, n])])
+def test_a_constant_that_is_given_back_as_it_is_enters_the_digest(constant):
+    def digest(number):
+        def function(cell):
+            return cell + 1, constant(number)
+
+        return fingerprint("The function", function, np.int32(0), source=function)
+
+    assert digest(1) == digest(1) != digest(2)

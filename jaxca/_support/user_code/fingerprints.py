@@ -7,6 +7,7 @@ that it reads has changed. Keeping the digest in a static field makes JAX compil
 import enum
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Number
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ from jaxca.errors import InputError, NotSupportedError
 
 # Parameters of equations that say where or under what name they run, and not what they compute.
 _INCIDENTAL = {"name", "ctx_mesh", "in_shardings", "out_shardings", "in_layouts", "out_layouts"}
+_CONSTANT = str | Number | np.generic
 
 
 class Fingerprint(str):
@@ -64,7 +66,7 @@ def fingerprint(
 ) -> Fingerprint:
     """`source` is the user's own function, which `function` calls by way of `call`.
 
-    Anything but arrays that `function` returns counts toward the digest as well.
+    Text and constants that `function` returns count toward the digest as well.
     """
     tracer = _Tracer(what, function, arguments, source)
     references = References(source)
@@ -100,8 +102,9 @@ class _Tracer:
 
         def traced(*arguments: object) -> list[object]:
             leaves = jax.tree.leaves(self._function(*arguments))
-            facts.extend(leaf for leaf in leaves if isinstance(leaf, str | bool | int))
-            return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+            # A constant means something else in another place among the results.
+            facts.extend(item for item in enumerate(leaves) if isinstance(item[1], _CONSTANT))
+            return [leaf for leaf in leaves if isinstance(leaf, jax.Array | np.ndarray)]
 
         calling.forget_traces(references)
         with jax.enable_x64(self._x64), explained(self.what):
