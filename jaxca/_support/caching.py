@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
+import numpy as np
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -82,17 +83,20 @@ def structure_of_flat(leaves: list, structure: Hashable) -> Hashable:
 
 
 def jit(
-    function: Callable[Parameters, Result], donates_last: bool = False
+    function: Callable[Parameters, Result],
+    donates_last: bool = False,
+    compiler_options: Callable[[], dict[str, Any]] = dict,
 ) -> Callable[Parameters, Result]:
     """Like `eqx.filter_jit`, but the compiled code lasts only as long as its entry in the cache.
 
     JAX keeps traces and compiled code for as long as the function lives, so each structure of the
     arguments gets a function of its own. `donates_last` gives up the last positional argument.
+    A function with `compiler_options` cannot be called from traced code.
     """
 
     @functools.wraps(function)
     def call(*arguments: Parameters.args, **named: Parameters.kwargs) -> Result:
-        jitted, arrays = _specialized(function, arguments, named)
+        jitted, arrays = _specialized(function, arguments, named, compiler_options)
         kept = len(arrays) - (len(jax.tree.leaves(arguments[-1])) if donates_last else 0)
         results, rest = jitted(arrays[:kept], arrays[kept:])
         return rest.combined_with(results)
@@ -121,16 +125,21 @@ class _Static:
 
 
 def _specialized(
-    function: Callable[..., object], arguments: tuple, named: dict
+    function: Callable[..., object],
+    arguments: tuple,
+    named: dict,
+    options: Callable[[], dict[str, Any]] = dict,
 ) -> tuple[Any, tuple]:
     """The function for this structure of the arguments, and the arrays to call it with."""
     leaves, structure = jax.tree.flatten((named, arguments))
     arrays, others = _apart(leaves)
     key = function, structure, tuple(map(_kind, leaves))
-    return cached(key, lambda: _jitted(function, _Static(others, structure))), arrays
+    return cached(key, lambda: _jitted(function, _Static(others, structure), options())), arrays
 
 
-def _jitted(function: Callable[..., object], static: _Static) -> Callable[..., Any]:
+def _jitted(
+    function: Callable[..., object], static: _Static, options: dict[str, Any]
+) -> Callable[..., Any]:
     # JAX holds on to the structure of any arguments, so it gets nothing but arrays.
     def on_arrays(kept: tuple, donated: tuple) -> tuple[tuple, _Static]:
         named, arguments = static.combined_with(kept + donated)
@@ -140,7 +149,7 @@ def _jitted(function: Callable[..., object], static: _Static) -> Callable[..., A
 
     # For JAX's logs and profiles.
     on_arrays.__name__ = on_arrays.__qualname__ = function.__name__
-    return jax.jit(on_arrays, donate_argnums=1)
+    return jax.jit(on_arrays, donate_argnums=1, compiler_options=options or None)
 
 
 def _apart(leaves: list) -> tuple[tuple, tuple]:
@@ -152,7 +161,8 @@ def _apart(leaves: list) -> tuple[tuple, tuple]:
 
 def _kind(leaf: Any) -> tuple:
     # 1, 1.0 and True are equal, but a function may well tell them apart.
-    return (leaf.shape, leaf.dtype) if eqx.is_array(leaf) else (type(leaf), leaf)
+    is_array = type(leaf) is np.ndarray or eqx.is_array(leaf)
+    return (leaf.shape, leaf.dtype) if is_array else (type(leaf), leaf)
 
 
 def _drop_oldest() -> None:

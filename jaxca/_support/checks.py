@@ -14,6 +14,7 @@ import numpy as np
 from jaxca.errors import InputError
 
 INT32_MAX = 2**31 - 1
+_CONCRETE = (np.ndarray, np.generic, int, float)
 
 
 def is_traced(value: object) -> bool:
@@ -151,7 +152,7 @@ def step(name: str, value: object) -> float:
 
 def show(value: object) -> str:
     """A parameter in a description. An array is given by its shape and checksum."""
-    if not isinstance(value, np.ndarray | np.generic | int | float) and is_traced(value):
+    if not isinstance(value, _CONCRETE) and is_traced(value):
         return "<traced>"
     # Values by label keep their array apart from the labels.
     array = np.asarray(getattr(value, "values", value))

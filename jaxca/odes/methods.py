@@ -117,14 +117,15 @@ class Adaptive(Method):
 
     @property
     def name(self) -> str:
+        tolerance = float(self.tolerance)
         usual = {
-            "absolute": self.tolerance * _ABSOLUTE_SHARE,
+            "absolute": tolerance * _ABSOLUTE_SHARE,
             "max_step": math.inf,
             "max_steps": _MAX_STEPS,
         }
         words = [self.family]
-        if self.tolerance != _TOLERANCE:
-            words.append(checks.show(self.tolerance))
+        if tolerance != _TOLERANCE:
+            words.append(checks.show(tolerance))
         for key, default in usual.items():
             if not math.isclose(getattr(self, key), default, rel_tol=1e-14):
                 words.append(f"{key}={checks.show(getattr(self, key))}")

@@ -103,12 +103,9 @@ def value(ode: ODE, source: Source, t: Array, y: Variables) -> Array:
 
 def check_for_pulses(method: Method, observed: Mapping[str, Measure]) -> None:
     """No estimate of the error shows a pulse that lies between all the stages of a step."""
-    is_free = (
-        isinstance(method, Adaptive)
-        and not checks.is_traced(method.max_step)
-        and np.isinf(method.max_step)
-    )
-    if is_free and any(item.has_switches for item in observed.values()):
+    if not isinstance(method, Adaptive) or not any(item.has_switches for item in observed.values()):
+        return
+    if not checks.is_traced(method.max_step) and np.isinf(method.max_step):
         raise NotSupportedError(
             "The derivative has a threshold in the time, and a long adaptive step can pass over a "
             "pulse without a sign. Give such an input as a Series, or keep the steps shorter than "

@@ -136,13 +136,13 @@ class ODE(eqx.Module):
         return starts | self.parameter_values()
 
     def with_settings(self, values: Mapping[str, object]) -> Self:
+        if values.keys() <= self.parameters.keys():
+            return self.with_parameters(**values) if values else self
+        if stray := values.keys() - self.settings().keys():
+            raise unknown(f"setting of {self.title}", min(stray), self.settings())
         own = {name: value for name, value in values.items() if name in self.parameters}
-        ode = self
-        if len(own) < len(values):
-            if stray := values.keys() - self.settings().keys():
-                raise unknown(f"setting of {self.title}", min(stray), self.settings())
-            starts = {n.removeprefix(INITIAL): v for n, v in values.items() if n not in own}
-            ode = self.with_start(**starts)
+        starts = {n.removeprefix(INITIAL): v for n, v in values.items() if n not in own}
+        ode = self.with_start(**starts)
         return ode.with_parameters(**own) if own else ode
 
     @property

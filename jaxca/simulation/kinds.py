@@ -107,6 +107,11 @@ class ModelKind(ABC, Generic[SomeModel]):
     def varied(self, changes: Mapping[str, Any]) -> SomeModel:
         """The model at other values of a sweep's axes. An unknown name is an `InputError`."""
 
+    @property
+    def varies_by_users_code(self) -> bool:
+        """Whether `varied` may call code of the user's, such as the constructor of a rule."""
+        return True
+
     @abstractmethod
     def resolve_schedule(self, given: Any) -> ScheduleOrMethod:
         """From a name, or from an object such as this method gives."""
@@ -234,8 +239,10 @@ def is_model(value: object) -> bool:
 
 
 def _home_of(value: object) -> str | None:
-    names = (f"{ancestor.__module__}.{ancestor.__qualname__}" for ancestor in type(value).__mro__)
-    return next((KINDS[name] for name in names if name in KINDS), None)
+    for ancestor in type(value).__mro__:
+        if home := KINDS.get(f"{ancestor.__module__}.{ancestor.__qualname__}"):
+            return home
+    return None
 
 
 def kind_of(model: AnyModel) -> ModelKind[Any]:
@@ -253,5 +260,9 @@ _loaded = functools.cache(pkgutil.resolve_name)
 
 def data_digest(tree: object) -> str:
     """Of all the numbers in a pytree."""
-    leaves = filter(eqx.is_array_like, jax.tree.leaves(tree))
-    return str(streams.digest([np.asarray(leaf).tobytes() for leaf in leaves]))
+    data = [
+        np.asarray(leaf).tobytes()
+        for leaf in jax.tree.leaves(tree)
+        if type(leaf) is np.ndarray or eqx.is_array_like(leaf)
+    ]
+    return str(streams.digest(data))

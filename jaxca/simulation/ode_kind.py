@@ -28,6 +28,10 @@ class OdeKind(ModelKind[ODE]):
     def varied(self, changes: Mapping[str, Any]) -> ODE:
         return self.model.with_settings(changes)
 
+    @property
+    def varies_by_users_code(self) -> bool:
+        return type(self.model) is not ODE
+
     def resolve_schedule(self, given: Any) -> Method:
         return self.model.method(given)
 

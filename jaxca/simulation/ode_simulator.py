@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -14,6 +15,7 @@ from jax import Array, lax
 
 from jaxca import parameters, streams
 from jaxca._support import caching
+from jaxca._support.processors import cores
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import NotSupportedError
 from jaxca.odes import integration, observing
@@ -66,7 +68,7 @@ class OdeSimulator(Simulator):
 
     @property
     def structure(self) -> Hashable:
-        return self._flat.structure
+        return self._flat.form.structure
 
     @property
     def templates(self) -> dict[str, np.ndarray]:
@@ -96,10 +98,11 @@ class OdeSimulator(Simulator):
 
     def check(self) -> None:
         method, end = self.schedule, self.timeline.end
-        if self._flat.series:
-            parameters.start_date(self._flat.series)
-        for part in self._flat.series:
-            part.check_covers(end)
+        if self._flat.form.has_series:
+            series = self.ode.series
+            parameters.start_date(series)
+            for part in series:
+                part.check_covers(end)
         observing.check_for_pulses(method, self.observed)
         if isinstance(method, FixedStep) and end > _MOST_STEPS * float(method.step):
             raise NotSupportedError(
@@ -188,7 +191,7 @@ class OdeSimulator(Simulator):
     def _block(self, runs: list[tuple[Point[Self], np.ndarray]]) -> "_Block":
         columns = zip(*(point.simulator._flat.leaves for point, _ in runs), strict=True)
         stacked = [np.array(own) if eqx.is_array(own[0]) else own[0] for own in columns]
-        ode, method = self._flat.tree.unflatten(stacked)
+        ode, method = self._flat.form.tree.unflatten(stacked)
         seeds = np.array([streams.seed_words(point.seed) for point, _ in runs])
         integrator = Integrator(observing.with_code(ode, self.observed), method)
         return _Block(integrator, seeds, np.array([label for _, label in runs], np.uint32))
@@ -219,16 +222,24 @@ class OdeSimulator(Simulator):
     @functools.cached_property
     def _flat(self) -> "_Flat":
         leaves, tree = jax.tree.flatten((self.ode, self.schedule))
-        has_series = caching.cached((_Flat, tree), lambda: bool(self.ode.series))
-        series = self.ode.series if has_series else []
-        return _Flat(leaves, tree, caching.structure_of_flat(leaves, tree), series)
+        structure = caching.structure_of_flat(leaves, tree)
+        form = caching.cached(
+            (_Form, structure), lambda: _Form(tree, structure, bool(self.ode.series))
+        )
+        return _Flat(leaves, form)
+
+
+class _Form(NamedTuple):
+    """What is equal at many points of a sweep. They share one, to spare the garbage collector."""
+
+    tree: Any
+    structure: Hashable
+    has_series: bool
 
 
 class _Flat(NamedTuple):
     leaves: list[Any]
-    tree: Any
-    structure: Hashable
-    series: list[Any]
+    form: _Form
 
 
 class _Block(NamedTuple):
@@ -239,17 +250,33 @@ class _Block(NamedTuple):
     labels: np.ndarray
 
 
-@caching.jit
+def _compiler_options() -> dict[str, Any]:
+    """A solver is dozens of tiny kernels, and compiling them takes longer than most solutions."""
+    if not jax.__version__.startswith("0.10."):
+        # Later versions have only the newer emitters, which have become quicker.
+        return {}
+    options = {
+        "xla_cpu_use_fusion_emitters": False,
+        # Each piece costs time, and pieces beyond the number of cores gain none.
+        "xla_cpu_parallel_codegen_split_count": cores(),
+    }
+    given = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if name not in given}
+
+
+@functools.partial(caching.jit, compiler_options=_compiler_options)
 def _begin(block: _Block) -> SolverState:
     def begin(integrator: Integrator, seed: Array, label: Array) -> SolverState:
-        return integrator.begin(integrator.ode.initial(streams.derive(seed, label)))
+        # Tracing the keys takes a while, and a start that is given as numbers needs none.
+        keys = None if isinstance(integrator.ode.start, Mapping) else streams.derive(seed, label)
+        return integrator.begin(integrator.ode.initial(keys))
 
     for digest in block.integrator.ode.digests:
         digest.verify()
     return _each_run(begin, *block)
 
 
-@caching.jit
+@functools.partial(caching.jit, compiler_options=_compiler_options)
 def _advance(
     block: _Block,
     sources: tuple[Source, ...],
@@ -274,7 +301,8 @@ def _advance(
     def next_record(carried: tuple[Any, ...]) -> tuple[Any, ...]:
         position, made, _, arrays = carried
         position, reached, values = record(position, times[made])
-        arrays = jax.tree.map(lambda array, value: array.at[made].set(value), arrays, values)
+        put = functools.partial(lax.dynamic_update_index_in_dim, index=made, axis=0)
+        arrays = jax.tree.map(put, arrays, values)
         return position, made + reached, reached, arrays
 
     def blank(source: Source) -> Array:

@@ -89,18 +89,21 @@ class Design:
         return np.array(list(dict.fromkeys([0, self.size - 1, *numbers.tolist()])))
 
     def point(self, number: int) -> dict[str, object]:
-        return {name: self.values[name][place] for name, place in self._places(number).items()}
+        places = self._places(number)
+        return {name: self.values[name][places[dim]] for name, dim in self.dims.items()}
 
     def name(self, number: int) -> str:
         """A point as messages give it."""
-        values = (f"{name}={self.labels[name][i]}" for name, i in self._places(number).items())
+        places = self._places(number)
+        values = (f"{name}={self.labels[name][places[dim]]}" for name, dim in self.dims.items())
         return ", ".join(values) or "the only point"
 
     def _places(self, number: int) -> dict[str, int]:
-        places = {}
+        """The index along each dimension."""
+        number, places = int(number), {}
         for dim, size in reversed(self.sizes.items()):
             number, places[dim] = divmod(number, size)
-        return {name: int(places[dim]) for name, dim in self.dims.items()}
+        return places
 
 
 def listed_or_spaced(name: str, given: object) -> Sequence[object]:

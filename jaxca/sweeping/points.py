@@ -47,25 +47,34 @@ class Maker:
         shared = own.union(MODEL_AXES)
         taken = {"schedule", *DELAYS, *named, *(set(_takes(schedule, axes)) - shared)}
         self._for_model = [axis for axis in axes if axis not in taken]
+        self._kind = None if callable(model) else kind_of(model)
+        self._schedule_varies = callable(schedule) or any(axis in taken for axis in axes)
+        #: Whether making a point may call code of the user's, which could change shared state.
+        self.runs_users_code = (
+            self._kind is None
+            or self._kind.varies_by_users_code
+            or any(map(callable, [schedule, *swept]))
+        )
 
     def __call__(self, point: dict[str, Any]) -> tuple[ModelKind, ScheduleOrMethod]:
-        model = self._model
+        model, kind = self._model, self._kind
         changes = {axis: point[axis] for axis in self._for_model}
-        if callable(model):
+        if kind is None:
+            assert callable(model)
             own = {axis: changes.pop(axis) for axis in _takes(model, list(changes))}
             with user_code.explained(f"The model's function {user_code.name_of(model)}"):
                 kind = kind_of(model(**own))
-        else:
-            kind = kind_of(model)
         kind = kind_of(kind.varied(changes)) if changes else kind
         return kind, self._schedule_at(point, kind)
 
     def _schedule_at(self, point: dict[str, Any], kind: ModelKind) -> ScheduleOrMethod:
         given = point.get("schedule", self._schedule) or kind.usual_schedule()
+        if not self._schedule_varies:
+            return kind.resolve_schedule(given)
         if callable(given):
             with user_code.explained(f"The schedule's function {user_code.name_of(given)}"):
                 given = given(**{axis: point[axis] for axis in _takes(given, point)})
-        elif (axis := VALUE_OF.get(_bare_name(given))) in point:
+        elif (axis := VALUE_OF.get(_bare_name(given))) in point and axis not in self._for_model:
             name, *options = given.split(":")
             given = ":".join([name, str(point[axis]), *options])
         if self._takes_step and not is_method(given):

@@ -1,8 +1,9 @@
 """A sweep's definition, checked point by point and summed up for the store."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ CODE_PARTS = ("code of", "data of")
 # A forecast checks every point of a design this small. Of a larger one it checks a sample, and ends
 # that early at so many groups, since each has to be traced.
 _SMALL_DESIGN, _SAMPLED_POINTS, _SAMPLED_GROUPS = 128, 512, 16
+# Most parts of a description are the same from one point to the next.
+_digest_of_text = lru_cache(maxsize=64)(streams.digest)
 
 
 class SweepSettings(NamedTuple):
@@ -95,6 +98,20 @@ class Group(NamedTuple):
     points_in_chunk: int = POINTS_IN_CHUNK
 
 
+class _AtPoint:
+    """A class, since `contextmanager` would cost more than some points take to make."""
+
+    def __init__(self, design: Design, number: int) -> None:
+        self._design, self._number = design, number
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise reworded(error, f"At {self._design.name(self._number)}: {error}") from error
+
+
 class Study:
     """With `sample`, only some points of a large design are checked. They stand for the rest."""
 
@@ -142,12 +159,12 @@ class Study:
                 break
             with self.at(number):
                 kind, schedule = maker(design.point(number))
-                key = type(kind), kind.structure(schedule)
-                if key not in known:
-                    known[key] = len(self.groups)
+                group = known.setdefault((type(kind), kind.structure(schedule)), len(known))
+                if group == len(self.groups):
                     self._add_group(kind, schedule)
-                self.group_of[number] = known[key]
-                self._check_shared_state(known[key])
+                self.group_of[number] = group
+                if maker.runs_users_code:
+                    self._check_shared_state(group)
                 self._note_digests(number, self._describe(number, kind, schedule))
         # Only tracing shows a change inside an object of a library, such as a data frame.
         for fingerprint in chain.from_iterable(self._fingerprints):
@@ -198,12 +215,9 @@ class Study:
         common = self.settings.random_numbers == "common"
         return seed if common else streams.child_seed(seed, number)
 
-    @contextmanager
-    def at(self, number: int) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise reworded(error, f"At {self.design.name(number)}: {error}") from error
+    def at(self, number: int) -> AbstractContextManager[None]:
+        """In this context an error in the input names the point."""
+        return _AtPoint(self.design, number)
 
     def _check_shared_state(self, group: int) -> None:
         """Points run side by side, so making one must not change what the code of another reads."""
@@ -257,7 +271,7 @@ class Study:
     def _note_digests(self, number: int, parts: dict[str, str]) -> None:
         # Those of code are kept apart, since they also change with JAX's version and precision.
         for part in [part for part in parts if part.startswith(CODE_PARTS)]:
-            self.code[part][number] = streams.digest(parts.pop(part))
+            self.code[part][number] = _digest_of_text(str(parts.pop(part)))
         self.digests[number] = streams.digest(parts)
 
     def _describe(self, number: int, kind: ModelKind, schedule: ScheduleOrMethod) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Task:
 
     def __init__(self, context: Context, chunk: Chunk) -> None:
         self.chunk, self._context = chunk, context
-        self.points = [context.study.point(number) for number in chunk.points]
+        self.points = [context.study.point(number) for number in chunk.points.tolist()]
         self._group = context.study.group(chunk.points[0])
 
     def run(self) -> xr.Dataset:

@@ -11,6 +11,7 @@ import xarray as xr
 
 import jaxca
 from jaxca import ODE, InputError, NotSupportedError, RunError, Series, pictures
+from jaxca.sweeping.points import Maker
 
 
 def logistic(t, y, rate=1.0, capacity=1.0):
@@ -138,6 +139,37 @@ def test_bad_models_are_refused(make, message):
 def test_options_for_events_are_refused(options):
     with pytest.raises(NotSupportedError, match="ODE"):
         jaxca.simulate(LOGISTIC, "adaptive", 1, **options)
+
+
+@pytest.mark.parametrize("others", [{}, {"execution_delay": 0}])
+def test_a_swept_parameter_named_tolerance_is_not_given_to_the_usual_method(others):
+    ode = ODE(lambda t, y, tolerance=1.0: {"x": -tolerance * y["x"]}, {"x": 1.0})
+    point = {"tolerance": 0.05, **others}
+    kind, method = Maker(ode, None, [], list(point))(point)
+    assert kind.parameters()["tolerance"] == 0.05 and method.name == "adaptive"
+
+
+@pytest.mark.parametrize("by", ["model", "schedule", "subclass"])
+def test_a_sweep_refuses_to_set_what_the_equations_read_at_each_point(tmp_path, by):
+    shared = {"rate": 1.0}
+
+    def decay(t, y, rate=1.0):
+        return {"x": -shared["rate"] * y["x"]}
+
+    def setting(result):
+        return lambda rate: shared.update(rate=rate) or result
+
+    class Setting(ODE):
+        def with_settings(self, values):
+            return setting(self)(values["rate"])
+
+    ode = (Setting if by == "subclass" else ODE)(decay, {"x": 1.0})
+    model = setting(ode) if by == "model" else ode
+    schedule = setting("adaptive") if by == "schedule" else None
+    # The last point puts the first value back, so a check at the end alone would see nothing.
+    points = [{"rate": 1.0}, {"rate": 2.0}, {"rate": 1.0}]
+    with pytest.raises(InputError, match=r"At rate=2.*changed after the run was set up"):
+        jaxca.sweep(model, {}, tmp_path, time=1, schedule=schedule, points=points)
 
 
 def test_a_sweep_gives_the_runs_of_simulate_and_outlives_a_blow_up(tmp_path):
