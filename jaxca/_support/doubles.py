@@ -16,7 +16,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxca._support import checks, user_code
-from jaxca._support.user_code.references import References
 from jaxca.errors import NotSupportedError
 
 Tree = TypeVar("Tree")
@@ -86,24 +85,6 @@ def widened(tree: Tree) -> Tree:
         lambda leaf: jnp.asarray(leaf).astype(np.float64) if eqx.is_inexact_array(leaf) else leaf,
         tree,
     )
-
-
-def tables_of(function: object) -> list[np.ndarray]:
-    """The NumPy arrays of 64-bit real numbers that a function reads from outside itself."""
-    values = References(function).values
-    return [value for value in values if type(value) is np.ndarray and value.dtype == np.float64]
-
-
-def check_tables(function: object) -> None:
-    """Within `precision`: JAX reuses any 32-bit copy that it has of a NumPy array, in any mode."""
-    for table in tables_of(function):
-        copies = jax.make_jaxpr(lambda table=table: jnp.asarray(table))().consts
-        if any(np.asarray(copy).dtype != np.float64 for copy in copies):
-            raise NotSupportedError(
-                f"Code for 64-bit fields reads the NumPy array {checks.show(table)}, which JAX has "
-                "already rounded to 32 bits for other code. Give it an array of its own, as in "
-                "table.copy(), or make the array a parameter of the rule."
-            )
 
 
 def refuse_gradient() -> NoReturn:

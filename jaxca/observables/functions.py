@@ -96,9 +96,6 @@ class UserDefined(Observable):
     def _fingerprint(self, model: Model, rule: Rule | None, source: object) -> Fingerprint:
         arrays, rest = eqx.partition(parameters.flattened(rule), eqx.is_array)
         states = model.rule.states
-        if cells.has_doubles(model.blank) and rule is None:
-            with doubles.precision(True):
-                doubles.check_tables(source)
 
         def evaluated(arrays: Rule | None, state: Cells) -> tuple[Array | Wide, Array]:
             return self._evaluated(eqx.combine(arrays, rest), states, state)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxca import streams
-from jaxca._support import checks, doubles, thresholds, user_code
+from jaxca._support import checks, thresholds, user_code
 from jaxca._support.labelled_items import labelled
 from jaxca._support.user_code import Fingerprint
 from jaxca.errors import InputError, NotSupportedError, choice
@@ -165,7 +165,6 @@ def _traced(
 
     blanks = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
     with jax.enable_x64(True):
-        doubles.check_tables(source)
         digest = user_code.fingerprint(what, call, blanks, np.zeros(()), y, source=source)
     return digest, shapes[0]
 

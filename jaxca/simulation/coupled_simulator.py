@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxca import parameters, streams
-from jaxca._support import caching, doubles
+from jaxca._support import caching
 from jaxca.errors import NotSupportedError
 from jaxca.model import Model
 from jaxca.observables import Activity, Frame, Observable, TimeMean
@@ -55,13 +55,6 @@ class CoupledSimulator(OdeSimulator):
             np.asarray(item.finish(own, frame))
             for item, own in zip(observed.values(), measured, strict=True)
         ]
-
-    def compile(self, seed: int, labels: np.ndarray) -> None:
-        # A comparison compiles its schedules at the same time, in 32 bits. JAX would give one copy
-        # of such an array to both, so it is then left to the run to compile.
-        rule: Any = self.model.rule
-        if not doubles.tables_of(rule.source):
-            super().compile(seed, labels)
 
     def code_digests(self) -> dict[str, str]:
         precise = {part: own for part, own in super().code_digests().items() if part == EQUATIONS}

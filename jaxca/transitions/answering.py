@@ -31,8 +31,6 @@ from jaxca_kernels.wide import Wide
 def ask(rule: Rule, cell: Cells, neighbors: Neighbors, key: Wide | None) -> Any:
     """What the rule returns. With no `key`, one that draws gives its weights and no changes."""
     if cells.has_doubles(cell):
-        with doubles.precision(True):
-            doubles.check_tables(method_of(rule))
         return doubles.computing(lambda: _ask(doubles.widened(rule), cell, neighbors, key))()
     return _ask(rule, cell, neighbors, key)
 
@@ -90,7 +88,6 @@ def derivatives(
     """In 64-bit mode: the derivatives by name, and any fault in the arithmetic that led to them."""
     if rule.built_in:
         return user_code.Checked(rule.checked_derivatives(cell, neighbors), None)
-    doubles.check_tables(rule.source)
     view = _TrustedView(neighbors, space, rule.states)
     return user_code.call("The rule", lambda: rule.checked_derivatives(view.bounded(cell), view))
 

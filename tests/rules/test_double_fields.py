@@ -104,7 +104,7 @@ def test_a_table_that_jax_has_rounded_is_never_used():
     try:
         runs = jaxca.simulate(model_of(rule), "synchronous", 1, seed=0, observe="u")
     except NotSupportedError as error:
-        assert "already rounded to 32 bits" in str(error)
+        assert "already rounded it to 32 bits" in str(error)
     else:
         assert runs["u"].values[0, -1, 0] == 1 / 3
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr
 from jax.typing import ArrayLike
 
-from jaxca._support.user_code import origins, randomness, scopes, values
+from jaxca._support.user_code import origins, randomness, scopes, shared_copies, values
 from jaxca._support.user_code.interpreter import Interpreter, in_range_p
 from jaxca._support.user_code.ranges import Range
 from jaxca._support.user_code.references import References
@@ -48,6 +48,8 @@ def trace(function: Callable[..., object], *arguments: object) -> ClosedJaxpr:
     finally:
         if may_be_kept:
             _has_traces = True
+    if jax.config.read("jax_enable_x64"):
+        shared_copies.refuse_rounded(program)
     return program
 
 
@@ -72,6 +74,7 @@ class Checked(NamedTuple):
         return number if self.fault is None else jnp.where(self.fault < 0, jnp.nan, number)
 
 
+@shared_copies.one_at_a_time
 def call(
     what: str,
     function: Callable[..., object],

@@ -16,7 +16,7 @@ import numpy as np
 from jax.extend.core import Literal, Var
 
 from jaxca._support import checks
-from jaxca._support.user_code import calling, randomness
+from jaxca._support.user_code import calling, randomness, shared_copies
 from jaxca._support.user_code.messages import explained
 from jaxca._support.user_code.references import References
 from jaxca.errors import InputError, NotSupportedError
@@ -97,6 +97,7 @@ class _Tracer:
         self._arguments = arguments
         self._x64 = jax.config.read("jax_enable_x64")
 
+    @shared_copies.one_at_a_time
     def digest(self, references: References) -> str:
         facts: list[object] = []
 

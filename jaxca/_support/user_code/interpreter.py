@@ -59,7 +59,7 @@ class Interpreter:
         known |= zip(jaxpr.invars, operands, strict=True)
 
         def read(variable: Var | Literal) -> Value:
-            return Value.of(variable.val) if isinstance(variable, Literal) else known[variable]
+            return _literal(variable.val) if isinstance(variable, Literal) else known[variable]
 
         for place, equation in enumerate(jaxpr.eqns):
             given = [read(variable) for variable in equation.invars]
@@ -253,6 +253,11 @@ def narrowed(
                     array, value.range if fits else held, value.fault
                 ).with_faults(hazards.conversion(value, dtype))
     return result
+
+
+def _literal(number: Any) -> Value:
+    # An array with no axes can be one of JAX's shared copies too, which must end with this trace.
+    return Value.of(number.copy() if isinstance(number, np.ndarray) else number)
 
 
 def _constant(array: Array | np.ndarray) -> Value:
