@@ -7,12 +7,27 @@ number of agent steps, and their processor seconds. Making the model is not time
 import math
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import mesa
+from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
 from mesa.examples.advanced.wolf_sheep.model import WolfSheep
 from mesa.experimental.continuous_space import ContinuousSpace, ContinuousSpaceAgent
 from mesa.experimental.devs import ABMSimulator
+
+#: What `wolf_sheep_totals` gives, under jaxca's names.
+TOTALS = "count_sheep", "count_wolf", "sum_patch_grown", "sum_sheep_energy", "sum_wolf_energy"
+
+
+def wolf_sheep_totals(seed: int, times: Sequence[int], **settings: float) -> Iterator[tuple]:
+    """Of one run of Mesa's own example, at each time."""
+    model = WolfSheep(seed=seed, simulator=ABMSimulator(), **settings)
+    for moment in times:
+        model.simulator.run_until(moment)
+        sheep, wolves, grass = (model.agents_by_type[own] for own in (Sheep, Wolf, GrassPatch))
+        fields = grass.get("fully_grown"), sheep.get("energy"), wolves.get("energy")
+        yield len(sheep), len(wolves), *map(sum, fields)
 
 
 def wolf_sheep(seed: int, steps: int, counts_grass: bool) -> tuple[float, int, float]:

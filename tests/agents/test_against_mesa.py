@@ -40,26 +40,18 @@ def sample(model, observe, schedule="random-permutation"):
 
 
 def our_meadow(**settings):
-    observe = ["count_sheep", "count_wolf", "sum_patch_grown", "sum_sheep_energy"]
-    return sample(models.wolf_sheep(**settings), [*observe, "sum_wolf_energy"])
+    from benchmarks.mesa_agents import TOTALS
+
+    return sample(models.wolf_sheep(**settings), list(TOTALS))
 
 
 @functools.cache
 def mesa_meadow(size, **settings):
-    from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
-    from mesa.examples.advanced.wolf_sheep.model import WolfSheep
-    from mesa.experimental.devs import ABMSimulator
+    from benchmarks.mesa_agents import wolf_sheep_totals
 
-    def one_run(seed):
-        given = {MESA_NAMES[name]: value for name, value in settings.items()}
-        model = WolfSheep(size, size, seed=seed, simulator=ABMSimulator(), **given)
-        for time in TIMES:
-            model.simulator.run_until(time)
-            sheep, wolves, grass = (model.agents_by_type[own] for own in (Sheep, Wolf, GrassPatch))
-            totals = grass.get("fully_grown"), sheep.get("energy"), wolves.get("energy")
-            yield len(sheep), len(wolves), *map(sum, totals)
-
-    return np.array([list(one_run(seed)) for seed in range(100)])
+    given = {MESA_NAMES[name]: value for name, value in settings.items()}
+    given |= {"width": size, "height": size}
+    return np.array([list(wolf_sheep_totals(seed, TIMES, **given)) for seed in range(100)])
 
 
 def test_wolf_sheep_agrees_with_mesa():
