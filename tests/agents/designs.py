@@ -21,7 +21,7 @@ QUICK = {
         "synchronous",
         "cylinder",
         [s.graze],
-        [s.reciprocate],
+        [s.reciprocate, s.follow_strong_links],
         events={"ant": [s.jostle, s.queue]},
         setup=PLANS,
         links="directed",
@@ -38,7 +38,7 @@ QUICK = {
     "events alone": Design(
         "no space",
         [("reverse-sweep", {})],
-        events={"ant": [s.recur, s.use_the_globals]},
+        events={"ant": [s.recur, s.use_the_globals, s.favour]},
         setup=PLANS,
     ),
     "short cuts": Design(
@@ -61,7 +61,7 @@ SLOW = {
     "draws": one_stage("with-replacement", "closed box", [s.chase], [s.follow]),
     "alpha": one_stage("alpha:0.375", "no space", [s.tend_links], [s.rewire], links="links"),
     "clocks": one_stage("clocks", "no space", [s.rouse], events={"ant": [s.hatch_others]}),
-    "poisson": one_stage("poisson", "graph", [s.meet], [s.jump]),
+    "poisson": one_stage("poisson", "graph", [s.meet, s.forage], [s.jump]),
     "stages that act together": Design(
         "open grid",
         [

@@ -75,6 +75,15 @@ def survey(me, world, rng, p):
 
 
 @step()
+def favour(me, world, rng, p):
+    rich = me.others().pick(rng, weights="energy")
+    # Often all these weights are 0.
+    next_born = world.agents().where(lambda other: abs(other.identity - me.identity) < 2)
+    rare = next_born.pick(rng, lambda other: (other.seen % 2) * (other.identity % 5) * 0.375)
+    note(me, rich.identity, rare.identity, rare.exists, rng.integers(0, 9))
+
+
+@step()
 def use_the_globals(me, world, rng, p):
     world.globals.add(seen=me.energy % 3)
     world.globals.set(last=me.identity, when=rng.bernoulli(p / 2))
@@ -119,6 +128,11 @@ def meet(me, world, rng, p):
 def jump(me, world, rng, p):
     me.move_to(world.patch(rng.integers(-2, 25)), when=rng.bernoulli(p))
     me.hatch(at=world.patches().pick(rng), when=rng.bernoulli(p / 2) & has_room(world))
+
+
+@step("patches")
+def forage(me, world, rng, p):
+    me.move_to(me.patch.neighbors().pick(rng, weights="energy"))
 
 
 @step("grid")
@@ -175,6 +189,12 @@ def reciprocate(me, world, rng, p):
     me.link_to(me.linked(direction="in").pick(rng))
     either = me.linked().pick(rng)
     note(me, me.linked(direction="out").count(), either.link.weight, either.linked().count())
+
+
+@step("links")
+def follow_strong_links(me, world, rng, p):
+    other = me.linked().pick(rng, weights=lambda other: other.link.weight)
+    note(me, other.identity, other.link.weight)
 
 
 @step("events")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxca.checking.plain.bits import PlainDraws, Words, threefry
+from jaxca.checking.plain.clocks import exponential
 
 
 def index_from(words: Words, count: int) -> int:
@@ -57,7 +58,9 @@ class PlainMembers:
     def min(self, quantity: Any, default: Any) -> Any:
         return np.min(self._values(quantity) or [default], axis=0)
 
-    def pick(self, rng: PlainGenerator) -> Any:
+    def pick(self, rng: PlainGenerator, weights: Any = None) -> Any:
+        if weights is not None:
+            return self._first_to_fire(weights, rng)
         if not self._is_numbered:
             return self.lowest((), rng)
         place = index_from(rng.words(), len(self.members))
@@ -71,6 +74,16 @@ class PlainMembers:
 
     def _values(self, quantity: Any) -> list[Any]:
         return [_value(quantity, member) for member in self.members]
+
+    def _first_to_fire(self, weights: Any, rng: PlainGenerator) -> Any:
+        """Each member has an exponential clock, whose rate is its weight."""
+        key = rng.words()
+
+        def wait(member: Any) -> float:
+            unit_wait = exponential(*threefry(key, member.label, 13))
+            return float(unit_wait) / float(_value(weights, member))
+
+        return self.where(lambda member: _value(weights, member) > 0).lowest(wait, rng)
 
     def _first(self, quantity: Any, sign: int, rng: PlainGenerator) -> Any:
         key, parts = rng.words(), quantity if isinstance(quantity, tuple) else (quantity,)
