@@ -56,11 +56,7 @@ class AgentKind(ModelKind[AgentModel]):
     def simulator(
         self, schedule: Schedule, observed: Observables, timeline: Timeline, options: RunOptions
     ) -> AgentSimulator:
-        if options.engine not in ("auto", "compiled"):
-            raise NotSupportedError(
-                f"An agent model runs on the compiled engine alone, not on {options.engine!r}: the "
-                "others work on one cell for each site."
-            )
+        check_engine(options.engine)
         if options.stop_at_absorption:
             raise NotSupportedError(
                 "jaxca cannot list what a behaviour might do, and so cannot tell that an agent "
@@ -124,3 +120,11 @@ class AgentKind(ModelKind[AgentModel]):
 
     def meanings(self, observed: Observables) -> dict[str, str]:
         return {name: str(item.meaning) for name, item in observed.items() if item.meaning != name}
+
+
+def check_engine(engine: object) -> None:
+    if engine not in ("auto", "compiled"):
+        raise NotSupportedError(
+            f"An agent model runs on the compiled engine alone, not on {engine!r}: the "
+            "others work on one cell for each site."
+        )

@@ -4,16 +4,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxca import streams
+from jaxca import schedules, streams
 from jaxca._support import memory
 from jaxca.agents.model import AgentModel
 from jaxca.agents.tables import LOG
 from jaxca.errors import RunError
 from jaxca.schedules import Schedule
 from jaxca.simulation import workers
-from jaxca.simulation.agent_kind import AgentKind
+from jaxca.simulation.agent_kind import check_engine
 from jaxca.simulation.agent_simulator import AgentSimulator
-from jaxca.simulation.kinds import RunOptions
 from jaxca.simulation.planning import model_facts
 from jaxca.simulation.timeline import Timeline
 from jaxca_kernels import ticks
@@ -34,12 +33,12 @@ def trace(
 ) -> "xr.Dataset":
     import xarray as xr
 
-    kind = AgentKind(model)
-    plain = kind.simulator(kind.resolve_schedule(schedule), {}, timeline, RunOptions(engine))
-    plain.check()
-    logging = AgentSimulator(model, plain.schedule, {}, timeline, logs=True)
+    chosen = schedules.resolve(schedule)
+    check_engine(engine)
+    simulator = AgentSimulator(model, chosen, {}, timeline, logs=True)
+    simulator.check()
     with workers.placement(keeps_to_cpu=True):
-        rows = _logged(logging, seed, streams.labels([realization]))
+        rows = _logged(simulator, seed, streams.labels([realization]))
     columns = {name: LOG.on_host(rows, name) for name in LOG.type_of}
 
     stages = [*model.stages, *([model.events] if model.events else [])]
@@ -50,7 +49,7 @@ def trace(
         "stage": np.array([own.name for own in stages])[stage],
         "kind": np.where(number > 0, kinds, np.array([own.table for own in stages])[stage]),
     }
-    attributes = model_facts(model, seed) | plain.facts() | {"realization": realization}
+    attributes = model_facts(model, seed) | simulator.facts() | {"realization": realization}
     return xr.Dataset(
         {name: ("event", column) for name, column in columns.items()}, None, attributes
     )

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import jaxca
 from jaxca import AgentModel, agents
-from jaxca.agents import models
+from jaxca.agents import models, probing
 from jaxca.simulation.agent_kind import AgentKind
 from jaxca.simulation.kinds import RunOptions
 from jaxca.simulation.timeline import Timeline
@@ -110,3 +111,12 @@ def test_a_behaviour_that_cannot_be_hashed_is_refused():
 
     with pytest.raises(jaxca.InputError, match="Call it from a function"):
         AgentModel(KINDS, Feed())
+
+
+def test_a_trace_looks_at_a_behaviour_once():
+    model = AgentModel(KINDS, lambda me, world, rng: me.add(food=1))
+    with mock.patch.object(probing, "probe", wraps=probing.probe) as probe:
+        assert jaxca.trace(model, "fixed-sweep", 1, 0).sizes["event"] == 3
+    assert probe.call_count == 1
+    with pytest.raises(jaxca.NotSupportedError, match="compiled engine alone"):
+        jaxca.trace(model, "fixed-sweep", 1, 0, engine="masked")
