@@ -10,10 +10,11 @@ import numpy as np
 from jaxca._support import user_code
 from jaxca._support.labelled_items import labelled
 from jaxca.agents.conditions import Claims, StopCondition, comparands
+from jaxca.agents.field_columns import FieldColumn, Summary, components, field_columns
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import FieldType
-from jaxca.agents.snapshots import Snapshot, gini, widened
+from jaxca.agents.snapshots import Snapshot, gini
 from jaxca.agents.tables import QUEUES
 from jaxca.errors import InputError, RunError, unknown
 from jaxca.observables import names
@@ -36,6 +37,8 @@ class Recorded(NamedTuple):
     counters: Any
     #: The rows in use of each table, along (run, row, column), if there is just one record.
     rows: Mapping[str, np.ndarray]
+    #: Those that the engine has made.
+    summaries: Mapping[FieldColumn, Summary] = {}
 
     def snapshot(self, run: int) -> Snapshot:
         own = {name: rows[run] for name, rows in self.rows.items()}
@@ -55,6 +58,8 @@ class AgentObservable(NamedTuple):
     meaning: str = ""
     #: The name of the table for which it keeps the rows.
     table: str | None = None
+    #: It needs no rows if it is given the summary of this.
+    column: FieldColumn | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -142,7 +147,7 @@ def judged(model: AgentModel) -> list[str]:
     found = [name for name in usual(model) if not name.startswith(("least_", "greatest_"))]
     for table, prefix in ((AGENTS, ""), (PATCHES, "patch_"), (LINKS, "link_")):
         columns = [
-            c for name, kind in layout.fields_of(table).items() for c in _columns(name, kind)
+            c for name, kind in layout.fields_of(table).items() for c in components(name, kind)
         ]
         found += [f"mean_{prefix}{column}" for column, _ in columns]
     return found
@@ -174,7 +179,7 @@ def _of_counters(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
         yield LINKS, links._replace(reads_rows=True, table=LINKS)
     for name, kind_of_field in layout.global_fields:
         yield name, _whole_field(partial(_global, name), kind_of_field)
-        for column, component in _columns(name, kind_of_field) if kind_of_field.shape else ():
+        for column, component in components(name, kind_of_field) if kind_of_field.shape else ():
             one = partial(lambda name, n, found: _global(name, found)[..., n], name, component)
             yield column, _whole_field(one, kind_of_field._replace(shape=()))
     for number, resource in enumerate(layout.resources):
@@ -185,38 +190,15 @@ def _of_counters(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
                 yield name, item
 
 
-class FieldColumn(NamedTuple):
-    """One number that each of some agents, patches or links has. Statistics are taken over it."""
-
-    #: What stands before its name in that of an observable.
-    prefix: str
-    name: str
-    table: str
-    kind: str | None
-    field: str
-    component: int | None
-    dtype: str
-
-
-def field_columns(model: AgentModel) -> Iterator[FieldColumn]:
-    layout = model.layout
-    groups: list[tuple[str, str, str | None]] = [("", AGENTS, None)]
-    groups += [(f"{kind}_", AGENTS, kind) for kind in layout.kind_names]
-    groups += [("patch_", PATCHES, None), ("link_", LINKS, None)]
-    for prefix, table, kind in groups:
-        for name, field in layout.fields_of(table, kind).items():
-            for column, component in _columns(name, field):
-                yield FieldColumn(prefix, column, table, kind, name, component, field.dtype)
-
-
 def _of_fields(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
     layout = model.layout
-    for own in field_columns(model):
-        values = partial(_members, own.table, own.kind, own.field, own.component)
-        for statistic, reduce in STATISTICS.items():
+    for own in field_columns(layout):
+        for statistic in STATISTICS:
             is_share = statistic == "gini" or (own.dtype == "bool" and statistic != "sum")
-            measure = partial(lambda f, of, found: f(*of(found))[:, None], reduce, values)
-            item = AgentObservable(measure, float, True, _SHARE if is_share else _ANY)
+            item = AgentObservable(partial(_gini, own), float, True, _SHARE if is_share else _ANY)
+            if statistic in _OF_SUMMARIES:
+                measure = partial(_of_summary, _OF_SUMMARIES[statistic], own)
+                item = item._replace(measure=measure, column=own)
             yield f"{statistic}_{own.prefix}{own.name}", item
     if (space := model.patch_space) is not None:
         for name, field in layout.patch_fields:
@@ -225,10 +207,6 @@ def _of_fields(model: AgentModel) -> Iterator[tuple[str, AgentObservable]]:
                 dim: np.arange(side) for dim, side in zip(space.dims, space.shape, strict=True)
             }
             yield f"patch_{name}", item._replace(axes=along | space.coordinates() | dict(item.axes))
-
-
-def _columns(name: str, field: FieldType) -> list[tuple[str, int | None]]:
-    return [(f"{name}_{n}", n) for n in range(field.shape[0])] if field.shape else [(name, None)]
 
 
 def _whole_field(measure: Callable, field: FieldType) -> AgentObservable:
@@ -251,45 +229,30 @@ def _patch_field(name: str, found: Recorded) -> np.ndarray:
     return values.reshape(len(values), 1, *found.model.patch_space.shape, *values.shape[2:])
 
 
-def _members(
-    table: str, kind: str | None, name: str, component: int | None, found: Recorded
-) -> tuple[np.ndarray, np.ndarray]:
-    """A field along (run, row), and which rows hold one who has it."""
-    layout, rows = found.model.layout, found.rows[table]
-    columns = layout.columns[table]
-    values = columns.on_host(rows, name)
-    values = widened(values if component is None else values[..., component])
-    if table == PATCHES:
-        return values, np.ones(values.shape, bool)
-    if table == LINKS:
-        return values, columns.on_host(rows, "_ends")[..., 0] != 0
-    included = [kind in (None, own) and name in dict(fields) for own, fields in layout.kinds]
-    return values, np.array([False, *included])[columns.on_host(rows, "_kind")]
+def _gini(column: FieldColumn, found: Recorded) -> np.ndarray:
+    runs = zip(*column.on_host(found.model.layout, found.rows), strict=True)
+    return np.array([[gini(values[present])] for values, present in runs])
 
 
-def _sum(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    terms = np.where(present, values, 0)
-    if terms.dtype.kind != "f" or not terms.size:
-        return terms.sum(-1)
-    # One term after another, so that the rows that pad a batch cannot change the rounding.
-    return terms.cumsum(-1)[:, -1]
+def _of_summary(
+    statistic: Callable[[Summary], np.ndarray], column: FieldColumn, found: Recorded
+) -> np.ndarray:
+    if column in found.summaries:
+        return statistic(found.summaries[column])
+    return statistic(Summary.of(*column.on_host(found.model.layout, found.rows)))
 
 
 def _ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
     return total / np.where(count > 0, count, np.nan)
 
 
-def _extreme(reduce: np.ufunc, values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    return reduce.reduce(np.where(present, values, np.nan), -1, initial=np.nan)
-
-
-STATISTICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "mean": lambda values, present: _ratio(_sum(values, present), present.sum(-1)),
-    "sum": _sum,
-    "min": partial(_extreme, np.fmin),
-    "max": partial(_extreme, np.fmax),
-    "gini": lambda *both: np.array([gini(own[kept]) for own, kept in zip(*both, strict=True)]),
+_OF_SUMMARIES: dict[str, Callable[[Summary], np.ndarray]] = {
+    "mean": lambda summary: _ratio(summary.total, summary.size),
+    "sum": lambda summary: summary.total,
+    "min": lambda summary: summary.least,
+    "max": lambda summary: summary.most,
 }
+STATISTICS = *_OF_SUMMARIES, "gini"
 
 
 class _Queue(NamedTuple):

@@ -14,6 +14,7 @@ from jaxca import streams
 from jaxca._support import caching, checks, faults
 from jaxca._support.user_code import Fingerprint
 from jaxca.agents.conditions import StopCondition
+from jaxca.agents.field_columns import FieldColumn, field_columns
 from jaxca.agents.layout import AGENTS, GLOBALS, LINKS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import MOST_ROWS
@@ -25,6 +26,7 @@ from jaxca.engines.compiled.agents.engine import (
 )
 from jaxca.engines.compiled.agents.population import Capacity
 from jaxca.engines.compiled.agents.program import IN_THE_CONDITION, MOST_EVENTS_AT_A_MOMENT
+from jaxca.engines.compiled.agents.summaries import summaries_in
 from jaxca.engines.compiled.driver import RUNS_ON_A_GPU
 from jaxca.errors import InputError, NotSupportedError, RunError
 from jaxca.observables.of_agents import AgentObservable, Recorded
@@ -94,7 +96,10 @@ class AgentSimulator(Simulator):
         self.model, self.schedule, self.timeline = model, schedule, timeline
         self._observed, self._final_only, self._logs = observed, final_only, logs
         self._keeps_to_cpu = keeps_to_cpu
-        self._on_cuda = not keeps_to_cpu and planned_platform() == "cuda"
+        platform = "cpu" if keeps_to_cpu else planned_platform()
+        self._on_cuda = platform == "cuda"
+        # A TPU has no exact arithmetic in 64 bits, so there the host makes the summaries.
+        self._summarized = self._wanted_at_each_record() if platform in ("cpu", "cuda") else None
         self.problem = AgentProblem.of(model, processes_of(model, schedule), condition, scored)
         self._set_capacity(capacity or self._grown.get(Capacity) or _first_capacity(self.problem))
 
@@ -234,7 +239,7 @@ class AgentSimulator(Simulator):
         """
         records = self.timeline.records
         budget = self._budgets.get(len(labels), max(_FIRST_BUDGET // len(labels), 1024))
-        reads_rows = [name for name, item in self._observed.items() if item.reads_rows]
+        reads_rows = [name for name, item in self._observed.items() if self._reads_rows(item)]
         size = 1 if set(reads_rows) - set(self._final_only) else RECORDS_A_CALL
         least = int(np.array(batch.loop.position.recorded).min())
         # Some runs of a batch that was saved may be part of the way through the records of a call.
@@ -262,9 +267,20 @@ class AgentSimulator(Simulator):
     def _record_ticks(self) -> np.ndarray:
         return np.array([ticks.exact(moment) for moment in self.timeline.fractions()])
 
+    def _wanted_at_each_record(self) -> list[FieldColumn]:
+        wanted = {
+            own.column for name, own in self._observed.items() if name not in self._final_only
+        }
+        return [column for column in field_columns(self.model.layout) if column in wanted]
+
+    def _reads_rows(self, item: AgentObservable) -> bool:
+        return item.reads_rows and item.column not in (self._summarized or ())
+
     def _set_capacity(self, capacity: Capacity) -> None:
         self.capacity = capacity
-        self.engine = AgentEngine(self.problem, capacity, self._on_cuda, self._logs)
+        self.engine = AgentEngine(
+            self.problem, capacity, self._on_cuda, self._logs, self._summarized
+        )
         self._engines: dict[jax.Device, AgentEngine] = {}
         # For each size of batch, the budget of a call that the last one came to.
         self._budgets: dict[int, int] = {}
@@ -306,13 +322,14 @@ class AgentSimulator(Simulator):
     ) -> None:
         runs = min([len(labels), *map(len, out.values())])
         counters = jax.tree.map(lambda a: np.array(a)[:runs, :count], batch.loop.records)
+        summaries = summaries_in(batch.loop.summarizer, self._summarized or (), runs, count)
         times, last = self._times[first : first + count], first + count - 1
         is_wanted = last == self.timeline.records - 1
         rows = cache(lambda: _rows_in_use(batch, runs))
         for name, item in self._observed.items():
-            if not item.reads_rows:
+            if not self._reads_rows(item):
                 out[name][:, first : last + 1] = item.measure(
-                    Recorded(self.model, times, counters, {})
+                    Recorded(self.model, times, counters, {}, summaries)
                 )
             elif is_wanted or name not in self._final_only:
                 newest = jax.tree.map(lambda array: array[:, -1:], counters)

@@ -10,6 +10,7 @@ import xarray as xr
 import jaxca
 from jaxca import schedules, streams
 from jaxca.agents import models
+from jaxca.agents.field_columns import field_columns
 from jaxca.engines.compiled.agents.population import Capacity
 from jaxca.observables import of_agents
 from jaxca.simulation import planning, workers
@@ -38,6 +39,7 @@ def test_other_devices_give_the_runs_of_a_cpu(model, schedule):
     def runs(batch_size):
         # Each size of batch is compiled anew, for the back end that is then in place.
         observe = ["agents", *(["links"] if model.links else [])]
+        observe += [f"mean_{own.prefix}{own.name}" for own in field_columns(model.layout)]
         return jaxca.simulate(
             model, schedule, 12, 3, 5, observe=observe, batch_size=batch_size, engine="compiled"
         )

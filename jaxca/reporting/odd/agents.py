@@ -9,6 +9,7 @@ from jaxca._support import checks
 from jaxca._support.labelled_items import labelled
 from jaxca.agents.behaviors import Behavior
 from jaxca.agents.box import Box
+from jaxca.agents.field_columns import field_columns
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import Kind
 from jaxca.comparison.stops import Stops
@@ -283,7 +284,7 @@ class AgentWriter(OddWriter):
             return say(f"observables.{statistic}", of=inline(rest))
         if statistic == "patch" and rest in model.patches.fields:
             return say("observables.patch", of=inline(rest))
-        for own in of_agents.field_columns(model):
+        for own in field_columns(model.layout):
             if rest == own.prefix + own.name and statistic in of_agents.STATISTICS:
                 over = say(
                     f"observables.over_{'kind' if own.kind else own.table}", of=inline(own.kind)

@@ -16,6 +16,7 @@ from jaxca._support import caching, user_code
 from jaxca.agents import probing
 from jaxca.agents.behaviors import AgentStage, Behavior
 from jaxca.agents.conditions import StopCondition
+from jaxca.agents.field_columns import FieldColumn, field_columns
 from jaxca.agents.layout import GLOBALS, PATCHES
 from jaxca.agents.model import AgentModel
 from jaxca.agents.probing import BehaviorInfo
@@ -29,6 +30,7 @@ from jaxca.engines.compiled.agents.program import AgentLoop, Counters, LoopState
 from jaxca.engines.compiled.agents.resources import Resources
 from jaxca.engines.compiled.agents.start import Start, defaults_of
 from jaxca.engines.compiled.agents.state import WorldState
+from jaxca.engines.compiled.agents.summaries import Summarizer
 from jaxca.engines.compiled.agents.turns import Part, StageTurns, Workspace
 from jaxca.engines.compiled.kernels import Parts, kernel_for
 from jaxca.errors import NotSupportedError
@@ -160,9 +162,15 @@ class AgentEngine(eqx.Module):
     digests: tuple[user_code.Fingerprint, ...] = eqx.field(static=True)
 
     def __init__(
-        self, problem: AgentProblem, capacity: Capacity, on_cuda: bool, logs: bool = False
+        self,
+        problem: AgentProblem,
+        capacity: Capacity,
+        on_cuda: bool,
+        logs: bool = False,
+        summarized: Sequence[FieldColumn] | None = None,
     ) -> None:
-        self.loop, self.on_cuda = _loop(problem, capacity, logs), on_cuda
+        """Each record has summaries of those columns. None leaves out the code for them."""
+        self.loop, self.on_cuda = _loop(problem, capacity, logs, summarized), on_cuda
         infos, model = problem.infos, problem.model
         own = [infos[each].fingerprint for each in infos if not _is_built_in(model, each)]
         self.digests = (*own, *problem.other_code)
@@ -239,7 +247,9 @@ def _with_keys(batch: AgentEngine, keys: streams.Keys) -> AgentEngine:
     return replaced(batch, loop=replaced(loop, state=state, start=start, **parts))
 
 
-def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
+def _loop(
+    problem: AgentProblem, capacity: Capacity, logs: bool, summarized: Sequence[FieldColumn] | None
+) -> AgentLoop:
     model, layout, of_events = problem.model, problem.model.layout, problem.processes[-1]
     scores = sum(np.size(model.parameters[name]) for name in problem.scored)
     world = WorldTables(layout, model.space, capacity, problem.lists)
@@ -295,6 +305,9 @@ def _loop(problem: AgentProblem, capacity: Capacity, logs: bool) -> AgentLoop:
             lasting(np.float32, RECORDS_A_CALL, scores) if scores else None,
             lasting(np.uint32, RECORDS_A_CALL, 2),
         ),
+        Summarizer(layout, summarized, RECORDS_A_CALL)
+        if summarized is not None and any(field_columns(layout))
+        else None,
         problem.condition,
     )
 

@@ -14,6 +14,7 @@ from jaxca.engines.compiled.agents.activation import NO_TURN, Activation, Roster
 from jaxca.engines.compiled.agents.packing import Packer
 from jaxca.engines.compiled.agents.start import Start
 from jaxca.engines.compiled.agents.state import WorldState
+from jaxca.engines.compiled.agents.summaries import Summarizer
 from jaxca.engines.compiled.agents.turns import StageTurns, Workspace
 from jaxca.spaces.labels import replaced
 from jaxca_kernels import ticks, wide
@@ -75,6 +76,7 @@ class AgentLoop(eqx.Module):
     position: LoopState
     #: Each has a first axis for the records of one call.
     records: Counters
+    summarizer: Summarizer | None
     #: The run stops after the first turn at which this holds.
     condition: StopCondition | None = eqx.field(static=True)
 
@@ -95,7 +97,7 @@ class AgentLoop(eqx.Module):
         def once() -> None:
             record = get(position.recorded) - goal.first
             until = tuple(goal.times[record.astype(jnp.uint32)])
-            self._next_turn(until, budget, partial(self._record, record, until))
+            self._next_turn(until, budget, partial(self._record, record, until, budget))
 
         repeat(goes_on, once)
 
@@ -221,7 +223,7 @@ class AgentLoop(eqx.Module):
         excess -= 64 * world.living.astype(jnp.float32)
         world.require(excess <= MOST_EVENTS_AT_A_MOMENT, faults.TIME_STANDS_STILL)
 
-    def _record(self, number: Array, until: Wide) -> None:
+    def _record(self, number: Array, until: Wide, budget: Refs) -> None:
         state, tables = self.state, self.state.world.tables
         present = Counters(
             get(tables.counts),
@@ -233,6 +235,8 @@ class AgentLoop(eqx.Module):
             jnp.stack(wide.select(get(self.position.has_stopped), state.world.now, until)),
         )
         put(self.records, present, number)
+        if self.summarizer is not None:
+            self.summarizer.record(state, number, budget)
         add(self.position.recorded, 1)
 
 
