@@ -37,6 +37,7 @@ from jaxca.schedules.staged import for_stages, of_each_stage
 from jaxca.simulation.agent_tables import AgentTables
 from jaxca.simulation.agent_words import conflicts_in_words, schedule_in_words
 from jaxca.simulation.kinds import data_digest
+from jaxca.simulation.pacing import next_size
 from jaxca.simulation.planning import digest_method, planned_platform
 from jaxca.simulation.program import current_device, on_device
 from jaxca.simulation.simulator import (
@@ -60,7 +61,7 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 1 << 19
 _FEWEST_ROWS, _MANY_ROWS = 256, 1 << 18
 # The host can answer Ctrl-C only between calls.
-_FIRST_BUDGET, _SECONDS_A_CALL = 1 << 18, 0.2
+_FIRST_BUDGET, _LEAST_BUDGET, _MOST_BUDGET = 1 << 18, 64, 1 << 22
 
 _MESSAGES = {
     faults.AGENTS_FULL: "The run has no room for another agent.",
@@ -249,7 +250,8 @@ class AgentSimulator(Simulator):
                 began = time.perf_counter()
                 batch = self._call(batch, first, count, budget)
                 is_done = np.array(batch.loop.position.recorded).min() == first + count
-                budget = _next_budget(budget, time.perf_counter() - began, not is_done)
+                spent, seconds = None if is_done else budget, time.perf_counter() - began
+                budget = min(max(next_size(budget, spent, seconds), _LEAST_BUDGET), _MOST_BUDGET)
                 self._budgets[len(labels)] = budget
                 share = np.array(batch.loop.position.unit).mean() / (float(self.timeline.end) + 1)
                 if is_done:
@@ -384,9 +386,3 @@ def _first_capacity(problem: AgentProblem) -> Capacity:
 def _growth(rows: int) -> int:
     """Each capacity is compiled for, which costs a small run more than its memory does."""
     return 8 if rows < _MANY_ROWS else 2
-
-
-def _next_budget(budget: int, seconds: float, was_spent: bool) -> int:
-    if was_spent and seconds < _SECONDS_A_CALL / 2:
-        return min(2 * budget, 1 << 22)
-    return max(budget // 2, 64) if seconds > 2 * _SECONDS_A_CALL else budget

@@ -41,6 +41,7 @@ def kernel_for(
     given: object,
     threads: int | None = None,
     matches_xla: bool = True,
+    unrolls: bool = True,
 ) -> Kernel:
     """The kernel of `program(tree, given)`, in which the tree's declarations are references.
 
@@ -48,8 +49,8 @@ def kernel_for(
     shared arguments, and its lasting arrays as its state. This may raise `CannotCompile`.
     """
     tree, given = jax.tree.map(_type_of, (tree, given))
-    key = program, threads, matches_xla, caching.structure_of((tree, given))
-    return cached(key, lambda: _trace(program, tree, given, threads, matches_xla))
+    key = program, threads, matches_xla, unrolls, caching.structure_of((tree, given))
+    return cached(key, lambda: _trace(program, tree, given, threads, matches_xla, unrolls))
 
 
 def cached(structure: Hashable, trace: Callable[[], Kernel | str]) -> Kernel:
@@ -72,6 +73,7 @@ def _trace(
     given: object,
     threads: int | None,
     matches_xla: bool,
+    unrolls: bool,
 ) -> Kernel | str:
     """The kernel, or what keeps it from being compiled."""
     shared, rest = eqx.partition(tree, lambda leaf: isinstance(leaf, ShapeDtypeStruct))
@@ -82,7 +84,7 @@ def _trace(
 
     try:
         like = Arguments(shared, given, lasting, scratch)
-        return Kernel(with_references, like, threads=threads, matches_xla=matches_xla)
+        return Kernel(with_references, like, unrolls, threads, matches_xla)
     except CannotCompile as reason:
         return str(reason)
 

@@ -183,8 +183,10 @@ class AgentEngine(eqx.Module):
     def kernel(self) -> Kernel:
         try:
             # No other engine runs agent models, so there are no other bits to agree with.
+            # On a GPU, unrolled loops over the rows would only lengthen the kernel.
+            threads, unrolls = (1, False) if self.on_cuda else (None, True)
             return kernel_for(
-                _run, self, record_goal(), 1 if self.on_cuda else None, matches_xla=False
+                _run, self, record_goal(), threads, matches_xla=False, unrolls=unrolls
             )
         except CannotCompile as reason:
             raise NotSupportedError(
@@ -285,6 +287,9 @@ def _loop(
         and (own.process.is_ranked or own.process.order == "random-once")
         for own in stages
     )
+    summarizer = None
+    if summarized is not None and any(field_columns(layout)):
+        summarizer = Summarizer(layout, summarized, RECORDS_A_CALL)
     whole, word, flag = lasting(np.int32), lasting(np.uint32), lasting(bool)
     return AgentLoop(
         state,
@@ -305,9 +310,7 @@ def _loop(
             lasting(np.float32, RECORDS_A_CALL, scores) if scores else None,
             lasting(np.uint32, RECORDS_A_CALL, 2),
         ),
-        Summarizer(layout, summarized, RECORDS_A_CALL)
-        if summarized is not None and any(field_columns(layout))
-        else None,
+        summarizer,
         problem.condition,
     )
 
