@@ -6,7 +6,7 @@ from typing import cast
 import jax
 import numpy as np
 
-from jaxca._support import checks
+from jaxca._support import caching, checks
 from jaxca._support.faults import Fault
 from jaxca._support.processors import cores
 from jaxca.engines.base import Engine, PreparedEngine, Problem
@@ -126,7 +126,7 @@ def _log(problem: Problem, loop: EventLoop) -> Columns:
         # One more pass finds that the step is over.
         rows = max(min(rows, _MOST_ROWS_OF_TURNS), 2 * loop.source.width)
         rows -= rows % loop.rows_together
-    change = like(jax.eval_shape(lambda: empty_log(transition)), lasting, rows)
+    change = like(caching.eval_shape(empty_log, transition), lasting, rows)
     timed = problem.timed or accumulators.need_times
     lists_picks = (
         accumulators.need_decisions

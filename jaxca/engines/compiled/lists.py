@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxca import cells
-from jaxca._support import checks
+from jaxca._support import caching, checks
 from jaxca.engines.compiled.sources import EventSource, StepContext, Visit
 from jaxca.schedules.block_sequential import BlockSequential
 from jaxca.schedules.coloring import neighbors_in_one_block
@@ -372,4 +372,9 @@ def _words(transition: Transition, keys: StepKeys, draw: Draw) -> Event:
 
 
 def _word_types(transition: Transition) -> Event:
-    return jax.eval_shape(lambda keys: _words(transition, keys, lambda key: key[0]), _KEYS)
+    # A sweep plans each of its points, and most of them have the same structure.
+    return caching.eval_shape(_words, transition, _KEYS, _first_word)
+
+
+def _first_word(key: Array) -> Array:
+    return key[0]
