@@ -90,7 +90,9 @@ def build(described: dict[str, Any]) -> AnyModel:
     if name in builders.BUILDERS:
         if value:
             raise InputError(f"{name} takes no value after a colon. Give it with --set NAME=VALUE.")
-        return builders.build(name, {key: described[key] for key in described if key != "rule"})
+        own = {k: v if k in networks.KEYS else without_sites(v) for k, v in described.items()}
+        del own["rule"]
+        return builders.build(name, own)
     kind, preset = MODELS[name]
     accepted = list(inspect.signature(kind.__init__).parameters)[1:]
     known = ["rule", *_DEFAULTS, *networks.KEYS, *spaces.KEYS, *accepted]
@@ -193,6 +195,12 @@ def from_file(value: object) -> object:
     if match["suffix"].lower() == "npy":
         return PerSite(_array(match[0]))
     return Series.from_csv(match["path"], match["column"], time=match["time"])
+
+
+def without_sites(value: object) -> object:
+    """`from_file` for a model that is no lattice, whose arrays do not lie along sites."""
+    value = from_file(value)
+    return value.values if isinstance(value, PerSite) else value
 
 
 def _array(path: str) -> np.ndarray:

@@ -25,13 +25,14 @@ def draw(options: Options) -> None:
     arguments = request.arguments("realization", "field", "pixels")
     arguments["progress"] = not options["quiet"]
     observe, schedules = arguments.pop("observe", None), request.schedules(named)
-    if isinstance(model, ODE) and target.suffix.lower() != ".gif":
-        if arguments.pop("pixels", None):
-            raise InputError("An ODE is drawn as curves, so it takes no --pixels.")
+    is_animated = target.suffix.lower() == ".gif"
+    if isinstance(model, ODE):
+        if is_animated or "pixels" in arguments:
+            raise InputError("An ODE is drawn as curves, so it has no animation and no --pixels.")
         observe = arguments.pop("field", observe)
         figure = pictures.time_course(model, schedules, observe=observe, **arguments)
         storage.write_figure(figure, target, options["overwrite"])
-    elif target.suffix.lower() == ".gif":
+    elif is_animated:
         pictures.animation(
             model, schedules, path=target, overwrite=options["overwrite"], **arguments
         )

@@ -141,6 +141,10 @@ def _text_of_endings(summary: dict[str, Any]) -> str:
 
 
 def _shown(item: dict[str, float | None]) -> str:
-    sampled = item["mean_low"] is not None
-    limits = f" [{item['mean_low']:.6g}, {item['mean_high']:.6g}]" if sampled else ""
-    return f"{item['mean']:.6g}{limits}"
+    mean, low, high = item["mean"], item["mean_low"], item["mean_high"]
+    if low is None or high is None or low == high:
+        return f"{mean:.6g}"
+    # Only values that all agree leave an interval open. They do not prove the value a constant.
+    if np.isinf([low, high]).any():
+        return f"{mean:.6g} in each of these runs"
+    return f"{mean:.6g} [{low:.6g}, {high:.6g}]"

@@ -231,7 +231,10 @@ def _from_script(source: str, model: object, described: dict[str, object]) -> An
             # The keys of a study file have lost their letter case.
             if len(alike := [name for name in known if spelling(name) == spelling(key)]) > 1:
                 raise InputError(f"{key} could mean {' or '.join(alike)}. Rename one of them.")
-        spelt = {choice("parameter", key, known or ["none"]): v for key, v in parameters.items()}
+        spelt = {
+            choice("parameter", key, known or ["none"]): catalog.without_sites(value)
+            for key, value in parameters.items()
+        }
         return kind.varied(spelt) if spelt else model
     if fixed := parameters.keys() & set(_MODEL_OPTIONS):
         raise InputError(f"--{min(fixed)} cannot change a model from a Python file.")

@@ -15,6 +15,7 @@ import xarray as xr
 import jaxca
 from jaxca._support import checks
 from jaxca.cli import builders, networks
+from jaxca.cli.commands import INTERRUPTED
 from jaxca.cli.options import Options
 from jaxca.cli.output import refresh
 from jaxca.cli.settings import CommandRequest
@@ -83,7 +84,7 @@ def sweep(options: Options) -> int:
             f"Interrupted. What was done is in {out}, and the same command resumes.",
             file=sys.stderr,
         )
-        return 130
+        return INTERRUPTED
     if isinstance(result, Forecast):
         print(storage.to_json(result._asdict()) if options["json"] else result)
     elif jax.process_index() == 0:
