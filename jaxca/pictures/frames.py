@@ -173,9 +173,10 @@ def film(
 
 
 def _usual_field(model: Model) -> str:
-    if not isinstance(model.rule, DerivativeRule):
-        return "state"
-    first = model.rule.real_fields[0]
+    rule = model.rule
+    # With one state, a picture of the state would be blank.
+    names = list(rule.fields) if rule.states == 1 else []
+    first = next(iter(rule.real_fields if isinstance(rule, DerivativeRule) else names), "state")
     return (cells.components(model.blank, first) or [first])[0]
 
 

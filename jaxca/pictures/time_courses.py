@@ -19,7 +19,7 @@ _RECORDS, _MOST_PANELS, _MOST_CURVES = 500, 12, 64
 
 def time_course(
     model: ODE | AgentModel,
-    methods: Any,
+    schedules: Any,
     time: float,
     seed: int | None = None,
     *,
@@ -46,7 +46,7 @@ def time_course(
         label: simulate(
             model, method, time, runs, seed, observe=observe, every=every, progress=progress
         )
-        for label, method in kind_of(model).labelled(methods).items()
+        for label, method in kind_of(model).labelled(schedules).items()
     }
     first = next(iter(results.values())).isel(realization=-1)
     # A table of agents does not lie along time.

@@ -54,7 +54,8 @@ def snapshot(
 
     It is the same run as that `realization` of `simulate`. A grid with more than `pixels` sites a
     side is averaged over squares before it leaves the device. The `field` that is shown is by
-    default the state, or the first real field of a rule that gives derivatives.
+    default the state. For a rule with one state it is the first field, and for one that gives
+    derivatives the first real field.
 
     For an agent model, `field` may name up to three, with commas between them: "kind" or a field
     for the colour of the agents, a vector for their arrows, and "patch_FIELD" for the background.

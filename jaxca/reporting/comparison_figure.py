@@ -156,6 +156,7 @@ def _curves(axes: Axes, curves: xr.Dataset, name: str, along: str) -> None:
     if along == "time" and 0 < 100 * curves["time"][0] <= curves["time"][-1]:
         plotting.log_scale(axes, "x")
     axes.ticklabel_format(axis="y", scilimits=(-3, 4))
+    plotting.keep_labels_plain(axes)
 
 
 def _split(axes: Axes, summary: xr.Dataset) -> None:

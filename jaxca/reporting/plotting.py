@@ -36,6 +36,12 @@ def log_scale(axes: Axes, side: Literal["x", "y"]) -> None:
     plain_ticks(axis)
 
 
+def keep_labels_plain(axes: Axes) -> None:
+    """Make the ticks now. Matplotlib would do so on drawing, when `styled` no longer holds."""
+    axes.xaxis.get_major_ticks()
+    axes.yaxis.get_major_ticks()
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """A context, or a decorator, in which to make a figure."""

@@ -224,3 +224,4 @@ def _scale(axes: Axes, logs: tuple[bool, bool]) -> None:
         plotting.log_scale(axes, "x")
     if logs[1]:
         plotting.log_scale(axes, "y")
+    plotting.keep_labels_plain(axes)

@@ -92,3 +92,25 @@ def test_a_cropped_picture_is_in_the_coordinates_of_the_sites():
     assert image.get_array().shape[:2] == (8, 8)
     dark = np.argwhere(np.asarray(image.get_array())[..., 0] < 255) + np.array([top, left]) + 0.5
     np.testing.assert_array_equal(dark, np.argwhere(state.values))
+
+
+@pytest.mark.parametrize("axes", [["price"], ["price", "field"]], ids=["lines", "map"])
+def test_the_labels_of_an_axis_are_not_mathematics(axes):
+    values = np.arange(6.0).reshape(3, 2)
+    dims = ("price", "field")
+    result = xr.Dataset(
+        {"density_mean": (dims, values), "complete": (dims, values >= 0)},
+        {"price": ["free", "1$_2$", "3$_$"], "field": [0.0, 1.0]},
+        {"axes": "price,field", "name": "Market", "realizations": 4},
+    )
+    figure = jaxca.plot_sweep(result, *axes)
+    figure.draw_without_rendering()
+    assert not any(label.get_parse_math() for label in figure.axes[0].get_xticklabels())
+
+
+def test_a_rule_with_one_state_is_drawn_by_its_field():
+    opinions = np.linspace(0, 1, 16).reshape(4, 4)
+    start = initial.Fields({"opinion": opinions})
+    figure = pictures.snapshot(jaxca.Model(rules.Deffuant(), jaxca.Grid((4, 4)), start), time=0)
+    assert figure.axes[-1].get_ylabel() == "opinion"
+    assert len(np.unique(figure.axes[0].images[0].get_array().reshape(16, -1), axis=0)) == 16
