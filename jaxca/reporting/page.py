@@ -110,13 +110,7 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
         f"We simulated {facts['model']}, up to time {facts['time']:g}, with jaxca "
         f"{facts['jaxca_version']} (JAX {facts['jax_version']}, {facts['device']}, seed "
         f"{facts['seed']}, stream version {facts['stream_version']}). "
-        f"{kind_of(study.source.model).time_unit} "
-        "All schedules shared the same starts; update orders were nested in starts, and "
-        "the rule's noise in orders. Variance components are the unbiased estimates of a nested "
-        "analysis of variance, with modified large-sample 95% intervals. Intervals of means are "
-        "Student's, over the outermost random level, extended for skewness and for outcomes too "
-        "rare to have been seen. "
-        f"Those of shifts hold for all pairs at once (Bonferroni). {criterion}"
+        f"{kind_of(study.source.model).time_unit} {_design(study)} {criterion}"
     ]
     if "ending" in facts:
         stop = f"'{facts['stop_when']}' held" if "stop_when" in facts else "nothing could change"
@@ -127,6 +121,8 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
         )
         if comparison_text.is_of_ending_time(study):
             paragraphs[0] += f" That is the mean of {facts['quantity']}."
+        if len(getattr(study.source.model, "stages", ())) > 1:
+            paragraphs[0] += " All the stages of a time unit count as one event, at its end."
     if "step_error" in summary:
         paragraphs[0] += (
             " Whatever takes steps in time was run again with half the step, or an adaptive method "
@@ -139,9 +135,25 @@ def _methods(study: ComparisonContents, audit: AuditContents | None) -> list[str
             "observed on the samples that they name. Distributions were compared by their "
             "Wasserstein distance, against the same tolerance."
         )
-    for label, text in zip(summary["schedule"].values, summary["description"].values, strict=True):
-        paragraphs.append(f"{label}: {text}")
-    return paragraphs
+    described = zip(summary["schedule"].values, summary["description"].values, strict=True)
+    return paragraphs + [f"{label}: {text}" for label, text in described if text != label]
+
+
+def _design(study: ComparisonContents) -> str:
+    if not comparison_text.has_variance(study):
+        return "Each was run once, from the same start."
+    shared = "All methods shared the same starts."
+    if comparison_text.compared(study) == "schedule":
+        shared = (
+            "All schedules shared the same starts; update orders were nested in starts, and the "
+            "rule's noise in orders."
+        )
+    return (
+        f"{shared} Variance components are the unbiased estimates of a nested analysis of "
+        "variance, with modified large-sample 95% intervals. Intervals of means are Student's, "
+        "over the outermost random level, extended for skewness and for outcomes too rare to have "
+        "been seen. Those of shifts hold for all pairs at once (Bonferroni)."
+    )
 
 
 def _repeating(study: ComparisonContents, audit: AuditContents | None) -> dict[str, str | None]:

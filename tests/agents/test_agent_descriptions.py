@@ -11,6 +11,7 @@ from jaxca.errors import InputError
 from jaxca.reporting.listing.script import Script
 from jaxca.reporting.odd.wording import Wording
 from jaxca.reporting.repeating import _same, script_of
+from jaxca.spaces.labels import replaced
 
 
 def divide(me, world, rng, fertility=0.3):
@@ -76,6 +77,12 @@ def test_the_text_follows_what_the_behaviours_do():
     own = jaxca.odd(cells(), schedules.Synchronous(conflicts="priority", priority="born"), 5)
     assert "by born, highest first" in own and "killed by an event simultaneous" in own
     assert "purpose" in own.unanswered
+
+
+@pytest.mark.parametrize("name", ["My study", "vicsek"])
+def test_a_built_in_model_keeps_its_own_answers_under_any_name(name):
+    text = jaxca.odd(replaced(models.wealth(), name=name), time=5)
+    assert text.unanswered == () and "how much inequality" in text and "bird" not in text
 
 
 def test_a_script_makes_an_agent_model_again():

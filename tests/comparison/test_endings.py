@@ -64,6 +64,7 @@ def test_every_output_says_what_is_judged(censored, tmp_path):
     steps = censored.plot().subfigs[0].axes[0].lines[0].get_ydata()
     assert steps[-1] == pytest.approx(saved["summary"][0]["share_censored"])
     text = jaxca.odd(TWO_AGENTS, result=censored)
+    assert "once, when it ends" in text
     assert "the restricted mean of absorption\\_time" in text
     assert "at these times: 0.25, 0.5 and 0.6" in text
     assert "media restringida" in jaxca.odd(TWO_AGENTS, result=censored, lang="es")

@@ -11,6 +11,8 @@ import xarray as xr
 
 import jaxca
 from jaxca import ODE, InputError, NotSupportedError, RunError, Series, pictures
+from jaxca.comparison.result import contents_of
+from jaxca.reporting import page
 from jaxca.sweeping.points import Maker
 
 
@@ -202,6 +204,11 @@ def test_halving_estimates_the_error_and_decides_the_verdict():
     wrong = jaxca.compare(LOGISTIC, ["euler:0.02", "euler:0.021"], 2, tolerance=5e-4)
     assert wrong.shifts["status"].item() == "equivalent" and wrong.verdict == "changes"
     assert "error of the step" in str(wrong) and "schedule" not in str(wrong).lower()
+    experiment = jaxca.odd(LOGISTIC, result=wrong).partition("## Simulation experiments")[2]
+    assert "when the error of a step is taken away" in experiment
+    assert "schedule" not in experiment.lower()
+    methods = " ".join(page._methods(contents_of(wrong), None))
+    assert "run once" in methods and "analysis of variance" not in methods
     between = float(study.summary["mean"][0] + exact(2)) / 2
     assert jaxca.compare(LOGISTIC, "euler:0.02", 2, claim=f"x < {between}").verdict == "changes"
     assert jaxca.compare(LOGISTIC, "euler:0.02", 2, claim="x < 0.5").verdict == "persists"
@@ -237,6 +244,10 @@ def test_the_odd_text_has_the_equations_and_the_method(lang, words):
     for fact in (words, "0.25", "| capacity | 1 |", "- rate: ", "def logistic(", "def somewhere("):
         assert fact in text
     assert "learning" not in text.unanswered and "states" in text.unanswered
+
+
+def test_the_odd_text_shows_the_code_of_a_built_in_ode(jaxca_command):
+    assert '"z": y["x"] * y["y"] - beta * y["z"]' in jaxca_command("odd lorenz").out
 
 
 def test_the_odd_text_refuses_another_result():

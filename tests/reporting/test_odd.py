@@ -133,3 +133,10 @@ def test_a_result_of_nearly_the_same_thing_is_refused(tmp_path):
     assert "The sweep varied beta" in jaxca.odd(GLAUBER, result=swept)
     with pytest.raises(jaxca.InputError, match="another model"):
         jaxca.odd(jaxca.Model(rules.Glauber(0.1, 1), GLAUBER.space, GLAUBER.initial), result=swept)
+
+
+@pytest.mark.parametrize(("lang", "words"), [("en", "a map in discrete time"), ("es", "discreto")])
+def test_a_synchronous_mean_field_is_described_as_a_map(lang, words):
+    model = jaxca.Model(rules.Life(), jaxca.Grid((8, 8)), initial.Bernoulli(0.5))
+    text = jaxca.odd(jaxca.mean_field(model, synchronous=True), time=5, lang=lang)
+    assert words in text and "Euler" not in text and "continu" not in text

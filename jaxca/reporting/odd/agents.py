@@ -13,6 +13,7 @@ from jaxca.agents.field_columns import field_columns
 from jaxca.agents.model import AgentModel
 from jaxca.agents.parts import Kind
 from jaxca.comparison.stops import Stops
+from jaxca.errors import spelling
 from jaxca.observables import of_agents
 from jaxca.observables.on_host import OnHost
 from jaxca.reporting.odd import agent_scheduling, code, matching, observing, parts
@@ -56,10 +57,10 @@ class AgentWriter(OddWriter):
             self.condition = runs.data.attrs.get("stop_when")
 
     def built_in_answers(self) -> dict[str, str]:
-        model, models = self._model, self._say.models
-        if model.name not in models or not all(own.built_in for own in model.behaviors):
-            return {}
-        return models["all agents"] | models[model.name]
+        # The author may have given the model any name, so this goes by where its code is.
+        homes = {own.function.__module__ if own.built_in else "" for own in self._model.behaviors}
+        name, answers = spelling(min(homes, default="").rpartition(".")[2]), self._say.models
+        return answers["all agents"] | answers[name] if len(homes) == 1 and name in answers else {}
 
     def entities(self) -> tuple[list[str], list[str]]:
         say, model = self._say, self._model
@@ -261,13 +262,12 @@ class AgentWriter(OddWriter):
         return source.function if isinstance(source, OnHost) else source
 
     def _observation(self) -> str:
-        say, shown = self._say, []
-        for name, source in self._observed().items():
-            meaning = say("observables.reporter") if self._reporter(source) else ""
-            meaning = meaning or self._meaning(str(source))
-            shown.append(f"{inline(name)} ({meaning})" if meaning else inline(name))
-        when = observing.when(say, self._runs.records)
-        return say("concepts.observation", names=say.joined(shown), when=when)
+        reporter = self._say("observables.reporter")
+        meanings = {
+            name: reporter if self._reporter(source) else self._meaning(str(source))
+            for name, source in self._observed().items()
+        }
+        return observing.recorded(self._say, meanings, self._runs.records)
 
     def _meaning(self, name: str) -> str:
         say, model = self._say, self._model

@@ -11,6 +11,9 @@ from jaxca.reporting.odd.wording import Wording, fenced
 from jaxca.rules import Rule
 from jaxca.rules.custom import FunctionRule
 
+#: Where the built-in models are, whose code is written out as the user's is.
+_MODELS = ("jaxca.rules", "jaxca.agents.models", "jaxca.odes.models")
+
 
 def of_rule(say: Wording, rule: Rule) -> str:
     if isinstance(rule, FunctionRule):
@@ -31,9 +34,9 @@ def listing(say: Wording, *pieces: object) -> str:
     """A block of Python that defines these functions or classes, or a note that there is none."""
     home = getattr(pieces[0], "__module__", None) or "__main__"
     # A function of JAX's, such as a start, is given by its name and not with all that it calls.
-    package = "jaxca.rules" if home.startswith(("jaxca.", "jax.")) else home.partition(".")[0]
-    if home.startswith("jaxca.agents.models"):
-        package = "jaxca.agents.models"
+    package = home.partition(".")[0]
+    if package in ("jaxca", "jax"):
+        package = next((own for own in _MODELS if home.startswith(own)), _MODELS[0])
     script = Script(for_reading=True, spell_out=package)
     try:
         expressions = [script.expression(piece) for piece in pieces]

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import xarray as xr
 
 from jaxca._support import user_code
+from jaxca.averaging.equations import MeanField
 from jaxca.errors import InputError
 from jaxca.odes import ODE
 from jaxca.odes.observing import EQUATIONS
 from jaxca.reporting.odd import code, matching, methods, observing, parts
-from jaxca.reporting.odd.scheduling import amount
+from jaxca.reporting.odd.scheduling import amount, as_items
 from jaxca.reporting.odd.wording import Wording, fenced, inline, table
 from jaxca.reporting.odd.writer import DescribedRuns, OddWriter
 from jaxca.simulation.kinds import RunOptions, kind_of
@@ -29,6 +30,7 @@ class OdeWriter(OddWriter):
     ) -> None:
         super().__init__(say, model, runs, answers)
         kind = kind_of(model)
+        self._form = "map" if isinstance(model, MeanField) and model.synchronous else "equations"
         observed = kind.resolve_observables(runs.observe or kind.default_observables("simulate"))
         # Setting up a run refuses any stopping rule.
         options = RunOptions("auto", runs.stop_at_absorption, runs.stop_when)
@@ -82,10 +84,13 @@ class OdeWriter(OddWriter):
             )
 
     def entities(self) -> tuple[list[str], list[str]]:
-        return [self._say("equations.entities"), self._variables()], []
+        return [self._say(f"{self._form}.entities"), self._variables()], []
 
     def process(self, stopping: str) -> list[str]:
-        paragraphs = [self._say("equations.process")]
+        paragraphs = [self._say(f"{self._form}.process")]
+        if self._form == "map":
+            items = {"time_unit": self._say("map.time_unit"), "stopping": stopping}
+            return [*paragraphs, as_items(self._say, items)]
         for label, method in self._runs.schedules.items():
             paragraphs.append(f"### {self._say('methods.heading')}: {inline(label)}")
             paragraphs += methods.describe(self._say, method, stopping)
@@ -93,15 +98,12 @@ class OdeWriter(OddWriter):
 
     def concepts(self) -> dict[str, str]:
         say = self._say
-        names, when = (
-            say.joined(list(map(inline, self._observed))),
-            observing.when(say, self._runs.records),
-        )
+        observed = dict.fromkeys(self._observed, "")
         return {
             "sensing": say("equations.no_agents"),
-            "interaction": say("equations.interaction"),
+            "interaction": say(f"{self._form}.interaction"),
             "stochasticity": say(f"equations.{'random' if self._model.is_random else 'certain'}"),
-            "observation": say("concepts.observation", names=names, when=when),
+            "observation": observing.recorded(say, observed, self._runs.records),
         }
 
     def input_data(self) -> list[str]:

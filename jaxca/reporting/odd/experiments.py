@@ -57,7 +57,8 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
             rows[-1].append(
                 _interval(*(own[f"share_censored{end}"] for end in ("", "_low", "_high")))
             )
-    names = ("schedule", "design", "mean", *LEVELS, *(["censored"] if "ending" in facts else []))
+    compared = facts.get("compared", "schedule")
+    names = (compared, "design", "mean", *LEVELS, *(["censored"] if "ending" in facts else []))
     headings = [say(f"words.{name}") for name in names]
     criterion = next((key for key in ("claim", "tolerance") if key in facts), "neither")
     judged = final["observable"].values.tolist() if "observable" in final.dims else []
@@ -69,7 +70,9 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         closing.append(say("experiments.too_censored"))
     if "audit_verdict" in facts:
         closing.append(say("experiments.audited"))
-    closing.append(say(f"experiments.{facts.get('audit_verdict', facts['verdict'])}"))
+    # Where there are steps, the error of a step can decide the verdict alone.
+    verdicts = "with_steps" if "step_error" in final else "experiments"
+    closing.append(say(f"{verdicts}.{facts.get('audit_verdict', facts['verdict'])}"))
     subject = "at_time"
     if "ending" in facts and facts["observable"] != "censored":
         subject = "restricted" if facts["observable"] == facts["ending"] else "at_stop"
@@ -79,7 +82,7 @@ def _comparison(say: Wording, final: xr.Dataset) -> list[str]:
         time=f"{final['time'].item():g}",
     )
     return [
-        say("experiments.comparison", by=by),
+        say(f"experiments.{compared}s", by=by),
         table(headings, rows),
         *([together] if len(judged) > 1 else []),
         *_step_errors(say, final),
@@ -95,7 +98,9 @@ def _step_errors(say: Wording, final: xr.Dataset) -> list[str]:
     for label in final["schedule"].values[np.isfinite(final["step_error"].values)]:
         own = [final[f"step_error{end}"].sel(schedule=label) for end in ("", "_low", "_high")]
         rows.append([inline(label), _interval(*own)])
-    headings = [say("methods.heading"), say("words.step_part")]
+    # Under a schedule the effect of the order vanishes with the step too, so halving shows both.
+    error = "halving" if "solution" in final.attrs else "step_part"
+    headings = [say(f"words.{name}") for name in (final.attrs.get("compared", "schedule"), error)]
     return [say("experiments.halving"), table(headings, rows)]
 
 

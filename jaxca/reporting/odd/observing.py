@@ -7,6 +7,7 @@ import xarray as xr
 
 from jaxca import observables
 from jaxca._support import checks
+from jaxca.comparison.censoring import CENSORED
 from jaxca.model import Model
 from jaxca.observables import Observable
 from jaxca.observables.nodes import NodeState, NodeStates
@@ -14,6 +15,7 @@ from jaxca.observables.options import WithOptions, options_of
 from jaxca.observables.time_mean import TimeMean
 from jaxca.reporting.odd.scheduling import amount
 from jaxca.reporting.odd.wording import Wording, inline
+from jaxca.simulation.simulator import ABSORPTION_TIME, STOPPING_TIME
 from jaxca.simulation.timeline import Timeline
 
 # A longer list of record times is given by its range.
@@ -53,14 +55,18 @@ def names_in(result: xr.Dataset) -> list[str]:
 def describe(
     say: Wording, model: Model, observed: dict[str, Observable | None], records: Records
 ) -> str:
-    shown = []
-    for name, item in observed.items():
-        meaning = _meaning(say, model, name, item)
-        shown.append(f"{inline(name)} ({meaning})" if meaning else inline(name))
-    return say("concepts.observation", names=say.joined(shown), when=when(say, records))
+    meanings = {name: _meaning(say, model, name, item) for name, item in observed.items()}
+    return recorded(say, meanings, records)
 
 
-def when(say: Wording, records: Records) -> str:
+def recorded(say: Wording, meanings: dict[str, str], records: Records) -> str:
+    """What a run records and when, from each name and its meaning, which may be empty."""
+    shown = [f"{inline(name)} ({own})" if own else inline(name) for name, own in meanings.items()]
+    key = "once" if meanings.keys() <= {ABSORPTION_TIME, STOPPING_TIME, CENSORED} else "observation"
+    return say(f"concepts.{key}", names=say.joined(shown), when=_when(say, records))
+
+
+def _when(say: Wording, records: Records) -> str:
     if records.times is None and records.every is None:
         return say("concepts.ends")
     if records.times is None:
