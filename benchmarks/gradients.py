@@ -112,12 +112,13 @@ def against_nelder_mead(parameters: int) -> dict[str, Any]:
     goal = floor + 0.01 * (loss(start, 2048, 3) - floor)
 
     def runs_needed(path: Any) -> int | None:
-        """From pairs of the evaluations so far and the best point then."""
-        return next((RUNS * count for count, values in path if loss(values, 2048, 3) <= goal), None)
+        """From pairs of the runs so far and the best point then."""
+        return next((int(runs) for runs, values in path if loss(values, 2048, 3) <= goal), None)
 
-    ours = jaxca.calibrate(
-        make(start), data, fit, schedule, 2, columns=columns, realizations=RUNS, steps=200
-    )
+    ours = jaxca.calibrate(make(start), data, fit, schedule, 2, columns=columns, realizations=RUNS)
+    # A fit may go on with more runs a step. Each point of its path precedes that step's runs.
+    spent = ours.curves["realizations"].values
+    descent = zip(spent.cumsum() - spent, ours.curves["path"].values, strict=True)
     tried: list[tuple[float, np.ndarray]] = []
 
     def function(coordinates: np.ndarray) -> float:
@@ -128,9 +129,9 @@ def against_nelder_mead(parameters: int) -> dict[str, Any]:
     options = {"maxfev": 4000, "adaptive": True, "initial_simplex": simplex, "xatol": 1e-3}
     optimize.minimize(function, bounds.start, method="Nelder-Mead", options=options)
     counts = np.unique(np.geomspace(1, len(tried), 80).astype(int))
-    best = ((int(n), min(tried[:n], key=lambda pair: pair[0])[1]) for n in counts)
+    best = ((RUNS * n, min(tried[:n], key=lambda pair: pair[0])[1]) for n in counts)
     return {
-        "runs_with_gradients": runs_needed(enumerate(ours.curves["path"].values)) or "not reached",
+        "runs_with_gradients": runs_needed(descent) or "not reached",
         "runs_with_nelder_mead": runs_needed(best) or f"not reached in {RUNS * len(tried)}",
     }
 
