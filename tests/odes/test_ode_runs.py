@@ -31,6 +31,12 @@ def somewhere(key, most=0.5):
 LOGISTIC, RANDOM = ODE(logistic, {"x": 0.1}), ODE(logistic, somewhere)
 
 
+@pytest.mark.default_compiler
+def test_the_solver_compiles_with_its_own_options():
+    result = jaxca.simulate(LOGISTIC, "adaptive:1e-13", 3)
+    np.testing.assert_allclose(result["x"][0], exact(np.arange(4)), rtol=1e-12)
+
+
 def test_runs_have_64_bits_and_leave_the_mode_alone():
     result = jaxca.simulate(LOGISTIC.with_parameters(rate=1 + 1e-9), "adaptive:1e-13", 3, 2)
     assert not jax.config.read("jax_enable_x64") and jnp.zeros(1).dtype == np.float32
