@@ -115,6 +115,9 @@ class ODE(eqx.Module):
         """The same equations with other values, which may be traced, for some parameters."""
         if stray := values.keys() - self.parameters.keys():
             raise unknown(f"parameter of {self.title}", min(stray), self.parameters)
+        for key, value in values.items():
+            if isinstance(value, str) and eqx.is_array(self.parameters[key]):
+                raise InputError(f"The parameter {key} is a number, and not the text {value!r}.")
         changed = {key: _as_parameter(key, value) for key, value in values.items()}
         return replaced(self, parameters=self.parameters | changed)
 

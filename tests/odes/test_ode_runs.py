@@ -352,3 +352,8 @@ def test_a_misread_argument_is_told_how_the_derivative_is_called(derivative):
 def test_the_odd_text_names_each_output():
     ode = ODE(logistic, {"x": 0.1}, outputs={"room": lambda t, y: 1 - y["x"]})
     assert "the output room," in jaxca.odd(ode, "adaptive", 1)
+
+
+def test_text_in_place_of_a_number_names_the_parameter():
+    with pytest.raises(jaxca.InputError, match="rate is a number, and not the text '0,3'"):
+        LOGISTIC.with_parameters(rate="0,3")
