@@ -113,4 +113,4 @@ def blank_scene(model: AgentModel) -> tuple[list, Any]:
             layout, *eqx.combine(jax.tree.unflatten(structure, map(jnp.asarray, leaves)), rest)
         )
 
-    return [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves], scene_with
+    return user_code.shapes_of(leaves), scene_with

@@ -189,10 +189,7 @@ def _fingerprint(transition: Transition) -> Fingerprint:
         rule, space = eqx.combine(jax.tree.unflatten(places, leaves), structure)
         return _from_sites(_after_steps(rule, step), space, state)
 
-    shapes = [
-        jax.ShapeDtypeStruct(leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype))
-        for leaf in leaves
-    ]
+    shapes = user_code.shapes_of(leaves)
     state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size,), leaf.dtype), transition.blank)
     source = rule.energy_function if isinstance(rule, FunctionRule) else rule.site_energy
     return user_code.fingerprint(_WHAT, total, shapes, state, np.int32(0), source=source)

@@ -100,11 +100,7 @@ class UserDefined(Observable):
         def evaluated(arrays: Rule | None, state: Cells) -> tuple[Array | Wide, Array]:
             return self._evaluated(eqx.combine(arrays, rest), states, state)
 
-        def shape_of(leaf: Array) -> jax.ShapeDtypeStruct:
-            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype, allow_extended_dtype=True)
-            return jax.ShapeDtypeStruct(leaf.shape, dtype)
-
-        shapes = jax.tree.map(shape_of, arrays)
+        shapes = user_code.shapes_of(arrays)
         return user_code.fingerprint(self._what, evaluated, shapes, _example(model), source=source)
 
 

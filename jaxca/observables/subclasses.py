@@ -214,7 +214,7 @@ class _Trial:
         size = model.space.size
         flat = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size,), leaf.dtype), model.blank)
         self.inputs = _Inputs(
-            jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arrays),
+            user_code.shapes_of(arrays),
             flat,
             flat,
             *jax.eval_shape(lambda: (jnp.zeros((6, size), jnp.uint32), jnp.int32(0))),

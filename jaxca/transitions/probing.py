@@ -167,8 +167,7 @@ def _probe(rule: Rule, space: Space, blank: Cells) -> RuleInfo:
         )
 
     # The weights of a graph are still on the host, where they have 64 bits.
-    canonical = jax.dtypes.canonicalize_dtype
-    shapes = [jax.ShapeDtypeStruct(leaf.shape, canonical(leaf.dtype)) for leaf in leaves]
+    shapes = user_code.shapes_of(leaves)
     what = f"The rule {rule.describe()}"
     key = drawing.BLANK_KEY if rule.uses_rng else None
     source = method_of(rule)

@@ -1,7 +1,7 @@
 """Functions written by the user: traced as they are now, checked, and told apart by digests."""
 
 from jaxca._support.user_code.calling import Checked, call, in_range, present_code
-from jaxca._support.user_code.fingerprints import Fingerprint, fingerprint
+from jaxca._support.user_code.fingerprints import Fingerprint, fingerprint, shapes_of
 from jaxca._support.user_code.messages import explained, name_of
 from jaxca._support.user_code.scopes import checked_scope, trusted_scope, without_faults
 
@@ -15,6 +15,7 @@ __all__ = [
     "in_range",
     "name_of",
     "present_code",
+    "shapes_of",
     "trusted_scope",
     "without_faults",
 ]

@@ -83,6 +83,16 @@ def fingerprint(
     return found
 
 
+def shapes_of(arrays: Any) -> Any:
+    """What stands for these arrays in a trace, with the types that JAX gives them."""
+
+    def shape_of(leaf: jax.Array | np.ndarray) -> jax.ShapeDtypeStruct:
+        dtype = jax.dtypes.canonicalize_dtype(leaf.dtype, allow_extended_dtype=True)
+        return jax.ShapeDtypeStruct(leaf.shape, dtype)
+
+    return jax.tree.map(shape_of, arrays)
+
+
 class _Tracer:
     def __init__(
         self,
